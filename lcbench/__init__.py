@@ -1,0 +1,1 @@
+"""How much context does a deployment really use?"""
