@@ -1,0 +1,19 @@
+"""Pure functions from counts of answers to intervals, effective context and the fitted crossing."""
+
+from .confirmation import Effective, baseline, effective
+from .crossings import Crossing, crossing
+from .intervals import interval
+from .isotonic import effective_context
+from .samples import Sample, Tally
+
+__all__ = [
+    "Crossing",
+    "Effective",
+    "Sample",
+    "Tally",
+    "baseline",
+    "crossing",
+    "effective",
+    "effective_context",
+    "interval",
+]

@@ -1,0 +1,75 @@
+"""The effective context of a sweep, and how sure it is."""
+
+from bisect import bisect_left
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from .intervals import bounds
+from .isotonic import effective_context, meets, non_increasing
+from .likelihood import Evidence, evidence_of, pooled
+from .samples import Sample, by_size
+
+MOST_TRIALS = 300
+
+
+@dataclass(frozen=True)
+class Effective:
+    size: int | None
+    confirmed: bool  # the lower bound at `size` meets the target too
+    confirmed_size: int | None  # the largest size of which that is true; never above `size`
+    more_trials: int | None  # at `size`, to confirm it; None if there is no need, or no end in sight
+
+
+def baseline(samples: Sequence[Sample]) -> float:
+    """The model's short-guide score: the fit at the smallest size, which pools larger ones that did better."""
+    samples = by_size(samples)
+    if not samples:
+        raise ValueError("a baseline needs at least one scored answer")
+    return non_increasing([s.accuracy for s in samples], [s.scored for s in samples])[0]
+
+
+def effective(samples: Sequence[Sample], target: float) -> Effective:
+    """The largest size that meets the target, the largest that surely does, and the trials between them."""
+    samples = by_size(samples)
+    size = passing_size(samples, target)
+    if size is None:
+        return Effective(None, False, None, None)
+    last = [sample.size for sample in samples].index(size)
+    evidence = [evidence_of(sample.tallies) for sample in samples]
+    sure = next((samples[i].size for i in range(last, -1, -1) if _confirms(evidence[i:], target)), None)
+    if sure == size:
+        return Effective(size, True, size, None)
+    return Effective(size, False, sure, _more_trials(samples[last], evidence[last + 1 :], target))
+
+
+def passing_size(samples: Sequence[Sample], target: float) -> int | None:
+    """The effective context of samples that all hold scored answers."""
+    if not 0 <= target <= 1:
+        raise ValueError(f"target must be from 0 to 1, not {target:g}")
+    sizes, weights = [s.size for s in samples], [s.scored for s in samples]
+    return effective_context(sizes, [s.accuracy for s in samples], target, weights)
+
+
+def _confirms(evidence: Sequence[Evidence], target: float) -> bool:
+    """Whether the first size has a lower bound that meets the target, alone or with the sizes after it.
+
+    Accuracy doesn't rise with size, so adding larger guides can only understate that of the first.
+    """
+    pool: Evidence = {}
+    for part in evidence:
+        pool = pooled(pool, part)
+        surplus = sum(guides * (correct - target * scored) for (correct, scored), guides in pool.items())
+        if surplus >= 0 and meets(bounds(pool)[0], target):
+            return True
+    return False
+
+
+def _more_trials(sample: Sample, larger: Sequence[Evidence], target: float) -> int | None:
+    """The fewest further guides, scoring like those so far, that would confirm this size."""
+
+    def enough(more: int) -> bool:
+        return _confirms([evidence_of(sample.tallies, 1 + more / len(sample.tallies)), *larger], target)
+
+    if not enough(MOST_TRIALS):
+        return None
+    return bisect_left(range(MOST_TRIALS), True, lo=1, key=enough)

@@ -1,0 +1,56 @@
+"""The family of accuracy curves, and the prior over it."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.special import expit
+
+from .samples import Floats
+
+# At its knee a curve has made a tenth of its fall. Data pin the knee almost apart from the slope,
+# which suits a grid; the midpoint would not.
+KNEE = float(np.log(9))
+
+# Each prior is given as (quantiles, values), with straight lines between them.
+# A fifth of the slopes are cliffs, as when a server cuts the prompt.
+LOG_SLOPE = ([0, 0.08, 0.72, 0.8, 1], np.log([0.5, 1.2, 7, 30, 300]))
+CEILING = ([0, 0.08, 0.2, 0.35, 0.55, 1], [0.2, 0.7, 0.9, 0.96, 0.99, 1])
+# Most curves fall all the way to guessing. Without the rest, one that levels off would pass for a slow slope.
+LANDING = ([0, 0.5, 1], [0, 0, 0.9])
+
+
+@dataclass(frozen=True)
+class Curves:
+    """Many curves at once, each logistic in log size. The arrays broadcast against one another."""
+
+    log_knee: Floats
+    slope: Floats
+    ceiling: Floats
+    landing: Floats  # where the fall ends: 0 is the guessing floor, 1 would be the ceiling
+
+    @classmethod
+    def from_prior(cls, quantiles: list[Floats], span: tuple[float, float]) -> "Curves":
+        """Every combination of these quantiles of the four priors; knees are log-uniform over `span`."""
+        knee, slope, ceiling, landing = np.ix_(*quantiles)
+        return cls(
+            np.interp(knee, [0, 1], np.log(span)),
+            np.exp(np.interp(slope, *LOG_SLOPE)),
+            np.interp(ceiling, *CEILING),
+            np.interp(landing, *LANDING),
+        )
+
+    def accuracy(self, size: float, floor: float) -> Floats:
+        left: Floats = expit(KNEE - self.slope * (np.log(size) - self.log_knee))
+        bottom = self._bottom(floor)
+        return bottom + (self.ceiling - bottom) * left
+
+    def log_crossing(self, target: float, floor: float | Floats) -> Floats:
+        """Log size at the target: -inf for a curve that starts under it, inf for one that stays over it."""
+        above = np.maximum(self.ceiling - target, 0)
+        below = np.maximum(target - self._bottom(floor), 0)
+        with np.errstate(divide="ignore", invalid="ignore"):
+            odds = np.where(above > 0, np.log(above / below), -np.inf)
+        return self.log_knee + (KNEE + odds) / self.slope
+
+    def _bottom(self, floor: float | Floats) -> Floats:
+        return self.ceiling - (1 - self.landing) * np.maximum(self.ceiling - floor, 0)

@@ -1,0 +1,51 @@
+"""The beta-binomial model of correlated answers, shared by the intervals and the fitted curve."""
+
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
+
+import numpy as np
+from scipy.special import gammaln
+
+from .samples import Floats, Tally
+
+# Guides of each tally. Fractions let a caller ask what more, or less, of the same evidence would say.
+Evidence = Mapping[Tally, float]
+
+# A few guides say little about the correlation, so the prior leans to the high end of the usual range.
+# The thin tail lets many guides prove a higher one.
+CORRELATIONS = np.array([0.0001, 0.03, 0.07, 0.12, 0.2, 0.3, 0.42, 0.56, 0.72, 0.88, 0.99])
+PRIOR = np.array([0.06, 0.06, 0.08, 0.12, 0.24, 0.32, 0.08, 0.025, 0.01, 0.003, 0.002])
+
+
+def evidence_of(tallies: Sequence[Tally], weight: float = 1.0) -> dict[Tally, float]:
+    return {tally: weight * guides for tally, guides in Counter(tallies).items()}
+
+
+def pooled(*parts: Evidence) -> dict[Tally, float]:
+    total: dict[Tally, float] = {}
+    for part in parts:
+        for tally, guides in part.items():
+            total[tally] = total.get(tally, 0.0) + guides
+    return total
+
+
+def log_likelihood(evidence: Evidence, accuracies: Floats) -> Floats:
+    """Up to a constant: a row for each accuracy (strictly between 0 and 1), a column for each correlation."""
+    concentration = 1 / CORRELATIONS - 1
+    hits = np.outer(accuracies, concentration)
+    tallies = evidence.items()
+    return (
+        _log_rising(hits, ((correct, guides) for (correct, _), guides in tallies))
+        + _log_rising(concentration - hits, ((n - correct, guides) for (correct, n), guides in tallies))
+        - _log_rising(concentration, ((n, guides) for (_, n), guides in tallies))
+    )
+
+
+def _log_rising(start: Floats, terms: Iterable[tuple[int, float]]) -> Floats:
+    """The weighted sum of log(start * (start + 1) * ...), each product with the given number of factors."""
+    total = np.zeros_like(start)
+    base = gammaln(start)
+    for factors, weight in terms:
+        if factors:
+            total += weight * (gammaln(start + factors) - base)
+    return total

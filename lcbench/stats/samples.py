@@ -1,0 +1,49 @@
+"""The counts that every statistic starts from."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+Floats = NDArray[np.float64]
+
+# (correct, scored) of one guide. Answers on one guide are correlated; guides are independent.
+Tally = tuple[int, int]
+
+
+@dataclass(frozen=True)
+class Sample:
+    """The guides of one size, and the accuracy that guessing would reach on them."""
+
+    size: int
+    tallies: Sequence[Tally]
+    floor: float
+
+    @property
+    def scored(self) -> int:
+        return sum(scored for _, scored in self.tallies)
+
+    @property
+    def accuracy(self) -> float:
+        return sum(correct for correct, _ in self.tallies) / self.scored
+
+
+def answered(tallies: Sequence[Tally]) -> list[Tally]:
+    """The guides with at least one scored answer."""
+    for correct, scored in tallies:
+        if not 0 <= correct <= scored:
+            raise ValueError(f"a guide can't have {correct} correct answers out of {scored}")
+    return [(correct, scored) for correct, scored in tallies if scored]
+
+
+def by_size(samples: Sequence[Sample]) -> list[Sample]:
+    """One sample a size, smallest first, without the sizes at which nothing was scored."""
+    merged: dict[int, Sample] = {}
+    for sample in samples:
+        if sample.size <= 0:
+            raise ValueError(f"sizes must be above zero, not {sample.size}")
+        if tallies := answered(sample.tallies):
+            earlier = merged.get(sample.size, Sample(sample.size, [], sample.floor))
+            merged[sample.size] = Sample(sample.size, [*earlier.tallies, *tallies], earlier.floor)
+    return [merged[size] for size in sorted(merged)]
