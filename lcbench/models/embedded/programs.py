@@ -1,0 +1,86 @@
+"""Find Ollama, or install it and other programs from conda-forge into the cache."""
+
+import os
+import re
+import shutil
+from pathlib import Path
+
+from lcbench.errors import InputError
+from lcbench.models.embedded.cache import Unavailable, cache_folder, setting_up, using_cache
+from lcbench.models.embedded.process import last_words, output, supervised
+from lcbench.terminal import note, one_line
+
+OLLAMA_VERSION = "0.24.0"
+
+# Written last. A conda environment can't be built elsewhere and then moved into place.
+INSTALLED = ".installed"
+
+
+def find_ollama(version: str | None = None) -> Path:
+    """conda-forge's build of `version`. With none, `ollama` from PATH, else the build we test with."""
+    if version is not None:
+        if not re.fullmatch(r"\d+\.\d+\.\d+", version):
+            raise InputError(f"'{one_line(version)}' is not an Ollama version. Write it as {OLLAMA_VERSION}.")
+        return find_program("ollama", "ollama", f"{version}=cpu*")
+    if found := shutil.which("ollama"):
+        return Path(found).absolute()
+    try:
+        return find_ollama(OLLAMA_VERSION)
+    except Unavailable as error:
+        raise Unavailable(f"{error} Or install Ollama from https://ollama.com/download.") from error
+
+
+def find_program(package: str, program: str, spec: str) -> Path:
+    """`program` from a conda-forge package, installed once.
+
+    `spec` is a version, or a version and a build as in "0.24.0=cpu*". It may start with "package=".
+    """
+    wanted = f"{package}={spec.removeprefix(f'{package}=')}"
+    prefix = cache_folder() / "programs" / re.sub(r"[^\w.]+", "-", wanted).strip("-")
+    with using_cache():
+        if found := _installed(prefix, program):
+            return found
+        with setting_up(prefix):
+            if not _installed(prefix, program):
+                _install(wanted, prefix)
+            if found := _installed(prefix, program):
+                return found
+    raise InputError(f"conda-forge's {wanted} has no program named {program}. Choose another version.")
+
+
+def _installed(prefix: Path, program: str) -> Path | None:
+    if (prefix / INSTALLED).exists():
+        for path in (f"bin/{program}", f"bin/{program}.exe", f"Library/bin/{program}.exe"):
+            if (prefix / path).is_file():
+                return prefix / path
+    return None
+
+
+def _installers() -> list[str]:
+    # These tools are often shell functions, with only a variable to say where the program is.
+    names = ["micromamba", "mamba", os.environ.get("MAMBA_EXE"), "conda", os.environ.get("CONDA_EXE")]
+    return list(dict.fromkeys(found for name in names if name and (found := shutil.which(name))))
+
+
+def _install(wanted: str, prefix: Path) -> None:
+    installers = _installers()
+    if not installers:
+        raise Unavailable(
+            f"Can't install {wanted}: micromamba, mamba and conda are all missing. Put one of them on PATH."
+        )
+    note(f"Installing {wanted} from conda-forge into {prefix} (once).")
+    options = ["--yes", "--quiet", "--prefix", str(prefix), "--override-channels", "--channel", "conda-forge"]
+    failures = []
+    for installer in installers:
+        if prefix.exists():
+            shutil.rmtree(prefix)
+        with supervised([installer, "create", *options, wanted]) as process:
+            lines = list(output(process))
+        if process.returncode == 0 and prefix.is_dir():
+            (prefix / INSTALLED).touch()
+            return
+        failures.append(f"{Path(installer).stem}: {last_words(lines)}")
+    raise Unavailable(
+        f"Can't install {wanted} ({failures[0]}). "
+        "Check that conda-forge can be reached and has that version, then run again."
+    )
