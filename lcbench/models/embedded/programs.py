@@ -69,7 +69,7 @@ def _install(wanted: str, prefix: Path) -> None:
             f"Can't install {wanted}: micromamba, mamba and conda are all missing. Put one of them on PATH."
         )
     note(f"Installing {wanted} from conda-forge into {prefix} (once).")
-    options = ["--yes", "--quiet", "--prefix", str(prefix), "--override-channels", "--channel", "conda-forge"]
+    options = ["--yes", "--prefix", str(prefix), "--override-channels", "--channel", "conda-forge"]
     failures = []
     for installer in installers:
         if prefix.exists():
