@@ -21,7 +21,7 @@ class Effective:
 
 
 def baseline(samples: Sequence[Sample]) -> float:
-    """The model's short-guide score: the fit at the smallest size, which pools larger ones that did better."""
+    """The model's short-guide score: the fit at the smallest size, pooled with any that did better."""
     samples = by_size(samples)
     if not samples:
         raise ValueError("a baseline needs at least one scored answer")

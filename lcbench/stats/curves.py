@@ -14,7 +14,7 @@ KNEE = float(np.log(9))
 # Each prior is given as (quantiles, values), with straight lines between them.
 # A fifth of the slopes are cliffs, as when a server cuts the prompt.
 LOG_SLOPE = ([0, 0.08, 0.72, 0.8, 1], np.log([0.5, 1.2, 7, 30, 300]))
-CEILING = ([0, 0.08, 0.2, 0.35, 0.55, 1], [0.2, 0.7, 0.9, 0.96, 0.99, 1])
+CEILING = ([0, 0.08, 0.25, 0.42, 0.6, 1], [0.2, 0.7, 0.9, 0.96, 0.99, 1])
 # Most curves fall all the way to guessing. Without the rest, one that levels off would pass for a slow slope.
 LANDING = ([0, 0.5, 1], [0, 0, 0.9])
 

@@ -6,10 +6,13 @@ from collections.abc import Sequence
 import numpy as np
 
 from .likelihood import PRIOR, Evidence, evidence_of, log_likelihood
-from .samples import Tally, answered
+from .samples import Floats, Tally, answered
 
 TAIL = 0.025
 CELLS = 160
+# Counts move in steps, and coverage dips between them. So each bound moves this much of an answer outwards.
+# 0 would give Jeffreys' interval and 0.5 Clopper and Pearson's, which is wider than it needs to be.
+CONTINUITY = 0.15
 
 
 def interval(tallies: Sequence[Tally]) -> tuple[float, float]:
@@ -18,7 +21,7 @@ def interval(tallies: Sequence[Tally]) -> tuple[float, float]:
 
 
 def bounds(evidence: Evidence) -> tuple[float, float]:
-    """The central 95% of the posterior for accuracy, with the unknown correlation averaged out."""
+    """The 2.5% and 97.5% points of the posterior for accuracy, with the unknown correlation averaged out."""
     if not evidence:
         return 0.0, 1.0
     correct = sum(guides * correct for (correct, _), guides in evidence.items())
@@ -29,8 +32,15 @@ def bounds(evidence: Evidence) -> tuple[float, float]:
     centre = math.asin(math.sqrt(accuracy))
     reach = 3 / math.sqrt(sum(evidence.values()))
     edges = np.linspace(max(centre - reach, 0), min(centre + reach, math.pi / 2), CELLS + 1)
-    fit = log_likelihood(evidence, np.sin((edges[:-1] + edges[1:]) / 2) ** 2)
-    mass = np.concatenate([[0], np.cumsum(np.exp(fit - fit.max()) @ PRIOR)])
-    low, high = np.sin(np.interp([TAIL, 1 - TAIL], mass / mass[-1], edges)) ** 2
+    grid = np.sin((edges[:-1] + edges[1:]) / 2) ** 2
+    fit = log_likelihood(evidence, grid)
+    posterior = np.exp(fit - fit.max()) @ PRIOR
+    tilt = (grid / (1 - grid)) ** CONTINUITY
+    low, high = _quantile(posterior / tilt, edges, TAIL), _quantile(posterior * tilt, edges, 1 - TAIL)
     # A central interval never reaches 0 or 1, yet it must hold the score that is printed beside it.
-    return min(float(low), accuracy), max(float(high), accuracy)
+    return min(low, accuracy), max(high, accuracy)
+
+
+def _quantile(weights: Floats, edges: Floats, share: float) -> float:
+    mass = np.concatenate([[0], np.cumsum(weights)])
+    return math.sin(np.interp(share * mass[-1], mass, edges)) ** 2

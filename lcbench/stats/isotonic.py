@@ -87,5 +87,5 @@ def _check_scale(scores: Sequence[float], target: float) -> None:
     best = max(scores, default=0.0)
     if best > 0 and target > 0 and (best > 1 + TOLERANCE) != (target > 1 + TOLERANCE):
         raise ValueError(
-            f"accuracies reach {best:g} but the target is {target:g}: give both as fractions or both in percent"
+            f"accuracies reach {best:g} but the target is {target:g}: use fractions, or percent, for both"
         )

@@ -14,7 +14,7 @@ Evidence = Mapping[Tally, float]
 # A few guides say little about the correlation, so the prior leans to the high end of the usual range.
 # The thin tail lets many guides prove a higher one.
 CORRELATIONS = np.array([0.0001, 0.03, 0.07, 0.12, 0.2, 0.3, 0.42, 0.56, 0.72, 0.88, 0.99])
-PRIOR = np.array([0.06, 0.06, 0.08, 0.12, 0.24, 0.32, 0.08, 0.025, 0.01, 0.003, 0.002])
+PRIOR = np.array([0.13, 0.06, 0.06, 0.08, 0.18, 0.34, 0.1, 0.03, 0.012, 0.005, 0.003])
 
 
 def evidence_of(tallies: Sequence[Tally], weight: float = 1.0) -> dict[Tally, float]:

@@ -17,7 +17,7 @@ NEGLIGIBLE = 0.001
 # No real curve is exactly logistic. Past this many answers at one size, more would only measure the misfit.
 MOST_ANSWERS = 500
 
-# Likelihoods are tabulated by accuracy = sin(angle)^2, which is finest near 0 and 1, where they change fastest.
+# Likelihoods are tabulated by accuracy = sin(angle)^2, finest near 0 and 1, where they change fastest.
 LEVELS = 256
 ANGLE_STEP = np.pi / 2 / LEVELS
 ACCURACIES = np.sin((np.arange(LEVELS) + 0.5) * ANGLE_STEP) ** 2

@@ -1,0 +1,124 @@
+"""Do the error bars hold? Sweeps simulated from known curves, with answers correlated within a guide."""
+
+from collections.abc import Iterator
+from functools import cache
+from itertools import product
+from statistics import median
+
+import numpy as np
+
+from benchmarks.figure import Figure
+from lcbench.stats import Crossing, Sample, Tally, crossing, effective, interval
+
+LOOKUPS = 10
+TARGET = 0.9
+TOP, FLOOR = 0.995, 0.125
+SIZES = 25 * 2 ** np.arange(8)
+ACCURACIES = (0.125, 0.2, 0.35, 0.5, 0.7, 0.8, 0.85, 0.9, 0.95, 0.98, 0.995)
+CORRELATIONS = (0.0, 0.1, 0.3)
+# Fewer draws where few of them repeat, and so each costs a new interval.
+DRAWS = {3: 4000, 5: 3000, 10: 1000}
+REFERENCE_CURVES = ((80, 2.2), (300, 2.2), (300, 5), (1000, 3))
+
+
+def run() -> list[Figure]:
+    return [*coverage(), *confirmation(), *crossings()]
+
+
+def draw(rng: np.random.Generator, accuracy: float, correlation: float, shape: tuple[int, ...]) -> np.ndarray:
+    """Correct answers per guide."""
+    if correlation == 0:
+        return rng.binomial(LOOKUPS, accuracy, shape)
+    concentration = 1 / correlation - 1
+    return rng.binomial(LOOKUPS, rng.beta(accuracy * concentration, (1 - accuracy) * concentration, shape))
+
+
+def tallies(correct: np.ndarray) -> tuple[Tally, ...]:
+    return tuple((count, LOOKUPS) for count in sorted(correct.tolist()))
+
+
+def sweep(rng: np.random.Generator, curve: np.ndarray, trials: int, correlation: float) -> list[Sample]:
+    guides = [tallies(draw(rng, accuracy, correlation, (trials,))) for accuracy in curve]
+    return [Sample(25 * 2**step, scores, FLOOR) for step, scores in enumerate(guides)]
+
+
+def logistic(point: float, slope: float, top: float = TOP, bottom: float = FLOOR) -> np.ndarray:
+    """Accuracy at each size, for a curve that meets the target at `point`."""
+    odds = (top - TARGET) / (TARGET - bottom) * (SIZES / point) ** slope
+    return bottom + (top - bottom) / (1 + odds)
+
+
+def oracle_width(correct: np.ndarray, correlation: float) -> float:
+    """The mean width of Wilson's interval when it is told the true correlation."""
+    answers = correct.shape[1] * LOOKUPS / (1 + (LOOKUPS - 1) * correlation)
+    score, z = correct.mean(axis=1) / LOOKUPS, 1.96
+    half = z * np.sqrt(answers * score * (1 - score) + z**2 / 4) / (answers + z**2)
+    return float(2 * half.mean())
+
+
+def coverage() -> Iterator[Figure]:
+    rng = np.random.default_rng(1)
+    remembered = cache(interval)
+    for (trials, draws), correlation in product(DRAWS.items(), CORRELATIONS):
+        worst, width, oracle = 1.0, 0.0, 0.0
+        for accuracy in ACCURACIES:
+            correct = draw(rng, accuracy, correlation, (draws, trials))
+            low, high = np.array([remembered(tallies(row)) for row in correct]).T
+            worst = min(worst, np.mean((low <= accuracy) & (accuracy <= high)))
+            width += np.mean(high - low)
+            oracle += oracle_width(correct, correlation)
+        case = f"{trials} trials, correlation {correlation:g}"
+        yield Figure(
+            f"simulated interval coverage at the worst accuracy, {case}", 100 * worst, "%", at_least=92
+        )
+        yield Figure(f"simulated interval width over the oracle's, {case}", width / oracle, "x")
+
+
+def confirmation() -> Iterator[Figure]:
+    rng = np.random.default_rng(2)
+    # Lucky streaks come with high correlation, so most of the sweeps go there.
+    for correlation, count in zip(CORRELATIONS, (100, 100, 400), strict=True):
+        rates = []
+        for trials in (3, 4, 7, 10):
+            sweeps = (sweep(rng, np.full(9, 0.85), trials, correlation) for _ in range(count))
+            rates.append(np.mean([effective(one, TARGET).confirmed_size is not None for one in sweeps]))
+        name = f"simulated flat 85% confirmed at 90%, worst number of trials, correlation {correlation:g}"
+        yield Figure(name, 100 * max(rates), "%", at_most=5)
+    perfect = (n for n in range(1, 100) if interval([(LOOKUPS, LOOKUPS)] * n)[0] >= TARGET)
+    yield Figure("simulated perfect trials that confirm 90%", next(perfect), "trials", at_most=10)
+
+
+def crossings() -> Iterator[Figure]:
+    rng = np.random.default_rng(3)
+
+    def fitted(curve: np.ndarray) -> Crossing | None:
+        return crossing(sweep(rng, curve, trials=3, correlation=0.1), TARGET)
+
+    for point, slope in REFERENCE_CURVES:
+        name = f"{point} cards, slope {slope:g}"
+        shown = [fit for _ in range(200) if (fit := fitted(logistic(point, slope)))]
+        # A sweep that shows no crossing counts as a miss here.
+        share = sum(fit.low <= point <= fit.high for fit in shown) / 200
+        yield Figure(f"simulated crossing coverage, {name}", 100 * share, "%", at_least=90)
+        span = median(fit.high / fit.low for fit in shown)
+        yield Figure(f"simulated crossing interval, median high over low, {name}", span, "x")
+
+    edges = np.geomspace(201, 399, 120)
+    awkward = {
+        "a cliff anywhere between two sizes": [(at, np.where(at > SIZES, TOP, FLOOR)) for at in edges],
+        "a plateau at 95%, then a fall": [(300, logistic(300, 3, top=0.95))] * 120,
+        "a fall to a plateau at 60%": [(300, logistic(300, 4, bottom=0.6))] * 120,
+    }
+    for name, cases in awkward.items():
+        held = [fit.low <= point <= fit.high for point, curve in cases if (fit := fitted(curve))]
+        yield Figure(f"simulated crossing shown, {name}", 100 * len(held) / len(cases), "%")
+        yield Figure(f"simulated crossing coverage when shown, {name}", 100 * np.mean(held), "%", at_least=90)
+
+    without = {
+        "flat at 85%": np.full(len(SIZES), 0.85),
+        "flat at 95%": np.full(len(SIZES), 0.95),
+        "a plateau at 85%, then a fall": FLOOR + (0.85 - FLOOR) / (1 + (SIZES / 600) ** 3),
+    }
+    for name, curve in without.items():
+        share = np.mean([fitted(curve) is not None for _ in range(300)])
+        yield Figure(f"simulated crossing shown where there is none, {name}", 100 * share, "%")
