@@ -3,6 +3,8 @@
 import re
 import unicodedata
 
+from lcbench.reading.wording import CORRECTION
+
 _LOOK_ALIKES = str.maketrans(
     dict.fromkeys("‐‑‒–−", "-")
     | dict.fromkeys("‘’", "'")
@@ -15,8 +17,10 @@ _PRIVATE_USE = re.compile("[\U000f0000-\U0010ffff]")
 
 _THOUGHT = r"(?:think|thinking|thought|reasoning|reflection|scratchpad|analysis)"
 _THINKING_TAG = re.compile(
-    rf"(?P<opening><{_THOUGHT}>|\[think\]|<\|channel\|?>(?:analysis|thought)|<\|begin_of_thought\|>|◁think▷)"
-    rf"|</{_THOUGHT}>|\[/think\]|<\|channel\|>final|<channel\|>|<\|end_of_thought\|>|◁/think▷",
+    rf"(?P<opening><{_THOUGHT}>|\[think\]|<\|channel\|?>(?:analysis|thought)|<\|begin_of_thought\|>|◁think▷"
+    r"|\AThinking\.\.\.(?=\n))"
+    rf"|</{_THOUGHT}>|\[/think\]|<\|channel\|>final|<channel\|>|<\|end_of_thought\|>|◁/think▷"
+    r"|\.\.\.done thinking\.",
     re.IGNORECASE,
 )
 _END_OF_TURN = re.compile(r"<end_of_turn>|</s>|<eos>|<\|(?:im_end|eot_id|endoftext|end|return)\|>")
@@ -62,6 +66,8 @@ def without_markup(line: str) -> str:
 def finished_part(prose: str) -> str:
     """Prose that was cut off, up to its last whole clause: a final "1" may be the start of "18"."""
     finished = prose[: max((end.end() for end in _CLAUSE_END.finditer(prose)), default=0)]
+    if cue := CORRECTION.search(prose, len(finished)):  # kept, as it puts the earlier answer in doubt
+        return f"{finished}\n{cue[0]}"
     earlier_lines, _, last_line = finished.rpartition("\n")
     is_list_marker = re.fullmatch(r" *+\d++[.,] ", last_line)
     return earlier_lines if is_list_marker else finished

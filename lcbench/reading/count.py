@@ -40,17 +40,17 @@ _NOTHING = re.compile(
     r"|\bnone\b|\baucune?(?=\W*$| ne\b| n'| des?\b)",
     re.IGNORECASE,
 )
-_CRITERION = re.compile(
-    r"\b(?:warranty|garantie)(?: of| de| ?[:=])? ?\d{1,3}\b(?! (?:products|produits))", re.I
-)
+_CRITERION = re.compile(r"\b(?:warranty|garantie)(?: of| de| ?[:=])? ?\d{1,3}\b(?! produ)", re.I)
 _POPULATION = re.compile(
-    r"\b(?:out of|(?<!total )(?<!count )of|among|across|through|all|contains|checked|scanned|step"
-    r"|parmi|sur|des|contient|étape)(?: the| these| all| les| ces| a total of)? $",
+    r"\b(?:out of|(?<!total )(?<!count )of|among|across|through|all|checked|scanned|step"
+    r"|parmi|sur|des|étape)(?: the| these| all| les| ces| a total of)? $",
     re.IGNORECASE,
 )
+_CONTAINS = re.compile(r"\b(?:contains|lists|includes|has|contient|comprend) $", re.IGNORECASE)
 _IS = r"(?:\bis|\best(?: donc)?(?: de)?|\bof|\bde|\bbe|\bto|[:=]) ?$"
 _FINAL = re.compile(
-    rf"\b(?:answer|final|both|matching|réponse|deux (?:conditions|critères)|2 (?:conditions|critères))\b\D*{_IS}"
+    rf"\b(?:answer|final|both|matching"
+    rf"|réponse|deux (?:conditions|critères)|2 (?:conditions|critères))\b\D*{_IS}"
     r"|\b(?:of (?:these|those|them|which)|among (?:these|those|them)|parmi (?:eux|ceux-ci|lesquels)|dont)"
     r",?(?: only| seuls| seulement)? $",
     re.IGNORECASE,
@@ -113,11 +113,15 @@ def read_count(reply: str, *, cut_off: bool) -> Reading:
             abstains = abstains or bool(ABSTENTION.search(sentence))
     if not claims:
         return ABSTAINED if abstains and not cut_off else NONE
-    if (cut_off or abstains) and max(claim.weight for claim in claims) < _Weight.FINAL:
+    if cut_off and correcting:
+        return NONE
+    if max(claim.weight for claim in claims) < _Weight.FINAL:
         # The figure may be a step on the way, unless the reply only went on to list the products.
         whole = " ".join(said)
-        if not cut_off or _NARROWING.search(whole) or OTHER not in whole:
-            return NONE if cut_off else _settled(claims) if not ABSTENTION.search(said[-1]) else ABSTAINED
+        if cut_off and (_NARROWING.search(whole) or OTHER not in whole):
+            return NONE
+        if ABSTENTION.search(said[-1]):
+            return ABSTAINED
     return _settled(claims)
 
 
@@ -175,13 +179,15 @@ def _in_member(member: Node) -> Reading:
 def _in_sentence(sentence: str, introduction: str) -> Iterator[_Claim]:
     if len(sentence) > MAX_PHRASE or EXAMPLE.search(sentence):
         return
+    # The warranty in the question is the number most easily mistaken for the count.
     text = DURATION.sub("period", with_digits(_NOTHING.sub("0", sentence)))
     text = _CRITERION.sub("period", text)
     is_hedged = HEDGE.search(text) or GUESS.search(introduction[-200:]) or text.endswith("?")
     for mention in mentions(text, _COUNT):
         if (weight := _weight(mention)) is None:
             continue
-        if weight < _Weight.FINAL and ABSTENTION.search(text):
+        describes_guide = _CONTAINS.search(mention.before) and "period" not in text
+        if weight < _Weight.FINAL and (describes_guide or ABSTENTION.search(text)):
             continue
         yield _Claim(NONE if is_hedged or mention.is_rough else _whole(mention.value), weight)
 

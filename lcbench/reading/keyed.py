@@ -63,8 +63,11 @@ class _Claims:
 
     def settled(self, *, cut_off: bool) -> dict[str, Reading]:
         # A correction that never came, or was cut short, leaves the answers before it in doubt.
-        unfinished = self.retracted if cut_off or self.retracted > self.claimed else -1
-        doubted_before = max(unfinished, self.guessed)
+        doubted_before = max(
+            self.guessed,
+            self.corrected if cut_off else -1,
+            self.retracted if self.retracted > self.claimed else -1,
+        )
         return {
             key: NONE if claim.reading.value and claim.step < doubted_before else claim.reading
             for key, claim in self.standing.items()

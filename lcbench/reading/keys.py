@@ -9,6 +9,9 @@ from collections.abc import Sequence
 from functools import cached_property
 
 from lcbench.reading.cleanup import plain_characters
+from lcbench.reading.dates import DATE
+from lcbench.reading.numbers import with_digits
+from lcbench.reading.values import CURRENCY
 from lcbench.reading.wording import FILLER, vocabulary, words
 
 OTHER = "\U000f0000"  # the mark of any ID that was not asked for
@@ -28,9 +31,11 @@ _LANDMARK = re.compile(
     re.IGNORECASE,
 )
 _BESIDE_A_NAME = FILLER | vocabulary(
-    "find locate see but while or costs weighs does not isn doesn warranty garantie coute pese ne n pas mais"
+    "find locate see but while or does not isn doesn warranty garantie ne n pas mais"
 )
+_NOUN_BEFORE = re.compile(r"\b(?:product|produit|item|article|id) #?$", re.IGNORECASE)
 _WORD_BEFORE = re.compile(r"([^\W\d_]+) $")
+_VALUE = re.compile(rf"{DATE.pattern}|{CURRENCY}|\d+(?:[ -]?[^\W\d]+)?", re.IGNORECASE)
 _WORD_AFTER = re.compile(r" (\w+)")
 
 
@@ -58,6 +63,12 @@ class Keys:
     def is_filler(self, text: str) -> bool:
         """Whether the text holds no word that could name another product."""
         return all(word in self._filler for word in words(text))
+
+    def may_name_another(self, marked: str) -> bool:
+        """Where keys are names, any unknown word beside the values may be another product's name."""
+        if self.are_codes:
+            return OTHER in marked
+        return OTHER in marked or not self.is_filler(_VALUE.sub(" ", with_digits(marked)))
 
     def of_mark(self, mark: str) -> str | None:
         return None if mark == OTHER else self.asked[ord(mark) - ord(OTHER) - 1]
@@ -97,7 +108,7 @@ class Keys:
             _SEPARATOR.join(r"\d{1,20}" if part.isdigit() else re.escape(part) for part in _parts(form))
             for form in forms
             if not form.isdigit()
-        }
+        } | {rf"\d{{{len(form)}}}" for form in forms if form.isdigit()}
         return re.compile(f"{_START}(?:{'|'.join([*asked, *sorted(shapes), _ANY_CODE])}){_END}", re.I)
 
     def _mark(self, match: re.Match[str]) -> str:
@@ -105,15 +116,16 @@ class Keys:
         key = written if written in self._exact else self._by_spelling.get(_spelling(written))
         before = match.string[max(0, match.start() - 30) : match.start()]
         after = match.string[match.end() : match.end() + 30]
+        is_label = re.match(r" ?[:=]", after) or _NOUN_BEFORE.search(before)
         if key is None:
-            return written if re.match(r"(?:USD|CAD|EUR|GBP|CHF)\d", written) else OTHER
+            is_amount = (written.isdigit() and not is_label) or re.match(rf"{CURRENCY}\d", written)
+            return written if is_amount else OTHER
         if _LANDMARK.search(before):
             return OTHER
         if _CODE.fullmatch(key) and len(written) > 1:
             return self._marks[key]
         if len(written) < 3 or (written.isdigit() and len(written) < 4):
             # A key such as "12" or "A" could as well be a value or a word.
-            is_label = re.match(r" ?[:=]", after) or re.search(r"(?i)(?:product|produit|item|id) $", before)
             return self._marks[key] if is_label else written
         # "Blue chair" is not meant in "Dark blue chair" or in "Blue chair XL".
         neighbours = [_WORD_BEFORE.search(before), None if written.isdigit() else _WORD_AFTER.match(after)]

@@ -17,9 +17,11 @@ _LOCATOR = re.compile(
     re.IGNORECASE,
 )
 _RANGE_OR_DOUBT = re.compile(r" ?(?:\?|\(\?|\+|-?ish\b|-? ?(?:or|ou)\b|(?:-|/|to|à|and|et) ?\D?\d)", re.I)
+_LINK = r"(?:and|et|for|pour|but|mais|not|while|instead|rather|au|plutôt|respective\w+)"
 # A bare number is a number of months only if no noun follows it, unlike the 10 of "10 L can".
-_NOUN = re.compile(r"[ -]?(?!(?:and|et|for|pour|but|mais|not|while|respective\w+)\b)(?:[^\W\d_]|[%$€£\"])")
+_NOUN = re.compile(rf"[ -]?(?!{_LINK}\b)(?:[^\W\d_]|[%$€£\"])")
 _OTHER_PERIOD = any_of(r"returns?|refunds?|shipping|delivery|shelf life|retours?|livraison|remboursement")
+_INTERVAL = re.compile(r"\b(?:every|after|within|tous les|après) $", re.IGNORECASE)
 _CLAUSE_BREAK = re.compile(r"[,;(|]|\b(?:and|et|but|mais|with|avec)\b")
 
 
@@ -90,7 +92,8 @@ def _figures(phrase: str, kind: AnswerKind) -> Iterator[Mention]:
             continue
         if kind.type == "months" and not match["bare"]:
             clause = _CLAUSE_BREAK.split(before)[-1] + " " + _CLAUSE_BREAK.split(after)[0]
-            if _OTHER_PERIOD.search(clause) and not _OTHER_PERIOD.search(kind.field):
+            is_other_period = _OTHER_PERIOD.search(clause) and not _OTHER_PERIOD.search(kind.field)
+            if is_other_period or _INTERVAL.search(before):
                 continue
             number = months_in(match, kind)
         else:

@@ -21,6 +21,7 @@ _SUBJECTS = re.compile(
 _CLAUSE_BREAK = re.compile(r";|,(?!\d)|\b(?:and|et|but|mais|while|whereas|tandis que|alors que)\b")
 _RESPECTIVELY = any_of("respectively", "respectivement")
 _LABEL_END = re.compile(r" ?(?::|=>?|->|→|—|\|) ?| - ")
+_FOR = any_of("for", "pour")
 _ALTERNATIVE = re.compile(r"(?:or|ou)\b", re.IGNORECASE)
 
 
@@ -40,17 +41,20 @@ def read_prose(lines: list[str], keys: Keys, kind: AnswerKind) -> Iterator[State
         return
     subjects: list[str] = []  # what a sentence without an ID is about
     answered = False
+    ids_follow_values = _opens_with_value(lines, keys, kind)
     for line in lines:
-        if answered and not (CORRECTION.match(line) or _ALTERNATIVE.match(line)):
+        if ids_follow_values or (answered and not _offers_another(line, kind)):
             subjects = []
         for sentence in sentences(keys.marked(line)) if line else []:
             marks = re.findall(MARK, sentence)
             if marks:
-                pairs = list(_bind(sentence, kind))
+                pairs = list(_bind(sentence, keys, kind))
                 subjects = marks if len(marks) == 1 else []
                 answered = bool(pairs)
             else:
                 reading = _follow_up(sentence, kind, answered) if subjects else None
+                if reading and reading.value and keys.may_name_another(sentence):
+                    reading = NONE if CORRECTION.search(sentence) else None
                 pairs = [(subjects[0], reading)] if reading else []
                 answered = answered or bool(pairs)
             readings = [(key, reading) for mark, reading in pairs if (key := keys.of_mark(mark)) is not None]
@@ -59,8 +63,8 @@ def read_prose(lines: list[str], keys: Keys, kind: AnswerKind) -> Iterator[State
 
 def read_unbound(sentence: str, keys: Keys, kind: AnswerKind) -> Reading | None:
     """A sentence that names no product, as the answer to the only question asked."""
-    *labels, rest = _LABEL_END.split(sentence, maxsplit=1)
     if kind.type == "text":
+        *labels, rest = _LABEL_END.split(sentence, maxsplit=1)
         if labels and not keys.is_filler(labels[0]):
             return None
         return ABSTAINED if ABSTENTION.search(rest) and re.match("I |Je ", rest) else read_value(rest, kind)
@@ -69,12 +73,21 @@ def read_unbound(sentence: str, keys: Keys, kind: AnswerKind) -> Reading | None:
     reading = read_phrase(sentence, kind)
     if reading is None or reading.value is None:
         return reading
-    if (labels and re.fullmatch(r"\W*\d{3,}\W*", labels[0])) or EXAMPLE.search(sentence):
-        return None
-    # Where keys are names, any unknown word before the value may be another product's name.
-    lead = re.split(r"\d", sentence, maxsplit=1)[0]
-    is_plain = keys.is_filler(lead) or (canonical(rest, kind) is not None and keys.is_filler("".join(labels)))
-    return reading if keys.are_codes or is_plain else None
+    return None if EXAMPLE.search(sentence) or keys.may_name_another(sentence) else reading
+
+
+def _opens_with_value(lines: list[str], keys: Keys, kind: AnswerKind) -> bool:
+    """Whether a value comes before the first ID, so that the line after an ID is the next product's."""
+    for line in lines:
+        if re.search(MARK, keys.marked(line)):
+            break
+        if canonical(_LABEL_END.split(line)[-1], kind) is not None:
+            return True
+    return False
+
+
+def _offers_another(line: str, kind: AnswerKind) -> bool:
+    return bool(CORRECTION.match(line) or _ALTERNATIVE.match(line) or canonical(line, kind))
 
 
 def _text_statement(line: str, keys: Keys, kind: AnswerKind) -> Statement:
@@ -89,7 +102,7 @@ def _text_statement(line: str, keys: Keys, kind: AnswerKind) -> Statement:
 
 
 def _is_firm(sentence: str, pairs: list[tuple[str, Reading]], kind: AnswerKind) -> bool:
-    if not pairs or GUESS.search(sentence) or re.search(rf"{MARK} ?(?:[:=]|is \d|est \d)", sentence):
+    if not pairs or GUESS.search(sentence) or re.search(rf"{MARK} ?(?:[:=]|is|est) ?\d", sentence):
         return True
     return read_phrase(sentence, kind, firm_only=True) is not None
 
@@ -97,7 +110,7 @@ def _is_firm(sentence: str, pairs: list[tuple[str, Reading]], kind: AnswerKind) 
 def _follow_up(sentence: str, kind: AnswerKind, answered: bool) -> Reading | None:
     """What a sentence without an ID adds about the product named last."""
     reconsiders = CORRECTION.search(sentence) or HEDGE.search(sentence) or _ALTERNATIVE.match(sentence)
-    if not answered and (value := canonical(sentence.lstrip(": "), kind)) is not None:
+    if (value := canonical(sentence.lstrip(": "), kind)) is not None:
         return reading_of(value)
     reading = read_phrase(sentence, kind, firm_only=not reconsiders)
     if answered and reading == ABSTAINED:
@@ -105,13 +118,15 @@ def _follow_up(sentence: str, kind: AnswerKind, answered: bool) -> Reading | Non
     return reading or (NONE if GUESS.search(sentence) else None)
 
 
-def _bind(sentence: str, kind: AnswerKind) -> Iterator[tuple[str, Reading]]:
+def _bind(sentence: str, keys: Keys, kind: AnswerKind) -> Iterator[tuple[str, Reading]]:
     """Each mark in the sentence with what its own clause says."""
     if EXAMPLE.search(sentence):
         return
     pieces = _SUBJECTS.split(sentence)
     gaps, groups = pieces[::2], pieces[1::2]
-    is_hedged = bool(HEDGE.search(gaps[0])) or (sentence.endswith("?") and len(groups) == 1)
+    # A hedge that opens or closes the sentence covers every product in it.
+    closing_clauses = _CLAUSE_BREAK.split(gaps[-1])[1:]
+    is_hedged = sentence.endswith("?") or any(HEDGE.search(text) for text in [gaps[0], *closing_clauses])
     for group, (before, after) in zip(groups, _clauses(gaps, kind), strict=True):
         marks = re.findall(MARK, group)
         clause = f"{before.strip()} {after.strip()}".strip()
@@ -120,10 +135,12 @@ def _bind(sentence: str, kind: AnswerKind) -> Iterator[tuple[str, Reading]]:
             continue
         reading = read_phrase(_corrected(clause, kind), kind)
         if reading is None:
-            if GUESS.search(clause) or RETRACTION.search(after):
+            if GUESS.search(clause) or RETRACTION.search(after) or _is_garbled_correction(clause):
                 yield from ((mark, NONE) for mark in marks)
             continue
-        if reading.value and (is_hedged or re.search(" (?:or|ou|nor|ni) ", group)):
+        later_clauses = _CLAUSE_BREAK.split(after, maxsplit=1)[1:]
+        drifts = any(keys.may_name_another(text) and mentions(text, kind) for text in later_clauses)
+        if reading.value and (is_hedged or drifts or re.search(" (?:or|ou|nor|ni) ", group)):
             reading = NONE
         yield from ((mark, reading) for mark in marks)
 
@@ -139,6 +156,8 @@ def _clauses(gaps: list[str], kind: AnswerKind) -> Iterator[tuple[str, str]]:
         else:
             split = breaks[0] if values_lead else breaks[-1]
             after, next_before = gap[: split.start()], gap[split.end() :]
+            if not values_lead and re.search(r"\d\D{0,8}$", next_before) and not _FOR.search(next_before):
+                after, next_before = gap, ""
         yield before, after
         before = next_before
     yield before, gaps[-1]
@@ -152,6 +171,10 @@ def _corrected(clause: str, kind: AnswerKind) -> str:
     if mentions(clause[start:][:MAX_PHRASE], kind):
         return clause[start:]
     return "" if RETRACTION.search(clause) else clause
+
+
+def _is_garbled_correction(clause: str) -> bool:
+    return bool(CORRECTION.search(clause) and re.search(r"\d", clause))
 
 
 def _in_order(marks: list[str], clause: str, kind: AnswerKind) -> Iterator[tuple[str, Reading]]:

@@ -17,7 +17,9 @@ DRAFT_WORDS = vocabulary(
     "thinking thought thoughts reasoning draft example scratchpad raisonnement brouillon"
 )
 
-_ID_WORDS = vocabulary("id ids key sku code ref reference product produit item article identifiant question")
+_ID_WORDS = vocabulary(
+    "id ids key sku code ref reference product produit item article identifiant question name nom title"
+)
 _VALUE_WORDS = vocabulary("value answer result response valeur reponse resultat")
 _YEAR_WORDS = vocabulary("year years yrs ans annees")
 _PERIOD_WORDS = _YEAR_WORDS | vocabulary(
@@ -33,9 +35,10 @@ def read_records(node: Node, keys: Keys, kind: AnswerKind) -> dict[str, Reading]
     found: dict[str, Reading] = {}
     for key, reading in reader.bindings(node, depth=0):
         found[key] = reading if found.get(key, reading) == reading else NONE
-    if not found and len(keys.asked) == 1 and (reading := reader.value(node, keys.asked[0])) != NONE:
-        found[keys.asked[0]] = reading
-    return found
+    if found or len(keys.asked) != 1 or reader.has_subject(node, depth=0):
+        return found
+    reading = reader.value(node, keys.asked[0])
+    return {} if reading == NONE else {keys.asked[0]: reading}
 
 
 class _Records:
@@ -68,9 +71,25 @@ class _Records:
             return NONE
         if isinstance(node, list):
             return agreed(self.value(item, key, depth + 1) for item in node)
-        if any(self._is_id(name, member) and self._key_in(member) != key for name, member in node):
+        if any(self._is_id(name, member) and self._names_another(str(member), key) for name, member in node):
             return NONE
         return self._field_value(node, key, depth)
+
+    def has_subject(self, node: Node, depth: int) -> bool:
+        """Whether the node says which product it is about, so that its value is not a bare one."""
+        if isinstance(node, list):
+            return depth > MAX_DEPTH or any(self.has_subject(item, depth + 1) for item in node)
+        if not isinstance(node, tuple):
+            return False
+        not_an_id = {*words(self.kind.field)}
+        return depth > MAX_DEPTH or any(
+            (_ID_WORDS - not_an_id).intersection(words(name)) or self.has_subject(member, depth + 1)
+            for name, member in node
+        )
+
+    def _names_another(self, text: str, key: str) -> bool:
+        marked = self.keys.marked(plain_characters(text))
+        return any(self.keys.of_mark(mark) != key for mark in re.findall(MARK, marked))
 
     def _object_bindings(self, members: Members, depth: int) -> Iterator[tuple[str, Reading]]:
         if len(members) == 2 and members[0][0] == "id" and members[1][0] == "value":  # the schema's form
@@ -92,10 +111,11 @@ class _Records:
                 yield from self.bindings(member, depth + 1)
 
     def _subject(self, members: Members) -> tuple[str, int] | None:
-        """The asked key that a record is about, and where it stands: under a name like "id", else first."""
+        """The asked key that a record is about, and its position among the members."""
         positions = [at for at, (name, member) in enumerate(members) if self._is_id(name, member)]
-        for position in positions or range(min(1, len(members))):
-            if key := self._key_in(members[position][1]):
+        for position in positions or range(len(members)):
+            key = self._key_in(members[position][1])
+            if key and (positions or not key.isdigit() or position == 0):  # a key such as "12" may be a value
                 return key, position
         return None
 
@@ -112,9 +132,9 @@ class _Records:
             return read_value(text, self.kind)
         if (value := canonical(text, self.kind)) is not None:
             return reading_of(value)
-        marked = self.keys.marked(" ".join(plain_characters(text[: MAX_PHRASE + 1]).split()))
-        if len(text) > MAX_PHRASE or any(self.keys.of_mark(mark) != key for mark in re.findall(MARK, marked)):
+        if len(text) > MAX_PHRASE or self._names_another(text, key):
             return NONE
+        marked = self.keys.marked(" ".join(plain_characters(text).split()))
         return read_value(re.sub(MARK, "", marked), self.kind)
 
     def _field_value(self, members: Members, key: str, depth: int) -> Reading:

@@ -32,6 +32,8 @@ ABSTENTION = any_of(
     r"|list(?:ed)?|mention(?:ed)?|specif(?:y|ied)|stated?|given?|provided?|available|present|exists?"
     r"|contain|included?|access|information|in (?:the|this|your))",
     r"no (?:\w+ )?(?:information|info|data|mention|record|idea)|no (?:such|entry for)",
+    r"(?:none|neither) of (?:\w+ ){1,4}(?:appears?|listed|found|present|exists?|(?:is|are) in)",
+    r"aucune? (?:\w+ ){1,4}(?:ne figure|n'appara\w+)",
     r"ne (?:\w+ )?(?:sais|trouve|vois|peux|connais|figur\w+|précise|mentionne|contient|dispose)"
     r" (?:pas|aucune?)",
     r"n'(?:appara\w+|existe\w*|indique) pas|pas (?:pu|dans (?:le|ce))|impossible de",
@@ -48,7 +50,8 @@ EMPTY_VALUE = re.compile(
 
 # Said of the reply as a whole, these take back every value in it.
 GUESS = any_of(
-    r"guess\w*|(?:not|\w+n't) (?:\w+ )?(?:sure|certain|confident)|unsure|uncertain|made[ -]up|hypothetical",
+    r"(?<!not )(?<!n't )(?<!than )(?<!avoid )(?<!without )guess\w*",
+    r"(?:not|\w+n't) (?:\w+ )?(?:sure|certain|confident)|unsure|uncertain|made[ -]up|hypothetical",
     r"placeholders?|pas (?:\w+ )?(?:sûre?|certaine?)|incertaine?|au hasard|devin\w+|supposition",
     r"ficti[fv]e?s?",
 )
@@ -82,7 +85,7 @@ RETRACTION = any_of(
 CORRECTION = any_of(
     RETRACTION.pattern,
     r"actually|correct(?:ion|ed|ing)|correct (?:\w+ )?is|sorry|apolog\w+|i meant?|revised?|updated?",
-    r"should be|on second|recount\w*|en fait|pardon|désolée?|corrig\w+|rectifi\w+",
+    r"should be(?= \d)|on second|recount\w*|en fait|pardon|désolée?|corrig\w+|rectifi\w+",
 )
 
 CONCLUSION = any_of(r"answers?|results?|final\w*|here (?:is|are)|here's|réponses?|résultats?|voici")
@@ -93,6 +96,6 @@ EXAMPLE = any_of(r"examples?|e\.g|for instance|would look|exemples?")
 FILLER = vocabulary(
     "a an the of for in is are it its s has have was and with to this that product products item items id "
     "final answer answers value values result response comes covered carries both according guide "
-    "le la les l un une de du d des en est sont il elle et avec pour ce cet produit produits article "
-    "reponse valeur resultat finale selon"
+    "costs weighs le la les l un une de du d des en est sont il elle et avec pour ce cet produit "
+    "produits article reponse valeur resultat finale selon coute pese"
 )
