@@ -68,9 +68,7 @@ def coverage() -> Iterator[Figure]:
             width += np.mean(high - low)
             oracle += oracle_width(correct, correlation)
         case = f"{trials} trials, correlation {correlation:g}"
-        yield Figure(
-            f"simulated interval coverage at the worst accuracy, {case}", 100 * worst, "%", at_least=92
-        )
+        yield Figure(f"simulated interval coverage at the worst accuracy, {case}", 100 * worst, "%", at_least=92)
         yield Figure(f"simulated interval width over the oracle's, {case}", width / oracle, "x")
 
 

@@ -15,3 +15,7 @@ class Incomplete(LcbenchError):
     """The work stopped early, and the same command resumes it."""
 
     exit_status = 3
+
+
+class OverBudget(Incomplete):
+    """A limit that the user set on time or money was reached."""

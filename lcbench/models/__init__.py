@@ -1,0 +1,1 @@
+"""One file per provider, behind the small protocol in `base`. Nothing else knows a vendor."""

@@ -150,11 +150,7 @@ def _in_data(node: Node, depth: int = 0) -> Reading | None:
         scalars = [(name, member) for name, member in named if not isinstance(member, tuple | list)]
         for chosen in (
             [member for name, member in scalars if name == {"count"}],
-            [
-                member
-                for name, member in scalars
-                if name & (_COUNT_WORDS | {"matching"}) and name <= _NAME_WORDS
-            ],
+            [member for name, member in scalars if name & (_COUNT_WORDS | {"matching"}) and name <= _NAME_WORDS],
             [member for name, member in scalars if name == {"total"}],
         ):
             if chosen:

@@ -19,9 +19,7 @@ MARK = "[\U000f0000-\U0010ffff]"
 
 _CODE = re.compile(r"(?=.*[^\W\d_])(?=.*\d)\S+")
 _PREFIXED = re.compile(r"[^\W\d_]+[-_](\d{4,})")
-_ANY_CODE = (
-    r"(?-i:[A-Z]{1,6}[-_]?\d{2,20}|[A-Z]{2,6}[-_]\d|[a-z]{2,3}[-_]\d{3,20})(?:[-_/]?[^\W_]{1,10}+){0,3}"
-)
+_ANY_CODE = r"(?-i:[A-Z]{1,6}[-_]?\d{2,20}|[A-Z]{2,6}[-_]\d|[a-z]{2,3}[-_]\d{3,20})(?:[-_/]?[^\W_]{1,10}+){0,3}"
 _START, _END = r"(?<![^\W_])(?<!\w[-/])(?<!\d[.,])", r"(?![^\W_]|[-/._]\w)"
 _SEPARATOR = r"[-_ ]?"
 # "The product after LF-1 has 12 months" says nothing of LF-1.
@@ -30,9 +28,7 @@ _LANDMARK = re.compile(
     r"|contrairement à|proche de) (?:product |produit )?$",
     re.IGNORECASE,
 )
-_BESIDE_A_NAME = FILLER | vocabulary(
-    "find locate see but while or does not isn doesn warranty garantie ne n pas mais"
-)
+_BESIDE_A_NAME = FILLER | vocabulary("find locate see but while or does not isn doesn warranty garantie ne n pas mais")
 _NOUN_BEFORE = re.compile(r"\b(?:product|produit|item|article|id) #?$", re.IGNORECASE)
 _WORD_BEFORE = re.compile(r"([^\W\d_]+) $")
 _VALUE = re.compile(rf"{DATE.pattern}|{CURRENCY}|\d+(?:[ -]?[^\W\d]+)?", re.IGNORECASE)

@@ -13,18 +13,14 @@ from lcbench.reading.phrases import read_value
 from lcbench.reading.values import canonical
 from lcbench.reading.wording import ABSTENTION, FILLER, HEDGE, vocabulary, words
 
-DRAFT_WORDS = vocabulary(
-    "thinking thought thoughts reasoning draft example scratchpad raisonnement brouillon"
-)
+DRAFT_WORDS = vocabulary("thinking thought thoughts reasoning draft example scratchpad raisonnement brouillon")
 
 _ID_WORDS = vocabulary(
     "id ids key sku code ref reference product produit item article identifiant question name nom title"
 )
 _VALUE_WORDS = vocabulary("value answer result response valeur reponse resultat")
 _YEAR_WORDS = vocabulary("year years yrs ans annees")
-_PERIOD_WORDS = _YEAR_WORDS | vocabulary(
-    "warranty garantie month months mo mois duration duree period length"
-)
+_PERIOD_WORDS = _YEAR_WORDS | vocabulary("warranty garantie month months mo mois duration duree period length")
 _OTHER_UNITS = vocabulary("day days week weeks jours semaines")
 _REMARK_WORDS = vocabulary("note notes comment confidence remarque commentaire confiance")
 
@@ -146,9 +142,7 @@ class _Records:
         if not best:
             return NONE
         reading = agreed(
-            self._in_unit(member, name | unit, key, depth)
-            for name, member in named
-            if self._fit(name) == best
+            self._in_unit(member, name | unit, key, depth) for name, member in named if self._fit(name) == best
         )
         is_hedged = any(name & _REMARK_WORDS and HEDGE.search(text) for name, text in texts)
         return NONE if is_hedged and reading.value else reading

@@ -86,6 +86,4 @@ def _check_scale(scores: Sequence[float], target: float) -> None:
                 raise ValueError(f"{name} must be from 0 to 1, or 0 to 100 in percent, not {value:g}")
     best = max(scores, default=0.0)
     if best > 0 and target > 0 and (best > 1 + TOLERANCE) != (target > 1 + TOLERANCE):
-        raise ValueError(
-            f"accuracies reach {best:g} but the target is {target:g}: use fractions, or percent, for both"
-        )
+        raise ValueError(f"accuracies reach {best:g} but the target is {target:g}: use fractions, or percent, for both")

@@ -16,9 +16,7 @@ def guides(rng: np.random.Generator, accuracy: float, trials: int, correlation: 
     return [(correct, 10) for correct in rng.binomial(10, chances).tolist()]
 
 
-def sweep(
-    rng: np.random.Generator, curve: Iterable[float], trials: int, correlation: float = 0.1
-) -> list[Sample]:
+def sweep(rng: np.random.Generator, curve: Iterable[float], trials: int, correlation: float = 0.1) -> list[Sample]:
     return [Sample(25 * 2**i, guides(rng, p, trials, correlation), FLOOR) for i, p in enumerate(curve)]
 
 

@@ -13,9 +13,7 @@ __all__ = ["MODELS", "Unavailable", "find_ollama", "find_program", "model_blob",
 
 
 @contextmanager
-def private_ollama(
-    model: str, *, version: str | None = None, env: Mapping[str, str] | None = None
-) -> Iterator[str]:
+def private_ollama(model: str, *, version: str | None = None, env: Mapping[str, str] | None = None) -> Iterator[str]:
     """Yield the address of a server of our own that holds `model`, a key of MODELS, and no other.
 
     `version` is as in `find_ollama`. `env` adds to the server's environment.

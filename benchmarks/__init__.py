@@ -1,0 +1,1 @@
+"""Speed and simulation benchmarks. Run them with `make bench`."""

@@ -1,0 +1,3 @@
+from lcbench.cli.main import main
+
+main()

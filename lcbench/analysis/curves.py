@@ -1,0 +1,77 @@
+"""Accuracy against size, for each task and strategy of a run."""
+
+from collections import defaultdict
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import dataclass, replace
+from typing import Literal
+
+from lcbench import stats
+from lcbench.analysis.delivery import DAMAGED, INTACT
+from lcbench.analysis.effective import BySize, Effective, effective_of, resolve, samples_of
+from lcbench.analysis.grading import Graded
+from lcbench.analysis.points import Point, point_of
+from lcbench.ledger.records import Manifest
+from lcbench.settings import Target
+
+
+@dataclass(frozen=True)
+class Crossing:
+    cards: int
+    low: int
+    high: int
+
+
+@dataclass(frozen=True)
+class Curve:
+    run: str
+    label: str | None
+    model: str
+    task: str
+    strategy: str
+    series: Literal["intact", "damaged"]
+    advertised_tokens: int | None
+    points: list[Point]
+    gaps: list[Point]  # sizes with requests that got no reply
+    target: float | None = None
+    relative_target: float | None = None
+    effective: Effective | None = None
+    crossing: Crossing | None = None
+
+
+def curves_of(run: str, manifest: Manifest, graded: Sequence[Graded], target: Target) -> Iterator[Curve]:
+    grouped: dict[tuple[str, str], dict[int, list[Graded]]] = defaultdict(lambda: defaultdict(list))
+    for request in graded:
+        cell = request.record.cell
+        grouped[cell.task, cell.strategy][cell.size].append(request)
+
+    for (task, strategy), by_size in grouped.items():
+        plain = Curve(
+            run=run,
+            label=manifest.label,
+            model=manifest.model,
+            task=task,
+            strategy=strategy,
+            series="intact",
+            advertised_tokens=manifest.deployment.advertised_tokens,
+            points=_points(by_size, INTACT),
+            gaps=_points(by_size, ("too_long", "not_sent", "failed")),
+        )
+        samples = samples_of(by_size)
+        goal = resolve(target, samples)
+        effective = effective_of(by_size, plain.points, target, over_budget=manifest.stopped == "budget")
+        falls = goal and effective and effective.limited_by in ("recall", "unknown")
+        fitted = stats.crossing(samples, goal) if goal and falls else None
+        yield replace(
+            plain,
+            target=goal,
+            relative_target=target.value if target.relative else None,
+            effective=effective,
+            crossing=Crossing(round(fitted.size), round(fitted.low), round(fitted.high)) if fitted else None,
+        )
+        if damaged := _points(by_size, DAMAGED):
+            yield replace(plain, series="damaged", points=damaged, gaps=[])
+
+
+def _points(by_size: BySize, deliveries: Collection[str]) -> list[Point]:
+    chosen = ([request for request in by_size[cards] if request.delivery in deliveries] for cards in sorted(by_size))
+    return [point_of(requests) for requests in chosen if requests]

@@ -1,0 +1,81 @@
+"""Did the prompt arrive? Decided from token counts alone, never from how well the model answered."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+from lcbench.ledger.records import Evidence, Record
+from lcbench.models.base import Usage
+
+Delivery = Literal["whole", "cut", "shifted", "unverified", "too_long", "not_sent", "failed"]
+INTACT = ("whole", "unverified")
+DAMAGED = ("cut", "shifted")
+
+
+def delivery_of(record: Record) -> Delivery:
+    if record.status != "answered":
+        return record.status
+    return judge(record.evidence, record.reply.usage if record.reply else Usage())
+
+
+def ceilings(window: int | None) -> set[int]:
+    """The counts that a cut prompt is known to come back with: the window, or a little over its half."""
+    return {window, *(window - (window - keep) // 2 for keep in (4, 5))} if window else set()
+
+
+def judge(evidence: Evidence, usage: Usage) -> Delivery:
+    sent, count, written = evidence.sent, usage.input or 0, usage.output or 0
+    # A count past the window proves that the window was misreported.
+    window = evidence.window if evidence.window and count <= evidence.window else None
+    full = count == window or evidence.pinned
+
+    if count < sent.low:
+        overflows = window is not None and (sent.low > window or (sent.high > window and count in ceilings(window)))
+        surely_short = count > 0 and evidence.full_counts and sent.basis in ("counted", "weighed")
+        if overflows or full or surely_short:
+            return "cut"
+        # What is left is a missing count, or one that leaves out cached tokens.
+        return "shifted" if window and not _fits(sent.low, written, window) else "unverified"
+
+    if full:
+        # Within the estimate's error it may have fitted exactly, but then no reply could.
+        return "shifted" if sent.basis in ("counted", "weighed") or sent.tokens <= count else "cut"
+    if window is None:
+        return "whole" if evidence.refuses_overflow or _fits(count, written, evidence.room) else "unverified"
+    if not _fits(count, written, window):
+        return "shifted"
+    if not evidence.full_counts and not _fits(sent.high, written, window):
+        return "unverified"
+    return "unverified" if sent.high > window and sent.basis in ("calibrated", "guessed") else "whole"
+
+
+def _fits(prompt: int, reply: int, window: int) -> bool:
+    # The last token of a reply is never fed back, so it needs no room.
+    return prompt + max(0, reply - 1) <= window
+
+
+@dataclass(frozen=True)
+class Loss:
+    sent: int
+    kept: int | None
+    lost_keys: list[str] | None  # the questions whose card was dropped, where the side of the cut is known
+
+
+def loss_of(record: Record, *, cuts_from_start: bool) -> Loss:
+    """How much of a cut prompt was kept."""
+    sent = record.evidence.sent.tokens
+    count = record.reply.usage.input if record.reply else None
+    kept = count if record.evidence.full_counts or count in ceilings(record.evidence.window) else None
+    if not (kept and cuts_from_start):
+        return Loss(sent, kept, None)
+    characters = record.prompt.context_characters + len(record.prompt.question)
+    lost_up_to = characters * (1 - kept / sent)
+    lost = [q.key for q in record.questions if q.offset is not None and q.offset < lost_up_to]
+    return Loss(sent, kept, lost)
+
+
+def tokens_sent(record: Record) -> int:
+    """The size of the prompt as we sent it: the server's count where that is the whole of it."""
+    count = record.reply.usage.input if record.reply else None
+    if count and count >= record.evidence.sent.low and delivery_of(record) != "cut":
+        return count
+    return record.evidence.sent.tokens

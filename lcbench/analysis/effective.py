@@ -1,0 +1,123 @@
+"""The effective context of one task and strategy, and what limits it."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from statistics import fmean
+from typing import Literal
+
+from lcbench import stats
+from lcbench.analysis.delivery import DAMAGED, INTACT
+from lcbench.analysis.grading import SCORED, Graded
+from lcbench.analysis.points import Point, by_trial, tallies
+from lcbench.settings import Target
+
+Limit = Literal["recall", "window", "output", "memory", "budget", "baseline", "untested", "unknown"]
+BySize = Mapping[int, Sequence[Graded]]
+
+FEWEST_ANSWERS = 10
+SHORT_GUIDE = 100  # cards; a failure up to here says more about the task or the set-up than about length
+# A size can't pass on the few answers that got through, so those that ran out of tokens count against it.
+ATTEMPTED = (*SCORED, "out_of_tokens")
+
+
+@dataclass(frozen=True)
+class Effective:
+    cards: int | None
+    tokens: int | None
+    confirmed: bool
+    limited_by: Limit
+    confirmed_cards: int | None = None  # the largest size whose lower bound meets the target
+    confirmed_tokens: int | None = None
+    more_trials: int | None = None  # about how many would confirm `cards`
+    next_cards: int | None = None  # the size at which the limit showed
+
+
+def sample_of(cards: int, requests: Sequence[Graded]) -> stats.Sample | None:
+    """The evidence of one size, if there is enough of it to pass or fail on."""
+    if _blocked_by(requests):
+        return None
+    intact = by_trial(request for request in requests if request.delivery in INTACT)
+    counted = tallies(intact, ATTEMPTED)
+    answers = sum(count for _, count in counted)
+    refused = len(intact) - answers
+    if answers < max(FEWEST_ANSWERS, refused):
+        return None
+    return stats.Sample(cards, counted, fmean(answer.question.floor for _, answer in intact))
+
+
+def samples_of(by_size: BySize) -> list[stats.Sample]:
+    return [sample for cards in sorted(by_size) if (sample := sample_of(cards, by_size[cards]))]
+
+
+def resolve(target: Target, samples: Sequence[stats.Sample]) -> float | None:
+    """The accuracy to meet. A relative target has none until a short guide is measured."""
+    if not target.relative:
+        return target.value
+    return target.value * stats.baseline(samples) if samples else None
+
+
+def only_guesses(target: Target, samples: Sequence[stats.Sample]) -> bool:
+    """A share of a score that guessing would reach is met at any length, and means nothing."""
+    first = samples[0]
+    return target.relative and (
+        stats.interval(first.tallies)[0] <= first.floor or target.value * stats.baseline(samples) <= first.floor
+    )
+
+
+def effective_of(by_size: BySize, points: Sequence[Point], target: Target, *, over_budget: bool) -> Effective | None:
+    """None when there are too few answers to say."""
+    samples = samples_of(by_size)
+    goal = resolve(target, samples)
+    if not samples or goal is None:
+        smallest = min(by_size)
+        limit = _blocked_by(by_size[smallest])
+        return Effective(None, None, False, limit, next_cards=smallest) if limit else None
+    if only_guesses(target, samples):
+        return Effective(None, None, False, "baseline", next_cards=samples[0].size)
+
+    found = stats.effective(samples, goal)
+    limit, next_cards = _limit(by_size, samples, found.size, goal)
+    tokens: dict[int | None, int] = {point.cards: point.tokens for point in points}
+    return Effective(
+        cards=found.size,
+        tokens=tokens.get(found.size),
+        confirmed=found.confirmed,
+        limited_by=limit or ("budget" if over_budget else "untested"),
+        confirmed_cards=found.confirmed_size,
+        confirmed_tokens=tokens.get(found.confirmed_size),
+        more_trials=found.more_trials,
+        next_cards=next_cards,
+    )
+
+
+def _limit(
+    by_size: BySize, samples: Sequence[stats.Sample], passed: int | None, goal: float
+) -> tuple[Limit | None, int | None]:
+    """What went wrong at the first size past the effective one."""
+    measured = {sample.size for sample in samples}
+    for cards in sorted(size for size in by_size if size > (passed or 0)):
+        requests = by_size[cards]
+        if blocked := _blocked_by(requests):
+            return blocked, cards
+        if cards not in measured:
+            continue
+        outcomes = [(answer.outcome, request.delivery) for request in requests for answer in request.answers]
+        correct = sum(outcome == "correct" for outcome, _ in outcomes)
+        misses = [delivery for outcome, delivery in outcomes if outcome in SCORED and outcome != "correct"]
+        ran_out = sum(outcome == "out_of_tokens" for outcome, _ in outcomes)
+        if ran_out and (correct >= goal * (correct + len(misses)) or ran_out > correct + len(misses)):
+            return "output", cards
+        if 2 * misses.count("unverified") > len(misses):
+            return "unknown", cards
+        return "baseline" if passed is None and cards <= SHORT_GUIDE else "recall", cards
+    return None, None
+
+
+def _blocked_by(requests: Sequence[Graded]) -> Limit | None:
+    """A size that the server cut or refused, even once, can't be relied on."""
+    for request in requests:
+        if request.record.limit:
+            return request.record.limit
+        if request.delivery in DAMAGED:
+            return "window"
+    return None

@@ -1,0 +1,74 @@
+"""One row per question: what the model said, and whether it was right."""
+
+import math
+from dataclasses import dataclass
+from typing import Literal
+
+from lcbench.analysis.delivery import Delivery, delivery_of, loss_of
+from lcbench.ledger.records import Record
+from lcbench.reading import Reading, canonical
+from lcbench.tasks import TASKS
+from lcbench.tasks.base import COUNT_KEY, Question
+
+Outcome = Literal["correct", "wrong", "abstained", "unreadable", "out_of_tokens", "unscored"]
+SCORED = ("correct", "wrong", "abstained", "unreadable")
+
+
+@dataclass(frozen=True, slots=True)
+class Answer:
+    question: Question
+    outcome: Outcome
+    read: str | None = None
+    reason: str | None = None  # why it is unscored
+    confused_with: str | None = None  # the lures that a wrong value matches
+    lost: bool | None = None  # whether its card stood in the part of the prompt that was cut
+
+    @property
+    def error(self) -> float | None:
+        """By how much a count is off."""
+        if self.question.key != COUNT_KEY or self.read is None:
+            return None
+        error = float(self.read) - float(self.question.truth)
+        return error if math.isfinite(error) else None
+
+
+@dataclass(frozen=True, slots=True)
+class Graded:
+    record: Record
+    delivery: Delivery
+    answers: list[Answer]
+
+
+def grade(record: Record, *, cuts_from_start: bool = False) -> Graded:
+    delivery, reply = delivery_of(record), record.reply
+    if reply is None or reply.finish == "refused":
+        reason = record.detail or "the provider refused to answer"
+        return Graded(record, delivery, [Answer(q, "unscored", reason=reason) for q in record.questions])
+
+    cut_off = reply.finish == "length"
+    readings = TASKS[record.cell.task].read(reply.text, record.questions, cut_off=cut_off)
+    lost_keys = loss_of(record, cuts_from_start=cuts_from_start).lost_keys if delivery == "cut" else None
+    answers = []
+    for question, reading in zip(record.questions, readings, strict=True):
+        outcome = _outcome(question, reading, cut_off=cut_off)
+        confusion = _confusion(question, reading) if outcome == "wrong" else None
+        lost = None if lost_keys is None or question.offset is None else question.key in lost_keys
+        answers.append(Answer(question, outcome, reading.value, confused_with=confusion, lost=lost))
+    return Graded(record, delivery, answers)
+
+
+def _outcome(question: Question, reading: Reading, *, cut_off: bool) -> Outcome:
+    if reading.status == "none":
+        return "out_of_tokens" if cut_off else "unreadable"
+    if reading.status == "abstained":
+        return "abstained"
+    return "correct" if reading.value == canonical(question.truth, question.kind) else "wrong"
+
+
+def _confusion(question: Question, reading: Reading) -> str | None:
+    matched = [
+        name
+        for name, values in question.lures.items()
+        if any(reading.value == canonical(value, question.kind) for value in values)
+    ]
+    return "+".join(matched) or None

@@ -1,0 +1,86 @@
+"""The figures of one size."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from statistics import fmean, median
+
+from lcbench.analysis.delivery import tokens_sent
+from lcbench.analysis.grading import SCORED, Answer, Graded
+from lcbench.stats import Tally, interval
+
+
+@dataclass(frozen=True)
+class Point:
+    cards: int
+    tokens: int  # as sent
+    scored: int
+    accuracy: float | None  # None where nothing was scored: a gap, not 0%
+    low: float | None
+    high: float | None
+    floor: float
+    correct: int
+    wrong: int
+    abstained: int
+    unreadable: int
+    out_of_tokens: int
+    unscored: int
+    mean_error: float | None  # of counts: how far the number given is from the truth
+    trials: int
+    delivery: dict[str, int]  # requests of each kind
+    tokens_read: int | None  # as the server reported
+    window: int | None
+    memory_bytes: int | None
+    gpu_share: float | None
+    seconds: float | None  # a request, on average, loading the model aside
+    reason: str | None  # why some answers are unscored
+
+
+def tallies(answers: Iterable[tuple[int, Answer]], outcomes: Sequence[str] = SCORED) -> list[Tally]:
+    """Correct and counted answers of each trial. Answers about one guide are not independent."""
+    by_trial: dict[int, list[bool]] = defaultdict(list)
+    for trial, answer in answers:
+        if answer.outcome in outcomes:
+            by_trial[trial].append(answer.outcome == "correct")
+    return [(sum(marks), len(marks)) for _, marks in sorted(by_trial.items())]
+
+
+def by_trial(requests: Iterable[Graded]) -> list[tuple[int, Answer]]:
+    return [(request.record.cell.trial, answer) for request in requests for answer in request.answers]
+
+
+def point_of(requests: Sequence[Graded]) -> Point:
+    records = [request.record for request in requests]
+    replies = [record.reply for record in records if record.reply]
+    answers = [answer for request in requests for answer in request.answers]
+    outcomes = Counter(answer.outcome for answer in answers)
+    scored = sum(count for outcome, count in outcomes.items() if outcome in SCORED)
+    low, high = interval(tallies(by_trial(requests))) if scored else (None, None)
+    errors = [error for answer in answers if (error := answer.error) is not None]
+    counts = [reply.usage.input for reply in replies if reply.usage.input]
+    seconds = [record.seconds - (record.reply.load_seconds or 0) for record in records if record.reply]
+    shares = [reply.loaded.gpu_share for reply in replies if reply.loaded.gpu_share is not None]
+    return Point(
+        cards=records[0].cell.size,
+        tokens=round(median(map(tokens_sent, records))),
+        scored=scored,
+        accuracy=outcomes["correct"] / scored if scored else None,
+        low=low,
+        high=high,
+        floor=fmean(answer.question.floor for answer in answers),
+        correct=outcomes["correct"],
+        wrong=outcomes["wrong"],
+        abstained=outcomes["abstained"],
+        unreadable=outcomes["unreadable"],
+        out_of_tokens=outcomes["out_of_tokens"],
+        unscored=outcomes["unscored"],
+        mean_error=fmean(map(abs, errors)) if errors else None,
+        trials=len({record.cell.trial for record in records}),
+        delivery=dict(Counter(request.delivery for request in requests)),
+        tokens_read=round(median(counts)) if counts else None,
+        window=max((record.evidence.window or 0 for record in records), default=0) or None,
+        memory_bytes=max((reply.loaded.memory_bytes or 0 for reply in replies), default=0) or None,
+        gpu_share=min(shares, default=None),
+        seconds=max(0.0, fmean(seconds)) if seconds else None,
+        reason=next((answer.reason for answer in answers if answer.reason), None),
+    )

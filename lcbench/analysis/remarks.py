@@ -1,0 +1,88 @@
+"""What else a reader should know about a run: lost text, memory, and the kinds of mistake."""
+
+from collections.abc import Iterator
+
+from lcbench.analysis.delivery import DAMAGED, loss_of, tokens_sent
+from lcbench.analysis.findings import Findings
+from lcbench.analysis.grading import Graded
+from lcbench.models.windows import window_for
+
+_LURES = {"neighbour": "a neighbouring card's value", "similar_id": "the value of a similar ID"}
+KEYS_NAMED = 10
+
+
+def remarks(run: Findings) -> list[str]:
+    return [*_cuts(run), *_shifts(run), *_fix(run), *_unverified(run), *_gpu(run), *_mistakes(run)]
+
+
+def _with(run: Findings, *deliveries: str) -> list[Graded]:
+    return [request for request in run.graded if request.delivery in deliveries]
+
+
+def _cuts(run: Findings) -> Iterator[str]:
+    cut = _with(run, "cut")
+    for cards in sorted({request.record.cell.size for request in cut}):
+        requests = [request for request in cut if request.record.cell.size == cards]
+        loss = loss_of(requests[0].record, cuts_from_start=run.manifest.deployment.cuts_from_start)
+        kept = f"kept {loss.kept:,} ({loss.kept / loss.sent:.0%})" if loss.kept else "kept only a part"
+        line = f"At {cards:,} cards the server silently cut the prompt: of about {loss.sent:,} tokens it {kept}."
+        placed = [answer for request in requests for answer in request.answers if answer.lost is not None]
+        if placed:
+            lost = [answer.question.key for answer in placed if answer.lost]
+            line += f" It drops the start, which held the cards of {len(lost)} of {len(placed)} questions"
+            more = ", ... (`lcbench show` marks them all)" if len(lost) > KEYS_NAMED else ""
+            line += f": {', '.join(lost[:KEYS_NAMED])}{more}." if lost else "."
+        yield line
+
+
+def _shifts(run: Findings) -> Iterator[str]:
+    if shifted := _with(run, "shifted"):
+        cards = min(request.record.cell.size for request in shifted)
+        yield (
+            f"In {len(shifted):,} request(s), from {cards:,} cards, the prompt fitted but the reply didn't, "
+            "and the server dropped text while it wrote."
+        )
+
+
+def _fix(run: Findings) -> Iterator[str]:
+    deployment = run.manifest.deployment
+    damaged = [request.record for request in _with(run, *DAMAGED)]
+    if not damaged:
+        return
+    advertised = deployment.advertised_tokens
+    needed = [tokens_sent(record) + record.max_output for record in damaged]
+    fitting = [tokens for tokens in needed if not advertised or tokens <= advertised]
+    if fitting:
+        fix = deployment.window_fix or "give the server a window of {tokens} tokens"
+        yield f"To stop the loss, {fix.replace('{tokens}', str(window_for(max(fitting), advertised)))}."
+    if len(fitting) < len(needed):
+        yield f"No setting makes room past the model's own window of {advertised:,} tokens."
+
+
+def _unverified(run: Findings) -> Iterator[str]:
+    if unverified := _with(run, "unverified"):
+        yield (
+            f"{len(unverified):,} request(s) are unverified: the server's token counts can't show "
+            "whether they arrived whole."
+        )
+
+
+def _gpu(run: Findings) -> Iterator[str]:
+    points = [point for curve in run.curves for point in curve.points]
+    shares = sorted((point.cards, point.gpu_share) for point in points if point.gpu_share is not None)
+    first = run.manifest.deployment.loaded.gpu_share or 0
+    for cards, share in shares:
+        if share < first - 0.01:
+            yield f"At {cards:,} cards the GPU's share of the model falls from {first:.0%} to {share:.0%}."
+            return
+
+
+def _mistakes(run: Findings) -> Iterator[str]:
+    for curve in run.curves:
+        answers = [answer for request in run.behind(curve) for answer in request.answers]
+        wrong = [answer for answer in answers if answer.outcome == "wrong" and answer.question.lures]
+        if curve.series == "intact" and wrong:
+            confusions = [name for answer in wrong for name in (answer.confused_with or "").split("+")]
+            kinds = [f"{confusions.count(name):,} gave {words}" for name, words in _LURES.items() if name in confusions]
+            if kinds:
+                yield f"Of {len(wrong):,} wrong {curve.task} answers, {' and '.join(kinds)} (some would by chance)."

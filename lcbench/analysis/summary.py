@@ -1,0 +1,72 @@
+"""`summary.json` and `answers.csv`, as data."""
+
+from collections.abc import Sequence
+from dataclasses import asdict
+from typing import TYPE_CHECKING, Any
+
+from lcbench.analysis.delivery import tokens_sent
+from lcbench.analysis.findings import Findings
+from lcbench.analysis.remarks import remarks
+from lcbench.analysis.verdict import verdict
+from lcbench.ledger.records import FORMAT
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+# Each column of the answers table, with its pandas type.
+COLUMNS = {
+    "run": "object",
+    "label": "object",
+    "model": "object",
+    "task": "object",
+    "strategy": "object",
+    "cards": "int64",
+    "trial": "int64",
+    "request": "object",
+    "key": "object",
+    "depth": "float64",
+    "truth": "object",
+    "read": "object",
+    "outcome": "object",
+    "delivery": "object",
+    "prompt_tokens": "Int64",
+    "tokens_sent": "int64",
+    "window": "Int64",
+    "seconds": "float64",
+    "error": "float64",
+    "confused_with": "object",
+    "lost": "boolean",
+    "reason": "object",
+}
+
+
+def summary_of(runs: Sequence[Findings]) -> dict[str, Any]:
+    return {
+        "format": FORMAT,
+        "cost_usd": 0.0,
+        "curves": [
+            asdict(curve) | {"verdict": verdict(curve) if curve.series == "intact" else None}
+            for run in runs
+            for curve in run.curves
+        ],
+        "runs": [{"run": run.name, "remarks": remarks(run)} for run in runs],
+    }
+
+
+def answers_of(runs: Sequence[Findings]) -> "pd.DataFrame":
+    import pandas as pd
+
+    rows = []
+    for run in runs:
+        deployment = (run.name, run.manifest.label, run.manifest.model)
+        for request in run.graded:
+            record, cell = request.record, request.record.cell
+            place = (*deployment, cell.task, cell.strategy, cell.size, cell.trial, record.request)
+            count, seconds = (record.reply.usage.input, record.seconds) if record.reply else (None, None)
+            arrival = (request.delivery, count, tokens_sent(record), record.evidence.window, seconds)
+            for answer in request.answers:
+                question = answer.question
+                result = (question.key, question.depth, question.truth, answer.read, answer.outcome)
+                notes = (answer.error, answer.confused_with, answer.lost, answer.reason)
+                rows.append((*place, *result, *arrival, *notes))
+    return pd.DataFrame(rows, columns=list(COLUMNS), dtype="object").astype(COLUMNS)

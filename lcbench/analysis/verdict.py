@@ -1,0 +1,90 @@
+"""What a curve means, in words, with what to do next."""
+
+import math
+
+from lcbench.analysis.curves import Curve
+from lcbench.analysis.effective import FEWEST_ANSWERS, Effective
+
+_WHY = {
+    "recall": "accuracy falls short at {next} cards",
+    "window": "at {next} cards the prompt no longer fits the window",
+    "output": "at {next} cards the replies run out of tokens (raise --max-output, or lower --thinking)",
+    "memory": "at {next} cards the server runs out of memory",
+    "budget": "the budget ran out before it failed",
+    "untested": "it never failed, so try larger --cards",
+    "unknown": "it fails at {next} cards, but the server gave no proof that those prompts arrived whole",
+    "baseline": "it fails even at {next} cards, so length is not the cause",
+}
+
+
+def subject(curve: Curve) -> str:
+    return curve.task if curve.strategy == "full" else f"{curve.task} with {curve.strategy}"
+
+
+def target_in_words(curve: Curve) -> str:
+    if curve.relative_target:
+        goal = f", so {curve.target:.0%}" if curve.target is not None else ""
+        return f"{100 * curve.relative_target:g}% of its short-guide score{goal}"
+    return f"{100 * (curve.target or 0):g}%"
+
+
+def verdict(curve: Curve) -> str:
+    effective = curve.effective
+    if effective is None:
+        return _too_few(curve)
+    why = _WHY[effective.limited_by].format(next=f"{effective.next_cards or 0:,}")
+    if effective.cards is None or effective.tokens is None:
+        return _no_size_passes(curve, effective, why)
+
+    at_least = "" if effective.limited_by == "recall" else "at least "
+    size = f"{at_least}{effective.cards:,} cards ({effective.tokens:,} tokens)"
+    if advertised := curve.advertised_tokens:
+        share = effective.tokens / advertised
+        size += f", {share:.{0 if share >= 0.1 else 1 if share >= 0.001 else 2}%} of the {advertised:,} advertised"
+    return (
+        f"Effective context for {subject(curve)} is {size}, at a target of {target_in_words(curve)}: {why}. "
+        f"{_confidence(curve, effective)}"
+    )
+
+
+def _no_size_passes(curve: Curve, effective: Effective, why: str) -> str:
+    advertised = f" of the {curve.advertised_tokens:,} tokens advertised" if curve.advertised_tokens else ""
+    opening = f"No effective context for {subject(curve)}{advertised and ', out' + advertised}"
+    if effective.limited_by != "baseline":
+        advice = " Try smaller --cards." if effective.limited_by == "recall" else ""
+        return f"{opening}, at a target of {target_in_words(curve)}: {why}.{advice}"
+    if curve.relative_target:
+        return f"{opening}: even at {effective.next_cards:,} cards it can't be told from guessing."
+    return f"{opening}, at a target of {target_in_words(curve)}: {why}. --relative-target 0.85 shows what length costs."
+
+
+def _confidence(curve: Curve, effective: Effective) -> str:
+    if effective.confirmed:
+        words = "Confirmed."
+    else:
+        words = (
+            f"Confirmed only up to {effective.confirmed_cards:,} cards"
+            if effective.confirmed_cards
+            else "Not confirmed"
+        )
+        if effective.more_trials:
+            words += f": about {effective.more_trials:,} more trial(s) would settle it."
+        else:
+            words += ": accuracy there is too close to the target for more trials to settle it soon."
+    if crossing := curve.crossing:
+        words += (
+            f" The fitted curve meets the target at {crossing.cards:,} cards "
+            f"(95% interval {crossing.low:,} to {crossing.high:,})."
+        )
+    return words
+
+
+def _too_few(curve: Curve) -> str:
+    opening = f"Not enough data for {subject(curve)}"
+    best = max(curve.points, key=lambda point: point.scored + point.out_of_tokens, default=None)
+    answers = best.scored + best.out_of_tokens if best else 0
+    if not best or not answers or best.unscored > answers:
+        reason = next((point.reason for point in [*curve.points, *curve.gaps] if point.reason), "no reply came")
+        return f"{opening}: {reason.rstrip('.')}."
+    trials = math.ceil(FEWEST_ANSWERS * best.trials / answers)
+    return f"{opening}: a size needs {FEWEST_ANSWERS} answers and has {answers}. Use --trials {trials}."

@@ -1,0 +1,1 @@
+"""A recipe or a user's file becomes a guide of cards."""

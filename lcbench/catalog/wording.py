@@ -1,0 +1,55 @@
+"""The sentences around a guide: its first line, the questions and the reply format."""
+
+import re
+from collections.abc import Collection, Mapping
+from typing import Annotated
+
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field
+
+_SLOT = re.compile(r"\{(\w+)\}")
+
+
+def slots(template: str) -> set[str]:
+    return set(_SLOT.findall(template))
+
+
+def fill(template: str, values: Mapping[str, str]) -> str:
+    """Unlike `str.format`, this leaves other braces alone and never looks inside a value."""
+    return _SLOT.sub(lambda match: values.get(match[1], match[0]), template)
+
+
+def check_slots(template: str, needed: Collection[str], allowed: Collection[str] = ()) -> str:
+    if missing := sorted(set(needed) - slots(template)):
+        raise ValueError(f"add {{{missing[0]}}} to {template!r}")
+    if unknown := sorted(slots(template) - {*needed, *allowed}):
+        raise ValueError(f"{{{unknown[0]}}} stands for nothing in {template!r}")
+    return template
+
+
+def with_slots(*needed: str) -> AfterValidator:
+    return AfterValidator(lambda template: check_slots(template, needed))
+
+
+class Section(BaseModel):
+    """A table of a recipe. A misspelt key is an error, not a silent default."""
+
+    model_config = ConfigDict(extra="forbid", frozen=True, coerce_numbers_to_str=True)
+
+
+class LookupWording(Section):
+    one: Annotated[str, with_slots("id")]
+    many: Annotated[str, with_slots("ids")]
+
+
+class CountWording(Section):
+    fields: list[str] = Field(min_length=1)
+    question: str
+    placeholder: str = "<number>"
+
+
+class Wording(Section):
+    intro: str
+    reply: Annotated[str, with_slots("form")]
+    placeholder: str = "<value>"
+    lookup: LookupWording
+    count: CountWording | None = None

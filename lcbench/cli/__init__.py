@@ -1,0 +1,1 @@
+"""Parses, calls, prints. Commands import what they need when they run, to keep --help quick."""

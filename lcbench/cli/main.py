@@ -1,0 +1,59 @@
+"""The `lcbench` command: turns errors into one line and an exit status."""
+
+import io
+import os
+import sys
+from collections.abc import Sequence
+
+import click
+
+from lcbench.cli.generate import generate
+from lcbench.cli.report import report
+from lcbench.cli.show import show
+from lcbench.cli.sweep import sweep
+from lcbench.errors import LcbenchError
+from lcbench.terminal import one_line
+from lcbench.version import __version__
+
+
+@click.group(
+    commands=[sweep, report, show, generate],
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
+)
+@click.version_option(__version__, prog_name="lcbench")
+def lcbench() -> None:
+    """How much context does a deployment really use, did the server lose text, and what does it cost?"""
+
+
+def run(arguments: Sequence[str] | None = None) -> int:
+    try:
+        status = lcbench.main(arguments, prog_name="lcbench", standalone_mode=False)
+        sys.stdout.flush()
+        return status or 0
+    except click.exceptions.NoArgsIsHelpError as error:
+        print(error.format_message())
+        return 2
+    except click.ClickException as error:
+        context = getattr(error, "ctx", None)
+        return _fail(f"{error.format_message()} See `{context.command_path if context else 'lcbench'} --help`.", 2)
+    except LcbenchError as error:
+        return _fail(str(error), error.exit_status)
+    except (click.Abort, KeyboardInterrupt):
+        return _fail("Interrupted. Finished requests are saved, and the same command resumes.", 130)
+    except BrokenPipeError:  # as in `lcbench generate | head`
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 0
+    except OSError as error:
+        return _fail(f"{error.filename or 'A file'}: {error.strerror}. Check the path, permissions and free space.", 2)
+
+
+def _fail(message: str, status: int) -> int:
+    print(f"lcbench: {one_line(message, 1000)}", file=sys.stderr)
+    return status
+
+
+def main() -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        # The same bytes on every platform, whatever its code page and line ends.
+        sys.stdout.reconfigure(encoding="utf-8", errors="replace", newline="\n")
+    sys.exit(run())

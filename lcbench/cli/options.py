@@ -1,0 +1,97 @@
+"""Each option is defined once, so that it means the same in every command."""
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, TypeVar, get_args
+
+import click
+
+from lcbench.models.base import Thinking
+from lcbench.settings import Ask, flag
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+
+def names(text: str) -> tuple[str, ...]:
+    return tuple(part.strip().lower() for part in text.split(",") if part.strip())
+
+
+def sizes(text: str) -> tuple[int, ...]:
+    try:
+        parts = names(text)
+        if any(len(part) > 1 and part.startswith("0") for part in parts):  # "3,000" would be 3 and 0
+            raise ValueError
+        return tuple(map(int, parts))
+    except ValueError:
+        raise ValueError(f"{text!r} is not a list of whole numbers, such as 25,100,3000.") from None
+
+
+def window(text: str) -> str | int:
+    return int(text) if text.isdecimal() else text.lower()
+
+
+def _value(kind: Any, metavar: str, text: str) -> dict[str, Any]:
+    return {"type": kind, "metavar": metavar, "help": text}
+
+
+def _switch(text: str) -> dict[str, Any]:
+    return {"is_flag": True, "help": text}
+
+
+# Defaults live in `Settings`: an option that isn't given is left out, and the help text repeats them.
+OPTIONS: dict[str, dict[str, Any]] = {
+    "cards": _value(sizes, "N,N", "Guide sizes, all of which run. Default: 10 to 3000, with an early stop."),
+    "tasks": _value(names, "NAME,NAME", "Kinds of question. Default: lookup,count."),
+    "strategy": _value(names, "NAME,NAME", "Ways to fill the window. Default: full."),
+    "trials": _value(int, "N", "Guides at each size. Default: 3."),
+    "lookups": _value(int, "N", "Questions about each guide. Default: 10."),
+    "ask": {
+        "type": click.Choice(get_args(Ask)),
+        "help": "All questions in one request (default), or one each.",
+    },
+    "schema": {"help": "Hold replies to a JSON schema where the server can. Default: on."},
+    "seed": _value(int, "S", "The same seed gives the same guides and questions. Default: 0."),
+    "recipe": _value(str, "NAME|FILE", "larkfield-en (default), larkfield-fr, or your own recipe file."),
+    "num_ctx": _value(
+        window, "auto|server|N", "Ollama's window: sized to fit (default), left to the server, or N tokens."
+    ),
+    "max_output": _value(int, "N", "Tokens allowed for a reply, thinking included. Default: sized to fit."),
+    "thinking": {
+        "type": click.Choice(get_args(Thinking)),
+        "help": "How much a model that can think does so.",
+    },
+    "target": _value(float, "SHARE", "The accuracy that a size must reach. Default: 0.9."),
+    "relative_target": _value(float, "SHARE", "Instead, a share of the model's own score on short guides."),
+    "concurrency": _value(int, "N", "Requests in flight. Default: 1."),
+    "max_time": _value(float, "MINUTES", "Start no request after this long."),
+    "timeout": _value(float, "SECONDS", "Wait this long for a reply. Default: grows with the prompt."),
+    "label": _value(str, "TEXT", "A name for this deployment in tables and plots."),
+    "pull": _switch("Download the model if Ollama doesn't have it."),
+    "fresh": _switch("Start a new run instead of resuming. Deletes nothing."),
+    "out": _value(click.Path(path_type=Path), "DIR", "The run folder. Default: runs/<name>."),
+    "json": _switch("Print one JSON document instead of tables."),
+}
+
+QUESTIONS = ("strategy", "lookups", "ask", "schema", "seed", "recipe")
+MODEL = ("num_ctx", "max_output", "thinking", "pull", "timeout")
+TARGET = ("target", "relative_target")
+RUN = ("concurrency", "max_time", "label", "fresh", "out", "json")
+
+
+def options(*chosen: str) -> Callable[[F], F]:
+    def decorate(command: F) -> F:
+        for name in reversed(chosen):
+            declared = "--schema/--no-schema" if name == "schema" else flag(name)
+            command = click.option(declared, name, default=None, **OPTIONS[name])(command)
+        return command
+
+    return decorate
+
+
+def given(values: dict[str, Any]) -> dict[str, Any]:
+    return {name: value for name, value in values.items() if value is not None}
+
+
+def example(*commands: str) -> str:
+    """An epilog that click leaves unwrapped."""
+    return "\b\nExample:\n" + "\n".join(f"  lcbench {command}" for command in commands)

@@ -1,0 +1,89 @@
+"""Reading the files that users hand us, and writing ours so that a crash leaves no half file."""
+
+import codecs
+import json
+import os
+import tomllib
+from pathlib import Path
+from typing import Any, TypeVar
+
+from pydantic import TypeAdapter, ValidationError
+
+from lcbench.errors import InputError
+from lcbench.terminal import one_line
+
+T = TypeVar("T")
+MEGABYTE = 1_000_000
+_PACKAGE = Path(__file__).parent
+# A wheel carries the folder inside the package; a checkout has it beside the package.
+GENERATORS = next(folder for parent in (_PACKAGE, _PACKAGE.parent) if (folder := parent / "generators").is_dir())
+
+
+def read_bytes(path: Path, limit: int) -> bytes:
+    try:
+        with path.open("rb") as file:
+            data = b"" if os.fstat(file.fileno()).st_size > limit else file.read(limit + 1)
+            too_large = max(len(data), os.fstat(file.fileno()).st_size) > limit
+    except OSError as error:
+        raise InputError(f"Can't read {path}: {error.strerror}. Check the path.") from None
+    if too_large:
+        raise InputError(f"{path} is over the limit of {limit // MEGABYTE} MB. Use a part of it.")
+    return data
+
+
+def decode(data: bytes) -> str:
+    """Text as editors and spreadsheets save it: UTF-8, UTF-16 or Windows-1252, with any line ends."""
+    head = data[:400]
+    if data.startswith((codecs.BOM_UTF32_LE, codecs.BOM_UTF32_BE)):
+        text = data.decode("utf-32", "replace")
+    elif data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+        text = data.decode("utf-16", "replace")
+    elif head.count(0) > len(head) // 4:
+        text = data.decode("utf-16-le" if head[1::2].count(0) > head[::2].count(0) else "utf-16-be", "replace")
+    else:
+        try:
+            text = data.decode("utf-8-sig")
+        except UnicodeDecodeError:
+            text = data.decode("cp1252", "replace")
+    return text.replace("\r\n", "\n").replace("\r", "\n")
+
+
+def read_data(path: Path, limit: int = 5 * MEGABYTE) -> Any:
+    """Parse a TOML file, or a JSON one if its name says so."""
+    text = decode(read_bytes(path, limit))
+    is_json = path.suffix.lower() == ".json"
+    try:
+        return json.loads(text) if is_json else tomllib.loads(text)
+    except (ValueError, RecursionError) as error:
+        language = "JSON" if is_json else "TOML"
+        raise InputError(f"{path} is not valid {language}: {one_line(str(error))}. Correct it there.") from None
+
+
+def validate(shape: type[T], data: object, path: Path) -> T:
+    """Check parsed data against its shape, and name the first key at fault."""
+    try:
+        return TypeAdapter(shape).validate_python(data)
+    except ValidationError as error:
+        first = error.errors()[0]
+        place = ".".join(map(str, first["loc"]))
+        cause = first["msg"].removeprefix("Value error, ")
+        problem = one_line(f"{place}: {cause}" if place else cause)
+        raise InputError(f"{path}: {problem}. See docs/formats.md for the format.") from None
+
+
+def refuse_newer(data: object, known: int, path: Path) -> None:
+    found = data.get("format") if isinstance(data, dict) else None
+    if isinstance(found, int) and found > known:
+        raise InputError(f"{path} has format {found}, and this lcbench reads up to {known}. Upgrade lcbench.")
+
+
+def write_atomically(path: Path, data: bytes) -> None:
+    draft = path.with_name(f".{path.name}.{os.getpid()}.part")
+    try:
+        with draft.open("wb") as file:
+            file.write(data)
+            file.flush()
+            os.fsync(file.fileno())
+        draft.replace(path)
+    finally:
+        draft.unlink(missing_ok=True)

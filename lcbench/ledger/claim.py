@@ -1,0 +1,114 @@
+"""Choosing the folder that a run writes to, so that unlike answers never mix."""
+
+import itertools
+import re
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+from pathlib import Path
+
+from filelock import FileLock, Timeout
+
+from lcbench.errors import InputError
+from lcbench.ledger.folder import RunFolder
+from lcbench.ledger.records import Manifest
+from lcbench.terminal import note
+
+RUNS = Path("runs")
+
+
+def slug(*parts: str | None) -> str:
+    """A name that is safe as a folder on every platform."""
+    words = "-".join(part for part in parts if part).lower()
+    return re.sub(r"[^a-z0-9._]+", "-", words).strip("-.")[:100] or "run"
+
+
+@contextmanager
+def claim(manifest: Manifest, name: str, out: Path | None, *, fresh: bool) -> Iterator[RunFolder]:
+    """Lock the folder that this run continues, or a new one, and write its manifest."""
+    folder = RunFolder(out or find_folder(manifest, name, fresh=fresh))
+    if fresh and folder.exists():
+        _set_aside(folder.path)
+    with _locked(folder.path):
+        if folder.exists():
+            earlier = folder.manifest()
+            if change := _difference(earlier, manifest):
+                raise InputError(f"{folder.path} holds another run: {change}. Choose another --out, or add --fresh.")
+            manifest = replace(manifest, created=earlier.created)
+        elif folder.ledger.path.exists():
+            raise InputError(f"{folder.path} has a ledger but no run.json. Restore it, or choose another --out.")
+        folder.write_manifest(manifest)
+        folder.ledger.repair()
+        yield folder
+
+
+def find_folder(manifest: Manifest, name: str, *, fresh: bool) -> Path:
+    """The newest run of this name that the manifest can continue, or else the next free name."""
+    numbered = {
+        int(match[1] or 1): path
+        for path in (RUNS.iterdir() if RUNS.is_dir() else ())
+        if (match := re.fullmatch(rf"{re.escape(name)}(?:--(\d+))?", path.name))
+    }
+    runs = [RunFolder(path) for _, path in sorted(numbered.items(), reverse=True)]
+    changes = []
+    for run in [] if fresh else runs:
+        if not run.exists() and run.path.is_dir() and not run.ledger.path.exists():
+            return run.path  # killed before its first write
+        change = _difference(run.manifest(), manifest) if run.exists() else "it has no run.json"
+        if not change:
+            return run.path
+        changes.append(f"Starting a new run, because {run.path} is a different one: {change}.")
+    if changes:
+        note(changes[0])
+    return RUNS / (f"{name}--{max(numbered) + 1}" if numbered else name)
+
+
+def check_writable(path: Path) -> None:
+    """Refuse a folder before any model time is spent, and without creating it."""
+    parent = next(folder for folder in (path, *path.absolute().parents) if folder.exists())
+    try:
+        tempfile.TemporaryFile(dir=parent).close()
+    except OSError as error:
+        raise _unwritable(path, error) from None
+
+
+def _difference(earlier: Manifest, now: Manifest) -> str | None:
+    for key, value in now.identity.items():
+        # A key that an older version didn't store can't differ.
+        if (before := earlier.identity.get(key, value)) != value:
+            return f"its {key} is {before}, and now it is {value}"
+    return None
+
+
+@contextmanager
+def _locked(path: Path) -> Iterator[None]:
+    lock = FileLock(path / ".lock", blocking=False)
+    try:
+        path.mkdir(parents=True, exist_ok=True)
+        lock.acquire()
+    except Timeout:
+        raise InputError(f"Another process is writing {path}. Wait for it, or choose another --out.") from None
+    except OSError as error:
+        raise _unwritable(path, error) from None
+    try:
+        yield
+    finally:
+        lock.release()
+
+
+def _set_aside(path: Path) -> None:
+    """Move a run's own files out of the way. The folder itself may be the user's, with other things in it."""
+    path = path.resolve()
+    names = (path.with_name(f"{path.name}.old{number}") for number in itertools.count(1))
+    aside = next(name for name in names if not name.exists())
+    with _locked(path):
+        aside.mkdir()
+        for name in ("requests.jsonl", "spend.jsonl", "texts", "answers.csv", "summary.json", "run.json"):
+            if (path / name).exists():
+                (path / name).rename(aside / name)
+    note(f"The earlier run is now in {aside}.")
+
+
+def _unwritable(path: Path, error: OSError) -> InputError:
+    return InputError(f"Can't write to {path}: {error.strerror}. Choose another folder with --out.")

@@ -1,0 +1,88 @@
+"""The files of one run."""
+
+import gzip
+import hashlib
+import json
+import re
+import threading
+import zlib
+from pathlib import Path
+
+from pydantic import TypeAdapter
+
+from lcbench.errors import InputError
+from lcbench.files import read_data, refuse_newer, validate, write_atomically
+from lcbench.ledger.journal import Journal
+from lcbench.ledger.records import FORMAT, Manifest, Record, StoredPrompt
+from lcbench.models.base import Prompt, Turn
+
+
+class RunFolder:
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self.ledger = Journal(path / "requests.jsonl", Record)
+        self._manifest = path / "run.json"
+        self._texts = threading.Lock()
+
+    @property
+    def name(self) -> str:
+        return self.path.resolve().name
+
+    def exists(self) -> bool:
+        return self._manifest.is_file()
+
+    def manifest(self) -> Manifest:
+        if not self.exists():
+            raise InputError(f"{self.path} is not a run: it has no run.json. Give a folder such as runs/<name>.")
+        data = read_data(self._manifest)
+        refuse_newer(data, FORMAT, self._manifest)
+        return validate(Manifest, data, self._manifest)
+
+    def write_manifest(self, manifest: Manifest) -> None:
+        write_atomically(self._manifest, TypeAdapter(Manifest).dump_json(manifest, indent=2) + b"\n")
+
+    def records(self) -> dict[str, Record]:
+        """The last word on each request."""
+        return {record.request: record for record in self.ledger.read()}
+
+    def store(self, prompt: Prompt) -> StoredPrompt:
+        turns = [[turn.role, turn.text] for turn in prompt.history]
+        return StoredPrompt(
+            question=prompt.question,
+            context=self._store_text(prompt.context) if prompt.context else None,
+            context_characters=len(prompt.context),
+            system=prompt.system,
+            history=self._store_text(json.dumps(turns, ensure_ascii=False)) if turns else None,
+            schema=prompt.schema,
+        )
+
+    def restore(self, stored: StoredPrompt) -> Prompt:
+        """The exact prompt that was sent, whatever the generator would write today."""
+        turns = json.loads(self._text(stored.history)) if stored.history else []
+        return Prompt(
+            question=stored.question,
+            context=self._text(stored.context) if stored.context else "",
+            system=stored.system,
+            history=tuple(Turn(role, text) for role, text in turns),
+            schema=stored.schema,
+        )
+
+    def _store_text(self, text: str) -> str:
+        data = text.encode()
+        name = hashlib.sha256(data).hexdigest()[:32]
+        path = self._text_path(name)
+        with self._texts:
+            if not path.exists():
+                path.parent.mkdir(exist_ok=True)
+                write_atomically(path, gzip.compress(data, compresslevel=6, mtime=0))
+        return name
+
+    def _text(self, name: str) -> str:
+        try:
+            return gzip.decompress(self._text_path(name).read_bytes()).decode()
+        except (OSError, EOFError, ValueError, zlib.error):
+            raise InputError(f"The text {name} in {self.path} is missing or damaged. Restore texts/.") from None
+
+    def _text_path(self, name: str) -> Path:
+        # The name comes from a ledger that someone else may have written.
+        return self.path / "texts" / f"{re.sub('[^0-9a-f]', '', name)}.txt.gz"

@@ -1,0 +1,70 @@
+"""An append-only file of JSON lines that survives a kill at any moment."""
+
+import os
+import threading
+from pathlib import Path
+from typing import Generic, TypeVar
+
+from pydantic import TypeAdapter, ValidationError
+
+from lcbench.terminal import warn
+
+T = TypeVar("T")
+
+
+class Journal(Generic[T]):
+    def __init__(self, path: Path, shape: type[T]) -> None:
+        self.path = path
+        self._adapter = TypeAdapter(shape)
+        self._lock = threading.Lock()
+
+    def read(self) -> list[T]:
+        """Every line that can be read. A damaged line costs that one entry, and is reported."""
+        if not self.path.exists():
+            return []
+        entries, damaged = [], []
+        with self.path.open("rb") as file:
+            for number, line in enumerate(file, 1):
+                if (entry := self._parse(line)) is not None:
+                    entries.append(entry)
+                elif line.strip() and line.endswith(b"\n"):  # an unfinished last line is no damage
+                    damaged.append(number)
+        if damaged:
+            warn(
+                f"{self.path} has {len(damaged)} damaged line(s), first at line {damaged[0]}. "
+                "They are skipped, and a rerun sends any request that is missing."
+            )
+        return entries
+
+    def repair(self) -> None:
+        """Finish or drop a last line that a kill left open, so that the next one starts clean."""
+        with self.path.open("a+b") as file:
+            file.seek(0)
+            last = b""
+            for last in file:  # noqa: B007
+                pass
+            if not last or last.endswith(b"\n"):
+                return
+            if self._parse(last) is None:
+                file.truncate(file.tell() - len(last))
+            else:
+                file.write(b"\n")
+
+    def append(self, entry: T) -> None:
+        """Return only once the entry is on disk."""
+        line = self._adapter.dump_json(entry) + b"\n"
+        with self._lock, self.path.open("ab", buffering=0) as file:
+            end = file.seek(0, os.SEEK_END)
+            try:
+                while line:
+                    line = line[file.write(line) :]
+                os.fsync(file.fileno())
+            except OSError:
+                file.truncate(end)
+                raise
+
+    def _parse(self, line: bytes) -> T | None:
+        try:
+            return self._adapter.validate_json(line)
+        except ValidationError:
+            return None

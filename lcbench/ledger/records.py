@@ -1,0 +1,94 @@
+"""What a run folder stores. Released formats only ever gain fields that have defaults."""
+
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+from lcbench.models.base import Deployment, Reply
+from lcbench.tasks.base import Question
+
+FORMAT = 1
+
+
+@dataclass(frozen=True)
+class Cell:
+    """A request's place in the experiment."""
+
+    task: str
+    strategy: str
+    size: int  # cards in the guide
+    trial: int
+
+
+@dataclass(frozen=True)
+class StoredPrompt:
+    """A prompt whose long parts are replaced by the names of files in `texts/`."""
+
+    question: str
+    context: str | None = None
+    context_characters: int = 0
+    system: str = ""
+    history: str | None = None
+    schema: dict[str, Any] | None = None
+
+
+@dataclass(frozen=True)
+class Estimate:
+    """How many tokens a prompt holds before the server touches it."""
+
+    tokens: int
+    low: int
+    high: int
+    # From a tokenizer; from sending it in pieces; from a sample's tokens per character; from nothing.
+    basis: Literal["counted", "weighed", "calibrated", "guessed"]
+
+
+@dataclass(frozen=True)
+class Evidence:
+    """What is known about a request's delivery, apart from the count that came with the reply."""
+
+    sent: Estimate
+    window: int | None = None
+    full_counts: bool = False  # this server's counts include cached tokens
+    refuses_overflow: bool = False
+    # Where the window is not known: the most the server has held, and whether a longer prompt got the same count.
+    room: int = 0
+    pinned: bool = False
+
+
+@dataclass(frozen=True)
+class Record:
+    """One line of the ledger. A later line with the same `request` replaces an earlier one."""
+
+    request: str
+    cell: Cell
+    questions: list[Question]
+    prompt: StoredPrompt
+    status: Literal["answered", "too_long", "not_sent", "failed"]
+    evidence: Evidence
+    reply: Reply | None = None
+    limit: Literal["window", "memory"] | None = None  # what stood in the way, if it was a limit
+    detail: str = ""
+    max_output: int = 0
+    seconds: float = 0.0
+    time: str = ""
+
+    @property
+    def finished(self) -> bool:
+        """Whether a resumed run leaves this request alone."""
+        return self.status in ("answered", "too_long")
+
+
+@dataclass(frozen=True)
+class Manifest:
+    """`run.json`."""
+
+    format: int
+    model: str
+    label: str | None
+    seed: int
+    settings: dict[str, Any]
+    identity: dict[str, Any]  # what must be equal for new requests to join this run
+    deployment: Deployment
+    versions: dict[str, str] = field(default_factory=dict)
+    created: str = ""
+    stopped: Literal["budget"] | None = None  # why the last session left requests unsent

@@ -1,0 +1,207 @@
+"""Ollama's native API.
+
+Chat goes over plain HTTP, because the `ollama` client can't send `truncate` or `shift`.
+"""
+
+import os
+import re
+from typing import Any
+
+import httpx
+
+from lcbench.errors import InputError
+from lcbench.models.base import (
+    Call,
+    Deployment,
+    Loaded,
+    Model,
+    ModelOptions,
+    OutOfMemory,
+    Prompt,
+    Reply,
+    RequestError,
+    TooLong,
+    Transient,
+    Usage,
+)
+from lcbench.models.http import JsonServer, Response, dig, positive, public_address, text_of
+from lcbench.models.windows import first_window
+from lcbench.terminal import one_line, stderr
+
+LOAD_SECONDS = 900
+SERVER_WINDOW_FIX = "start the server with OLLAMA_CONTEXT_LENGTH={tokens}"
+_WINDOW_FIX = 'send "options": {"num_ctx": {tokens}} with each request'
+TOO_LONG = re.compile(r"exceed\w* .*context|context (length|size|window).* exceed|longer than .*context|too long", re.I)
+_OUT_OF_MEMORY = re.compile(
+    r"requires more \w+ memory|out of (\w+ )?memory|OutOfDeviceMemory|(failed|unable) to allocate"
+    r"|cudaMalloc failed|insufficient memory|memory layout cannot be allocated|signal: killed",
+    re.I,
+)
+
+
+def host_from_environment() -> httpx.URL:
+    """Read OLLAMA_HOST as Ollama does: only a host without a scheme gets the port 11434."""
+    host = os.environ.get("OLLAMA_HOST", "").strip().strip("\"'") or "127.0.0.1"
+    try:
+        if "://" in host:
+            return httpx.URL(host)
+        authority, slash, path = host.partition("/")
+        port = "" if re.search(r":\d+$", authority) else ":11434"
+        local = "127.0.0.1" if authority.startswith(":") else ""
+        return httpx.URL(f"http://{local}{authority}{port}{slash}{path}")
+    except httpx.InvalidURL:
+        raise InputError("OLLAMA_HOST is not an address. Set it like 127.0.0.1:11434.") from None
+
+
+def find_model(listing: dict[str, Any], name: str) -> dict[str, Any]:
+    """This model's entry in /api/ps or /api/tags, which list every model."""
+    names = {name.lower(), f"{name.lower()}:latest"}
+    entries = listing.get("models")
+    for entry in entries if isinstance(entries, list) else []:
+        if names & {text_of(dig(entry, key)).lower() for key in ("name", "model")}:
+            return dict(entry)
+    return {}
+
+
+def read_loaded(listing: dict[str, Any], name: str) -> Loaded:
+    entry = find_model(listing, name)
+    size = positive(entry.get("size"))
+    share = min(1.0, (positive(entry.get("size_vram")) or 0) / size) if size else None
+    return Loaded(positive(entry.get("context_length")), size, share)
+
+
+def read_advertised(shown: dict[str, Any]) -> int | None:
+    architecture = dig(shown, "model_info", "general.architecture")
+    return positive(dig(shown, "model_info", f"{architecture}.context_length"))
+
+
+class Ollama(Model):
+    def __init__(self, name: str, options: ModelOptions, url: str | None = None) -> None:
+        self._name = name
+        self._options = options
+        self._url = httpx.URL(url) if url else host_from_environment()
+        # A private server has no use for the user's key.
+        key = None if url else os.environ.get("OLLAMA_API_KEY")
+        self._server = JsonServer(
+            self._url,
+            f"No Ollama server answers at {public_address(self._url)}. "
+            "Start it with `ollama serve`, or set OLLAMA_HOST.",
+            {"Authorization": f"Bearer {key}"} if key else None,
+        )
+        self._thinking: dict[str, Any] = {}
+        self._has_window = True
+
+    def describe(self) -> Deployment:
+        version = text_of(self._server.request("/api/version").body.get("version"))
+        shown = self._show()
+        advertised = read_advertised(shown)
+        can_think = "thinking" in (shown.get("capabilities") or [])
+        self._thinking = self._think_field(shown) if can_think else {}
+        # Cloud and MLX models take other code paths: neither a loaded window nor the usual cuts apply.
+        self._has_window = not shown.get("remote_host") and dig(shown, "details", "format") != "safetensors"
+        sizes_window = self._has_window and self._options.num_ctx == "auto"
+        window = first_window(advertised) if sizes_window else None
+        try:
+            loaded = self.send(Prompt("Hello"), Call(1, LOAD_SECONDS, window)).loaded
+        except OutOfMemory as error:
+            raise InputError(f"{self._name} doesn't fit in memory ({error}). Try a smaller --num-ctx.") from None
+        return Deployment(
+            provider="ollama",
+            model=self._name,
+            server_version=version or None,
+            digest=text_of(find_model(self._server.request("/api/tags").body, self._name).get("digest")) or None,
+            quantisation=text_of(dig(shown, "details", "quantization_level")) or None,
+            advertised_tokens=advertised,
+            loaded=loaded,
+            sizes_window=sizes_window,
+            cuts_from_start=self._has_window,
+            window_fix=f"{_WINDOW_FIX}, or {SERVER_WINDOW_FIX}" if self._has_window else None,
+            thinks=can_think and self._thinking.get("think") is not False,
+            thinking_sent=self._thinking,
+        )
+
+    def send(self, prompt: Prompt, call: Call) -> Reply:
+        body = self._checked(self._server.request("/api/chat", self.body(prompt, call), call.timeout))
+        if not isinstance(body.get("message"), dict) or body.get("done") is False:
+            raise Transient("the reply ended before it was complete")
+        return Reply(
+            text=text_of(dig(body, "message", "content")),
+            thinking=text_of(dig(body, "message", "thinking")),
+            finish="length" if body.get("done_reason") == "length" else "stop",
+            usage=Usage(positive(body.get("prompt_eval_count")), positive(body.get("eval_count"))),
+            loaded=self._loaded(),
+            load_seconds=_seconds(body.get("load_duration")),
+            read_seconds=_seconds(body.get("prompt_eval_duration")),
+            write_seconds=_seconds(body.get("eval_duration")),
+        )
+
+    def body(self, prompt: Prompt, call: Call) -> dict[str, Any]:
+        options: dict[str, Any] = {"temperature": 0, "seed": 0, "num_predict": call.max_output}
+        body = {"model": self._name, "messages": prompt.messages(), "stream": False, "options": options}
+        if call.window:
+            options["num_ctx"] = call.window
+            body |= {"truncate": False, "shift": False}
+        elif isinstance(self._options.num_ctx, int):
+            options["num_ctx"] = self._options.num_ctx
+        if prompt.schema:
+            body["format"] = prompt.schema
+        return body | self._thinking
+
+    def close(self) -> None:
+        self._server.close()
+
+    def _loaded(self) -> Loaded:
+        if not self._has_window:
+            return Loaded()
+        try:
+            return read_loaded(self._server.request("/api/ps").body, self._name)
+        except RequestError:
+            return Loaded()  # the reply is worth keeping without it
+
+    def _think_field(self, shown: dict[str, Any]) -> dict[str, Any]:
+        level = self._options.thinking
+        if level == "default":
+            return {}
+        if dig(shown, "details", "family") == "gptoss":  # takes levels only, and can't be turned off
+            return {"think": "low" if level == "off" else level}
+        return {"think": level != "off"}
+
+    def _show(self) -> dict[str, Any]:
+        response = self._server.request("/api/show", {"model": self._name})
+        if response.status == 404 and self._options.pull:
+            self._pull()
+            response = self._server.request("/api/show", {"model": self._name})
+        return self._checked(response)
+
+    def _pull(self) -> None:
+        import ollama
+        from rich.progress import Progress
+
+        try:
+            with Progress(console=stderr(), transient=True) as progress:
+                bar = progress.add_task("Pulling the model", total=None)
+                for step in ollama.Client(str(self._url)).pull(self._name, stream=True):
+                    progress.update(bar, total=step.total, completed=step.completed or 0)
+        except (ollama.ResponseError, httpx.HTTPError, ConnectionError) as error:
+            cause = one_line(str(error))
+            raise InputError(f"Ollama can't pull {self._name}: {cause}. Check the name and the network.") from None
+
+    def _checked(self, response: Response) -> dict[str, Any]:
+        if response.status == 200 and "error" not in response.body:
+            return response.body
+        message = one_line(str(dig(response.body, "error", "message") or response.body.get("error", "")))
+        if response.status == 404:
+            raise InputError(f"Ollama has no model {self._name}. Run `ollama pull {self._name}`, or add --pull.")
+        if response.status in (401, 403):
+            raise InputError("Ollama refused access. Run `ollama signin`, or check OLLAMA_API_KEY.")
+        if _OUT_OF_MEMORY.search(message):
+            raise OutOfMemory(message)
+        if TOO_LONG.search(message):
+            raise TooLong(message)
+        worth_retrying = response.status in (200, 408, 429) or response.status >= 500
+        raise (Transient if worth_retrying else RequestError)(f"HTTP {response.status}: {message}")
+
+
+def _seconds(nanoseconds: object) -> float | None:
+    count = positive(nanoseconds)
+    return round(count / 1e9, 4) if count else None

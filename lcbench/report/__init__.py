@@ -1,0 +1,1 @@
+"""Draws what analysis found, and decides nothing."""

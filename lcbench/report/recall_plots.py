@@ -1,0 +1,112 @@
+"""Figures of accuracy: against size, and against depth."""
+
+import math
+from collections.abc import Sequence
+
+from matplotlib.artist import Artist
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.ticker import PercentFormatter
+
+from lcbench.analysis.depth import by_depth
+from lcbench.analysis.points import Point
+from lcbench.report.lines import Line, by_task
+from lcbench.report.style import GREY, legend, panels, share_axis, size_axis
+
+
+def accuracy_plot(lines: Sequence[Line]) -> Figure | None:
+    tasks = by_task(lines)
+    if not any(line.curve.points for line in lines):
+        return None
+    figure, all_axes = panels(len(tasks), "Accuracy against guide size, with 95% intervals")
+    entries: dict[str, Artist] = {}
+    references: dict[str, Artist] = {}
+    for axes, (task, drawn) in zip(all_axes, tasks.items(), strict=True):
+        sizes = [point.cards for line in drawn for point in (*line.curve.points, *line.curve.gaps)]
+        for line in drawn:
+            if line.curve.points:
+                entries[line.name] = _draw_curve(axes, line, max(sizes) / min(sizes))
+        references |= _draw_references(axes, drawn)
+        _label_gaps(axes, drawn)
+        size_axis(axes, sizes, "Cards in the guide (log scale)")
+        share_axis(axes, "Correct answers")
+        axes.set_title(task)
+    legend(figure, entries | references)
+    return figure
+
+
+def _draw_curve(axes: Axes, line: Line, span: float) -> Artist:
+    curve = line.curve
+    measured = {point.cards: point for point in curve.points}
+    # A size without a score breaks the line, and is never drawn as 0%.
+    points = sorted(({point.cards: point for point in curve.gaps} | measured).values(), key=lambda point: point.cards)
+    shift = max(span, 2) ** (0.03 * line.nudge)
+    sizes = [point.cards * shift for point in points]
+    scores, lows, highs = ([_or_gap(point, name) for point in points] for name in ("accuracy", "low", "high"))
+    axes.vlines(sizes, lows, highs, color=line.colour, alpha=0.45, linewidth=1.4)
+    if curve.effective and curve.effective.cards:
+        passed = measured[curve.effective.cards]
+        ring = {"s": 190, "facecolors": "none", "edgecolors": line.colour, "linewidths": 1.3}
+        axes.scatter([passed.cards * shift], [_or_gap(passed, "accuracy")], **ring)  # type: ignore[arg-type]
+    return axes.plot(sizes, scores, **line.look)[0]
+
+
+def _draw_references(axes: Axes, lines: Sequence[Line]) -> dict[str, Artist]:
+    entries: dict[str, Artist] = {}
+    if any(line.curve.effective and line.curve.effective.cards for line in lines):
+        entries["effective context"] = axes.scatter([], [], s=120, facecolors="none", edgecolors=GREY)
+    targets = {line.curve.target: line.colour for line in lines if line.curve.target is not None}
+    for target, colour in targets.items():
+        entries["target"] = axes.axhline(
+            target, color=colour if len(targets) > 1 else GREY, linestyle=(0, (6, 3)), linewidth=1
+        )
+    floors = sorted({point.cards: point.floor for line in lines for point in line.curve.points}.items())
+    if floors:
+        sizes = [floors[0][0] / 1.3, *(cards for cards, _ in floors), floors[-1][0] * 1.3]
+        heights = [floors[0][1], *(floor for _, floor in floors), floors[-1][1]]
+        entries["guessing floor"] = axes.plot(sizes, heights, color=GREY, linestyle=":", linewidth=1.5)[0]
+    return entries
+
+
+def _label_gaps(axes: Axes, lines: Sequence[Line]) -> None:
+    scored = {(line.place, point.cards) for line in lines for point in line.curve.points if point.scored}
+    for line in lines:
+        for point in (*line.curve.points, *line.curve.gaps):
+            if (line.place, point.cards) not in scored:
+                scored.add((line.place, point.cards))
+                text = axes.annotate(
+                    _why_unscored(point), (point.cards, 0.5), (11 * line.nudge * line.of, 0), textcoords="offset points"
+                )
+                text.set(color=line.colour, rotation=90, ha="center", va="center", fontsize=9)
+
+
+def _why_unscored(point: Point) -> str:
+    if point.out_of_tokens:
+        return "out of tokens"
+    return "doesn't fit" if set(point.delivery) <= {"too_long", "not_sent"} else "no answer"
+
+
+def _or_gap(point: Point, name: str) -> float:
+    value: float | None = getattr(point, name)
+    return math.nan if value is None else value
+
+
+def depth_plot(lines: Sequence[Line]) -> Figure | None:
+    bands = {id(line): by_depth(line.run.behind(line.curve)) for line in lines if line.curve.strategy == "full"}
+    tasks = by_task([line for line in lines if bands.get(id(line))])
+    if not tasks:
+        return None
+    figure, all_axes = panels(len(tasks), "Accuracy by depth, all sizes together")
+    entries: dict[str, Artist] = {}
+    for axes, (task, drawn) in zip(all_axes, tasks.items(), strict=True):
+        for line in drawn:
+            found = bands[id(line)]
+            depths = [band.depth + 0.03 * line.nudge + 0.01 * (line.curve.series == "damaged") for band in found]
+            lows, highs = [band.low for band in found], [band.high for band in found]
+            axes.vlines(depths, lows, highs, color=line.colour, alpha=0.45, linewidth=1.4)
+            entries[line.name] = axes.plot(depths, [band.accuracy for band in found], **line.look)[0]
+        axes.set(xlim=(0, 1), xlabel="Position of the card (0% is the start of the guide)", title=task)
+        axes.xaxis.set_major_formatter(PercentFormatter(1))
+        share_axis(axes, "Correct answers")
+    legend(figure, entries)
+    return figure

@@ -1,0 +1,58 @@
+"""Truth, reading and raw reply side by side."""
+
+import json
+import textwrap
+
+from lcbench.analysis.findings import Findings
+from lcbench.analysis.grading import Answer, Graded
+from lcbench.errors import InputError
+from lcbench.report.tables import GAP, Table, number, percent
+from lcbench.report.text import print_table, say
+from lcbench.terminal import printable
+
+
+def find_request(run: Findings, name: str) -> Graded:
+    for request in run.graded:
+        if request.record.request == name:
+            return request
+    raise InputError(f"{run.folder.path} has no request {name!r}. `lcbench show {run.folder.path}` lists them.")
+
+
+def is_miss(answer: Answer) -> bool:
+    return answer.outcome not in ("correct", "unscored")
+
+
+def print_request(request: Graded, *, only_wrong: bool) -> None:
+    record, reply = request.record, request.record.reply
+    rows = [
+        (
+            answer.question.key,
+            percent(answer.question.depth),
+            answer.question.truth,
+            answer.read or GAP,
+            answer.outcome,
+            "in the lost part" if answer.lost else answer.confused_with or answer.reason or "",
+        )
+        for answer in request.answers
+        if is_miss(answer) or not only_wrong
+    ]
+    if not rows:
+        return
+    counts = f"about {record.evidence.sent.tokens:,} tokens sent, {number(reply.usage.input if reply else None)} read"
+    header = ("key", "depth", "truth", "read", "outcome", "note")
+    print_table(Table(f"{record.request}: {request.delivery}, {counts}", header, rows, ("key", "outcome", "note")))
+    if reply:
+        for title, text in (("thinking", reply.thinking), (f"reply ({reply.finish})", reply.text or " ")):
+            if text:
+                say(f"  {title}:")
+                print(textwrap.indent(printable(text), "  | ", lambda line: True))
+        print()
+
+
+def print_prompt(run: Findings, request: Graded) -> None:
+    prompt = run.folder.restore(request.record.prompt)
+    for message in prompt.messages():
+        print(f"--- {message['role']} ---\n{printable(message['content'])}")
+    if prompt.schema:
+        print(f"--- schema ---\n{json.dumps(prompt.schema)}")
+    print()

@@ -1,0 +1,88 @@
+"""Tables as plain text cells, for the terminal and for pages alike."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+from lcbench.analysis.findings import Findings
+from lcbench.analysis.points import Point
+from lcbench.analysis.verdict import subject
+
+GAP = "-"
+
+
+@dataclass(frozen=True)
+class Table:
+    title: str
+    header: Sequence[str]
+    rows: Sequence[Sequence[str]]
+    text_columns: Sequence[str] = ()  # aligned left; the others hold numbers
+
+
+def number(value: float | None, decimals: int = 0) -> str:
+    return GAP if value is None else f"{value:,.{decimals}f}"
+
+
+def percent(value: float | None) -> str:
+    return GAP if value is None else f"{value:.0%}"
+
+
+def accuracy(point: Point) -> str:
+    if point.accuracy is None or point.low is None or point.high is None:
+        return GAP
+    return f"{point.accuracy:.0%} ({100 * point.low:.0f}-{100 * point.high:.0f})"
+
+
+def _delivery(point: Point) -> str:
+    if len(point.delivery) == 1:
+        return next(iter(point.delivery))
+    return ", ".join(f"{count} {name}" for name, count in point.delivery.items())
+
+
+def _count(field: str) -> Callable[[Point], str]:
+    return lambda point: GAP if point.seconds is None else number(getattr(point, field))
+
+
+_COLUMNS: dict[str, Callable[[Point], str]] = {
+    "cards": lambda point: number(point.cards),
+    "tokens": lambda point: number(point.tokens),
+    "window": lambda point: number(point.window),
+    "delivery": _delivery,
+    "accuracy (95%)": accuracy,
+    "wrong": _count("wrong"),
+    "abstained": _count("abstained"),
+    "unreadable": _count("unreadable"),
+    "out of tokens": _count("out_of_tokens"),
+    "unscored": _count("unscored"),
+    "mean error": lambda point: number(point.mean_error, 1),
+    "seconds": lambda point: number(point.seconds, 1),
+}
+_ONLY_WHEN_USED = ("unreadable", "out of tokens", "unscored", "mean error")
+
+
+def size_tables(run: Findings) -> list[Table]:
+    """One table per task and strategy, one row per size and kind of delivery."""
+    points: dict[str, list[Point]] = {}
+    for curve in run.curves:
+        points.setdefault(subject(curve), []).extend([*curve.points, *curve.gaps])
+    tables = []
+    for title, listed in points.items():
+        listed.sort(key=lambda point: point.cards)
+        columns = {name: [cell(point) for point in listed] for name, cell in _COLUMNS.items()}
+        shown = {
+            name: cells for name, cells in columns.items() if name not in _ONLY_WHEN_USED or set(cells) - {GAP, "0"}
+        }
+        tables.append(
+            Table(f"{run.title}: {title}", list(shown), list(zip(*shown.values(), strict=True)), ["delivery"])
+        )
+    return tables
+
+
+def window_table(run: Findings) -> Table | None:
+    """What each loaded window took."""
+    points = [point for curve in run.curves for point in curve.points if point.window and point.memory_bytes]
+    by_window = {point.window or 0: point for point in points}
+    rows = [
+        (number(window), number((point.memory_bytes or 0) / 1e9, 2), percent(point.gpu_share))
+        for window, point in sorted(by_window.items())
+    ]
+    return Table(f"{run.title}: memory", ("window", "GB", "on the GPU"), rows) if rows else None

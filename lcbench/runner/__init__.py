@@ -1,0 +1,1 @@
+"""Plans requests, sends them, and appends what comes back to the ledger."""

@@ -1,0 +1,123 @@
+"""The requests of the guide benchmark. A guide is built when its turn comes, and not kept."""
+
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import replace
+from itertools import accumulate
+from pathlib import Path
+
+from lcbench.catalog.guide import Card
+from lcbench.catalog.sources import check_size, open_source
+from lcbench.catalog.wording import fill
+from lcbench.dice import Dice
+from lcbench.errors import InputError
+from lcbench.ledger.records import Cell
+from lcbench.models.base import Prompt
+from lcbench.runner.sender import Request
+from lcbench.settings import DEFAULT_CARDS, Settings
+from lcbench.strategies import GUIDE_STRATEGIES
+from lcbench.tasks import TASKS, reply_format
+from lcbench.tasks.base import Question, Quiz
+
+DEFAULT_TASKS = ("lookup", "count")
+# Raise this when the same settings would give other prompts, so that old runs are not extended.
+PROMPT_VERSION = 1
+# Enough for indented JSON, and for a sentence or two from a model that isn't held to a schema.
+REPLY_TOKENS, UNCONSTRAINED_REPLY_TOKENS, TOKENS_PER_ANSWER = 96, 512, 40
+
+
+def known(names: Sequence[str], table: Collection[str], noun: str) -> tuple[str, ...]:
+    for name in names:
+        if name not in table:
+            raise InputError(f"There is no {noun} {name!r}. Choose from: {', '.join(table)}.")
+    return tuple(dict.fromkeys(names))
+
+
+class Plan:
+    """Checks the settings against the source, before any server is started."""
+
+    def __init__(self, settings: Settings) -> None:
+        self.settings = settings
+        self.source = open_source(settings)
+        self.strategies = known(settings.strategy, GUIDE_STRATEGIES, "strategy")
+        supported = [name for name in DEFAULT_TASKS if TASKS[name].supports(self.source)]
+        self.tasks = known(settings.tasks or supported, TASKS, "task")
+        for name in self.tasks:
+            if not TASKS[name].supports(self.source):
+                raise InputError(f"{self.source.name} has no wording for {name}. Leave it out of --tasks.")
+        self.fewest_cards = max(TASKS[name].fewest_cards(settings.lookups) for name in self.tasks)
+        self.sizes = self._sizes()
+
+    def identity(self) -> dict[str, object]:
+        return {"guide": f"{self.source.name} ({self.source.fingerprint})", "prompt version": PROMPT_VERSION}
+
+    def stored(self) -> dict[str, object]:
+        """Settings as resolved, and without the paths of the user's machine."""
+        return {"tasks": self.tasks, "recipe": Path(self.settings.recipe).name}
+
+    def requests(
+        self, cards: int, trial: int, series: Collection[tuple[str, str]] | None = None
+    ) -> list[list[Request]]:
+        """One guide's requests, in groups that share a context. `series` picks (task, strategy) pairs."""
+        seed, lookups = self.settings.seed, self.settings.lookups
+        guide = self.source.guide(cards, seed, trial)
+        groups: dict[str, list[Request]] = {}
+        for task in self.tasks:
+            quiz = TASKS[task].pose(guide, self.source, Dice(seed, task, cards, trial), lookups)
+            for strategy in self.strategies:
+                if series is None or (task, strategy) in series:
+                    for request in self._ask(quiz, Cell(task, strategy, cards, trial)):
+                        groups.setdefault(request.prompt.context, []).append(request)
+        return list(groups.values())
+
+    def _sizes(self) -> tuple[int, ...]:
+        for cards in self.settings.cards or ():
+            check_size(cards, self.source)
+            if cards < self.fewest_cards:
+                raise InputError(
+                    f"A guide of {cards} cards is too small for {self.settings.lookups} lookups. "
+                    f"Lower --lookups, or start --cards at {self.fewest_cards}."
+                )
+        sizes = self.settings.cards or [cards for cards in DEFAULT_CARDS if cards >= self.fewest_cards]
+        return tuple(sorted(set(sizes)))
+
+    def _ask(self, quiz: Quiz, cell: Cell) -> Iterator[Request]:
+        task = TASKS[cell.task]
+        select = GUIDE_STRATEGIES[cell.strategy].prepare(quiz.guide)
+        together = self.settings.ask == "together"
+        batches = [quiz.questions] if together else [[question] for question in quiz.questions]
+        layout = None
+        for number, questions in enumerate(batches, 1):
+            asked = task.word(questions, quiz.guide, self.source)
+            cards = select(asked)
+            if layout is None or layout.cards is not cards:
+                layout = _Layout(self.source.wording.intro, cards)
+            form, schema = reply_format.keyed(questions, task.placeholder(self.source))
+            prompt = Prompt(
+                context=layout.text,
+                question=f"{asked} {fill(self.source.wording.reply, {'form': form})}",
+                schema=schema if self.settings.schema else None,
+            )
+            room = REPLY_TOKENS if self.settings.schema else UNCONSTRAINED_REPLY_TOKENS
+            yield Request(
+                id=f"{cell.task}-{cell.strategy}-{cell.size}-{cell.trial}-{number}",
+                cell=cell,
+                prompt=prompt,
+                questions=[layout.locate(question) for question in questions],
+                reply_tokens=room + TOKENS_PER_ANSWER * len(questions),
+            )
+
+
+class _Layout:
+    """The context of a prompt, and where each card ended up in it."""
+
+    def __init__(self, intro: str, cards: Sequence[Card]) -> None:
+        self.cards = cards
+        self.text = f"{intro}\n\n" + "\n".join(card.text for card in cards) + "\n\n"
+        self._places = {card.key: place for place, card in enumerate(cards)}
+        self._offsets = list(accumulate((len(card.text) + 1 for card in cards), initial=len(intro) + 2))
+
+    def locate(self, question: Question) -> Question:
+        place = self._places.get(question.needs[0]) if question.needs else None
+        if place is None:
+            return question
+        return replace(question, depth=(place + 0.5) / len(self.cards), offset=self._offsets[place])

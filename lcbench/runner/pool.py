@@ -1,0 +1,59 @@
+"""Keeps a number of jobs in flight, on threads that never hold up Ctrl-C."""
+
+import threading
+from collections import deque
+from collections.abc import Callable, Sequence
+
+Job = Callable[[], object]
+
+
+class Pool:
+    def __init__(self, size: int) -> None:
+        self._size = size
+        self._changed = threading.Condition()
+        self._waiting: deque[tuple[Job, Sequence[Job]]] = deque()
+        self._running = 0
+        self._error: BaseException | None = None
+
+    def submit(self, first: Job, followers: Sequence[Job] = ()) -> None:
+        """Start `first` as soon as there is room, and its followers once it has finished."""
+        with self._changed:
+            self._wait(lambda: self._running < self._size or self._error is not None)
+            if self._error is None:
+                self._waiting.append((first, followers))
+                self._start()
+                return
+        self.drain()
+
+    def drain(self) -> None:
+        """Wait for every job. After an error, those in flight still finish, and no other starts."""
+        with self._changed:
+            self._wait(lambda: not self._running)
+            if self._error:
+                raise self._error
+
+    def _wait(self, ready: Callable[[], bool]) -> None:
+        try:
+            while not ready():
+                self._changed.wait(0.2)  # on Windows an endless wait can't be interrupted
+        except KeyboardInterrupt as interrupt:
+            self._error = interrupt
+            raise
+
+    def _start(self) -> None:
+        while self._waiting and self._running < self._size and self._error is None:
+            self._running += 1
+            threading.Thread(target=self._run, args=self._waiting.popleft(), daemon=True).start()
+
+    def _run(self, job: Job, followers: Sequence[Job]) -> None:
+        error = None
+        try:
+            job()
+        except BaseException as raised:
+            error = raised
+        with self._changed:
+            self._error = self._error or error
+            self._running -= 1
+            self._waiting.extend((follower, ()) for follower in followers)
+            self._start()
+            self._changed.notify_all()

@@ -1,0 +1,115 @@
+"""The sweep: every size in turn, small first, until more would teach nothing."""
+
+import math
+from collections import defaultdict
+from collections.abc import Collection, Sequence
+from functools import partial
+from pathlib import Path
+
+from lcbench.analysis.delivery import INTACT
+from lcbench.analysis.effective import SHORT_GUIDE
+from lcbench.analysis.grading import Graded, Outcome, grade
+from lcbench.analysis.points import point_of
+from lcbench.errors import InputError
+from lcbench.runner.plan import Plan
+from lcbench.runner.progress import Progress
+from lcbench.runner.sender import Request
+from lcbench.runner.session import Session, Sitting, sit
+from lcbench.terminal import note
+
+Series = tuple[str, str]  # task and strategy
+# Writing the replies of one guide takes about as long as reading this many cards.
+REPLY_WORK = 20
+HOPELESS_SIZES = 2
+
+
+def run_sweep(name: str, plan: Plan, out: Path | None) -> Sitting:
+    return sit(name, plan, out, partial(_sweep, name, plan))
+
+
+def _sweep(name: str, plan: Plan, session: Session) -> None:
+    trials = range(1, plan.settings.trials + 1)
+    strikes = {(task, strategy): 0 for task in plan.tasks for strategy in plan.strategies}
+    with Progress(name, len(trials) * sum(cards + REPLY_WORK for cards in plan.sizes)) as progress:
+        for cards in plan.sizes:
+            for trial in trials:
+                submit_guide(session, plan, cards, trial, progress, strikes)
+            if cards == plan.sizes[0]:
+                check_set_up(session, cards)
+            if plan.settings.cards is None and cards != plan.sizes[-1]:
+                session.drain()
+                _drop_hopeless(strikes, graded_at(session, cards))
+            if not strikes:
+                break
+        session.drain()
+
+
+def submit_guide(
+    session: Session,
+    plan: Plan,
+    cards: int,
+    trial: int,
+    progress: Progress,
+    series: Collection[Series] | None,
+) -> None:
+    groups = plan.requests(cards, trial, series)
+    share = (cards + REPLY_WORK) / max(1, sum(map(len, groups)))
+
+    def done(request: Request) -> None:
+        progress.advance(share, f"{cards:,} cards, trial {trial}")
+
+    for group in groups:
+        waiting = [request for request in group if not session.is_finished(request)]
+        progress.skip(share * (len(group) - len(waiting)))
+        session.submit(waiting, done)
+
+
+def graded_at(session: Session, cards: int) -> list[Graded]:
+    return [grade(record) for record in list(session.records.values()) if record.cell.size == cards]
+
+
+def check_set_up(session: Session, cards: int) -> None:
+    """Stop if no reply about a short guide could be read: larger guides would only measure that."""
+
+    def outcomes() -> set[Outcome]:
+        requests = [request for request in graded_at(session, cards) if request.delivery in INTACT]
+        return {answer.outcome for request in requests for answer in request.answers} - {"unscored"}
+
+    unread = {"unreadable", "out_of_tokens"}
+    if cards > SHORT_GUIDE or outcomes() - unread:
+        return
+    session.drain()
+    if (seen := outcomes()) and seen <= unread:
+        fix = "raise --max-output or set --thinking off" if "out_of_tokens" in seen else "check the chat template"
+        raise InputError(
+            f"No reply at {cards} cards could be read, so the set-up is at fault, not the context. "
+            f"See `lcbench show {session.folder.path}`, then {fix}."
+        )
+
+
+def _drop_hopeless(strikes: dict[Series, int], graded: Sequence[Graded]) -> None:
+    by_series: dict[Series, list[Graded]] = defaultdict(list)
+    for request in graded:
+        by_series[request.record.cell.task, request.record.cell.strategy].append(request)
+    for series in list(strikes):
+        requests = by_series[series]
+        if requests and all(request.record.limit for request in requests):
+            # Sizes that are not sent cost nothing, and the table then shows them as not fitting.
+            if all(request.record.status == "too_long" for request in requests):
+                del strikes[series]
+            continue
+        reason = _hopeless(requests) if requests else None
+        strikes[series] = strikes[series] + 1 if reason else 0
+        if strikes[series] >= HOPELESS_SIZES:
+            del strikes[series]
+            note(f"{series[0]} ({series[1]}) stayed {reason}, so larger sizes are skipped. --cards runs any size.")
+
+
+def _hopeless(requests: Sequence[Graded]) -> str | None:
+    point = point_of(requests)
+    if point.out_of_tokens > point.scored:
+        return "out of tokens"
+    if point.accuracy is None:
+        return None
+    noise = math.sqrt(point.floor * (1 - point.floor) / point.scored)
+    return "at its guessing floor" if point.accuracy <= point.floor + noise and point.accuracy < 0.5 else None

@@ -1,0 +1,94 @@
+"""The options of a run, checked once for the command line and for Python alike."""
+
+import math
+from dataclasses import asdict, dataclass
+from typing import Any, Literal, get_args
+
+from lcbench.errors import InputError
+from lcbench.models.base import NumCtx, Thinking
+
+DEFAULT_CARDS = (10, 25, 50, 100, 200, 400, 800, 1600, 3000)
+DEFAULT_TARGET = 0.9
+Ask = Literal["together", "separately"]
+
+# Lowest and highest value of each whole-number option.
+_BOUNDS = {
+    "trials": (1, 10_000),
+    "lookups": (1, 1000),
+    "seed": (-(2**63), 2**63),
+    "max_output": (1, 1_000_000),
+    "concurrency": (1, 256),
+}
+_CHOICES = {"ask": get_args(Ask), "thinking": get_args(Thinking)}
+# Options that change the answers. Runs that differ in one of them never share a folder.
+_DECISIVE = ("label", "seed", "lookups", "ask", "schema", "num_ctx", "max_output", "thinking")
+
+
+def flag(name: str) -> str:
+    return "--" + name.replace("_", "-")
+
+
+@dataclass(frozen=True)
+class Target:
+    """The accuracy to meet: absolute, or a share of the model's own score on short guides."""
+
+    value: float = DEFAULT_TARGET
+    relative: bool = False
+
+    @classmethod
+    def of(cls, target: float | None, relative_target: float | None) -> "Target":
+        if target is not None and relative_target is not None:
+            raise InputError("--target and --relative-target exclude each other. Give one of them.")
+        for name, value in (("target", target), ("relative_target", relative_target)):
+            if value is not None and not 0 < value <= 1:
+                raise InputError(f"{flag(name)} is {value:g}. Give a share above 0 and up to 1, such as 0.9.")
+        return cls(relative_target, True) if relative_target else cls(target or DEFAULT_TARGET)
+
+
+@dataclass(frozen=True)
+class Settings:
+    cards: tuple[int, ...] | None = None  # None: the default sizes, with an early stop
+    tasks: tuple[str, ...] | None = None  # None: lookup and count
+    strategy: tuple[str, ...] = ("full",)
+    trials: int = 3
+    lookups: int = 10
+    ask: Ask = "together"
+    schema: bool = True
+    seed: int = 0
+    recipe: str = "larkfield-en"
+    num_ctx: NumCtx = "auto"
+    max_output: int | None = None
+    thinking: Thinking = "default"
+    target: float | None = None
+    relative_target: float | None = None
+    concurrency: int = 1
+    max_time: float | None = None  # minutes
+    timeout: float | None = None  # seconds
+    label: str | None = None
+    pull: bool = False
+    fresh: bool = False
+
+    def __post_init__(self) -> None:
+        for name, (lowest, highest) in _BOUNDS.items():
+            value = getattr(self, name)
+            if value is not None and not (type(value) is int and lowest <= value <= highest):
+                raise InputError(f"{flag(name)} is {value}. Give a whole number from {lowest:,} to {highest:,}.")
+        for name, choices in _CHOICES.items():
+            if getattr(self, name) not in choices:
+                raise InputError(f"{flag(name)} is {getattr(self, name)!r}. Choose from: {', '.join(choices)}.")
+        for name in ("max_time", "timeout"):
+            value = getattr(self, name)
+            if value is not None and not (math.isfinite(value) and 0 < value <= 1e6):
+                raise InputError(f"{flag(name)} is {value:g}. Give a number above 0, up to a million.")
+        if self.num_ctx not in ("auto", "server") and not (type(self.num_ctx) is int and 0 < self.num_ctx < 2**31):
+            raise InputError(f"--num-ctx is {self.num_ctx}. Give auto, server, or a number of tokens such as 8192.")
+        for name in ("cards", "tasks", "strategy"):
+            if getattr(self, name) == ():
+                raise InputError(f"{flag(name)} is empty. Give at least one value.")
+        Target.of(self.target, self.relative_target)
+
+    def stored(self) -> dict[str, Any]:
+        return {name: value for name, value in asdict(self).items() if name not in ("pull", "fresh")}
+
+    def identity(self) -> dict[str, object]:
+        return {flag(name): getattr(self, name) for name in _DECISIVE}

@@ -1,0 +1,55 @@
+"""What a task is: it asks about a guide, knows the truth, and reads the reply."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+from lcbench.catalog.guide import Guide, Source
+from lcbench.dice import Dice
+from lcbench.reading import AnswerKind, Reading, read_keyed
+
+COUNT_KEY = "count"
+
+
+@dataclass(frozen=True)
+class Question:
+    key: str  # what the reply must bind its value to
+    truth: str
+    kind: AnswerKind
+    floor: float  # how often a guess is right
+    needs: tuple[str, ...] = ()  # keys of the cards that the answer depends on, the one holding it first
+    lures: dict[str, list[str]] = field(default_factory=dict)  # wrong values that tell of a known mistake
+    # Where the answer stands in the prompt as sent: from 0 to 1 through the guide, and in characters.
+    depth: float | None = None
+    offset: int | None = None
+
+
+@dataclass(frozen=True)
+class Quiz:
+    guide: Guide
+    questions: list[Question]
+
+
+class Task(ABC):
+    @abstractmethod
+    def supports(self, source: Source) -> bool:
+        """Whether the source has the wording and the data that this task needs."""
+
+    @abstractmethod
+    def pose(self, guide: Guide, source: Source, dice: Dice, lookups: int) -> Quiz:
+        """Draw questions about the guide, in the order in which they are asked."""
+
+    @abstractmethod
+    def word(self, questions: Sequence[Question], guide: Guide, source: Source) -> str:
+        """The questions of one request as the model reads them, without the reply format."""
+
+    def fewest_cards(self, lookups: int) -> int:
+        return lookups
+
+    def placeholder(self, source: Source) -> str:
+        return source.wording.placeholder
+
+    def read(self, reply: str, questions: Sequence[Question], *, cut_off: bool) -> list[Reading]:
+        keys = [question.key for question in questions]
+        readings = read_keyed(reply, keys, questions[0].kind, cut_off=cut_off)
+        return [readings[key] for key in keys]
