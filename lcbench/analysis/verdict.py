@@ -68,7 +68,7 @@ def _confidence(curve: Curve, effective: Effective) -> str:
             else "Not confirmed"
         )
         if effective.more_trials:
-            words += f": about {effective.more_trials:,} more trial(s) would settle it."
+            words += f": about {effective.more_trials:,} more trial{'s' * (effective.more_trials > 1)} would settle it."
         else:
             words += ": accuracy there is too close to the target for more trials to settle it soon."
     if crossing := curve.crossing:

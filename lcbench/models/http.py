@@ -33,6 +33,7 @@ class JsonServer:
             base_url=url,
             headers=headers,
             limits=httpx.Limits(max_connections=None, max_keepalive_connections=None),
+            verify=url.scheme == "https",  # loading certificates is slow, and plain HTTP has none
             trust_env=url.host not in _LOOPBACK,  # a company proxy can't reach this machine's own ports
         )
 

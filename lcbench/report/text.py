@@ -53,8 +53,10 @@ def print_results(runs: Sequence[Findings]) -> None:
     for run in runs:
         for line in remarks(run):
             say(line)
+            say()
         for curve in run.curves:
             if curve.series == "intact":
-                say(f"\n{run.title}: {verdict(curve)}".lstrip())
+                say(f"{run.title}: {verdict(curve)}")
+                say()
         if not run.curves:
             say(f"{run.title}: Not enough data: no request has finished.")

@@ -1,13 +1,13 @@
 """One sitting at a run: opens the model and the folder, skips what is done, and records the rest."""
 
 import platform
-import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from functools import partial
 from pathlib import Path
+from time import monotonic
 from typing import Protocol
 
 from lcbench.errors import Incomplete, LcbenchError, OverBudget
@@ -75,7 +75,7 @@ class Session:
         """The record of a request: from the ledger if it is there, else from the model."""
         if self.is_finished(request):
             return self.records[request.id]
-        if self._deadline and time.monotonic() > self._deadline:
+        if self._deadline and monotonic() > self._deadline:
             raise OverBudget(f"Stopped at --max-time {self._settings.max_time:g}. Run the same command to resume.")
         record = self.sender.send(request, self.folder.store(request.prompt))
         earlier = self.records.get(request.id)
@@ -98,7 +98,7 @@ class Session:
 def sit(name: str, experiment: Experiment, out: Path | None, work: Callable[[Session], None]) -> Sitting:
     """Run `work` against the named model, in the folder that its settings and deployment belong to."""
     settings = experiment.settings
-    deadline = time.monotonic() + 60 * settings.max_time if settings.max_time else None
+    deadline = monotonic() + 60 * settings.max_time if settings.max_time else None
     check_writable(out or RUNS)
     with connect(name, settings) as (model, deployment):
         manifest = _manifest(name, experiment, deployment)

@@ -12,7 +12,7 @@ STARTER_NOTE = (
 def starter_options(given: dict[str, Any]) -> tuple[str, dict[str, Any]]:
     """The embedded model, with settings that suit it wherever the user gave none."""
     # This model never reaches 90%, and loses its place in a list of ten questions.
-    defaults: dict[str, Any] = {"cards": (10, 20, 40, 80), "ask": "separately"}
+    defaults: dict[str, Any] = {"cards": (10, 20, 40), "ask": "separately"}
     if "target" not in given:
         defaults["relative_target"] = 0.85
     return STARTER_MODEL, defaults | given

@@ -53,15 +53,17 @@ def submit_guide(
     series: Collection[Series] | None,
 ) -> None:
     groups = plan.requests(cards, trial, series)
-    share = (cards + REPLY_WORK) / max(1, sum(map(len, groups)))
+    # The request that reads a context first does most of the work.
+    work = {request.id: REPLY_WORK / sum(map(len, groups)) for group in groups for request in group}
+    for group in groups:
+        work[group[0].id] += cards / len(groups)
 
     def done(request: Request) -> None:
-        progress.advance(share, f"{cards:,} cards, trial {trial}")
+        progress.advance(work[request.id], f"{cards:,} cards, trial {trial}")
 
     for group in groups:
-        waiting = [request for request in group if not session.is_finished(request)]
-        progress.skip(share * (len(group) - len(waiting)))
-        session.submit(waiting, done)
+        progress.skip(sum(work[request.id] for request in group if session.is_finished(request)))
+        session.submit([request for request in group if not session.is_finished(request)], done)
 
 
 def graded_at(session: Session, cards: int) -> list[Graded]:

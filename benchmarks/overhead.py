@@ -1,0 +1,50 @@
+"""A sweep on real Ollama against a bare HTTP loop over the same requests."""
+
+import os
+import tempfile
+import time
+from pathlib import Path
+
+import httpx
+
+from benchmarks.figure import Figure
+from benchmarks.timing import seconds
+from lcbench.analysis.findings import load_findings
+from lcbench.ledger.folder import RunFolder
+from lcbench.models.base import Call, ModelOptions
+from lcbench.models.embedded import private_ollama
+from lcbench.models.ollama import Ollama
+from lcbench.report.publish import publish
+from lcbench.runner.plan import Plan
+from lcbench.runner.sweep import run_sweep
+from lcbench.settings import Settings
+
+MODEL = "smollm2-135m"
+
+
+def bare_loop(url: str, folder: RunFolder) -> float:
+    model = Ollama(MODEL, ModelOptions(), url)
+    bodies = [
+        model.body(folder.restore(record.prompt), Call(record.max_output, 0, record.evidence.window))
+        for record in folder.records().values()
+    ]
+    with httpx.Client(base_url=url, timeout=600, trust_env=False) as client:
+        return seconds(lambda: [client.post("/api/chat", json=body).raise_for_status() for body in bodies])
+
+
+def run() -> list[Figure]:
+    with tempfile.TemporaryDirectory() as scratch, private_ollama(MODEL) as url:
+        os.environ["OLLAMA_HOST"] = url
+        # The model is loaded before either clock starts.
+        start_up = seconds(Ollama(MODEL, ModelOptions(), url).describe)
+        started = time.perf_counter()
+        sitting = run_sweep(f"ollama/{MODEL}", Plan(Settings(cards=(10, 25, 50))), Path(scratch, "run"))
+        swept = time.perf_counter() - started
+        bare = bare_loop(url, RunFolder(sitting.path))
+        plotting = seconds(lambda: publish([load_findings(sitting.path)], Path(scratch, "plots")))
+    return [
+        Figure("bare loop", bare, "s"),
+        Figure("sweep against the bare loop, calibration included", swept / bare, "times", at_most=1.05),
+        Figure("start-up (loading the model)", start_up, "s"),
+        Figure("grading and plotting", plotting, "s"),
+    ]

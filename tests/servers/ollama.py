@@ -1,0 +1,123 @@
+"""Ollama's native API, with each version's way of handling a prompt that is too long."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from itertools import takewhile
+
+from tests.servers.loopback import Loopback, Sent
+from tests.servers.reader import answer, is_question, tokenize
+
+KEEP = 4
+TEMPLATE = ["<start>", "<system>", "<end>", "<user>"]
+
+
+@dataclass
+class FakeOllama(Loopback):
+    version: str = "0.24.0"
+    digest: str = "abc123"
+    advertised: int = 131_072
+    default_window: int = 4096
+    overflow: str = "tail"  # up to 0.24; "half" from 0.30.11; "refuse" for some models there
+    obeys_fields: bool = True  # `truncate` and `shift`, from 0.12.4
+    tells_window: bool = True  # in /api/ps, from 0.10
+    counts: str = "full"  # or "missing", "zero", "uncached"
+    capabilities: tuple = ("completion",)
+    thinking_tokens: int = 0
+    remote: bool = False
+    installed: bool = True
+    memory_limit: int | None = None  # the largest window that loads
+    gpu_limit: int | None = None  # the largest window that is all on the GPU
+    model: Callable = answer
+    tokenizer: Callable = tokenize
+    fault: Callable = lambda number: None  # called for each question; may return a response or raise Drop
+    truths: list = field(default_factory=list)  # what really happened to each question
+    _window: int | None = None
+    _cache: list = field(default_factory=list)
+
+    @property
+    def questions(self):
+        return [seen.body for seen in self.seen if seen.path == "/api/chat" and _is_question(seen.body)]
+
+    def respond(self, seen):
+        if seen.path == "/api/version":
+            return {"version": self.version}
+        if seen.path == "/api/pull":
+            self.installed = True
+            return Sent([b'{"status":"pulling","total":9,"completed":9}\n', b'{"status":"success"}\n'])
+        if seen.path == "/api/tags":
+            return {"models": [{"name": "other:1b", "digest": "fff"}, {"name": "fake:latest", "digest": self.digest}]}
+        if seen.path == "/api/ps":
+            return {"models": [{"name": "other:1b", "context_length": 77, "size": 1}, *self._loaded()]}
+        if seen.path not in ("/api/show", "/api/chat") or not self.installed:
+            return Sent({"error": "model 'fake' not found"}, 404)
+        if seen.path == "/api/show":
+            return {
+                "model_info": {"general.architecture": "llama", "llama.context_length": self.advertised},
+                "details": {"quantization_level": "Q4_K_M", "format": "gguf"},
+                "capabilities": list(self.capabilities),
+                **({"remote_host": "https://cloud.example"} if self.remote else {}),
+            }
+        return (_is_question(seen.body) and self.fault(len(self.questions))) or self._chat(seen.body)
+
+    def _loaded(self):
+        if not self._window or self.remote:
+            return []
+        size = 3_000_000_000 + 100_000 * self._window
+        on_gpu = size if self._window <= (self.gpu_limit or self._window) else size // 2
+        told = {"context_length": self._window} if self.tells_window else {}
+        return [{"name": "fake:latest", "size": size, "size_vram": on_gpu, **told}]
+
+    def _chat(self, body):
+        options = body.get("options", {})
+        if body.get("think") and "thinking" not in self.capabilities:
+            return Sent({"error": '"fake" does not support thinking'}, 400)
+        window = min(options.get("num_ctx", self.default_window), self.advertised)
+        if self.memory_limit and window > self.memory_limit:
+            return Sent({"error": "model requires more system memory (19.2 GiB) than is available (14 GiB)"}, 500)
+        if window != self._window:
+            self._window, self._cache = window, []
+
+        sent = self._render(body["messages"])
+        if len(sent) > window and (self.overflow == "refuse" or (self.obeys_fields and body.get("truncate") is False)):
+            return Sent({"error": "the input length exceeds the context length"}, 400)
+        tokens = self._fit(body["messages"], window)
+
+        thought = ["hm"] * self.thinking_tokens if body.get("think") is not False else []
+        written = [*thought, *self.tokenizer(self.model("".join(tokens))), ""]
+        room = options.get("num_predict", 10**6)
+        if self.obeys_fields and body.get("shift") is False:
+            room = min(room, window - len(tokens) + 1)
+        count = min(len(written), room)
+        if _is_question(body):
+            self.truths.append(
+                "cut" if len(tokens) < len(sent) else "shifted" if len(tokens) + count - 1 > window else "whole"
+            )
+        cached = sum(takewhile(bool, map(str.__eq__, self._cache, tokens[:-1])))
+        self._cache = tokens
+        reported = {"full": len(tokens), "zero": 0, "uncached": len(tokens) - cached}.get(self.counts)
+        return {
+            "message": {"content": "".join(written[len(thought) : count]), "thinking": "".join(thought[:count])},
+            "done": True,
+            "done_reason": "length" if count < len(written) else "stop",
+            "eval_count": count,
+            **({} if reported is None else {"prompt_eval_count": reported}),
+        }
+
+    def _render(self, messages):
+        return TEMPLATE + [token for message in messages for token in [*self.tokenizer(message["content"]), "", ""]]
+
+    def _fit(self, messages, window):
+        """Drop the oldest messages whole, then cut what is left."""
+        system = [message for message in messages if message["role"] == "system"]
+        rest = messages[len(system) :]
+        while len(rest) > 1 and len(self._render(system + rest)) > window:
+            rest = rest[1:]
+        tokens = self._render(system + rest)
+        if len(tokens) <= window:
+            return tokens
+        kept = window if self.overflow == "tail" else window - (window - KEEP - 1) // 2
+        return tokens[:KEEP] + tokens[len(tokens) - (kept - KEEP) :]
+
+
+def _is_question(body):
+    return body.get("options", {}).get("num_predict") != 1 and is_question(body["messages"][-1]["content"])
