@@ -4,6 +4,8 @@ import re
 from functools import cache
 from typing import TYPE_CHECKING
 
+from lcbench.redaction import redact
+
 if TYPE_CHECKING:
     from rich.console import Console
 
@@ -18,7 +20,7 @@ def printable(text: str) -> str:
 
 def one_line(text: str, limit: int = 300) -> str:
     """Fit a server's or a model's words into a message of ours."""
-    line = printable(" ".join(text.split()))
+    line = printable(" ".join(redact(text).split()))
     return line if len(line) <= limit else line[: limit - 3] + "..."
 
 

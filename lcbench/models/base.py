@@ -4,6 +4,8 @@ from abc import ABC, abstractmethod
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
+from lcbench.errors import InputError
+
 Thinking = Literal["default", "off", "low", "medium", "high"]
 NumCtx = Literal["auto", "server"] | int
 
@@ -37,6 +39,7 @@ class Call:
     max_output: int
     timeout: float
     window: int | None = None  # the window to load, where lcbench sizes it
+    shared: bool = False  # other requests have the same context and history, so caching them pays
 
 
 @dataclass(frozen=True)
@@ -65,6 +68,7 @@ class Reply:
     finish: Literal["stop", "length", "refused"] = "stop"
     usage: Usage = Usage()
     thinking: str = ""
+    refusal: str = ""  # the provider's reason, when `finish` is "refused"
     model_version: str | None = None
     loaded: Loaded = Loaded()
     # The server's own timings, where it tells.
@@ -79,15 +83,21 @@ class Deployment:
 
     provider: str
     model: str
+    # "free" runs on the user's own hardware. "unknown" may be a gateway to something that is paid for.
+    billing: Literal["free", "metered", "unknown"] = "free"
+    price_list: str | None = None  # the provider's id in genai-prices
+    address: str | None = None  # only where nothing else tells one server from another; never with credentials
     server_version: str | None = None
     digest: str | None = None
     quantisation: str | None = None
     advertised_tokens: int | None = None
+    output_limit: int | None = None
     loaded: Loaded = Loaded()
     sizes_window: bool = False  # lcbench chooses the window of each request
     refuses_overflow: bool = False  # the service answers a prompt that is too long with an error
     cuts_from_start: bool = False  # on overflow, the server is known to keep the end
     window_fix: str | None = None  # how to get a larger window; {tokens} stands for its size
+    one_schema: bool = False  # another schema would invalidate the prompt cache
     thinks: bool = False
     thinking_sent: dict[str, Any] = field(default_factory=dict)
 
@@ -98,6 +108,7 @@ class Deployment:
         return {
             "provider": self.provider,
             "model": self.model,
+            "address": self.address,
             "server version": self.server_version,
             "model digest": self.digest,
             "loaded window": None if self.sizes_window else window,
@@ -109,6 +120,7 @@ class ModelOptions:
     num_ctx: NumCtx = "auto"
     thinking: Thinking = "default"
     pull: bool = False
+    may_generate: bool = True  # False in a dry run, where `describe` must only ask
 
 
 class RequestError(Exception):
@@ -124,10 +136,26 @@ class OutOfMemory(RequestError):
 
 
 class Transient(RequestError):
-    """Worth another try."""
+    """Worth another try, after `retry_after` seconds if the server named a time."""
+
+    def __init__(self, message: str, retry_after: float | None = None) -> None:
+        super().__init__(message)
+        self.retry_after = retry_after
 
 
-class TimedOut(Transient):
+class RateLimited(Transient):
+    """The server wants fewer requests at once."""
+
+
+class Broken(Transient):
+    """The server took the request, and no usable reply came. It may be billed, for `usage` if that is known."""
+
+    def __init__(self, message: str, usage: Usage | None = None) -> None:
+        super().__init__(message)
+        self.usage = usage
+
+
+class TimedOut(Broken):
     """No complete reply came in time."""
 
 
@@ -135,7 +163,13 @@ class Unreachable(Transient):
     """No connection could be made. The message says how to start the server."""
 
 
+class NoCredentials(InputError):
+    """The environment holds no key for this provider."""
+
+
 class Model(ABC):
+    """One model on one server. `send` and `count_tokens` are called from several threads at once."""
+
     @abstractmethod
     def describe(self) -> Deployment:
         """Ask the server what it runs. Called once, before anything is sent."""
@@ -143,6 +177,10 @@ class Model(ABC):
     @abstractmethod
     def send(self, prompt: Prompt, call: Call) -> Reply:
         """Make one attempt. Raises `RequestError`, or `InputError` when the whole run must stop."""
+
+    def count_tokens(self, prompt: Prompt) -> int | None:
+        """The prompt's size as the server would see it, where it can be asked for nothing."""
+        return None
 
     @abstractmethod
     def close(self) -> None:

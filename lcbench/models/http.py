@@ -1,13 +1,15 @@
 """JSON over HTTP, with a deadline and a size limit on every reply."""
 
+import email.utils
 import json
 import time
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
 import httpx
 
-from lcbench.models.base import TimedOut, Transient, Unreachable
+from lcbench.models.base import TimedOut, Broken, Unreachable
 from lcbench.terminal import one_line
 
 MAX_REPLY_BYTES = 16_000_000
@@ -50,14 +52,14 @@ class JsonServer:
         except httpx.TimeoutException:
             raise TimedOut(f"no reply within {timeout:,.0f} s (--timeout allows more)") from None
         except httpx.HTTPError as error:
-            raise Transient(f"the connection broke ({type(error).__name__})") from None
+            raise Broken(f"the connection broke ({type(error).__name__})") from None
         try:
             parsed = json.loads(content)
         except (ValueError, RecursionError):
             parsed = None
         if not isinstance(parsed, dict):
             if response.is_success:
-                raise Transient("the server's reply is not a JSON object")
+                raise Broken("the server's reply is not a JSON object")
             parsed = {"error": one_line(content[:1000].decode(errors="replace"))}
         return Response(response.status_code, parsed, response.headers)
 
@@ -70,10 +72,20 @@ def _read(response: httpx.Response, deadline: float) -> bytes:
     for chunk in response.iter_bytes():
         content += chunk
         if len(content) > MAX_REPLY_BYTES:
-            raise Transient(f"the reply ran past {MAX_REPLY_BYTES // 1_000_000} MB")
+            raise Broken(f"the reply ran past {MAX_REPLY_BYTES // 1_000_000} MB")
         if time.monotonic() > deadline:
             raise httpx.ReadTimeout("the reply never ended")
     return bytes(content)
+
+
+def retry_after(headers: Mapping[str, str]) -> float | None:
+    """The seconds that a Retry-After header asks for, as a number or as a date."""
+    value = headers.get("retry-after", "")
+    try:
+        return max(0.0, float(value))
+    except ValueError:
+        date = email.utils.parsedate_tz(value)
+        return max(0.0, email.utils.mktime_tz(date) - time.time()) if date else None
 
 
 def dig(body: object, *path: str | int) -> Any:

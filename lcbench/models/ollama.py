@@ -11,6 +11,7 @@ import httpx
 
 from lcbench.errors import InputError
 from lcbench.models.base import (
+    Broken,
     Call,
     Deployment,
     Loaded,
@@ -18,13 +19,14 @@ from lcbench.models.base import (
     ModelOptions,
     OutOfMemory,
     Prompt,
+    RateLimited,
     Reply,
     RequestError,
     TooLong,
     Transient,
     Usage,
 )
-from lcbench.models.http import JsonServer, Response, dig, positive, public_address, text_of
+from lcbench.models.http import JsonServer, Response, dig, positive, public_address, retry_after, text_of
 from lcbench.models.windows import first_window
 from lcbench.terminal import one_line, stderr
 
@@ -108,6 +110,7 @@ class Ollama(Model):
         return Deployment(
             provider="ollama",
             model=self._name,
+            billing="unknown" if shown.get("remote_host") else "free",
             server_version=version or None,
             digest=text_of(find_model(self._server.request("/api/tags").body, self._name).get("digest")) or None,
             quantisation=text_of(dig(shown, "details", "quantization_level")) or None,
@@ -123,7 +126,7 @@ class Ollama(Model):
     def send(self, prompt: Prompt, call: Call) -> Reply:
         body = self._checked(self._server.request("/api/chat", self.body(prompt, call), call.timeout))
         if not isinstance(body.get("message"), dict) or body.get("done") is False:
-            raise Transient("the reply ended before it was complete")
+            raise Broken("the reply ended before it was complete")
         return Reply(
             text=text_of(dig(body, "message", "content")),
             thinking=text_of(dig(body, "message", "thinking")),
@@ -198,7 +201,9 @@ class Ollama(Model):
             raise OutOfMemory(message)
         if TOO_LONG.search(message):
             raise TooLong(message)
-        worth_retrying = response.status in (200, 408, 429) or response.status >= 500
+        if response.status == 429:
+            raise RateLimited(f"HTTP 429: {message}", retry_after(response.headers))
+        worth_retrying = response.status in (200, 408) or response.status >= 500
         raise (Transient if worth_retrying else RequestError)(f"HTTP {response.status}: {message}")
 
 

@@ -2,16 +2,19 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, closing, contextmanager
+from importlib import import_module
 
 from lcbench.errors import InputError
 from lcbench.models import embedded
 from lcbench.models.base import Model, ModelOptions
 
 
-def _ollama(name: str, options: ModelOptions) -> AbstractContextManager[Model]:
-    from lcbench.models.ollama import Ollama
+Opener = Callable[[str, ModelOptions], AbstractContextManager[Model]]
 
-    return closing(Ollama(name, options))
+
+def _provider(module: str, name: str) -> Opener:
+    """The SDKs take seconds to import, so each waits until one of its models is named."""
+    return lambda model, options: closing(getattr(import_module(f"lcbench.models.{module}"), name)(model, options))
 
 
 @contextmanager
@@ -24,10 +27,14 @@ def _embedded(name: str, options: ModelOptions) -> Iterator[Model]:
         yield model
 
 
-PROVIDERS: dict[str, Callable[[str, ModelOptions], AbstractContextManager[Model]]] = {
-    "ollama": _ollama,
+PROVIDERS: dict[str, Opener] = {
+    "ollama": _provider("ollama", "Ollama"),
     "embedded": _embedded,
+    "anthropic": _provider("claude", "Claude"),
+    "google": _provider("gemini", "Gemini"),
+    "openai": _provider("compatible", "Compatible"),
 }
+_FAMILIES = {"claude-": "anthropic", "gemini-": "google"}
 
 
 def split_name(name: str) -> tuple[str, str]:
@@ -38,7 +45,8 @@ def split_name(name: str) -> tuple[str, str]:
     elif name in embedded.MODELS:
         provider = "embedded"
     else:
-        provider = "ollama"
+        family = next((owner for start, owner in _FAMILIES.items() if name.startswith(start)), "ollama")
+        provider = "ollama" if ":" in name else family
     if not name.strip() or not name.isprintable():
         raise InputError(f"{name!r} is not a model's name. Give one such as gemma3:4b.")
     return provider, name
