@@ -15,8 +15,8 @@ from lcbench.models.base import Call, ModelOptions
 from lcbench.models.embedded import private_ollama
 from lcbench.models.ollama import Ollama
 from lcbench.report.publish import publish
-from lcbench.runner.plan import Plan
-from lcbench.runner.sweep import run_sweep
+from lcbench.runner.campaign import run_models
+from lcbench.runner.sweep import Sweep
 from lcbench.settings import Settings
 
 MODEL = "smollm2-135m"
@@ -38,7 +38,7 @@ def run() -> list[Figure]:
         # The model is loaded before either clock starts.
         start_up = seconds(Ollama(MODEL, ModelOptions(), url).describe)
         started = time.perf_counter()
-        sitting = run_sweep(f"ollama/{MODEL}", Plan(Settings(cards=(10, 25, 50))), Path(scratch, "run"))
+        (sitting,) = run_models([f"ollama/{MODEL}"], Sweep(Settings(cards=(10, 25, 50))), Path(scratch, "run"))
         swept = time.perf_counter() - started
         bare = bare_loop(url, RunFolder(sitting.path))
         plotting = seconds(lambda: publish([load_findings(sitting.path)], Path(scratch, "plots")))

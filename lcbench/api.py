@@ -10,9 +10,9 @@ from typing import TYPE_CHECKING, Any
 from lcbench.analysis.findings import Findings, load_findings
 from lcbench.analysis.summary import answers_of, summary_of
 from lcbench.report.publish import publish
-from lcbench.runner.plan import Plan
+from lcbench.runner.campaign import run_models
 from lcbench.runner.starter import starter_options
-from lcbench.runner.sweep import run_sweep
+from lcbench.runner.sweep import Sweep
 from lcbench.settings import Settings
 
 if TYPE_CHECKING:
@@ -58,7 +58,7 @@ def sweep(model: str | None = None, *, out: str | os.PathLike[str] | None = None
     options = {name: _as_setting(name, value) for name, value in options.items() if value is not None}
     if model is None:
         model, options = starter_options(options)
-    sitting = run_sweep(model, Plan(Settings(**options)), Path(out) if out else None)
+    (sitting,) = run_models([model], Sweep(Settings(**options)), Path(out) if out else None)
     findings = load_findings(sitting.path)
     publish([findings])
     if sitting.stop:

@@ -2,6 +2,8 @@
 
 import math
 from dataclasses import asdict, dataclass
+from pathlib import Path
+from time import monotonic
 from typing import Any, Literal, get_args
 
 from lcbench.errors import InputError
@@ -17,9 +19,11 @@ _BOUNDS = {
     "lookups": (1, 1000),
     "seed": (-(2**63), 2**63),
     "max_output": (1, 1_000_000),
+    "advertised_tokens": (1, 10**9),
     "concurrency": (1, 256),
 }
 _CHOICES = {"ask": get_args(Ask), "thinking": get_args(Thinking)}
+_FILES = ("recipe", "prices")
 # Options that change the answers. Runs that differ in one of them never share a folder.
 _DECISIVE = ("label", "seed", "lookups", "ask", "schema", "num_ctx", "max_output", "thinking")
 
@@ -64,7 +68,11 @@ class Settings:
     concurrency: int = 1
     max_time: float | None = None  # minutes
     timeout: float | None = None  # seconds
+    max_cost: float | None = None  # US dollars
+    prices: str | None = None
+    advertised_tokens: int | None = None
     label: str | None = None
+    yes: bool = False
     pull: bool = False
     fresh: bool = False
 
@@ -76,7 +84,7 @@ class Settings:
         for name, choices in _CHOICES.items():
             if getattr(self, name) not in choices:
                 raise InputError(f"{flag(name)} is {getattr(self, name)!r}. Choose from: {', '.join(choices)}.")
-        for name in ("max_time", "timeout"):
+        for name in ("max_time", "timeout", "max_cost"):
             value = getattr(self, name)
             if value is not None and not (math.isfinite(value) and 0 < value <= 1e6):
                 raise InputError(f"{flag(name)} is {value:g}. Give a number above 0, up to a million.")
@@ -88,7 +96,12 @@ class Settings:
         Target.of(self.target, self.relative_target)
 
     def stored(self) -> dict[str, Any]:
-        return {name: value for name, value in asdict(self).items() if name not in ("pull", "fresh")}
+        """Without one-off switches, and without the paths of the user's machine."""
+        kept = {name: value for name, value in asdict(self).items() if name not in ("pull", "fresh", "yes")}
+        return kept | {name: Path(kept[name]).name for name in _FILES if kept[name]}
+
+    def deadline(self) -> float | None:
+        return monotonic() + 60 * self.max_time if self.max_time else None
 
     def identity(self) -> dict[str, object]:
         return {flag(name): getattr(self, name) for name in _DECISIVE}

@@ -11,6 +11,7 @@ from lcbench.analysis.effective import BySize, Effective, effective_of, resolve,
 from lcbench.analysis.grading import Graded
 from lcbench.analysis.points import Point, point_of
 from lcbench.ledger.records import Manifest
+from lcbench.models.prices import Price
 from lcbench.settings import Target
 
 
@@ -44,6 +45,7 @@ def curves_of(run: str, manifest: Manifest, graded: Sequence[Graded], target: Ta
         cell = request.record.cell
         grouped[cell.task, cell.strategy][cell.size].append(request)
 
+    price = manifest.prices.get(manifest.model)
     for (task, strategy), by_size in grouped.items():
         plain = Curve(
             run=run,
@@ -53,8 +55,8 @@ def curves_of(run: str, manifest: Manifest, graded: Sequence[Graded], target: Ta
             strategy=strategy,
             series="intact",
             advertised_tokens=manifest.deployment.advertised_tokens,
-            points=_points(by_size, INTACT),
-            gaps=_points(by_size, ("too_long", "not_sent", "failed")),
+            points=_points(by_size, INTACT, price),
+            gaps=_points(by_size, ("too_long", "not_sent", "failed"), price),
         )
         samples = samples_of(by_size)
         goal = resolve(target, samples)
@@ -68,10 +70,10 @@ def curves_of(run: str, manifest: Manifest, graded: Sequence[Graded], target: Ta
             effective=effective,
             crossing=Crossing(round(fitted.size), round(fitted.low), round(fitted.high)) if fitted else None,
         )
-        if damaged := _points(by_size, DAMAGED):
+        if damaged := _points(by_size, DAMAGED, price):
             yield replace(plain, series="damaged", points=damaged, gaps=[])
 
 
-def _points(by_size: BySize, deliveries: Collection[str]) -> list[Point]:
+def _points(by_size: BySize, deliveries: Collection[str], price: Price | None) -> list[Point]:
     chosen = ([request for request in by_size[cards] if request.delivery in deliveries] for cards in sorted(by_size))
-    return [point_of(requests) for requests in chosen if requests]
+    return [point_of(requests, price) for requests in chosen if requests]

@@ -8,9 +8,11 @@ from pathlib import Path
 from lcbench.analysis.curves import Curve, curves_of
 from lcbench.analysis.delivery import DAMAGED, INTACT
 from lcbench.analysis.grading import Graded, grade
+from lcbench.analysis.spending import Spending, spending_of
 from lcbench.errors import InputError
 from lcbench.ledger.folder import RunFolder
 from lcbench.ledger.records import Manifest
+from lcbench.models.prices import Price
 from lcbench.settings import Target
 from lcbench.tasks import TASKS
 
@@ -35,6 +37,19 @@ class Findings:
     def curves(self) -> list[Curve]:
         return list(curves_of(self.name, self.manifest, self.graded, self.target))
 
+    @property
+    def price(self) -> Price | None:
+        return self.manifest.prices.get(self.manifest.model)
+
+    @cached_property
+    def spending(self) -> Spending:
+        return spending_of(self.folder.spend.read(), self.manifest.prices)
+
+    @property
+    def model_versions(self) -> list[str]:
+        replies = (request.record.reply for request in self.graded)
+        return sorted({reply.model_version for reply in replies if reply and reply.model_version})
+
     def behind(self, curve: Curve) -> Iterator[Graded]:
         """The requests that a curve is drawn from."""
         deliveries = INTACT if curve.series == "intact" else DAMAGED
@@ -51,18 +66,19 @@ def load_findings(path: Path, target: Target | None = None) -> Findings:
     records = list(folder.records().values())
     if unknown := {record.cell.task for record in records} - set(TASKS):
         raise InputError(f"{path} holds the task {min(unknown)!r}, which this lcbench lacks. Upgrade lcbench.")
-    # The order of a ledger depends on which reply came first. Results must not.
-    order = {task: place for place, task in enumerate(TASKS)}
-    records.sort(
-        key=lambda r: (
-            order[r.cell.task],
-            r.cell.strategy,
-            r.cell.size,
-            r.cell.trial,
-            len(r.request),
-            r.request,
-        )
-    )
-    graded = [grade(record, cuts_from_start=manifest.deployment.cuts_from_start) for record in records]
+    cuts_from_start, seen = manifest.deployment.cuts_from_start, set()
+    graded = []
+    for record in records:
+        shared = (record.prompt.context, record.prompt.history)
+        graded.append(grade(record, cuts_from_start=cuts_from_start, first_read=not any(shared) or shared not in seen))
+        if record.reply:
+            seen.add(shared)
+    graded.sort(key=_place)
     stored = Target.of(manifest.settings.get("target"), manifest.settings.get("relative_target"))
     return Findings(folder, manifest, graded, target or stored)
+
+
+def _place(request: Graded) -> tuple[int, str, int, int, int, str]:
+    """The order of a ledger depends on which reply came first. Results must not."""
+    cell, name = request.record.cell, request.record.request
+    return list(TASKS).index(cell.task), cell.strategy, cell.size, cell.trial, len(name), name

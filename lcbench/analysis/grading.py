@@ -37,12 +37,13 @@ class Graded:
     record: Record
     delivery: Delivery
     answers: list[Answer]
+    first_read: bool = True  # no earlier request had the same context, so none of it came from a cache
 
 
-def grade(record: Record, *, cuts_from_start: bool = False) -> Graded:
+def grade(record: Record, *, cuts_from_start: bool = False, first_read: bool = True) -> Graded:
     delivery, reply = delivery_of(record), record.reply
     if reply is None or reply.finish == "refused":
-        reason = record.detail or "the provider refused to answer"
+        reason = f"refused: {reply.refusal or 'no reason given'}" if reply else record.detail
         return Graded(record, delivery, [Answer(q, "unscored", reason=reason) for q in record.questions])
 
     cut_off = reply.finish == "length"
@@ -54,7 +55,7 @@ def grade(record: Record, *, cuts_from_start: bool = False) -> Graded:
         confusion = _confusion(question, reading) if outcome == "wrong" else None
         lost = None if lost_keys is None or question.offset is None else question.key in lost_keys
         answers.append(Answer(question, outcome, reading.value, confused_with=confusion, lost=lost))
-    return Graded(record, delivery, answers)
+    return Graded(record, delivery, answers, first_read)
 
 
 def _outcome(question: Question, reading: Reading, *, cut_off: bool) -> Outcome:

@@ -7,6 +7,7 @@ from statistics import fmean, median
 
 from lcbench.analysis.delivery import tokens_sent
 from lcbench.analysis.grading import SCORED, Answer, Graded
+from lcbench.models.prices import Price
 from lcbench.stats import Tally, interval
 
 
@@ -33,6 +34,8 @@ class Point:
     memory_bytes: int | None
     gpu_share: float | None
     seconds: float | None  # a request, on average, loading the model aside
+    tokens_per_second: float | None  # of prompts that were read for the first time
+    cost_usd: float | None  # a request, on average; None for local models and unknown prices
     reason: str | None  # why some answers are unscored
 
 
@@ -49,7 +52,7 @@ def by_trial(requests: Iterable[Graded]) -> list[tuple[int, Answer]]:
     return [(request.record.cell.trial, answer) for request in requests for answer in request.answers]
 
 
-def point_of(requests: Sequence[Graded]) -> Point:
+def point_of(requests: Sequence[Graded], price: Price | None = None) -> Point:
     records = [request.record for request in requests]
     replies = [record.reply for record in records if record.reply]
     answers = [answer for request in requests for answer in request.answers]
@@ -60,6 +63,7 @@ def point_of(requests: Sequence[Graded]) -> Point:
     counts = [reply.usage.input for reply in replies if reply.usage.input]
     seconds = [record.seconds - (record.reply.load_seconds or 0) for record in records if record.reply]
     shares = [reply.loaded.gpu_share for reply in replies if reply.loaded.gpu_share is not None]
+    costs = [price.cost(reply.usage) for reply in replies if price and reply.usage.input]
     return Point(
         cards=records[0].cell.size,
         tokens=round(median(map(tokens_sent, records))),
@@ -82,5 +86,16 @@ def point_of(requests: Sequence[Graded]) -> Point:
         memory_bytes=max((reply.loaded.memory_bytes or 0 for reply in replies), default=0) or None,
         gpu_share=min(shares, default=None),
         seconds=max(0.0, fmean(seconds)) if seconds else None,
+        tokens_per_second=_reading_speed(requests),
+        cost_usd=fmean(costs) if costs else None,
         reason=next((answer.reason for answer in answers if answer.reason), None),
     )
+
+
+def _reading_speed(requests: Sequence[Graded]) -> float | None:
+    timed = [
+        (reply.usage.input, reply.read_seconds)
+        for request in requests
+        if request.first_read and (reply := request.record.reply) and reply.usage.input and reply.read_seconds
+    ]
+    return sum(tokens for tokens, _ in timed) / sum(seconds for _, seconds in timed) if timed else None

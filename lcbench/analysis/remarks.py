@@ -5,6 +5,8 @@ from collections.abc import Iterator
 from lcbench.analysis.delivery import DAMAGED, loss_of, tokens_sent
 from lcbench.analysis.findings import Findings
 from lcbench.analysis.grading import Graded
+from lcbench.analysis.spending import dollars
+from lcbench.models.registry import is_another_model
 from lcbench.models.windows import window_for
 
 _LURES = {"neighbour": "a neighbouring card's value", "similar_id": "the value of a similar ID"}
@@ -12,7 +14,16 @@ KEYS_NAMED = 10
 
 
 def remarks(run: Findings) -> list[str]:
-    return [*_cuts(run), *_shifts(run), *_fix(run), *_unverified(run), *_gpu(run), *_mistakes(run)]
+    return [
+        *_cuts(run),
+        *_shifts(run),
+        *_fix(run),
+        *_unverified(run),
+        *_gpu(run),
+        *_mistakes(run),
+        *_versions(run),
+        *_cost(run),
+    ]
 
 
 def _with(run: Findings, *deliveries: str) -> list[Graded]:
@@ -75,6 +86,24 @@ def _gpu(run: Findings) -> Iterator[str]:
         if share < first - 0.01:
             yield f"At {cards:,} cards the GPU's share of the model falls from {first:.0%} to {share:.0%}."
             return
+
+
+def _versions(run: Findings) -> Iterator[str]:
+    asked, versions = run.manifest.deployment.model, run.model_versions
+    if len(versions) > 1 or any(is_another_model(asked, version) for version in versions):
+        yield f"{asked} was asked for, and the answers came from {' and '.join(versions)}."
+
+
+def _cost(run: Findings) -> Iterator[str]:
+    spending = run.spending
+    if spending.usd is None:
+        yield "Cost: unknown, because a price is. Give it in a --prices file."
+    elif price := next(iter(run.manifest.prices.values()), None):
+        parts = ", ".join(f"{kind.replace('_', ' ')} {dollars(usd)}" for kind, usd in spending.parts.items() if usd)
+        total = f"{dollars(spending.usd)} ({parts})" if parts else dollars(spending.usd)
+        yield f"Cost: {total}, at prices from {price.source} as of {price.date}."
+    if spending.unsettled_usd:
+        yield f"Requests that broke off may have cost up to {dollars(spending.unsettled_usd)} more."
 
 
 def _mistakes(run: Findings) -> Iterator[str]:

@@ -41,15 +41,27 @@ COLUMNS = {
 
 
 def summary_of(runs: Sequence[Findings]) -> dict[str, Any]:
+    costs = [run.spending.usd for run in runs]
     return {
         "format": FORMAT,
-        "cost_usd": 0.0,
+        "cost_usd": None if None in costs else round(sum(cost or 0.0 for cost in costs), 10),
         "curves": [
             asdict(curve) | {"verdict": verdict(curve) if curve.series == "intact" else None}
             for run in runs
             for curve in run.curves
         ],
-        "runs": [{"run": run.name, "remarks": remarks(run)} for run in runs],
+        "runs": [_about(run) for run in runs],
+    }
+
+
+def _about(run: Findings) -> dict[str, Any]:
+    return {
+        "run": run.name,
+        "model_versions": run.model_versions,
+        "cost_usd": run.spending.usd,
+        "cost_by_kind_usd": run.spending.parts,
+        "unsettled_usd": run.spending.unsettled_usd,
+        "remarks": remarks(run),
     }
 
 

@@ -4,13 +4,13 @@ from typing import Any
 
 import click
 
-from lcbench.cli.options import example, given, options
+from lcbench.cli.options import SOURCE, example, given, options
 
 
 @click.command(epilog=example("generate --cards 400 --seed 7"))
 @click.option("--cards", type=int, required=True, metavar="N", help="The size of the guide.")
 @click.option("--trial", type=click.IntRange(min=1), default=1, metavar="N", help="Which trial's guide. Default: 1.")
-@options("seed", "recipe")
+@options(*SOURCE)
 def generate(cards: int, trial: int, **values: Any) -> None:
     """Print the guide that a sweep would send, one card a line."""
     from lcbench.catalog.sources import check_size, open_source

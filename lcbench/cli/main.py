@@ -7,17 +7,19 @@ from collections.abc import Sequence
 
 import click
 
+from lcbench.cli.cost import cost
 from lcbench.cli.generate import generate
 from lcbench.cli.report import report
 from lcbench.cli.show import show
 from lcbench.cli.sweep import sweep
+from lcbench.cli.tokens import tokens
 from lcbench.errors import LcbenchError
 from lcbench.terminal import one_line
 from lcbench.version import __version__
 
 
 @click.group(
-    commands=[sweep, report, show, generate],
+    commands=[sweep, report, show, generate, tokens, cost],
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
 @click.version_option(__version__, prog_name="lcbench")

@@ -1,45 +1,34 @@
 """What the commands that send requests share: run each model, then publish and print the results."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from pathlib import Path
-from typing import TypeVar
 
 from lcbench.analysis.findings import Findings, load_findings
 from lcbench.analysis.summary import summary_of
+from lcbench.cli.quotes import can_ask, confirm, print_quotes
 from lcbench.errors import LcbenchError
-from lcbench.ledger.claim import slug
-from lcbench.models.registry import split_name
 from lcbench.report.publish import publish
 from lcbench.report.text import print_json, print_results
-from lcbench.runner.session import Sitting
+from lcbench.runner import campaign
+from lcbench.runner.session import Experiment
 from lcbench.terminal import note
-
-P = TypeVar("P")
 
 
 def measure(
-    run: Callable[[str, P, Path | None], Sitting],
-    models: Sequence[str],
-    plan: P,
-    out: Path | None,
-    *,
-    as_json: bool,
+    models: Sequence[str], experiment: Experiment, out: Path | None, *, as_json: bool, dry_run: bool
 ) -> list[Findings]:
-    names = list(dict.fromkeys(models))
-    for name in names:
-        split_name(name)
+    if dry_run:
+        print_quotes(campaign.dry_run(models, experiment, out), as_json=as_json)
+        return []
     runs, stop = [], None
-    for name in names:
-        try:
-            sitting = run(name, plan, out / slug(name) if out and len(names) > 1 else out)
-        except LcbenchError as error:
-            stop = error
-            break
-        runs.append(load_findings(sitting.path))
-        if stop := sitting.stop:
-            break
+    try:
+        for sitting in campaign.run_models(models, experiment, out, confirm if can_ask() else None):
+            runs.append(load_findings(sitting.path))
+            stop = sitting.stop
+    except LcbenchError as error:
+        stop = error
     # What was measured before a stop is still worth showing.
-    if runs and (stop is None or any(found.graded for found in runs)):
+    if runs and (as_json or stop is None or any(found.graded for found in runs)):
         present(runs, None, as_json=as_json)
     if stop:
         raise stop

@@ -65,6 +65,12 @@ OPTIONS: dict[str, dict[str, Any]] = {
     "concurrency": _value(int, "N", "Requests in flight. Default: 1."),
     "max_time": _value(float, "MINUTES", "Start no request after this long."),
     "timeout": _value(float, "SECONDS", "Wait this long for a reply. Default: grows with the prompt."),
+    "max_cost": _value(float, "USD", "Never spend more than this, earlier sittings of the run included."),
+    "prices": _value(str, "FILE", "Your own prices, which override the built-in ones."),
+    "yes": _switch("Run a paid model without asking and without a cap."),
+    "dry_run": _switch("Print requests, tokens and cost, and generate nothing."),
+    "advertised_tokens": _value(int, "N", "The model's window, where the provider tells none or a wrong one."),
+    "requests_per_day": _value(float, "R", "Your traffic, for the cost per month."),
     "label": _value(str, "TEXT", "A name for this deployment in tables and plots."),
     "pull": _switch("Download the model if Ollama doesn't have it."),
     "fresh": _switch("Start a new run instead of resuming. Deletes nothing."),
@@ -72,10 +78,14 @@ OPTIONS: dict[str, dict[str, Any]] = {
     "json": _switch("Print one JSON document instead of tables."),
 }
 
-QUESTIONS = ("strategy", "lookups", "ask", "schema", "seed", "recipe")
-MODEL = ("num_ctx", "max_output", "thinking", "pull", "timeout")
+SOURCE = ("seed", "recipe")
+QUESTIONS = ("strategy", "lookups", "ask", "schema", *SOURCE)
+MODEL = ("num_ctx", "max_output", "thinking", "advertised_tokens", "pull", "timeout")
 TARGET = ("target", "relative_target")
-RUN = ("concurrency", "max_time", "label", "fresh", "out", "json")
+RUN = ("concurrency", "max_time", "max_cost", "prices", "yes", "dry_run", "label", "fresh", "out", "json")
+
+
+one_size = click.option("--cards", type=int, metavar="N", help="A generated guide of this size.")
 
 
 def options(*chosen: str) -> Callable[[F], F]:

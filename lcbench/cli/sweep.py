@@ -11,16 +11,15 @@ from lcbench.cli.options import MODEL, QUESTIONS, RUN, TARGET, example, given, o
 @click.command(epilog=example("sweep gemma3:4b", "sweep gemma3:4b --num-ctx server --cards 50,100,200"))
 @click.argument("models", metavar="[MODEL]...", nargs=-1)
 @options("cards", "tasks", "trials", *QUESTIONS, *MODEL, *TARGET, *RUN)
-def sweep(models: tuple[str, ...], out: Path | None, json: bool, **values: Any) -> None:
+def sweep(models: tuple[str, ...], out: Path | None, json: bool, dry_run: bool, **values: Any) -> None:
     """Measure accuracy against guide size.
 
     With no MODEL, a small embedded one runs on a private Ollama. The same command resumes a run,
     and more sizes or trials extend it.
     """
     from lcbench.cli.measure import measure
-    from lcbench.runner.plan import Plan
     from lcbench.runner.starter import STARTER_NOTE, starter_options
-    from lcbench.runner.sweep import run_sweep
+    from lcbench.runner.sweep import Sweep
     from lcbench.settings import Settings
     from lcbench.terminal import note
 
@@ -29,6 +28,6 @@ def sweep(models: tuple[str, ...], out: Path | None, json: bool, **values: Any) 
     if is_starter:
         model, chosen = starter_options(chosen)
         models = (model,)
-    measure(run_sweep, models, Plan(Settings(**chosen)), out, as_json=json)
+    measure(models, Sweep(Settings(**chosen)), out, as_json=json, dry_run=dry_run)
     if is_starter:
         note(STARTER_NOTE)

@@ -3,7 +3,7 @@
 import itertools
 import re
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
@@ -27,7 +27,7 @@ def slug(*parts: str | None) -> str:
 @contextmanager
 def claim(manifest: Manifest, name: str, out: Path | None, *, fresh: bool) -> Iterator[RunFolder]:
     """Lock the folder that this run continues, or a new one, and write its manifest."""
-    folder = RunFolder(out or find_folder(manifest, name, fresh=fresh))
+    folder = RunFolder(out or _find_folder(manifest, name, fresh=fresh, tell=note))
     if fresh and folder.exists():
         _set_aside(folder.path)
     with _locked(folder.path):
@@ -40,10 +40,18 @@ def claim(manifest: Manifest, name: str, out: Path | None, *, fresh: bool) -> It
             raise InputError(f"{folder.path} has a ledger but no run.json. Restore it, or choose another --out.")
         folder.write_manifest(manifest)
         folder.ledger.repair()
+        if folder.spend.path.exists():
+            folder.spend.repair()
         yield folder
 
 
-def find_folder(manifest: Manifest, name: str, *, fresh: bool) -> Path:
+def resumable(manifest: Manifest, name: str, out: Path | None) -> RunFolder | None:
+    """The run that `claim` would continue, without touching it."""
+    folder = RunFolder(out or _find_folder(manifest, name, fresh=False, tell=lambda line: None))
+    return folder if folder.exists() and not _difference(folder.manifest(), manifest) else None
+
+
+def _find_folder(manifest: Manifest, name: str, *, fresh: bool, tell: Callable[[str], None]) -> Path:
     """The newest run of this name that the manifest can continue, or else the next free name."""
     numbered = {
         int(match[1] or 1): path
@@ -60,7 +68,7 @@ def find_folder(manifest: Manifest, name: str, *, fresh: bool) -> Path:
             return run.path
         changes.append(f"Starting a new run, because {run.path} is a different one: {change}.")
     if changes:
-        note(changes[0])
+        tell(changes[0])
     return RUNS / (f"{name}--{max(numbered) + 1}" if numbered else name)
 
 

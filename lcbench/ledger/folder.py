@@ -13,7 +13,7 @@ from pydantic import TypeAdapter
 from lcbench.errors import InputError
 from lcbench.files import read_data, refuse_newer, validate, write_atomically
 from lcbench.ledger.journal import Journal
-from lcbench.ledger.records import FORMAT, Manifest, Record, StoredPrompt
+from lcbench.ledger.records import FORMAT, Charge, Manifest, Record, StoredPrompt
 from lcbench.models.base import Prompt, Turn
 
 
@@ -21,6 +21,7 @@ class RunFolder:
     def __init__(self, path: Path) -> None:
         self.path = path
         self.ledger = Journal(path / "requests.jsonl", Record)
+        self.spend = Journal(path / "spend.jsonl", Charge)
         self._manifest = path / "run.json"
         self._texts = threading.Lock()
 

@@ -3,7 +3,8 @@
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
-from lcbench.models.base import Deployment, Reply
+from lcbench.models.base import Deployment, Reply, Usage
+from lcbench.models.prices import Price
 from lcbench.tasks.base import Question
 
 FORMAT = 1
@@ -79,6 +80,18 @@ class Record:
 
 
 @dataclass(frozen=True)
+class Charge:
+    """One line of `spend.jsonl`: the worst case of a paid call, then under the same `id` what it really used."""
+
+    id: str
+    model: str
+    request: str
+    usage: Usage
+    usd: float | None
+    settled: bool = False
+
+
+@dataclass(frozen=True)
 class Manifest:
     """`run.json`."""
 
@@ -89,6 +102,7 @@ class Manifest:
     settings: dict[str, Any]
     identity: dict[str, Any]  # what must be equal for new requests to join this run
     deployment: Deployment
+    prices: dict[str, Price] = field(default_factory=dict)
     versions: dict[str, str] = field(default_factory=dict)
     created: str = ""
     stopped: Literal["budget"] | None = None  # why the last session left requests unsent

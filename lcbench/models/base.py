@@ -26,6 +26,10 @@ class Prompt:
     history: tuple[Turn, ...] = ()
     schema: dict[str, Any] | None = None
 
+    @property
+    def characters(self) -> int:
+        return len(self.system) + len(self.context) + len(self.question) + sum(len(turn.text) for turn in self.history)
+
     def messages(self) -> list[dict[str, str]]:
         system = [{"role": "system", "content": self.system}] if self.system else []
         history = [{"role": turn.role, "content": turn.text} for turn in self.history]
@@ -37,7 +41,7 @@ class Call:
     """How to send one prompt."""
 
     max_output: int
-    timeout: float
+    timeout: float = 600
     window: int | None = None  # the window to load, where lcbench sizes it
     shared: bool = False  # other requests have the same context and history, so caching them pays
 
@@ -94,6 +98,7 @@ class Deployment:
     output_limit: int | None = None
     loaded: Loaded = Loaded()
     sizes_window: bool = False  # lcbench chooses the window of each request
+    fixed_window: int | None = None  # what every request asks for, less what the server silently takes off
     refuses_overflow: bool = False  # the service answers a prompt that is too long with an error
     cuts_from_start: bool = False  # on overflow, the server is known to keep the end
     window_fix: str | None = None  # how to get a larger window; {tokens} stands for its size

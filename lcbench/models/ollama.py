@@ -101,10 +101,12 @@ class Ollama(Model):
         self._thinking = self._think_field(shown) if can_think else {}
         # Cloud and MLX models take other code paths: neither a loaded window nor the usual cuts apply.
         self._has_window = not shown.get("remote_host") and dig(shown, "details", "format") != "safetensors"
-        sizes_window = self._has_window and self._options.num_ctx == "auto"
+        asked = self._options.num_ctx
+        sizes_window = self._has_window and asked == "auto"
         window = first_window(advertised) if sizes_window else None
         try:
-            loaded = self.send(Prompt("Hello"), Call(1, LOAD_SECONDS, window)).loaded
+            first = Call(1, LOAD_SECONDS, window)
+            loaded = self.send(Prompt("Hello"), first).loaded if self._options.may_generate else Loaded()
         except OutOfMemory as error:
             raise InputError(f"{self._name} doesn't fit in memory ({error}). Try a smaller --num-ctx.") from None
         return Deployment(
@@ -117,6 +119,7 @@ class Ollama(Model):
             advertised_tokens=advertised,
             loaded=loaded,
             sizes_window=sizes_window,
+            fixed_window=min(asked, advertised or asked) if self._has_window and isinstance(asked, int) else None,
             cuts_from_start=self._has_window,
             window_fix=f"{_WINDOW_FIX}, or {SERVER_WINDOW_FIX}" if self._has_window else None,
             thinks=can_think and self._thinking.get("think") is not False,

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from lcbench.analysis.findings import Findings
 from lcbench.analysis.points import Point
+from lcbench.analysis.spending import dollars
 from lcbench.analysis.verdict import subject
 
 GAP = "-"
@@ -55,8 +56,10 @@ _COLUMNS: dict[str, Callable[[Point], str]] = {
     "unscored": _count("unscored"),
     "mean error": lambda point: number(point.mean_error, 1),
     "seconds": lambda point: number(point.seconds, 1),
+    "tokens/s": lambda point: number(point.tokens_per_second),
+    "cost a request": lambda point: GAP if point.cost_usd is None else dollars(point.cost_usd),
 }
-_ONLY_WHEN_USED = ("unreadable", "out of tokens", "unscored", "mean error")
+_ONLY_WHEN_USED = ("unreadable", "out of tokens", "unscored", "mean error", "tokens/s", "cost a request")
 
 
 def size_tables(run: Findings) -> list[Table]:

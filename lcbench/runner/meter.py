@@ -99,7 +99,7 @@ class Meter:
                 self._weights[key] = count
                 total += count - bare + (0 if piece.history else 1)
                 pieces += 1
-            elif len(halves := list(_pieces(piece, _length(piece) // 2))) > 1 and not piece.history:
+            elif len(halves := list(_pieces(piece, len(piece.question) // 2))) > 1 and not piece.history:
                 waiting += halves
             else:
                 return None
@@ -107,10 +107,15 @@ class Meter:
         return Estimate(total, total - pieces - 1, total + pieces + 1, "weighed")
 
 
+def counted(tokens: int) -> Estimate:
+    """A provider's own count. The bill may differ a little, as by the tokens of a schema."""
+    return Estimate(tokens, max(1, int(tokens * 0.98) - 16), int(tokens * 1.02) + 16, "counted")
+
+
 def guess(prompt: Prompt) -> Estimate:
     """Bounds that hold for any tokenizer, when nothing has been measured."""
     texts = [prompt.system, prompt.context, prompt.question, *(turn.text for turn in prompt.history)]
-    characters = sum(map(len, texts))
+    characters = prompt.characters
     framing = TOKENS_PER_TURN * (len(prompt.history) + 2)
     most = sum(len(text.encode()) for text in texts) + 2 * framing + 100
     return Estimate(framing + round(characters * USUAL_RATIO), int(characters * LOWEST_RATIO), most, "guessed")
@@ -118,10 +123,6 @@ def guess(prompt: Prompt) -> Estimate:
 
 def _nonce() -> str:
     return " ".join(random.SystemRandom().choices(string.ascii_uppercase, k=3)) + " "
-
-
-def _length(prompt: Prompt) -> int:
-    return len(prompt.context) + len(prompt.question)
 
 
 def _pieces(prompt: Prompt, characters: int) -> Iterator[Prompt]:

@@ -3,7 +3,6 @@
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import replace
 from itertools import accumulate
-from pathlib import Path
 
 from lcbench.catalog.guide import Card
 from lcbench.catalog.sources import check_size, open_source
@@ -11,7 +10,7 @@ from lcbench.catalog.wording import fill
 from lcbench.dice import Dice
 from lcbench.errors import InputError
 from lcbench.ledger.records import Cell
-from lcbench.models.base import Prompt
+from lcbench.models.base import Deployment, Prompt
 from lcbench.runner.sender import Request
 from lcbench.settings import DEFAULT_CARDS, Settings
 from lcbench.strategies import GUIDE_STRATEGIES
@@ -51,11 +50,15 @@ class Plan:
         return {"guide": f"{self.source.name} ({self.source.fingerprint})", "prompt version": PROMPT_VERSION}
 
     def stored(self) -> dict[str, object]:
-        """Settings as resolved, and without the paths of the user's machine."""
-        return {"tasks": self.tasks, "recipe": Path(self.settings.recipe).name}
+        return {"tasks": self.tasks}
+
+    def outline(self, deployment: Deployment) -> Iterator[list[Request]]:
+        for cards in self.sizes:
+            for trial in range(1, self.settings.trials + 1):
+                yield from self.requests(cards, trial, one_schema=deployment.one_schema)
 
     def requests(
-        self, cards: int, trial: int, series: Collection[tuple[str, str]] | None = None
+        self, cards: int, trial: int, series: Collection[tuple[str, str]] | None = None, *, one_schema: bool = False
     ) -> list[list[Request]]:
         """One guide's requests, in groups that share a context. `series` picks (task, strategy) pairs."""
         seed, lookups = self.settings.seed, self.settings.lookups
@@ -65,7 +68,7 @@ class Plan:
             quiz = TASKS[task].pose(guide, self.source, Dice(seed, task, cards, trial), lookups)
             for strategy in self.strategies:
                 if series is None or (task, strategy) in series:
-                    for request in self._ask(quiz, Cell(task, strategy, cards, trial)):
+                    for request in self._ask(quiz, Cell(task, strategy, cards, trial), one_schema):
                         groups.setdefault(request.prompt.context, []).append(request)
         return list(groups.values())
 
@@ -80,7 +83,7 @@ class Plan:
         sizes = self.settings.cards or [cards for cards in DEFAULT_CARDS if cards >= self.fewest_cards]
         return tuple(sorted(set(sizes)))
 
-    def _ask(self, quiz: Quiz, cell: Cell) -> Iterator[Request]:
+    def _ask(self, quiz: Quiz, cell: Cell, one_schema: bool) -> Iterator[Request]:
         task = TASKS[cell.task]
         select = GUIDE_STRATEGIES[cell.strategy].prepare(quiz.guide)
         together = self.settings.ask == "together"
@@ -91,7 +94,11 @@ class Plan:
             cards = select(asked)
             if layout is None or layout.cards is not cards:
                 layout = _Layout(self.source.wording.intro, cards)
-            form, schema = reply_format.keyed(questions, task.placeholder(self.source))
+            placeholder = task.placeholder(self.source)
+            if one_schema and self.settings.schema:
+                form, schema = reply_format.listed(questions, placeholder, self.source.kind)
+            else:
+                form, schema = reply_format.keyed(questions, placeholder)
             prompt = Prompt(
                 context=layout.text,
                 question=f"{asked} {fill(self.source.wording.reply, {'form': form})}",

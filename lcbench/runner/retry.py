@@ -1,25 +1,74 @@
-"""The one retry loop."""
+"""The one retry loop, and the brake that a rate limit puts on all requests to a server."""
 
-from collections.abc import Callable
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from time import monotonic
 from typing import TypeVar
 
 from tenacity import RetryCallState, Retrying, retry_if_exception_type, wait_random_exponential
 
-from lcbench.models.base import TimedOut, Transient, Unreachable
+from lcbench.models.base import Broken, RateLimited, TimedOut, Transient, Unreachable
 
 T = TypeVar("T")
 
-ATTEMPTS = 5
+LONGEST_RETRY_AFTER = 60
+# A time-out has already cost minutes, a broken reply may be billed, and a stopped server should be reported soon.
+_ATTEMPTS = {TimedOut: 2, Broken: 4, Unreachable: 3, RateLimited: 10, Transient: 6}
 _BACK_OFF = wait_random_exponential(multiplier=0.5, max=20)
 
 
 def with_retries(attempt: Callable[[], T]) -> T:
-    retrying = Retrying(retry=retry_if_exception_type(Transient), stop=_give_up, wait=_BACK_OFF, reraise=True)
-    return retrying(attempt)
+    return Retrying(retry=retry_if_exception_type(Transient), stop=_give_up, wait=_wait, reraise=True)(attempt)
+
+
+def _error(state: RetryCallState) -> Transient:
+    error = state.outcome.exception() if state.outcome else None
+    assert isinstance(error, Transient)
+    return error
 
 
 def _give_up(state: RetryCallState) -> bool:
-    error = state.outcome.exception() if state.outcome else None
-    # A time-out has already cost minutes, and a stopped server should be reported promptly.
-    allowed = 2 if isinstance(error, TimedOut) else 3 if isinstance(error, Unreachable) else ATTEMPTS
-    return state.attempt_number >= allowed
+    return state.attempt_number >= next(most for kind, most in _ATTEMPTS.items() if isinstance(_error(state), kind))
+
+
+def _wait(state: RetryCallState) -> float:
+    return _asked_wait(_error(state)) or _BACK_OFF(state)
+
+
+def _asked_wait(error: Transient) -> float:
+    return min(LONGEST_RETRY_AFTER, error.retry_after or 0)
+
+
+class Throttle:
+    """Halves the requests in flight at a rate limit, and adds one back after each round of successes."""
+
+    def __init__(self, most: int) -> None:
+        self._most = most
+        self._allowed = float(most)
+        self._in_flight = 0
+        self._paused_until = self._halved_at = 0.0
+        self._changed = threading.Condition()
+
+    @contextmanager
+    def slot(self) -> Iterator[None]:
+        with self._changed:
+            while (pause := self._paused_until - monotonic()) > 0 or self._in_flight >= int(self._allowed):
+                self._changed.wait(pause if pause > 0 else None)
+            self._in_flight += 1
+        started, limited = monotonic(), None
+        try:
+            yield
+        except RateLimited as error:
+            limited = error
+            raise
+        finally:
+            with self._changed:
+                if limited is None:
+                    self._allowed = min(self._most, self._allowed + 1 / self._allowed)
+                else:
+                    self._paused_until = max(self._paused_until, monotonic() + _asked_wait(limited))
+                    if started >= self._halved_at:  # those already in flight tell nothing new
+                        self._allowed, self._halved_at = max(1.0, self._in_flight / 2), monotonic()
+                self._in_flight -= 1
+                self._changed.notify_all()

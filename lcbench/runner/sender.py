@@ -1,16 +1,14 @@
 """Sends one request to one model: sizes the window, retries, and notes what happened."""
 
-import time
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 
 from lcbench.analysis.delivery import DAMAGED, delivery_of
 from lcbench.errors import Incomplete
-from lcbench.ledger.records import Cell, Estimate, Evidence, Record, StoredPrompt
+from lcbench.ledger.records import Cell, Evidence, Record, StoredPrompt
 from lcbench.models.base import (
     Call,
     Deployment,
-    Model,
     OutOfMemory,
     Prompt,
     Reply,
@@ -18,17 +16,18 @@ from lcbench.models.base import (
     TooLong,
     Unreachable,
 )
+from lcbench.models.registry import is_another_model
 from lcbench.models.windows import first_window, window_for
+from lcbench.runner.link import Link
 from lcbench.runner.meter import guess
-from lcbench.runner.retry import with_retries
 from lcbench.runner.witness import Witness
-from lcbench.settings import Settings
 from lcbench.tasks.base import Question
 from lcbench.terminal import warn
 
-THINKING_TOKENS = 8192
-# Time-outs allow for loading the model, then for a CPU far slower than a laptop's.
-LOAD_SECONDS, READ_PER_SECOND, WRITTEN_PER_SECOND = 300, 4, 1
+# A local model's room to think is paid for in memory, since the window must hold it.
+LOCAL_THINKING_TOKENS, HOSTED_THINKING_TOKENS = 8192, 16_000
+# Some services refuse to write fewer tokens than this.
+SHORTEST_HOSTED_REPLY = 16
 
 
 @dataclass(frozen=True)
@@ -38,21 +37,28 @@ class Request:
     prompt: Prompt
     questions: list[Question]
     reply_tokens: int  # room for the answer itself, thinking aside
+    shared: bool = False  # other requests that are still to be sent have the same context
+
+
+def output_allowance(request: Request, deployment: Deployment, max_output: int | None) -> int:
+    thinking = LOCAL_THINKING_TOKENS if deployment.billing == "free" else HOSTED_THINKING_TOKENS
+    wanted = max_output or request.reply_tokens + thinking * deployment.thinks
+    return min(wanted, deployment.output_limit or wanted)
 
 
 class Sender:
-    def __init__(self, model: Model, deployment: Deployment, settings: Settings) -> None:
-        self.deployment = deployment
-        self._model = model
-        self._settings = settings
-        self._witness = Witness(deployment, self._probe)
+    def __init__(self, link: Link) -> None:
+        self.deployment = deployment = link.deployment
+        self._link = link
+        self._settings = link.settings
+        self._witness = Witness(deployment, link.count, self._probe)
+        self._warned_of_version = False
         self._largest = deployment.advertised_tokens
         self._window = first_window(self._largest) if deployment.sizes_window else None
         self._out_of_memory_at: int | None = None
         self._gpu_share = deployment.loaded.gpu_share
 
     def send(self, request: Request, stored: StoredPrompt) -> Record:
-        thinking = THINKING_TOKENS if self.deployment.thinks else 0
         record = Record(
             request.id,
             request.cell,
@@ -60,20 +66,30 @@ class Sender:
             stored,
             status="failed",
             evidence=Evidence(guess(request.prompt)),
-            max_output=self._settings.max_output or request.reply_tokens + thinking,
+            max_output=output_allowance(request, self.deployment, self._settings.max_output),
             time=datetime.now(UTC).isoformat(timespec="seconds"),
         )
         try:
             record = replace(record, evidence=Evidence(self._witness.expect(request.prompt)))
             if self._window:
-                return self._send_in_growing_window(request.prompt, record, self._window)
-            return self._exchange(request.prompt, record, None)
+                return self._send_in_growing_window(request, record, self._window)
+            sent = record.evidence.sent
+            if (
+                sent.basis == "counted"
+                and self._largest
+                and self.deployment.refuses_overflow
+                and sent.low > self._largest
+            ):
+                raise TooLong(f"the provider counts {sent.tokens:,} tokens, and the window is {self._largest:,}")
+            return self._exchange(request, record, None)
+        except TooLong as error:
+            return replace(record, status="too_long", limit="window", detail=str(error))
         except Unreachable as error:
             raise Incomplete(f"{error} Then run the same command to resume.") from None
         except RequestError as error:
             return replace(record, detail=str(error))
 
-    def _send_in_growing_window(self, prompt: Prompt, record: Record, loaded: int) -> Record:
+    def _send_in_growing_window(self, request: Request, record: Record, loaded: int) -> Record:
         sent = record.evidence.sent
         if self._largest and sent.low > self._largest:
             detail = f"about {sent.tokens:,} tokens don't fit the model's window of {self._largest:,}"
@@ -84,7 +100,7 @@ class Sender:
             if self._out_of_memory_at and window >= self._out_of_memory_at:
                 detail = f"the server ran out of memory at a window of {self._out_of_memory_at:,}"
                 return replace(record, status="not_sent", limit="memory", detail=detail)
-            result = self._exchange(prompt, record, window)
+            result = self._exchange(request, record, window)
             if result.limit == "memory":
                 self._out_of_memory_at = window
                 warn(f"Out of memory at a window of {window:,} tokens. Larger sizes are not sent.")
@@ -97,10 +113,11 @@ class Sender:
                 return result
             window = larger
 
-    def _exchange(self, prompt: Prompt, record: Record, window: int | None) -> Record:
-        sent = record.evidence.sent
+    def _exchange(self, request: Request, record: Record, window: int | None) -> Record:
+        prompt, sent = request.prompt, record.evidence.sent
+        call = Call(record.max_output, window=window, shared=request.shared)
         try:
-            reply, seconds = self._call(prompt, sent, record.max_output, window)
+            reply, seconds = self._link.send(request.id, prompt, sent, call)
         except TooLong as error:
             evidence = Evidence(sent, window or self.deployment.loaded.window)
             return replace(record, status="too_long", limit="window", detail=str(error), evidence=evidence)
@@ -108,28 +125,18 @@ class Sender:
             return replace(record, limit="memory", detail=str(error))
         self._window = window
         self._watch_gpu(reply)
-        evidence = self._witness.examine(prompt, sent, reply, window or self._fixed_window())
+        self._watch_version(reply)
+        evidence = self._witness.examine(prompt, sent, reply, window or self.deployment.fixed_window)
         return replace(record, status="answered", reply=reply, evidence=evidence, seconds=round(seconds, 4))
 
-    def _fixed_window(self) -> int | None:
-        """The window that --num-ctx asks for, less what the server silently takes off."""
-        asked = self._settings.num_ctx
-        if not isinstance(asked, int) or not self.deployment.cuts_from_start:
-            return None
-        return min(asked, self._largest or asked)
-
     def _probe(self, prompt: Prompt) -> Reply:
-        return self._call(prompt, guess(prompt), 1, self._window)[0]
+        shortest = 1 if self.deployment.billing == "free" else SHORTEST_HOSTED_REPLY
+        return self._link.send("probe", prompt, guess(prompt), Call(shortest, window=self._window))[0]
 
-    def _call(self, prompt: Prompt, sent: Estimate, max_output: int, window: int | None) -> tuple[Reply, float]:
-        patience = LOAD_SECONDS + sent.tokens / READ_PER_SECOND + max_output / WRITTEN_PER_SECOND
-        call = Call(max_output, self._settings.timeout or patience, window)
-
-        def attempt() -> tuple[Reply, float]:
-            started = time.monotonic()
-            return self._model.send(prompt, call), time.monotonic() - started
-
-        return with_retries(attempt)
+    def _watch_version(self, reply: Reply) -> None:
+        if not self._warned_of_version and is_another_model(self.deployment.model, reply.model_version):
+            self._warned_of_version = True
+            warn(f"{self.deployment.model} was asked for, but {reply.model_version} answered.")
 
     def _watch_gpu(self, reply: Reply) -> None:
         share, before = reply.loaded.gpu_share, self._gpu_share

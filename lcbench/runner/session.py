@@ -1,8 +1,7 @@
 """One sitting at a run: opens the model and the folder, skips what is done, and records the rest."""
 
 import platform
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from functools import partial
@@ -11,13 +10,13 @@ from time import monotonic
 from typing import Protocol
 
 from lcbench.errors import Incomplete, LcbenchError, OverBudget
-from lcbench.ledger.claim import RUNS, check_writable, claim, slug
+from lcbench.ledger.claim import claim, slug
 from lcbench.ledger.folder import RunFolder
 from lcbench.ledger.records import FORMAT, Manifest, Record
-from lcbench.models.base import Deployment, Model, ModelOptions, RequestError, Unreachable
-from lcbench.models.registry import open_model
+from lcbench.models.base import Deployment
+from lcbench.runner.budget import Budget
+from lcbench.runner.link import Link, connect
 from lcbench.runner.pool import Pool
-from lcbench.runner.retry import with_retries
 from lcbench.runner.sender import Request, Sender
 from lcbench.settings import Settings
 from lcbench.terminal import note
@@ -27,13 +26,20 @@ FAILURES_IN_A_ROW = 5
 
 
 class Experiment(Protocol):
-    """What a benchmark adds to the settings in `run.json`."""
+    """A benchmark, with its settings checked."""
 
     settings: Settings
 
-    def identity(self) -> dict[str, object]: ...
+    def identity(self) -> dict[str, object]:
+        """What else must be equal for two runs to share a folder."""
 
-    def stored(self) -> dict[str, object]: ...
+    def stored(self) -> dict[str, object]:
+        """The settings that it resolved, for `run.json`."""
+
+    def outline(self, deployment: Deployment) -> Iterable[Sequence[Request]]:
+        """The requests that it may send, in groups that share a context, for a quote."""
+
+    def run(self, session: "Session") -> None: ...
 
 
 @dataclass(frozen=True)
@@ -45,14 +51,15 @@ class Sitting:
 
 
 class Session:
-    def __init__(self, folder: RunFolder, sender: Sender, settings: Settings, deadline: float | None) -> None:
+    def __init__(self, folder: RunFolder, link: Link, deadline: float | None) -> None:
         self.folder = folder
-        self.sender = sender
+        self.link = link
+        self._sender = Sender(link)
         self.records = folder.records()
         self.failed: list[Record] = []
-        self._settings = settings
+        self._settings = link.settings
         self._deadline = deadline
-        self._pool = Pool(settings.concurrency)
+        self._pool = Pool(link.settings.concurrency)
         self._failures_in_a_row = 0
 
     def is_finished(self, request: Request) -> bool:
@@ -65,7 +72,7 @@ class Session:
             self.ask(request)
             done(request)
 
-        if jobs := [partial(job, request) for request in group]:
+        if jobs := [partial(job, replace(request, shared=len(group) > 1)) for request in group]:
             self._pool.submit(jobs[0], jobs[1:])
 
     def drain(self) -> None:
@@ -77,7 +84,7 @@ class Session:
             return self.records[request.id]
         if self._deadline and monotonic() > self._deadline:
             raise OverBudget(f"Stopped at --max-time {self._settings.max_time:g}. Run the same command to resume.")
-        record = self.sender.send(request, self.folder.store(request.prompt))
+        record = self._sender.send(request, self.folder.store(request.prompt))
         earlier = self.records.get(request.id)
         if not (earlier and earlier.status == record.status == "not_sent"):
             self.folder.ledger.append(record)
@@ -95,19 +102,18 @@ class Session:
             raise _failures(self.failed)
 
 
-def sit(name: str, experiment: Experiment, out: Path | None, work: Callable[[Session], None]) -> Sitting:
-    """Run `work` against the named model, in the folder that its settings and deployment belong to."""
+def sit(name: str, experiment: Experiment, out: Path | None, deadline: float | None, elsewhere: float) -> Sitting:
+    """Run the experiment on one model, in the folder that its settings and deployment belong to."""
     settings = experiment.settings
-    deadline = monotonic() + 60 * settings.max_time if settings.max_time else None
-    check_writable(out or RUNS)
-    with connect(name, settings) as (model, deployment):
-        manifest = _manifest(name, experiment, deployment)
+    with connect(name, settings) as link:
+        manifest = manifest_of(experiment, [link])
         with claim(manifest, slug(name, settings.label), out, fresh=settings.fresh) as folder:
-            session = Session(folder, Sender(model, deployment, settings), settings, deadline)
+            link.budget = Budget(folder.spend, manifest.prices, settings.max_cost, elsewhere)
+            session = Session(folder, link, deadline)
             if finished := sum(record.finished for record in session.records.values()):
                 note(f"Resuming {folder.path}, which holds {finished:,} finished requests.")
             try:
-                work(session)
+                experiment.run(session)
                 session.drain()
                 return Sitting(folder.path, _failures(session.failed) if session.failed else None)
             except OSError as error:
@@ -119,28 +125,18 @@ def sit(name: str, experiment: Experiment, out: Path | None, work: Callable[[Ses
                 return Sitting(folder.path, stop)
 
 
-@contextmanager
-def connect(name: str, settings: Settings) -> Iterator[tuple[Model, Deployment]]:
-    with open_model(name, ModelOptions(settings.num_ctx, settings.thinking, settings.pull)) as model:
-        try:
-            deployment = with_retries(model.describe)
-        except Unreachable as error:
-            raise Incomplete(str(error)) from None
-        except RequestError as error:
-            raise Incomplete(f"{name} didn't answer a first request: {error}. Check the server's log.") from None
-        yield model, deployment
-
-
-def _manifest(name: str, experiment: Experiment, deployment: Deployment) -> Manifest:
-    settings = experiment.settings
+def manifest_of(experiment: Experiment, links: Sequence[Link]) -> Manifest:
+    """The first link is the model under test."""
+    settings, deployment = experiment.settings, links[0].deployment
     return Manifest(
         format=FORMAT,
-        model=name,
+        model=links[0].name,
         label=settings.label,
         seed=settings.seed,
         settings=settings.stored() | experiment.stored(),
         identity=deployment.identity() | settings.identity() | experiment.identity(),
         deployment=deployment,
+        prices={link.name: link.price for link in links if link.price},
         versions={"lcbench": __version__, "python": platform.python_version()},
         created=datetime.now(UTC).isoformat(timespec="seconds"),
     )

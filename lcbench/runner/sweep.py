@@ -3,8 +3,6 @@
 import math
 from collections import defaultdict
 from collections.abc import Collection, Sequence
-from functools import partial
-from pathlib import Path
 
 from lcbench.analysis.delivery import INTACT
 from lcbench.analysis.effective import SHORT_GUIDE
@@ -14,7 +12,7 @@ from lcbench.errors import InputError
 from lcbench.runner.plan import Plan
 from lcbench.runner.progress import Progress
 from lcbench.runner.sender import Request
-from lcbench.runner.session import Session, Sitting, sit
+from lcbench.runner.session import Session
 from lcbench.terminal import note
 
 Series = tuple[str, str]  # task and strategy
@@ -23,25 +21,22 @@ REPLY_WORK = 20
 HOPELESS_SIZES = 2
 
 
-def run_sweep(name: str, plan: Plan, out: Path | None) -> Sitting:
-    return sit(name, plan, out, partial(_sweep, name, plan))
-
-
-def _sweep(name: str, plan: Plan, session: Session) -> None:
-    trials = range(1, plan.settings.trials + 1)
-    strikes = {(task, strategy): 0 for task in plan.tasks for strategy in plan.strategies}
-    with Progress(name, len(trials) * sum(cards + REPLY_WORK for cards in plan.sizes)) as progress:
-        for cards in plan.sizes:
-            for trial in trials:
-                submit_guide(session, plan, cards, trial, progress, strikes)
-            if cards == plan.sizes[0]:
-                check_set_up(session, cards)
-            if plan.settings.cards is None and cards != plan.sizes[-1]:
-                session.drain()
-                _drop_hopeless(strikes, graded_at(session, cards))
-            if not strikes:
-                break
-        session.drain()
+class Sweep(Plan):
+    def run(self, session: Session) -> None:
+        trials = range(1, self.settings.trials + 1)
+        strikes = {(task, strategy): 0 for task in self.tasks for strategy in self.strategies}
+        with Progress(session.link.name, len(trials) * sum(cards + REPLY_WORK for cards in self.sizes)) as progress:
+            for cards in self.sizes:
+                for trial in trials:
+                    submit_guide(session, self, cards, trial, progress, strikes)
+                if cards == self.sizes[0]:
+                    check_set_up(session, cards)
+                if self.settings.cards is None and cards != self.sizes[-1]:
+                    session.drain()
+                    _drop_hopeless(strikes, graded_at(session, cards))
+                if not strikes:
+                    break
+            session.drain()
 
 
 def submit_guide(
@@ -52,7 +47,7 @@ def submit_guide(
     progress: Progress,
     series: Collection[Series] | None,
 ) -> None:
-    groups = plan.requests(cards, trial, series)
+    groups = plan.requests(cards, trial, series, one_schema=session.link.deployment.one_schema)
     # The request that reads a context first does most of the work.
     work = {request.id: REPLY_WORK / sum(map(len, groups)) for group in groups for request in group}
     for group in groups:

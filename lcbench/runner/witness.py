@@ -6,14 +6,15 @@ from dataclasses import replace
 
 from lcbench.analysis.delivery import ceilings, judge
 from lcbench.ledger.records import Estimate, Evidence
-from lcbench.models.base import Deployment, Prompt, Reply, RequestError, TooLong
-from lcbench.runner.meter import PADDING, Meter
+from lcbench.models.base import Deployment, OutOfMemory, Prompt, Reply, RequestError, TooLong, Transient, Unreachable
+from lcbench.runner.meter import PADDING, Meter, Probe, counted
 
 
 class Witness:
-    def __init__(self, deployment: Deployment, ask: Callable[[Prompt], Reply]) -> None:
-        """`ask` sends a prompt for the shortest possible reply."""
+    def __init__(self, deployment: Deployment, count: Probe, ask: Callable[[Prompt], Reply]) -> None:
+        """`count` asks the server's tokenizer, if it has one. `ask` sends a prompt for the shortest possible reply."""
         self._deployment = deployment
+        self._count = count
         self._ask = ask
         self._meter = Meter(self._probe)
         self._lock = threading.Lock()
@@ -25,6 +26,8 @@ class Witness:
         self._pinned: set[int] = set()
 
     def expect(self, prompt: Prompt) -> Estimate:
+        if not self._calibrated and (tokens := self._count_if_possible(prompt)):
+            return counted(tokens)
         with self._lock:
             if not self._calibrated:
                 self._meter.calibrate(prompt, self._deployment.loaded.window)
@@ -49,7 +52,7 @@ class Witness:
             evidence = Evidence(
                 sent,
                 window=told or self._window,
-                full_counts=self._meter.full_counts,
+                full_counts=self._meter.full_counts or sent.basis == "counted",
                 refuses_overflow=self._refuses,
                 room=self._room,
                 pinned=count in self._pinned,
@@ -63,6 +66,18 @@ class Witness:
             return self._ask(prompt).usage.input
         except TooLong:
             self._refuses = True
+        except (OutOfMemory, Unreachable):
+            raise
+        except RequestError:
+            pass  # less is then known about delivery, but the requests themselves may still work
+        return None
+
+    def _count_if_possible(self, prompt: Prompt) -> int | None:
+        try:
+            return self._count(prompt)
+        except (TooLong, Transient):
+            raise
+        except RequestError:
             return None
 
     def _stretch(self, prompt: Prompt, count: int, written: int) -> None:

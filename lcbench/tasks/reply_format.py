@@ -4,6 +4,7 @@ import json
 from collections.abc import Sequence
 from typing import Any
 
+from lcbench.reading import AnswerKind
 from lcbench.tasks.base import COUNT_KEY, Question
 
 _JSON_TYPES = {"months": "integer", "number": "number", "date": "string", "text": "string"}
@@ -14,6 +15,14 @@ def keyed(questions: Sequence[Question], placeholder: str) -> tuple[str, dict[st
     shown = [f"{json.dumps(question.key, ensure_ascii=False)}: {placeholder}" for question in questions[:2]]
     form = "{" + ", ".join(shown) + (", ...}" if len(questions) > 2 else "}")
     return form, _object({question.key: _or_null(_json_type(question)) for question in questions})
+
+
+def listed(questions: Sequence[Question], placeholder: str, kind: AnswerKind) -> tuple[str, dict[str, Any]]:
+    """A list whose schema is the same for every question about a guide, so that a prompt cache survives."""
+    first = f'{{"id": {json.dumps(questions[0].key, ensure_ascii=False)}, "value": {placeholder}}}'
+    form = f'{{"answers": [{first}{", ..." if len(questions) > 1 else ""}]}}'
+    value = _or_null(*dict.fromkeys([_JSON_TYPES[kind.type], "integer"]))
+    return form, _object({"answers": {"type": "array", "items": _object({"id": {"type": "string"}, "value": value})}})
 
 
 def _json_type(question: Question) -> str:

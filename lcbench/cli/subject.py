@@ -1,0 +1,34 @@
+"""The text that `tokens` and `cost` are asked about: a generated guide, or a file."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from lcbench.catalog.sources import check_size, open_source
+from lcbench.cli.options import given
+from lcbench.errors import InputError
+from lcbench.files import MEGABYTE, decode, read_bytes
+from lcbench.settings import Settings
+
+_TEXT_SUFFIXES = (".txt", ".md", ".csv", ".tsv", ".json", ".jsonl", ".html")
+
+
+def models_and_text(
+    arguments: Sequence[str], cards: int | None, values: dict[str, Any]
+) -> tuple[list[str], str | None]:
+    """An argument that names a file is the text, and the others are models."""
+    files = [word for word in arguments if Path(word).is_file() or word.lower().endswith(_TEXT_SUFFIXES)]
+    models = [word for word in dict.fromkeys(arguments) if word not in files]
+    if len(files) + (cards is not None) > 1:
+        raise InputError("More than one text was given. Give one FILE, or --cards N.")
+    if cards is not None:
+        settings = Settings(**given(values))
+        source = open_source(settings)
+        check_size(cards, source)
+        return models, source.guide(cards, settings.seed, 1).text
+    if not files:
+        return models, None
+    text = decode(read_bytes(Path(files[0]), 100 * MEGABYTE))
+    if "\0" in text or text.startswith("%PDF-") or not text.strip():
+        raise InputError(f"{files[0]} is empty or is not plain text. Save it as text first.")
+    return models, text

@@ -1,0 +1,115 @@
+"""The way to one model. Every call goes through here, to be retried, throttled and paid for."""
+
+import json
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from time import monotonic
+from typing import TypeVar
+
+from lcbench.errors import Incomplete, InputError
+from lcbench.ledger.records import Estimate
+from lcbench.models.base import (
+    Broken,
+    Call,
+    Deployment,
+    Model,
+    ModelOptions,
+    Prompt,
+    Reply,
+    RequestError,
+    Unreachable,
+    Usage,
+)
+from lcbench.models.prices import Price, find_price, read_prices
+from lcbench.models.registry import open_model
+from lcbench.runner.budget import Budget
+from lcbench.runner.meter import guess
+from lcbench.runner.retry import Throttle, with_retries
+from lcbench.settings import Settings
+
+T = TypeVar("T")
+
+# Time-outs allow for loading the model, then for a CPU far slower than a laptop's.
+LOAD_SECONDS, READ_PER_SECOND, WRITTEN_PER_SECOND = 300, 4, 1
+HOSTED_SPEED_UP = 20
+# What a service may add to a prompt to enforce a schema.
+SCHEMA_TOKENS = 500
+
+
+@dataclass
+class Link:
+    name: str
+    model: Model
+    deployment: Deployment
+    price: Price | None
+    settings: Settings
+    budget: Budget | None = None  # set once there is a run folder to keep it in
+
+    def __post_init__(self) -> None:
+        self._throttle = Throttle(self.settings.concurrency)
+
+    @property
+    def is_free(self) -> bool:
+        return self.deployment.billing == "free" and self.price is None
+
+    def count(self, prompt: Prompt) -> int | None:
+        return with_retries(lambda: self.model.count_tokens(prompt))
+
+    def send(self, request: str, prompt: Prompt, sent: Estimate, call: Call) -> tuple[Reply, float]:
+        """The reply, and the seconds that the attempt which got it took."""
+        work = sent.tokens / READ_PER_SECOND + call.max_output / WRITTEN_PER_SECOND
+        patience = LOAD_SECONDS + work / (HOSTED_SPEED_UP if self.deployment.billing == "metered" else 1)
+        call = replace(call, timeout=self.settings.timeout or patience)
+        # Only a count is sure enough to reserve on. Otherwise allow a token for every byte.
+        most = sent.high if sent.basis == "counted" else guess(prompt).high
+        most += len(json.dumps(prompt.schema)) + SCHEMA_TOKENS if prompt.schema else 0
+        worst = Usage(most, call.max_output, cache_write=most if call.shared else None)
+
+        def attempt() -> tuple[tuple[Reply, float], Usage]:
+            started = monotonic()
+            reply = self.model.send(prompt, call)
+            return (reply, monotonic() - started), reply.usage
+
+        return self.pay_for(request, worst, attempt)
+
+    def pay_for(self, request: str, worst: Usage, attempt: Callable[[], tuple[T, Usage]]) -> T:
+        def once() -> T:
+            with self._throttle.slot():
+                if self.is_free or self.budget is None:
+                    return attempt()[0]
+                charge, used = self.budget.reserve(self.name, request, worst), None
+                try:
+                    result, usage = attempt()
+                    used = _complete(usage)
+                    return result
+                except Broken as error:
+                    used = error.usage and _complete(error.usage)
+                    raise
+                except (RequestError, InputError):
+                    used = Usage()  # turned away, so not billed
+                    raise
+                finally:
+                    self.budget.settle(charge, used)
+
+        return with_retries(once)
+
+
+def _complete(usage: Usage) -> Usage | None:
+    """A reply that doesn't say what it used was still billed."""
+    return usage if usage.input else None
+
+
+@contextmanager
+def connect(name: str, settings: Settings, *, may_generate: bool = True) -> Iterator[Link]:
+    own_prices = read_prices(settings.prices)
+    with open_model(name, ModelOptions(settings.num_ctx, settings.thinking, settings.pull, may_generate)) as model:
+        try:
+            deployment = with_retries(model.describe)
+        except Unreachable as error:
+            raise Incomplete(str(error)) from None
+        except RequestError as error:
+            raise Incomplete(f"{name} didn't answer a first request: {error}. Check the server.") from None
+        if settings.advertised_tokens:
+            deployment = replace(deployment, advertised_tokens=settings.advertised_tokens)
+        yield Link(name, model, deployment, find_price(name, deployment, own_prices), settings)
