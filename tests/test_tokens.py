@@ -8,13 +8,13 @@ from tests.servers.reader import tokenize
 
 @pytest.mark.real
 def test_real_vocabularies(lcbench):
-    Path("text.txt").write_text("Hello world, this is a test.<|endoftext|>")
+    Path("text.txt").write_text("Hello world, this is a test.")
     command = "tokens text.txt --tiktoken gpt2 --sentencepiece hf:google-t5/t5-small/spiece.model --json"
     result = lcbench(command, status=None)
     with skip_if_unavailable():
         if "Can't download" in result.err:
             raise Unavailable(result.error)
-    assert [row["tokens"] for row in result.json["counts"]] == [0, 0]
+    assert [row["tokens"] for row in result.json["counts"]] == [8, 9]
 
 
 def test_a_vocabulary_that_cannot_be_had_spoils_only_its_row(lcbench, ollama, monkeypatch):

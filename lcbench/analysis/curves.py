@@ -33,6 +33,7 @@ class Curve:
     advertised_tokens: int | None
     points: list[Point]
     gaps: list[Point]  # sizes with requests that got no reply
+    simulated: bool = False
     target: float | None = None
     relative_target: float | None = None
     effective: Effective | None = None
@@ -54,6 +55,7 @@ def curves_of(run: str, manifest: Manifest, graded: Sequence[Graded], target: Ta
             task=task,
             strategy=strategy,
             series="intact",
+            simulated=manifest.deployment.simulated,
             advertised_tokens=manifest.deployment.advertised_tokens,
             points=_points(by_size, INTACT, price),
             gaps=_points(by_size, ("too_long", "not_sent", "failed"), price),

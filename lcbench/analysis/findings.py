@@ -31,7 +31,8 @@ class Findings:
     @property
     def title(self) -> str:
         label = self.manifest.label
-        return f"{self.manifest.model} ({label})" if label else self.manifest.model
+        name = f"{self.manifest.model} ({label})" if label else self.manifest.model
+        return f"SIMULATED {name}" if self.manifest.deployment.simulated else name
 
     @cached_property
     def curves(self) -> list[Curve]:

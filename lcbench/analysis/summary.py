@@ -37,6 +37,7 @@ COLUMNS = {
     "confused_with": "object",
     "lost": "boolean",
     "reason": "object",
+    "source": "object",
 }
 
 
@@ -71,6 +72,7 @@ def answers_of(runs: Sequence[Findings]) -> "pd.DataFrame":
     rows = []
     for run in runs:
         deployment = (run.name, run.manifest.label, run.manifest.model)
+        source = "SIMULATED" if run.manifest.deployment.simulated else "measured"
         for request in run.graded:
             record, cell = request.record, request.record.cell
             place = (*deployment, cell.task, cell.strategy, cell.size, cell.trial, record.request)
@@ -79,6 +81,6 @@ def answers_of(runs: Sequence[Findings]) -> "pd.DataFrame":
             for answer in request.answers:
                 question = answer.question
                 result = (question.key, question.depth, question.truth, answer.read, answer.outcome)
-                notes = (answer.error, answer.confused_with, answer.lost, answer.reason)
+                notes = (answer.error, answer.confused_with, answer.lost, answer.reason, source)
                 rows.append((*place, *result, *arrival, *notes))
     return pd.DataFrame(rows, columns=list(COLUMNS), dtype="object").astype(COLUMNS)

@@ -103,6 +103,7 @@ class Deployment:
     cuts_from_start: bool = False  # on overflow, the server is known to keep the end
     window_fix: str | None = None  # how to get a larger window; {tokens} stands for its size
     one_schema: bool = False  # another schema would invalidate the prompt cache
+    simulated: bool = False
     thinks: bool = False
     thinking_sent: dict[str, Any] = field(default_factory=dict)
 

@@ -34,6 +34,7 @@ PROVIDERS: dict[str, Opener] = {
     "anthropic": _provider("claude", "Claude"),
     "google": _provider("gemini", "Gemini"),
     "openai": _provider("compatible", "Compatible"),
+    "sim": _provider("sim", "Simulated"),
 }
 _HOSTED = ("anthropic", "google", "openai")
 _TOKENS_PER_CHARACTER = {"claude": 0.43, "gemini": 0.29, "gemma": 0.29, "gpt": 0.26}

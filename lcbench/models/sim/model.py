@@ -1,0 +1,54 @@
+"""The server side of a simulated model: counts tokens, cuts what doesn't fit, and limits the reply."""
+
+import math
+
+from lcbench.models.base import Call, Deployment, Loaded, Model, ModelOptions, Prompt, Reply, TooLong, Usage
+from lcbench.models.sim.answers import answer
+from lcbench.models.sim.traits import traits_of
+
+CHARACTERS_PER_TOKEN = 3.5
+
+
+def _tokens(text: str) -> int:
+    return math.ceil(len(text) / CHARACTERS_PER_TOKEN)
+
+
+class Simulated(Model):
+    def __init__(self, name: str, options: ModelOptions) -> None:
+        self._name = name
+        self._traits = traits = traits_of(name)
+        asked = options.num_ctx if isinstance(options.num_ctx, int) else None
+        self._window = min(asked or traits.window or traits.advertised, traits.advertised)
+        self._loaded = Loaded(self._window if traits.counts else None)
+
+    def describe(self) -> Deployment:
+        return Deployment(
+            provider="sim",
+            model=self._name,
+            advertised_tokens=self._traits.advertised,
+            loaded=self._loaded,
+            cuts_from_start=self._traits.cut in ("start", "half"),
+            window_fix="add window={tokens} to the simulated model's name",
+            simulated=True,
+        )
+
+    def send(self, prompt: Prompt, call: Call) -> Reply:
+        seen = self._fit("\n".join(message["content"] for message in prompt.messages()))
+        text = answer(seen, self._traits)
+        allowed = text[: int(call.max_output * CHARACTERS_PER_TOKEN)]
+        usage = Usage(_tokens(seen), _tokens(allowed)) if self._traits.counts else Usage()
+        return Reply(allowed, "stop" if allowed == text else "length", usage, loaded=self._loaded)
+
+    def close(self) -> None:
+        pass
+
+    def _fit(self, text: str) -> str:
+        if _tokens(text) <= self._window:
+            return text
+        cut = self._traits.cut
+        if cut == "refuse":
+            raise TooLong(f"{_tokens(text):,} tokens don't fit a window of {self._window:,}")
+        kept = self._window - (self._window - 5) // 2 if cut == "half" else self._window
+        characters = int(kept * CHARACTERS_PER_TOKEN)
+        head = characters // 2 if cut == "middle" else 0
+        return text[:head] + text[head - characters :]
