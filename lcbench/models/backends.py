@@ -1,0 +1,293 @@
+"""The servers behind an OpenAI-compatible address: how to tell them apart, and what each tells and accepts."""
+
+import re
+from dataclasses import replace
+from typing import Any
+
+from lcbench.errors import InputError
+from lcbench.models.base import Broken, Deployment, Loaded, Thinking
+from lcbench.models.completions import failure
+from lcbench.models.endpoint import Endpoint
+from lcbench.models.http import Response, dig, positive, text_of
+from lcbench.models.ollama import SERVER_WINDOW_FIX, find_model, read_advertised, read_loaded
+from lcbench.terminal import one_line
+
+Json = dict[str, Any]
+
+# For servers that don't say whether a model thinks.
+_THINKER = re.compile(
+    r"think|reason|\br1\b|qwq|qwen3(?!.*(instruct|coder))|gpt-oss|magistral|\bo\d\b|gpt-[5-9]|gemini-(2\.5|[3-9])", re.I
+)
+
+
+class Backend:
+    """A gateway that lcbench doesn't know. It may have nothing but /chat/completions."""
+
+    def __init__(self, endpoint: Endpoint, name: str, level: Thinking, listing: Json) -> None:
+        self.endpoint, self.name, self.level, self.listing = endpoint, name, level, listing
+        self.entry = _find(listing.get("data"), name)
+        self.fields: Json = {"temperature": 0}  # sent with every request
+        self.limit_field = "max_tokens"
+        self.takes_schema = True
+        self.loads_on_demand = False  # its window shows only after a request
+
+    def describe(self, known: Deployment) -> Deployment:
+        """Add what this server tells to what the address alone does."""
+        effort = "none" if self.level == "off" else self.level
+        return replace(
+            known,
+            advertised_tokens=positive(self.entry.get("context_length") or self.entry.get("context_window")),
+            thinks=self._thinks(by_default=bool(_THINKER.search(self.name))),
+            thinking_sent={} if self.level == "default" else {"reasoning_effort": effort},
+        )
+
+    def loaded(self) -> Loaded:
+        return Loaded()
+
+    def count(self, request: Json) -> int | None:
+        """The tokens in a chat request's prompt."""
+        return None
+
+    def _thinks(self, *, by_default: bool) -> bool:
+        return by_default if self.level == "default" else self.level != "off"
+
+    def _self_hosted(self, known: Deployment) -> Deployment:
+        # Some paid services run the same programs.
+        return known if known.price_list else replace(known, billing="free")
+
+    def _template_thinking(self, known: Deployment, *, can_think: bool) -> Deployment:
+        """Thinking is up to the chat template, which ignores the switches that it doesn't have."""
+        switches = {"enable_thinking": self.level != "off", "reasoning_effort": self.level.replace("off", "low")}
+        sent = {} if self.level == "default" else {"chat_template_kwargs": switches}
+        # Some templates have no way to turn it off, so the room stays.
+        return replace(known, thinks=can_think, thinking_sent=sent)
+
+    def _unknown_model(self, names: list[Any]) -> InputError:
+        offered = one_line(", ".join(map(text_of, names)), 200)
+        fix = f"Name one that it has: {offered}." if 0 < len(names) <= 20 else "Check the name."
+        return InputError(f"{self.endpoint.address} has no model {self.name}. {fix}")
+
+    def _require_entry(self) -> None:
+        if not self.entry:
+            raise self._unknown_model([entry.get("id") for entry in _entries(self.listing.get("data"))])
+
+
+class LlamaCpp(Backend):
+    def describe(self, known: Deployment) -> Deployment:
+        entries = _entries(self.listing.get("data"))
+        if len(entries) == 1:  # a server with one model answers to any name
+            self.entry = entries[0]
+        self._require_entry()
+        props = self._props()
+        file = re.split(r"[/\\]", text_of(props.get("model_path")))[-1]
+        size = positive(dig(self.entry, "meta", "size"))
+        quantisation = re.search(r"\b(I?Q\d\w*|B?F16|F32|MXFP4)\b", file, re.I)
+        known = replace(
+            self._self_hosted(known),
+            server_version=_version("llama.cpp", props.get("build_info")),
+            # It tells no digest, and the name may be an alias. This still notices a change of weights.
+            digest=(f"{file} ({size} bytes)" if size else file) or None,
+            quantisation=quantisation[0].upper() if quantisation else None,
+            advertised_tokens=positive(dig(self.entry, "meta", "n_ctx_train")),
+            # Builds from before this field may cut a prompt instead.
+            refuses_overflow="is_sleeping" in props,
+            window_fix="start llama-server with -c {tokens} -np 1",
+        )
+        template = text_of(props.get("chat_template"))
+        return self._template_thinking(known, can_think=bool(re.search(r"think|reasoning_effort", template, re.I)))
+
+    def loaded(self) -> Loaded:
+        slot = dig(self._props(), "default_generation_settings", "n_ctx")
+        return Loaded(positive(slot) or positive(dig(self.entry, "meta", "n_ctx")))
+
+    def count(self, request: Json) -> int | None:
+        text = self.endpoint.native("/apply-template", request).get("prompt")
+        if not isinstance(text, str):
+            return None
+        asked = {"model": self.name, "content": text_of(text), "add_special": True}
+        tokens = self.endpoint.native("/tokenize", asked).get("tokens")
+        return positive(len(tokens)) if isinstance(tokens, list) else None
+
+    def _props(self) -> Json:
+        return self.endpoint.native("/props", model=self.name)
+
+
+class Vllm(Backend):
+    def describe(self, known: Deployment) -> Deployment:
+        self._require_entry()
+        known = replace(
+            self._self_hosted(known),
+            server_version=_version("vLLM", self.endpoint.native("/version").get("version")),
+            refuses_overflow=True,
+            window_fix="start vLLM with --max-model-len {tokens}",
+        )
+        named = bool(_THINKER.search(f"{self.name} {self.entry.get('root')}"))
+        return self._template_thinking(known, can_think=named or self._thinks(by_default=False))
+
+    def loaded(self) -> Loaded:
+        entries = self.endpoint.request("/models").body.get("data")
+        entry = _find(entries, self.name)
+        parent = _find(entries, text_of(entry.get("parent")))  # a LoRA adapter has its base model's window
+        return Loaded(positive(entry.get("max_model_len") or parent.get("max_model_len")))
+
+    def count(self, request: Json) -> int | None:
+        return positive(self.endpoint.native("/tokenize", request).get("count"))
+
+
+class LmStudio(Backend):
+    def describe(self, known: Deployment) -> Deployment:
+        model, instance = self._model()
+        if not model:  # it would answer with whichever model is loaded
+            raise self._unknown_model([entry.get("key") for entry in self._models()])
+        self.loads_on_demand = not instance
+        allowed = dig(model, "capabilities", "reasoning", "allowed_options")
+        allowed = allowed if isinstance(allowed, list) else []
+        sent, thinks = {}, dig(model, "capabilities", "reasoning", "default") not in (None, "off")
+        if self.level != "default" and len(allowed) > 1:
+            effort = self.level.replace("off", "none" if "off" in allowed else "low")
+            sent, thinks = {"reasoning_effort": effort}, effort != "none"
+        return replace(
+            self._self_hosted(known),
+            server_version="LM Studio",
+            quantisation=text_of(dig(model, "quantization", "name")) or None,
+            advertised_tokens=positive(model.get("max_context_length")),
+            window_fix="load the model with `lms load --context-length {tokens}`",
+            thinks=thinks,
+            thinking_sent=sent,
+        )
+
+    def loaded(self) -> Loaded:
+        return Loaded(positive(dig(self._model()[1], "config", "context_length")))
+
+    def _models(self) -> list[Json]:
+        return _entries(self.endpoint.native("/api/v1/models").get("models"))
+
+    def _model(self) -> tuple[Json, Json]:
+        """The model and its loaded instance, either of which the name may stand for."""
+        models = self._models()
+        for model in models:
+            if instance := _find(model.get("loaded_instances"), self.name):
+                return model, instance
+        model = _find(models, self.name, "key") or _find(models, self.name.partition("@")[0], "key")
+        return model, next(iter(_entries(model.get("loaded_instances"))), {})
+
+
+class OllamaV1(Backend):
+    def describe(self, known: Deployment) -> Deployment:
+        entry = find_model(self.endpoint.native("/api/tags"), self.name)
+        shown = self.endpoint.native("/api/show", {"model": self.name})
+        if not (entry or shown):
+            raise InputError(f"Ollama has no model {self.name}. Run `ollama pull {self.name}`.")
+        # Cloud and MLX models take other code paths: neither a loaded window nor the usual cuts apply.
+        remote = bool(shown.get("remote_host"))
+        self.loads_on_demand = not remote and dig(shown, "details", "format") != "safetensors"
+        can_think = "thinking" in (shown.get("capabilities") or [])
+        effort = self.level.replace("off", "low" if dig(shown, "details", "family") == "gptoss" else "none")
+        return replace(
+            known,
+            billing="unknown" if remote else "free",
+            server_version=_version("Ollama", self.endpoint.native("/api/version").get("version")),
+            digest=text_of(entry.get("digest")) or None,
+            quantisation=text_of(dig(shown, "details", "quantization_level")) or None,
+            advertised_tokens=read_advertised(shown),
+            cuts_from_start=self.loads_on_demand,
+            window_fix=SERVER_WINDOW_FIX if self.loads_on_demand else None,
+            thinks=can_think and effort != "none",
+            thinking_sent={"reasoning_effort": effort} if can_think and effort != "default" else {},
+        )
+
+    def loaded(self) -> Loaded:
+        return read_loaded(self.endpoint.native("/api/ps"), self.name) if self.loads_on_demand else Loaded()
+
+
+class OpenRouter(Backend):
+    def describe(self, known: Deployment) -> Deployment:
+        # Suffixes such as ":nitro" choose a route, and aren't listed. Nor are presets or embedding models.
+        self.entry = self.entry or _find(self.listing.get("data"), self.name.partition(":")[0])
+        accepted = self.entry.get("supported_parameters")
+        accepted = accepted if isinstance(accepted, list) else ["temperature", "structured_outputs", "reasoning"]
+        # Otherwise it drops the middle of a prompt that is too long for a small window.
+        self.fields = {"plugins": [{"id": "context-compression", "enabled": False}]}
+        if "temperature" in accepted:
+            self.fields["temperature"] = 0
+        self.takes_schema = "structured_outputs" in accepted
+        effort = self.level.replace("off", "low" if dig(self.entry, "reasoning", "mandatory") else "none")
+        can_think = "reasoning" in accepted
+        return replace(
+            known,
+            billing="metered",
+            price_list="openrouter",
+            advertised_tokens=self.loaded().window,
+            output_limit=positive(dig(self.entry, "top_provider", "max_completion_tokens")),
+            thinks=can_think and effort != "none",
+            thinking_sent={"reasoning": {"effort": effort}} if can_think and effort != "default" else {},
+        )
+
+    def loaded(self) -> Loaded:
+        return Loaded(positive(self.entry.get("context_length")))
+
+
+class OpenAi(Backend):
+    def describe(self, known: Deployment) -> Deployment:
+        self.limit_field = "max_completion_tokens"
+        known = replace(known, billing="metered", price_list="openai", refuses_overflow=True)
+        # Its list of models says nothing of what each accepts, so the name has to.
+        name = self.name.removeprefix("ft:")
+        if re.match(r"gpt-[34]|chatgpt", name) or "-chat" in name:
+            return known
+        least = "low" if re.match(r"o\d", name) else "minimal" if re.match(r"gpt-5(-|$)", name) else "none"
+        effort = self.level.replace("off", least)
+        if effort != "none":
+            self.fields = {}  # a model that reasons takes no temperature
+        sent = {} if effort == "default" else {"reasoning_effort": effort}
+        return replace(known, thinks=effort != "none", thinking_sent=sent)
+
+
+def recognise(endpoint: Endpoint, name: str, level: Thinking) -> Backend:
+    response = _list_models(endpoint, name)
+    listing = response.body if response and response.status == 200 else {}
+    entries = _entries(listing.get("data"))
+    owners = {text_of(entry.get("owned_by")) for entry in entries}
+    kind = Backend
+    # Gateways copy OpenAI's list of models, owners and all, but not its headers.
+    if endpoint.host == "api.openai.com" or (response and "openai-version" in response.headers):
+        kind = OpenAi
+    elif endpoint.price_list() == "openrouter" or any("canonical_slug" in entry for entry in entries):
+        kind = OpenRouter
+    elif owners == {"llamacpp"}:
+        kind = LlamaCpp
+    elif owners == {"vllm"}:
+        kind = Vllm
+    elif listing and not endpoint.price_list() and endpoint.host != "ollama.com":
+        if isinstance(dig(endpoint.native("/api/v1/models"), "models", 0, "loaded_instances"), list):
+            kind = LmStudio
+        elif "version" in endpoint.native("/api/version") and "models" in endpoint.native("/api/ps"):
+            kind = OllamaV1
+    return kind(endpoint, name, level, listing)
+
+
+def _list_models(endpoint: Endpoint, name: str) -> Response | None:
+    try:
+        response = endpoint.request("/models")
+    except Broken:
+        return None
+    # A key may be allowed to chat and not to list. A server that is still loading must not pass for a bare one.
+    if response.status in (429, 503) or (response.status == 401 and "scope" not in str(response.body)):
+        raise failure(response, endpoint, name)
+    return response
+
+
+def _entries(value: object) -> list[Json]:
+    return [entry for entry in value if isinstance(entry, dict)] if isinstance(value, list) else []
+
+
+def _find(entries: object, name: str, key: str = "id") -> Json:
+    for entry in _entries(entries):
+        aliases = entry.get("aliases")
+        if entry.get(key) == name or (isinstance(aliases, list) and name in aliases):
+            return entry
+    return {}
+
+
+def _version(program: str, version: object) -> str:
+    return f"{program} {one_line(text_of(version), 60)}".strip()
