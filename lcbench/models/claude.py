@@ -1,0 +1,176 @@
+"""Claude, from Anthropic's API or from Vertex AI."""
+
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import anthropic
+
+from lcbench.errors import InputError
+from lcbench.models import hosted, vertex
+from lcbench.models.base import Call, Deployment, Model, ModelOptions, NoCredentials, Prompt, Reply
+from lcbench.models.claude_stream import read_reply
+from lcbench.models.claude_thinking import accepted_by, thinking_fields
+from lcbench.models.hosted import ASK_SECONDS, NO_SUCH_ENDPOINT, Rejection, Service
+from lcbench.models.http import dig, positive, retry_after, text_of
+from lcbench.models.sdk_http import bounded_client
+
+_TOO_LONG = re.compile(r"(prompt|input) is too long|exceeds? (the )?context (limit|window)", re.I)
+_SPENT = re.compile(r"credit balance|usage limits?\b|spend(ing)? (limit|cap)", re.I)
+
+
+class Claude(Model):
+    def __init__(self, name: str, options: ModelOptions) -> None:
+        hosted.silence_sdks()
+        self._name = hosted.checked_name(name)
+        self._options = options
+        self._client, self._service = _connect()
+        self._messages = self._client.messages  # the first use imports it
+        self._thinking: dict[str, Any] = {}
+        self._output_limit: int | None = None
+        self._takes_schema = True
+        self._can_count = True
+
+    def describe(self) -> Deployment:
+        told = self._look_up()
+        if told.get("lifecycle") == "retired":
+            raise InputError(f"Anthropic has retired {self._name}. Choose a newer model.")
+        capabilities = told.get("capabilities")
+        accepted = accepted_by(self._name, capabilities)
+        self._thinking, thinks = thinking_fields(self._name, self._options.thinking, accepted)
+        self._output_limit = positive(told.get("max_tokens"))
+        self._takes_schema = dig(capabilities, "structured_outputs", "supported") is not False
+        return Deployment(
+            provider="anthropic",
+            model=self._name,
+            billing="metered",
+            price_list="anthropic",
+            address=self._service.address,
+            advertised_tokens=positive(told.get("max_input_tokens")),
+            output_limit=self._output_limit,
+            refuses_overflow=True,
+            one_schema=True,
+            thinks=thinks,
+            thinking_sent=self._thinking,
+        )
+
+    def send(self, prompt: Prompt, call: Call) -> Reply:
+        room = min(call.max_output, self._output_limit or call.max_output)
+        budget = dig(self._thinking, "thinking", "budget_tokens") or 0
+        if budget and room <= budget:
+            raise InputError(f"{self._name} may think for {budget:,} tokens at this level. Set --max-output higher.")
+        fields = self._fields(prompt, call.shared)
+        # Streamed, because a connection that is silent through a long reply gets cut on the way.
+        with (
+            self._own_errors(call.timeout),
+            self._messages.create(max_tokens=room, stream=True, timeout=call.timeout, **fields) as stream,
+        ):
+            return read_reply(event.json() for event in anthropic.Stream.raw_events(stream.response) if event.data)
+
+    def count_tokens(self, prompt: Prompt) -> int | None:
+        if not self._can_count:
+            return None
+        with self._own_errors(ASK_SECONDS):
+            try:
+                return positive(self._messages.count_tokens(**self._fields(prompt, shared=False)).input_tokens)
+            except anthropic.APIStatusError as error:
+                if error.status_code not in NO_SUCH_ENDPOINT:
+                    raise
+        self._can_count = False
+        return None
+
+    def close(self) -> None:
+        self._client.close()
+
+    def _look_up(self) -> dict[str, Any]:
+        if not isinstance(self._client, anthropic.Anthropic):
+            return {}
+        with self._own_errors(ASK_SECONDS):
+            try:
+                return self._client.models.retrieve(self._name).to_dict(warnings=False)
+            except anthropic.APIStatusError as error:
+                if error.status_code not in NO_SUCH_ENDPOINT or error.type == "not_found_error":
+                    raise
+        return {}  # a gateway that passes on messages only
+
+    def _fields(self, prompt: Prompt, shared: bool) -> dict[str, Any]:
+        system = _blocks(prompt.system)
+        history = [(turn.role, _blocks(turn.text)) for turn in prompt.history]
+        context, question = _blocks(prompt.context), _blocks(prompt.question)
+        common = [*system, *(block for _, blocks in history for block in blocks), *context]
+        if shared and common:
+            common[-1]["cache_control"] = {"type": "ephemeral"}
+        turns = [*history, ("user", context + question)]
+        messages = [{"role": role, "content": blocks} for role, blocks in turns if blocks]
+        fields = {"model": self._name, "messages": messages, **self._thinking}
+        if system:
+            fields["system"] = system
+        if prompt.schema and self._takes_schema:
+            form = {"format": {"type": "json_schema", "schema": prompt.schema}}
+            fields["output_config"] = self._thinking.get("output_config", {}) | form
+        return fields
+
+    @contextmanager
+    def _own_errors(self, timeout: float) -> Iterator[None]:
+        try:
+            yield
+        except anthropic.APIStatusError as error:
+            raise self._service.rejected(self._name, _rejection(error)) from None
+        except Exception as error:
+            raise self._service.failed(error, timeout) from None
+
+
+def _blocks(text: str) -> list[dict[str, Any]]:
+    """The API rejects a blank block."""
+    return [{"type": "text", "text": text}] if text.strip() else []
+
+
+def _rejection(error: anthropic.APIStatusError) -> Rejection:
+    # Vertex AI may wrap its own errors in a list.
+    message = text_of(error.api_message or dig(error.body, 0, "error", "message") or error.message)
+    invalid = error.status_code == 400
+    return Rejection(
+        error.status_code,
+        message,
+        retry_after(error.response.headers),
+        spent=error.error_code == "enforced_spend_limit_reached" or (invalid and bool(_SPENT.search(message))),
+        too_long=invalid and bool(_TOO_LONG.search(message)),
+    )
+
+
+def _connect() -> tuple[anthropic.Anthropic | anthropic.AnthropicVertex, Service]:
+    variable = next((name for name in ("ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN") if hosted.setting(name)), None)
+    project = hosted.setting("ANTHROPIC_VERTEX_PROJECT_ID")
+    if hosted.switched_on("CLAUDE_CODE_USE_VERTEX") or (project and not variable):
+        return _connect_to_vertex(project)
+    if not variable:
+        raise NoCredentials("Claude needs a key. Set ANTHROPIC_API_KEY, or ANTHROPIC_VERTEX_PROJECT_ID for Vertex AI.")
+    service = Service("Anthropic", variable, "ANTHROPIC_BASE_URL")
+    url = hosted.custom_address(service.address_variable)
+    client = anthropic.Anthropic(
+        api_key=hosted.secret(variable),  # given a key, the SDK reads no profile from disk
+        base_url=url or "https://api.anthropic.com",
+        http_client=bounded_client(url),
+        max_retries=0,
+        timeout=ASK_SECONDS,
+        open_telemetry=False,
+    )
+    return client, service
+
+
+def _connect_to_vertex(project: str) -> tuple[anthropic.AnthropicVertex, Service]:
+    if not project:
+        raise NoCredentials("Claude on Vertex AI needs a project. Set ANTHROPIC_VERTEX_PROJECT_ID.")
+    region = hosted.setting("CLOUD_ML_REGION") or "global"
+    service = Service("Vertex AI", vertex.variable() or vertex.KEY_FILE, "ANTHROPIC_VERTEX_BASE_URL", region)
+    client = anthropic.AnthropicVertex(
+        project_id=project,
+        region=region,
+        credentials=vertex.credentials(),
+        http_client=bounded_client(hosted.custom_address(service.address_variable)),
+        max_retries=0,
+        timeout=ASK_SECONDS,
+        open_telemetry=False,
+    )
+    return client, service

@@ -1,0 +1,184 @@
+"""Gemini, from the Gemini API or from Vertex AI."""
+
+import re
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+import httpx2
+from google import genai
+from google.genai import errors, types
+
+from lcbench.errors import InputError
+from lcbench.models import hosted, vertex
+from lcbench.models.base import Broken, Call, Deployment, Model, ModelOptions, NoCredentials, Prompt, Reply, Usage
+from lcbench.models.gemini_stream import read_reply
+from lcbench.models.gemini_thinking import thinking_config
+from lcbench.models.hosted import ASK_SECONDS, NO_SUCH_ENDPOINT, Rejection, Service
+from lcbench.models.http import dig, positive, retry_after, text_of
+from lcbench.models.sdk_http import bounded_client
+from lcbench.terminal import one_line
+
+EMBED_BATCH = 100  # the most that one request may hold
+_TOO_LONG = re.compile(r"token count.* exceeds|input token count is|payload size exceeds", re.I)
+# Every 429 speaks of quota and billing, even one that passes in a minute.
+_SPENT = re.compile(r"PerDay|per day|limit: 0\b|spend(ing)? cap|credits are depleted", re.I)
+
+
+class Gemini(Model):
+    def __init__(self, name: str, options: ModelOptions) -> None:
+        hosted.silence_sdks()
+        self._name = hosted.checked_name(name).removeprefix("models/")
+        self._options = options
+        account, self._service = _account()
+        url = hosted.custom_address(self._service.address_variable)
+        self._http = bounded_client(url)
+        # Aliases such as gemini-flash-latest exist in the beta API only.
+        alias = name.endswith("-latest") and not account["vertexai"]
+        # Without retry_options the SDK makes one attempt.
+        transport = types.HttpOptions(
+            httpx_client=self._http, timeout=ASK_SECONDS * 1000, api_version="v1beta" if alias else None
+        )
+        self._client = genai.Client(**account, http_options=transport)
+        self._thinking: dict[str, Any] = {}
+        self._output_limit: int | None = None
+        self._can_count = True
+
+    def describe(self) -> Deployment:
+        told, can_think = types.Model(), None
+        if not self._client.vertexai:  # which tells no limits
+            with self._own_errors(ASK_SECONDS):
+                told = self._client.models.get(model=self._name)
+            can_think = bool(told.thinking)
+        self._thinking, thinks = thinking_config(self._name, self._options.thinking, can_think)
+        self._output_limit = positive(told.output_token_limit)
+        return Deployment(
+            provider="google",
+            model=self._name,
+            billing="metered",
+            price_list="google",
+            address=self._service.address,
+            advertised_tokens=positive(told.input_token_limit),
+            output_limit=self._output_limit,
+            refuses_overflow=True,
+            thinks=thinks,
+            thinking_sent={"thinkingConfig": self._thinking} if self._thinking else {},
+        )
+
+    def send(self, prompt: Prompt, call: Call) -> Reply:
+        config = types.GenerateContentConfig(
+            system_instruction=prompt.system or None,
+            max_output_tokens=min(call.max_output, self._output_limit or call.max_output),
+            response_mime_type="application/json" if prompt.schema else None,
+            response_json_schema=prompt.schema or None,
+            thinking_config=types.ThinkingConfig(**self._thinking) if self._thinking else None,
+            automatic_continuation=False,  # each hop would be billed for the whole prompt
+            automatic_function_calling=types.AutomaticFunctionCallingConfig(disable=True),
+            http_options=types.HttpOptions(timeout=max(1, round(call.timeout * 1000))),
+        )
+        # Streamed, because a connection that is silent through a long reply gets cut on the way.
+        with self._own_errors(call.timeout):
+            return read_reply(
+                self._client.models.generate_content_stream(model=self._name, contents=_turns(prompt), config=config)
+            )
+
+    def count_tokens(self, prompt: Prompt) -> int | None:
+        if not self._can_count:
+            return None
+        # The SDK counts a system instruction on Vertex AI only. As a turn it has the same tokens.
+        system = [_content("user", prompt.system)] if prompt.system else []
+        with self._own_errors(ASK_SECONDS):
+            try:
+                counted = self._client.models.count_tokens(model=self._name, contents=[*system, *_turns(prompt)])
+                return positive(counted.total_tokens)
+            except errors.APIError as error:
+                if error.code not in NO_SUCH_ENDPOINT:
+                    raise
+        self._can_count = False
+        return None
+
+    def embed(self, texts: Sequence[str]) -> tuple[list[list[float]], Usage]:
+        """One vector for each text, from one attempt for each `EMBED_BATCH` of them."""
+        vectors: list[list[float]] = []
+        counts: list[int] = []
+        size = 1 if "maas" in self._name else EMBED_BATCH  # Vertex AI's partner models take no batches
+        for start in range(0, len(texts), size):
+            # The SDK would merge bare strings into one content for the newer models.
+            batch: list[Any] = [_content("user", text) for text in texts[start : start + size]]
+            with self._own_errors(ASK_SECONDS):
+                response = self._client.models.embed_content(model=self._name, contents=batch)
+            found = [embedding.values for embedding in response.embeddings or [] if embedding.values]
+            if len(found) != len(batch):
+                raise Broken(f"{len(found)} vectors came back for {len(batch)} texts")
+            vectors += found
+            counts.append(_embedded_tokens(response))
+        return vectors, Usage(input=sum(counts), output=0) if all(counts) else Usage()
+
+    def close(self) -> None:
+        self._client.close()
+        self._http.close()
+
+    @contextmanager
+    def _own_errors(self, timeout: float) -> Iterator[None]:
+        try:
+            yield
+        except errors.APIError as error:
+            message = text_of(error.message)
+            if not isinstance(error.response, httpx2.Response) or error.response.is_success:
+                raise Broken(f"the reply broke off: {one_line(message)}") from None
+            if error.status == "FAILED_PRECONDITION":
+                fix = "Check the project's billing and region."
+                raise InputError(
+                    f"{self._service.title} won't serve this account ({one_line(message)}). {fix}"
+                ) from None
+            raise self._service.rejected(self._name, _rejection(error.response, error.details, message)) from None
+        except Exception as error:
+            raise self._service.failed(error, timeout) from None
+
+
+def _content(role: str, text: str) -> types.Content:
+    return types.Content(role=role, parts=[types.Part(text=text)])
+
+
+def _turns(prompt: Prompt) -> list[Any]:
+    """The API rejects a turn without text."""
+    history = [_content("user" if turn.role == "user" else "model", turn.text) for turn in prompt.history if turn.text]
+    return [*history, _content("user", prompt.context + prompt.question)]
+
+
+def _embedded_tokens(response: types.EmbedContentResponse) -> int:
+    if response.usage_metadata and response.usage_metadata.prompt_token_count:
+        return response.usage_metadata.prompt_token_count
+    return round(sum(each.statistics.token_count or 0 for each in response.embeddings or [] if each.statistics))
+
+
+def _rejection(response: httpx2.Response, body: object, message: str) -> Rejection:
+    status, details = response.status_code, str(dig(body, "error", "details"))
+    delay = re.search(r"retryDelay\W+(\d+(\.\d+)?)s", details)
+    return Rejection(
+        status,
+        message,
+        float(delay[1]) if delay else retry_after(response.headers),
+        bad_key="API_KEY_INVALID" in details or (status == 400 and "API key" in message),
+        spent=status == 429 and bool(_SPENT.search(f"{message} {details}")),
+        too_long=status == 400 and bool(_TOO_LONG.search(message)),
+    )
+
+
+def _account() -> tuple[dict[str, Any], Service]:
+    """The client's arguments. All are explicit, so that the SDK searches for no credentials of its own."""
+    variable = next((name for name in ("GOOGLE_API_KEY", "GEMINI_API_KEY") if hosted.setting(name)), None)
+    switch = "GOOGLE_GENAI_USE_ENTERPRISE"
+    if not hosted.switched_on(switch if hosted.setting(switch) else "GOOGLE_GENAI_USE_VERTEXAI"):
+        if not variable:
+            raise NoCredentials(f"Gemini needs a key. Set GEMINI_API_KEY, or {switch}=true for Vertex AI.")
+        service = Service("Google", variable, "GOOGLE_GEMINI_BASE_URL")
+        return {"vertexai": False, "api_key": hosted.secret(variable)}, service
+    if variable and not vertex.variable():
+        service = Service("Vertex AI", variable, "GOOGLE_VERTEX_BASE_URL", "express mode")
+        return {"vertexai": True, "api_key": hosted.secret(variable)}, service
+    project, region = hosted.setting("GOOGLE_CLOUD_PROJECT"), hosted.setting("GOOGLE_CLOUD_LOCATION") or "global"
+    if not project:
+        raise NoCredentials("Gemini on Vertex AI needs a project. Set GOOGLE_CLOUD_PROJECT.")
+    service = Service("Vertex AI", vertex.variable() or vertex.KEY_FILE, "GOOGLE_VERTEX_BASE_URL", region)
+    return {"vertexai": True, "project": project, "location": region, "credentials": vertex.credentials()}, service

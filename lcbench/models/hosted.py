@@ -1,0 +1,133 @@
+"""What the hosted providers share: settings from the environment, and failures in lcbench's terms."""
+
+import logging
+import os
+import re
+import warnings
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import httpx2
+from google.auth.exceptions import GoogleAuthError, TransportError
+
+from lcbench.errors import InputError
+from lcbench.models.base import Broken, RateLimited, RequestError, TimedOut, TooLong, Transient, Unreachable
+from lcbench.terminal import one_line
+
+ASK_SECONDS = 120  # for requests that generate nothing; a count may upload a million tokens
+NO_SUCH_ENDPOINT = (404, 405, 501)
+
+
+def setting(name: str) -> str:
+    return os.environ.get(name, "").strip()
+
+
+def switched_on(name: str) -> bool:
+    return setting(name).lower() in ("1", "true")
+
+
+def secret(name: str) -> str:
+    value = setting(name)
+    if not re.fullmatch(r"[!-~]*", value):
+        raise InputError(f"{name} holds characters that no key has. Copy the key again.")
+    return value
+
+
+def custom_address(name: str) -> httpx2.URL | None:
+    if not setting(name):
+        return None
+    try:
+        url = httpx2.URL(setting(name))
+    except httpx2.InvalidURL:
+        url = httpx2.URL()
+    if url.scheme not in ("http", "https") or not url.host:
+        raise InputError(f"{name} is not an address. Set it like https://gateway.example, or unset it.")
+    return url
+
+
+def checked_name(name: str) -> str:
+    """A model's name becomes part of a URL."""
+    if ".." in name or not re.fullmatch(r"[\w.@:/-]+", name, re.ASCII):
+        raise InputError(f"{name!r} is not a model's name. Give one such as claude-haiku-5-5 or gemini-3.6-flash.")
+    return name
+
+
+def silence_sdks() -> None:
+    """Their log lines quote addresses and servers' words, and don't pass through `one_line`."""
+    for name in ("anthropic", "google_genai", "google.auth", "httpx2", "httpcore2"):
+        logging.getLogger(name).setLevel(logging.CRITICAL + 1)
+    warnings.filterwarnings("ignore", module=r"(anthropic|google\.(genai|auth|oauth2))\b")
+    # These are attributed to the SDK's caller.
+    warnings.filterwarnings("ignore", message=r"The model '.*' is deprecated|Using Claude with")
+
+
+@dataclass(frozen=True)
+class Rejection:
+    """An error response, as its vendor's module reads it."""
+
+    status: int
+    message: str
+    retry_after: float | None = None
+    bad_key: bool = False
+    spent: bool = False
+    too_long: bool = False
+
+
+@dataclass(frozen=True)
+class Service:
+    """Where requests go, in the words that messages use."""
+
+    title: str
+    key_variable: str
+    address_variable: str
+    vertex_region: str | None = None
+
+    @property
+    def address(self) -> str | None:
+        return f"Vertex AI, {self.vertex_region}" if self.vertex_region else None
+
+    def rejected(self, model: str, rejection: Rejection) -> Exception:
+        status, message = rejection.status, one_line(rejection.message)
+        if status == 402 or rejection.spent:
+            return InputError(
+                f"The quota or credit at {self.title} is spent ({message}). "
+                "Raise the limit or wait for it to reset, then run the same command again."
+            )
+        if status in (401, 403) or rejection.bad_key:
+            return InputError(f"{self.title} refused access ({message}). Check {self.key_variable}.")
+        if status == 404:
+            where = ", and that it is enabled in this project and region" if self.vertex_region else ""
+            return InputError(f"{self.title} has no model {model}. Check the name{where}.")
+        if status == 413 or rejection.too_long:
+            return TooLong(message)
+        if status == 429:
+            return RateLimited(f"HTTP 429: {message}", rejection.retry_after)
+        if status == 504:  # the model may have been at work until then
+            return TimedOut(f"HTTP 504: {message}")
+        if status in (408, 409, 499) or status >= 500:
+            return Transient(f"HTTP {status}: {message}", rejection.retry_after)
+        return RequestError(f"HTTP {status}: {message}")
+
+    def failed(self, error: Exception, timeout: float) -> Exception:
+        """For everything but an error response. The SDKs wrap some causes and let others through."""
+        for cause in _causes(error):
+            if isinstance(cause, RequestError | InputError):
+                return cause
+            if isinstance(cause, httpx2.ConnectError | httpx2.ConnectTimeout | httpx2.ProxyError | TransportError):
+                check = self.address_variable if setting(self.address_variable) else "any proxy settings"
+                return Unreachable(f"No connection to {self.title}. Check the network and {check}.")
+            if isinstance(cause, GoogleAuthError):
+                if cause.retryable:
+                    return Transient(f"Google's sign-in failed ({type(cause).__name__})")
+                return InputError(f"Google refused the credentials. Check {self.key_variable}.")
+            if isinstance(cause, httpx2.TimeoutException):
+                return TimedOut(f"no reply within {timeout:,.0f} s (--timeout allows more)")
+            if isinstance(cause, httpx2.HTTPError):
+                return Broken(f"the connection broke ({type(cause).__name__})")
+        return Broken(f"the reply is not in the API's format ({type(error).__name__})")
+
+
+def _causes(error: BaseException | None) -> Iterator[BaseException]:
+    while error is not None:
+        yield error
+        error = error.__cause__
