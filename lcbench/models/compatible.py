@@ -7,6 +7,8 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
+import httpx
+
 from lcbench.errors import InputError
 from lcbench.models.backends import Backend, recognise
 from lcbench.models.base import (
@@ -47,10 +49,10 @@ _BELOW_MINIMUM = re.compile(r"max_\w*tokens.{0,80}(below minimum|>= 16|at least 
 
 
 class Compatible(Model):
-    def __init__(self, name: str, options: ModelOptions) -> None:
+    def __init__(self, name: str, options: ModelOptions, url: httpx.URL | None = None) -> None:
         self._name = name
         self._options = options
-        self._endpoint = Endpoint()
+        self._endpoint = Endpoint(url)
         self._backend = Backend(self._endpoint, name, options.thinking, {})
         self._thinking: dict[str, Any] = {}
         self._least_output = 1
@@ -179,7 +181,7 @@ def _check_silence(reply: Reply, call: Call) -> None:
     wrote = bool(usage.output or reply.thinking)
     if not wrote and window and (usage.input or 0) > window:  # how LM Studio refuses, under one of its policies
         raise TooLong(f"{usage.input:,} tokens don't fit the window of {window:,}, and the reply was empty")
-    if not ((wrote and reply.finish == "length") or (call.max_output == 1 and usage.input)):
+    if not ((wrote and reply.finish == "length") or (call.max_output in (1, LEAST_OUTPUT) and usage.input)):
         raise Broken("the reply is empty", usage if usage.input else None)
 
 

@@ -13,6 +13,7 @@ KINDS = ("llama.cpp", "vllm", "lmstudio", "openrouter", "ollama", "openai", "bar
 KEY = "sk-dummy-0123456789"
 TEMPLATE = ["<start>", "<system>", "<end>", "<user>"]
 TRAINED = 1_048_576
+PROBE_LIMITS = (1, 16)
 OVERFLOW = {"lmstudio": "middle", "ollama": "tail", "bare": "tail"}
 TOO_LONG = {
     "llama.cpp": "request ({count} tokens) exceeds the available context size ({window} tokens), try increasing it",
@@ -147,7 +148,7 @@ class FakeCompatible(Loopback):
                 return error(400, REJECTIONS.get(name, f"Unrecognized request argument supplied: {name}"))
         self._loaded = True
         limit = body.get("max_completion_tokens") or body["max_tokens"]
-        if limit == 1 or not is_question(body["messages"][-1]["content"]):
+        if limit in PROBE_LIMITS or not is_question(body["messages"][-1]["content"]):
             return self._generate(body, limit, None, [])
         with self._lock:
             self.questions.append(body)

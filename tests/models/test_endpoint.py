@@ -1,0 +1,41 @@
+"""What OPENAI_BASE_URL says by itself. Nothing here opens a connection."""
+
+from contextlib import closing
+
+import pytest
+
+from lcbench.errors import InputError
+from lcbench.models.base import NoCredentials
+from lcbench.models.endpoint import Endpoint
+from tests.servers.compatible import KEY
+
+
+@pytest.mark.parametrize(
+    ("address", "private", "price_list"),
+    [
+        ("", False, "openai"),
+        ("https://api.groq.com/openai/v1", False, "groq"),
+        ("https://llm.example.com/v1", False, None),
+        ("http://192.168.1.20:8000/v1", True, None),
+        ("http://[::1]:8000/v1", True, None),
+        ("http://gpu-box:8000/v1", True, None),
+    ],
+)
+def test_what_an_address_says_without_being_contacted(monkeypatch, address, private, price_list):
+    monkeypatch.setenv("OPENAI_BASE_URL", address)
+    monkeypatch.setenv("OPENAI_API_KEY", KEY)
+    with closing(Endpoint()) as endpoint:
+        assert (endpoint.is_private(), endpoint.price_list()) == (private, price_list)
+
+
+def test_neither_an_address_nor_a_key(monkeypatch):
+    monkeypatch.delenv("OPENAI_BASE_URL")
+    with pytest.raises(NoCredentials, match=r"OPENAI_BASE_URL.*OPENAI_API_KEY"):
+        Endpoint()
+
+
+@pytest.mark.parametrize("address", ["localhost:8080", "http://", "http://host:port/v1", "http://host:99999"])
+def test_a_malformed_address(monkeypatch, address):
+    monkeypatch.setenv("OPENAI_BASE_URL", address)
+    with pytest.raises(InputError, match="not an address"):
+        Endpoint()
