@@ -5,15 +5,19 @@ from .crossings import Crossing, crossing
 from .intervals import interval
 from .isotonic import effective_context
 from .samples import Sample, Tally
+from .search import Search, Step, settle
 
 __all__ = [
     "Crossing",
     "Effective",
     "Sample",
+    "Search",
+    "Step",
     "Tally",
     "baseline",
     "crossing",
     "effective",
     "effective_context",
     "interval",
+    "settle",
 ]

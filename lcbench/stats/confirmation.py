@@ -50,6 +50,20 @@ def passing_size(samples: Sequence[Sample], target: float) -> int | None:
     return effective_context(sizes, [s.accuracy for s in samples], target, weights)
 
 
+def confirms(samples: Sequence[Sample], target: float, size: int) -> bool:
+    """Whether the confirmed size is `size` or more, for samples in order of size."""
+    passing = passing_size(samples, target) or 0
+    evidence = [evidence_of(sample.tallies) for sample in samples]
+    return any(_confirms(evidence[i:], target) for i, sample in enumerate(samples) if size <= sample.size <= passing)
+
+
+def refutes(samples: Sequence[Sample], target: float, size: int) -> bool:
+    """Whether accuracy is surely under the target at `size`. Smaller guides that fail count against it too."""
+    passing = passing_size(samples, target) or 0
+    failing = [evidence_of(sample.tallies) for sample in samples if passing < sample.size <= size]
+    return any(bounds(pooled(*failing[i:]))[1] < target for i in range(len(failing)))
+
+
 def _confirms(evidence: Sequence[Evidence], target: float) -> bool:
     """Whether the first size has a lower bound that meets the target, alone or with the sizes after it.
 

@@ -32,6 +32,11 @@ class Curves:
     def from_prior(cls, quantiles: list[Floats], span: tuple[float, float]) -> "Curves":
         """Every combination of these quantiles of the four priors; knees are log-uniform over `span`."""
         knee, slope, ceiling, landing = np.ix_(*quantiles)
+        return cls.at(knee, slope, ceiling, landing, span)
+
+    @classmethod
+    def at(cls, knee: Floats, slope: Floats, ceiling: Floats, landing: Floats, span: tuple[float, float]) -> "Curves":
+        """The curves at these quantiles of the four priors."""
         return cls(
             np.interp(knee, [0, 1], np.log(span)),
             np.exp(np.interp(slope, *LOG_SLOPE)),

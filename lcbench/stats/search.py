@@ -1,0 +1,144 @@
+"""Which size to test next, and when to stop. Both follow from the answers so far and nothing else."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from .belief import Belief
+from .confirmation import confirms, passing_size, refutes
+from .crossings import crossing
+from .posterior import MOST_ANSWERS
+from .samples import Sample
+
+PRECISION = 1.5
+OPENING_GUIDES = 3
+# The questions and the reply cost about as much as this many cards.
+OVERHEAD = 10
+# No guide is more than this many times the largest that has been answered.
+LEAP = 4
+# The share of the crossing's probability that may lie beyond the precision, on each side.
+DOUBT = 0.05
+MOST_GUIDES = 150
+MOST_TO_AGREE = 12
+MOST_TO_SETTLE = 60
+WIDTH = 1.5
+RUNGS = 10
+SLACK = 1.0
+
+
+@dataclass(frozen=True)
+class Step:
+    size: int | None  # None ends the search
+    short: bool = False  # it ends without the answer that was asked for
+
+
+@dataclass(frozen=True)
+class Search:
+    smallest: int
+    largest: int
+    precision: float = PRECISION
+    opening: int = OPENING_GUIDES  # guides of the smallest size, before any other
+
+    @cached_property
+    def sizes(self) -> list[int]:
+        """Ten sizes a decade, or more for a finer precision. Guides that share a size can confirm it."""
+        per_decade = RUNGS * math.ceil(self._fineness)
+        rungs = (10 ** (step / per_decade) for step in range(math.ceil(per_decade * math.log10(self.largest))))
+        rounded = {round(float(f"{rung:.2g}")) for rung in rungs}
+        return sorted({self.smallest, self.largest} | {n for n in rounded if self.smallest < n < self.largest})
+
+    @property
+    def _fineness(self) -> float:
+        return max(1, math.log(PRECISION) / math.log(self.precision))
+
+    def step(self, samples: Sequence[Sample], target: float, wall: int | None = None) -> Step:
+        """For samples in order of size. `wall` is the smallest size that the deployment couldn't take."""
+        sizes = [size for size in self.sizes if wall is None or size < wall]
+        guides = {sample.size: len(sample.tallies) for sample in samples}
+        if not sizes:
+            return Step(None)
+        if guides.get(self.smallest, 0) < self.opening:
+            return Step(self.smallest)
+
+        belief = Belief.of(samples, target, (self.smallest, self.largest))
+        low, middle, high = belief.quantiles([DOUBT, 0.5, 1 - DOUBT], sizes[0], sizes[-1])
+        size = None
+        if high / low <= self.precision ** (2 * SLACK):
+            size = self._disputed(samples, target, sizes, middle)
+            if size is None and self._is_found(samples, target, sizes, low, high):
+                return Step(None)
+            if size and guides.get(size, 0) >= MOST_TO_AGREE:
+                return Step(None, short=True)
+        size = size or self._most_telling(samples, belief, sizes)
+        if size is None or _worth(samples) >= MOST_GUIDES * self._fineness**2:
+            return Step(None, short=True)
+        return Step(self._towards(size, samples, sizes, wall))
+
+    def _disputed(self, samples: Sequence[Sample], target: float, sizes: Sequence[int], middle: float) -> int | None:
+        """The size to test so that the effective context, which is a tested size, agrees with the fitted curve."""
+        passing = passing_size(samples, target) or 0
+        nearest = _nearest(sizes, middle)
+        if nearest == sizes[-1] > passing and middle >= sizes[-1] - 0.5:
+            return nearest
+        if middle <= sizes[0] + 0.5:
+            return passing if passing in sizes else None
+        if passing in sizes and passing > middle * self.precision:
+            return passing
+        return nearest if passing < middle / self.precision**AGREE else None
+
+    def _is_found(
+        self, samples: Sequence[Sample], target: float, sizes: Sequence[int], low: float, high: float
+    ) -> bool:
+        passing = passing_size(samples, target)
+        if passing is None:
+            return high <= sizes[0] * self.precision
+        if passing >= sizes[-1]:
+            return low >= sizes[-1] / self.precision
+        found = crossing(samples, target)
+        return found is not None and found.high / found.low <= self.precision ** (2 * FINAL)
+
+    def _most_telling(self, samples: Sequence[Sample], belief: Belief, sizes: Sequence[int]) -> int | None:
+        full = {sample.size for sample in samples if sample.scored >= MOST_ANSWERS}
+        choices = [size for size in sizes if size <= LEAP * samples[-1].size and size not in full]
+        if not choices:
+            return None
+        gains = belief.gains(choices, sizes[0] / self.precision, sizes[-1] * self.precision, self.precision**WIDTH)
+        return choices[int(np.argmax(gains / (np.array(choices) + OVERHEAD)))]
+
+    def _towards(self, size: int, samples: Sequence[Sample], sizes: Sequence[int], wall: int | None) -> int:
+        """No leaps into the unknown, and by halves where a wall stands somewhere ahead."""
+        reached = samples[-1].size
+        ahead = [other for other in sizes if reached < other <= size]
+        if not ahead:
+            return size
+        return _nearest(ahead, math.sqrt(reached * wall) if wall else LEAP * reached)
+
+
+AGREE = 0.5
+FINAL = 1.3
+
+
+def settle(samples: Sequence[Sample], target: float, size: int, wall: int | None = None) -> Step:
+    """Guides of a required size, until it is confirmed or refuted."""
+    if wall and wall <= size:
+        # It can't pass. What is left to show is why: the wall, or a fall in accuracy before it.
+        size = max((sample.size for sample in samples if sample.size < wall), default=0)
+        if (passing_size(samples, target) or 0) >= size:
+            return Step(None)
+    if confirms(samples, target, size) or refutes(samples, target, size):
+        return Step(None)
+    if _worth([sample for sample in samples if sample.size == size]) >= MOST_TO_SETTLE:
+        return Step(None, short=True)
+    return Step(size)
+
+
+def _worth(samples: Sequence[Sample]) -> float:
+    """Guides, of which those with few answers count for less."""
+    return sum(min(1, max(0.25, scored / 10)) for sample in samples for _, scored in sample.tallies)
+
+
+def _nearest(sizes: Sequence[int], size: float) -> int:
+    return min(sizes, key=lambda other: abs(math.log(other / size)))
