@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from lcbench.analysis.findings import Findings, load_findings
+from lcbench.analysis.gate import enforce
 from lcbench.analysis.summary import answers_of, summary_of
 from lcbench.report.publish import publish
 from lcbench.runner.campaign import run_models
@@ -63,6 +64,7 @@ def sweep(model: str | None = None, *, out: str | os.PathLike[str] | None = None
     publish([findings])
     if sitting.stop:
         raise sitting.stop
+    enforce([findings], options.get("require_cards"), options.get("require_tokens"))
     return Run(findings)
 
 

@@ -11,6 +11,12 @@ class InputError(LcbenchError):
     """An option, a file or the set-up is wrong, and running the same command again won't help."""
 
 
+class CheckFailed(LcbenchError):
+    """The work is done, and the deployment falls short of what was required."""
+
+    exit_status = 1
+
+
 class Incomplete(LcbenchError):
     """The work stopped early, and the same command resumes it."""
 

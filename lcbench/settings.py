@@ -20,6 +20,8 @@ _BOUNDS = {
     "seed": (-(2**63), 2**63),
     "max_output": (1, 1_000_000),
     "advertised_tokens": (1, 10**9),
+    "require_cards": (1, 10**9),
+    "require_tokens": (1, 10**9),
     "concurrency": (1, 256),
 }
 _CHOICES = {"ask": get_args(Ask), "thinking": get_args(Thinking)}
@@ -65,6 +67,8 @@ class Settings:
     thinking: Thinking = "default"
     target: float | None = None
     relative_target: float | None = None
+    require_cards: int | None = None
+    require_tokens: int | None = None
     concurrency: int = 1
     max_time: float | None = None  # minutes
     timeout: float | None = None  # seconds

@@ -7,6 +7,7 @@ from typing import Literal
 
 from lcbench import stats
 from lcbench.analysis.delivery import DAMAGED, INTACT
+from lcbench.analysis.depth import Dip, middle_dip
 from lcbench.analysis.effective import BySize, Effective, effective_of, resolve, samples_of
 from lcbench.analysis.grading import Graded
 from lcbench.analysis.points import Point, point_of
@@ -38,6 +39,8 @@ class Curve:
     relative_target: float | None = None
     effective: Effective | None = None
     crossing: Crossing | None = None
+    confident_wrong_share: float | None = None  # of misses; the rest were abstentions or unreadable
+    middle_dip: Dip | None = None
 
 
 def curves_of(run: str, manifest: Manifest, graded: Sequence[Graded], target: Target) -> Iterator[Curve]:
@@ -65,11 +68,15 @@ def curves_of(run: str, manifest: Manifest, graded: Sequence[Graded], target: Ta
         effective = effective_of(by_size, plain.points, target, over_budget=manifest.stopped == "budget")
         falls = goal and effective and effective.limited_by in ("recall", "unknown")
         fitted = stats.crossing(samples, goal) if goal and falls else None
+        misses = sum(point.scored - point.correct for point in plain.points)
+        intact = [request for requests in by_size.values() for request in requests if request.delivery in INTACT]
         yield replace(
             plain,
             target=goal,
             relative_target=target.value if target.relative else None,
             effective=effective,
+            confident_wrong_share=sum(point.wrong for point in plain.points) / misses if misses else None,
+            middle_dip=middle_dip(intact) if strategy == "full" else None,
             crossing=Crossing(round(fitted.size), round(fitted.low), round(fitted.high)) if fitted else None,
         )
         if damaged := _points(by_size, DAMAGED, price):

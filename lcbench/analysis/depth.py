@@ -1,14 +1,20 @@
 """Accuracy by where in the guide the answer stands."""
 
+import math
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from itertools import combinations
+from statistics import fmean
 
 from lcbench.analysis.grading import SCORED, Answer, Graded
 from lcbench.analysis.points import tallies
 from lcbench.stats import interval
 
 BANDS = 10
+_ONE_SIDED_5_PERCENT = 1.645
+# Strict, because some fifty stretches are tried at each size.
+_BLOCK_CHANCE = 0.0005
 
 
 @dataclass(frozen=True)
@@ -38,3 +44,74 @@ def by_depth(requests: Iterable[Graded]) -> list[Band]:
         accuracy = sum(correct for correct, _ in counted) / len(answers)
         bands.append(Band((band + 0.5) / BANDS, len(answers), accuracy, *interval(counted)))
     return bands
+
+
+@dataclass(frozen=True)
+class Dip:
+    """Accuracy in each third of the guide."""
+
+    start: float
+    middle: float
+    end: float
+
+
+def middle_dip(requests: Iterable[Graded]) -> Dip | None:
+    """Only when the middle is worse than both ends by more than noise. A steady slope is no dip."""
+    guides: dict[tuple[int, int], list[list[bool]]] = defaultdict(lambda: [[], [], []])
+    for request in requests:
+        for depth, correct in _marks(request):
+            guides[request.record.cell.size, request.record.cell.trial][min(2, int(3 * depth))].append(correct)
+    thirds = [[guide[third] for guide in guides.values()] for third in range(3)]
+    if not all(_is_worse(thirds[1], edge) for edge in (thirds[0], thirds[2])):
+        return None
+    return Dip(*(fmean(mark for guide in third for mark in guide) for third in thirds))
+
+
+def _is_worse(middle: Sequence[Sequence[bool]], edge: Sequence[Sequence[bool]]) -> bool:
+    """The Mantel-Haenszel test. It compares within each guide, so an easy or a hard guide can't pose as a dip."""
+    excess = variance = 0.0
+    for inner, outer in zip(middle, edge, strict=True):
+        answers, correct = len(inner) + len(outer), sum(inner) + sum(outer)
+        if inner and outer:
+            excess += sum(inner) - len(inner) * correct / answers
+            variance += len(inner) * len(outer) * correct * (answers - correct) / (answers**2 * (answers - 1))
+    return excess + 0.5 < -_ONE_SIDED_5_PERCENT * math.sqrt(variance)
+
+
+@dataclass(frozen=True)
+class Block:
+    cards: int
+    start: float
+    end: float
+
+
+def lost_block(requests: Sequence[Graded]) -> Block | None:
+    """The smallest size at which one stretch of the guide nearly always fails while the rest nearly never does."""
+    by_size: dict[int, list[tuple[int, bool]]] = defaultdict(list)
+    for request in requests:
+        by_size[request.record.cell.size] += [(band_of(depth), correct) for depth, correct in _marks(request)]
+    for cards, marks in sorted(by_size.items()):
+        candidates = []
+        for first, stop in combinations(range(BANDS + 1), 2):
+            inside = [correct for band, correct in marks if first <= band < stop]
+            outside = [correct for band, correct in marks if not first <= band < stop]
+            if inside and outside and fmean(inside) <= 0.3 and fmean(outside) >= 0.7:
+                # Fisher's exact test: the chance of so few right answers in this stretch, if depth played no part.
+                chance = _at_most(sum(inside), len(inside), sum(inside) + sum(outside), len(marks))
+                candidates.append((chance, first, stop))
+        if candidates and (best := min(candidates))[0] < _BLOCK_CHANCE:
+            return Block(cards, best[1] / BANDS, best[2] / BANDS)
+    return None
+
+
+def _at_most(found: int, drawn: int, right: int, total: int) -> float:
+    ways = sum(math.comb(right, hits) * math.comb(total - right, drawn - hits) for hits in range(found + 1))
+    return ways / math.comb(total, drawn)
+
+
+def _marks(request: Graded) -> list[tuple[float, bool]]:
+    return [
+        (answer.question.depth, answer.outcome == "correct")
+        for answer in request.answers
+        if answer.question.depth is not None and answer.outcome in SCORED
+    ]

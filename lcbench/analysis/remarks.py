@@ -1,11 +1,15 @@
 """What else a reader should know about a run: lost text, memory, and the kinds of mistake."""
 
+from collections import Counter
 from collections.abc import Iterator
 
+from lcbench.analysis.curves import Curve
 from lcbench.analysis.delivery import DAMAGED, loss_of, tokens_sent
+from lcbench.analysis.depth import lost_block
 from lcbench.analysis.findings import Findings
 from lcbench.analysis.grading import Graded
 from lcbench.analysis.spending import dollars
+from lcbench.analysis.verdict import subject
 from lcbench.models.registry import is_another_model
 from lcbench.models.windows import window_for
 
@@ -20,7 +24,7 @@ def remarks(run: Findings) -> list[str]:
         *_fix(run),
         *_unverified(run),
         *_gpu(run),
-        *_mistakes(run),
+        *_patterns(run),
         *_versions(run),
         *_cost(run),
     ]
@@ -64,8 +68,7 @@ def _fix(run: Findings) -> Iterator[str]:
     needed = [tokens_sent(record) + record.max_output for record in damaged]
     fitting = [tokens for tokens in needed if not advertised or tokens <= advertised]
     if fitting:
-        fix = deployment.window_fix or "give the server a window of {tokens} tokens"
-        yield f"To stop the loss, {fix.replace('{tokens}', str(window_for(max(fitting), advertised)))}."
+        yield f"To stop the loss, {deployment.fix_for(window_for(max(fitting), advertised))}."
     if len(fitting) < len(needed):
         yield f"No setting makes room past the model's own window of {advertised:,} tokens."
 
@@ -106,12 +109,35 @@ def _cost(run: Findings) -> Iterator[str]:
         yield f"Requests that broke off may have cost up to {dollars(spending.unsettled_usd)} more."
 
 
-def _mistakes(run: Findings) -> Iterator[str]:
+def _patterns(run: Findings) -> Iterator[str]:
     for curve in run.curves:
-        answers = [answer for request in run.behind(curve) for answer in request.answers]
-        wrong = [answer for answer in answers if answer.outcome == "wrong" and answer.question.lures]
-        if curve.series == "intact" and wrong:
-            confusions = [name for answer in wrong for name in (answer.confused_with or "").split("+")]
-            kinds = [f"{confusions.count(name):,} gave {words}" for name, words in _LURES.items() if name in confusions]
-            if kinds:
-                yield f"Of {len(wrong):,} wrong {curve.task} answers, {' and '.join(kinds)} (some would by chance)."
+        if curve.series == "intact":
+            yield from _mistakes(run, curve)
+            yield from _depths(run, curve)
+
+
+def _mistakes(run: Findings, curve: Curve) -> Iterator[str]:
+    wrong = [answer for request in run.behind(curve) for answer in request.answers if answer.outcome == "wrong"]
+    if not wrong or curve.confident_wrong_share is None:
+        return
+    misses = sum(point.scored - point.correct for point in curve.points)
+    share = curve.confident_wrong_share
+    line = f"{len(wrong):,} of {misses:,} misses on {subject(curve)} ({share:.0%}) were confident wrong answers"
+    confusions = Counter(name for answer in wrong for name in (answer.confused_with or "").split("+"))
+    kinds = [f"{confusions[name]:,} gave {words}" for name, words in _LURES.items() if confusions[name]]
+    yield f"{line}: {' and '.join(kinds)} (some would by chance)." if kinds else f"{line}."
+
+
+def _depths(run: Findings, curve: Curve) -> Iterator[str]:
+    if curve.strategy != "full":
+        return
+    if dip := curve.middle_dip:
+        yield (
+            f"On {subject(curve)}, the middle third of the guide scores {dip.middle:.0%}, against {dip.start:.0%} "
+            f"at the start and {dip.end:.0%} at the end. That is more than noise."
+        )
+    if block := lost_block([request for request in run.behind(curve) if request.delivery == "unverified"]):
+        yield (
+            f"At {block.cards:,} cards, {subject(curve)} fails from {block.start:.0%} to {block.end:.0%} of the guide "
+            "and works elsewhere. The server may have cut that part, though weak models show the same pattern."
+        )

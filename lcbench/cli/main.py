@@ -8,7 +8,9 @@ from collections.abc import Sequence
 import click
 
 from lcbench.cli.cost import cost
+from lcbench.cli.doctor import doctor
 from lcbench.cli.generate import generate
+from lcbench.cli.limit import limit
 from lcbench.cli.report import report
 from lcbench.cli.show import show
 from lcbench.cli.sweep import sweep
@@ -19,7 +21,7 @@ from lcbench.version import __version__
 
 
 @click.group(
-    commands=[sweep, report, show, generate, tokens, cost],
+    commands=[sweep, limit, doctor, report, show, generate, tokens, cost],
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
 @click.version_option(__version__, prog_name="lcbench")

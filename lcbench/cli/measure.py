@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from lcbench.analysis.findings import Findings, load_findings
+from lcbench.analysis.gate import enforce
 from lcbench.analysis.summary import summary_of
 from lcbench.cli.quotes import can_ask, confirm, print_quotes
 from lcbench.errors import LcbenchError
@@ -32,6 +33,7 @@ def measure(
         present(runs, None, as_json=as_json)
     if stop:
         raise stop
+    enforce(runs, experiment.settings.require_cards, experiment.settings.require_tokens)
     return runs
 
 

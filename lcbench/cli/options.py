@@ -62,6 +62,8 @@ OPTIONS: dict[str, dict[str, Any]] = {
     },
     "target": _value(float, "SHARE", "The accuracy that a size must reach. Default: 0.9."),
     "relative_target": _value(float, "SHARE", "Instead, a share of the model's own score on short guides."),
+    "require_cards": _value(int, "N", "Exit 0 only if the target is confirmed at N cards or more."),
+    "require_tokens": _value(int, "N", "The same, in tokens."),
     "concurrency": _value(int, "N", "Requests in flight. Default: 1."),
     "max_time": _value(float, "MINUTES", "Start no request after this long."),
     "timeout": _value(float, "SECONDS", "Wait this long for a reply. Default: grows with the prompt."),
@@ -81,7 +83,7 @@ OPTIONS: dict[str, dict[str, Any]] = {
 SOURCE = ("seed", "recipe")
 QUESTIONS = ("strategy", "lookups", "ask", "schema", *SOURCE)
 MODEL = ("num_ctx", "max_output", "thinking", "advertised_tokens", "pull", "timeout")
-TARGET = ("target", "relative_target")
+TARGET = ("target", "relative_target", "require_cards", "require_tokens")
 RUN = ("concurrency", "max_time", "max_cost", "prices", "yes", "dry_run", "label", "fresh", "out", "json")
 
 

@@ -107,6 +107,9 @@ class Deployment:
     thinks: bool = False
     thinking_sent: dict[str, Any] = field(default_factory=dict)
 
+    def fix_for(self, window: int) -> str:
+        return (self.window_fix or "give the server a window of {tokens} tokens").replace("{tokens}", str(window))
+
     def identity(self) -> dict[str, object]:
         """What would change the answers if it changed."""
         # Servers that don't tell their window still take more memory for a larger one.
@@ -186,6 +189,10 @@ class Model(ABC):
 
     def count_tokens(self, prompt: Prompt) -> int | None:
         """The prompt's size as the server would see it, where it can be asked for nothing."""
+        return None
+
+    def compatible_api(self) -> "Model | None":
+        """The same model through the server's OpenAI-style API, where that is a second way in."""
         return None
 
     @abstractmethod

@@ -17,13 +17,13 @@ _PRIVATE_NAME = re.compile(r"^[^.]+$|\.(localhost|local|lan|internal|svc|home\.a
 
 
 class Endpoint:
-    """The server that OPENAI_BASE_URL and OPENAI_API_KEY name."""
+    """The server that OPENAI_BASE_URL and OPENAI_API_KEY name, or another one, which is then sent no key."""
 
-    def __init__(self) -> None:
-        key = os.environ.get("OPENAI_API_KEY", "").strip()
+    def __init__(self, url: httpx.URL | None = None) -> None:
+        key = "" if url else os.environ.get("OPENAI_API_KEY", "").strip()
         if not (key.isascii() and key.isprintable()):
             raise InputError("OPENAI_API_KEY holds characters that no key has. Copy the key again.")
-        url = _base_url(has_key=bool(key))
+        url = url or _base_url(has_key=bool(key))
         self.host = url.host
         self.address = public_address(url)
         self.has_credentials = bool(key or url.userinfo or url.query)

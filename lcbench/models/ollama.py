@@ -153,6 +153,11 @@ class Ollama(Model):
             body["format"] = prompt.schema
         return body | self._thinking
 
+    def compatible_api(self) -> Model:
+        from lcbench.models.compatible import Compatible
+
+        return Compatible(self._name, self._options, self._url.copy_with(path=f"{self._url.path.rstrip('/')}/v1"))
+
     def close(self) -> None:
         self._server.close()
 

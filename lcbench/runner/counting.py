@@ -2,16 +2,15 @@
 
 from lcbench.analysis.delivery import delivery_of
 from lcbench.errors import InputError
-from lcbench.ledger.records import Cell, StoredPrompt
 from lcbench.models.base import Prompt, RequestError
 from lcbench.runner.link import connect
-from lcbench.runner.sender import Request, Sender
+from lcbench.runner.sender import Sender
 from lcbench.settings import Settings
 
 
 def own_count(name: str, text: str, *, may_generate: bool) -> int:
     """Includes the chat template. A local server that can't count has to read the whole text."""
-    with connect(name, Settings(max_output=1), may_generate=may_generate) as link:
+    with connect(name, Settings(), may_generate=may_generate) as link:
         try:
             if count := link.count(Prompt(text)):
                 return count
@@ -19,8 +18,7 @@ def own_count(name: str, text: str, *, may_generate: bool) -> int:
             raise InputError(f"{name} can't count this text: {error}. Try a shorter one.") from None
         if not (may_generate and link.is_free):
             raise InputError(f"{name} has no free way to count tokens. Use --tiktoken or --sentencepiece.")
-        request = Request("count", Cell("count", "full", 0, 1), Prompt("", context=text), [], 1)
-        record = Sender(link).send(request, StoredPrompt(""))
+        record = Sender(link).send_unread(text)
     if delivery_of(record) != "whole" or not (record.reply and record.reply.usage.input):
         raise InputError(
             f"{name} gave no count of the whole text ({record.detail or delivery_of(record)}). Try a shorter one."

@@ -104,12 +104,16 @@ def _complete(usage: Usage) -> Usage | None:
 def connect(name: str, settings: Settings, *, may_generate: bool = True) -> Iterator[Link]:
     own_prices = read_prices(settings.prices)
     with open_model(name, ModelOptions(settings.num_ctx, settings.thinking, settings.pull, may_generate)) as model:
-        try:
-            deployment = with_retries(model.describe)
-        except Unreachable as error:
-            raise Incomplete(str(error)) from None
-        except RequestError as error:
-            raise Incomplete(f"{name} didn't answer a first request: {error}. Check the server.") from None
+        deployment = describe(name, model)
         if settings.advertised_tokens:
             deployment = replace(deployment, advertised_tokens=settings.advertised_tokens)
         yield Link(name, model, deployment, find_price(name, deployment, own_prices), settings)
+
+
+def describe(name: str, model: Model) -> Deployment:
+    try:
+        return with_retries(model.describe)
+    except Unreachable as error:
+        raise Incomplete(str(error)) from None
+    except RequestError as error:
+        raise Incomplete(f"{name} didn't answer a first request: {error}. Check the server.") from None

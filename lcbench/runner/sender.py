@@ -5,7 +5,7 @@ from datetime import UTC, datetime
 
 from lcbench.analysis.delivery import DAMAGED, delivery_of
 from lcbench.errors import Incomplete
-from lcbench.ledger.records import Cell, Evidence, Record, StoredPrompt
+from lcbench.ledger.records import Cell, Estimate, Evidence, Record, StoredPrompt
 from lcbench.models.base import (
     Call,
     Deployment,
@@ -36,11 +36,17 @@ class Request:
     cell: Cell
     prompt: Prompt
     questions: list[Question]
-    reply_tokens: int  # room for the answer itself, thinking aside
+    reply_tokens: int  # room for the answer itself, thinking aside; 0 if only the token counts matter
     shared: bool = False  # other requests that are still to be sent have the same context
 
 
+def _shortest_reply(deployment: Deployment) -> int:
+    return 1 if deployment.billing == "free" else SHORTEST_HOSTED_REPLY
+
+
 def output_allowance(request: Request, deployment: Deployment, max_output: int | None) -> int:
+    if not request.reply_tokens:
+        return _shortest_reply(deployment)
     thinking = LOCAL_THINKING_TOKENS if deployment.billing == "free" else HOSTED_THINKING_TOKENS
     wanted = max_output or request.reply_tokens + thinking * deployment.thinks
     return min(wanted, deployment.output_limit or wanted)
@@ -70,7 +76,7 @@ class Sender:
             time=datetime.now(UTC).isoformat(timespec="seconds"),
         )
         try:
-            record = replace(record, evidence=Evidence(self._witness.expect(request.prompt)))
+            record = replace(record, evidence=Evidence(self.expect(request.prompt)))
             if self._window:
                 return self._send_in_growing_window(request, record, self._window)
             sent = record.evidence.sent
@@ -88,6 +94,14 @@ class Sender:
             raise Incomplete(f"{error} Then run the same command to resume.") from None
         except RequestError as error:
             return replace(record, detail=str(error))
+
+    def expect(self, prompt: Prompt) -> Estimate:
+        return self._witness.expect(prompt)
+
+    def send_unread(self, text: str) -> Record:
+        """Send a text for its token counts alone, with the shortest possible reply."""
+        request = Request("probe", Cell("probe", "full", 0, 1), Prompt("", context=text), [], 0)
+        return self.send(request, StoredPrompt(""))
 
     def _send_in_growing_window(self, request: Request, record: Record, loaded: int) -> Record:
         sent = record.evidence.sent
@@ -130,8 +144,8 @@ class Sender:
         return replace(record, status="answered", reply=reply, evidence=evidence, seconds=round(seconds, 4))
 
     def _probe(self, prompt: Prompt) -> Reply:
-        shortest = 1 if self.deployment.billing == "free" else SHORTEST_HOSTED_REPLY
-        return self._link.send("probe", prompt, guess(prompt), Call(shortest, window=self._window))[0]
+        call = Call(_shortest_reply(self.deployment), window=self._window)
+        return self._link.send("probe", prompt, guess(prompt), call)[0]
 
     def _watch_version(self, reply: Reply) -> None:
         if not self._warned_of_version and is_another_model(self.deployment.model, reply.model_version):

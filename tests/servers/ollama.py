@@ -48,6 +48,10 @@ class FakeOllama(Loopback):
             return {"models": [{"name": "other:1b", "digest": "fff"}, {"name": "fake:latest", "digest": self.digest}]}
         if seen.path == "/api/ps":
             return {"models": [{"name": "other:1b", "context_length": 77, "size": 1}, *self._loaded()]}
+        if seen.path == "/v1/models":
+            return {"data": [{"id": "fake:latest", "owned_by": "library"}]}
+        if seen.path == "/v1/chat/completions":
+            return self._completion(seen.body)
         if seen.path not in ("/api/show", "/api/chat") or not self.installed:
             return Sent({"error": "model 'fake' not found"}, 404)
         if seen.path == "/api/show":
@@ -58,6 +62,15 @@ class FakeOllama(Loopback):
                 **({"remote_host": "https://cloud.example"} if self.remote else {}),
             }
         return (_is_question(seen.body) and self.fault(len(self.questions))) or self._chat(seen.body)
+
+    def _completion(self, body):
+        native = self._chat({"messages": body["messages"], "options": {"num_predict": body["max_tokens"]}})
+        if isinstance(native, Sent):
+            return Sent({"error": {"message": native.body["error"]}}, native.status)
+        return {
+            "choices": [{"message": native["message"], "finish_reason": native["done_reason"]}],
+            "usage": {"prompt_tokens": native.get("prompt_eval_count"), "completion_tokens": native["eval_count"]},
+        }
 
     def _loaded(self):
         if not self._window or self.remote:

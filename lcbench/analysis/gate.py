@@ -1,0 +1,68 @@
+"""`--require-cards` and `--require-tokens`: pass only on a confirmed result, and fail only on a clear one."""
+
+from collections.abc import Iterator, Sequence
+
+from lcbench.analysis.curves import Curve
+from lcbench.analysis.effective import ATTEMPTED
+from lcbench.analysis.findings import Findings
+from lcbench.analysis.points import by_trial, tallies
+from lcbench.analysis.verdict import subject, target_in_words
+from lcbench.errors import CheckFailed, Incomplete, LcbenchError
+from lcbench.stats import interval
+from lcbench.terminal import note
+
+
+def enforce(runs: Sequence[Findings], cards: int | None, tokens: int | None) -> None:
+    """Raises `CheckFailed` if a requirement is missed, and `Incomplete` if the evidence can't tell yet."""
+    for unit, size in (("cards", cards), ("tokens", tokens)):
+        if size is None:
+            continue
+        problems = [problem for run in runs for problem in _problems(run, unit, size)]
+        if problems:
+            raise min(problems, key=lambda problem: problem.exit_status)
+        note(f"--require-{unit} {size} is met.")
+
+
+def _problems(run: Findings, unit: str, size: int) -> Iterator[LcbenchError]:
+    # A task with too few answers for a verdict, as `count` has by default, holds nothing up.
+    judged = [curve for curve in run.curves if curve.effective]
+    silent = [c for c in run.curves if c.series == "intact" and not (c.effective or any(p.scored for p in c.points))]
+    if silent or not judged:
+        yield Incomplete(f"--require-{unit} {size} is undecided: {run.title} has too few answers. Add --trials.")
+    for curve in judged:
+        assert curve.effective
+        if (getattr(curve.effective, f"confirmed_{unit}") or 0) >= size:
+            continue
+        who = f"{run.title} on {subject(curve)}"
+        if cause := _refutation(run, curve, unit, size):
+            yield CheckFailed(f"--require-{unit} {size} is missed by {who}: {cause}.")
+        else:
+            tested = any(getattr(point, unit) >= size for point in curve.points)
+            advice = "Add --trials" if tested else "Add a size at least that large to --cards"
+            yield Incomplete(f"--require-{unit} {size} is undecided for {who}: it is not confirmed. {advice}.")
+
+
+def _refutation(run: Findings, curve: Curve, unit: str, size: int) -> str | None:
+    """Why the required size surely fails. A failure at a smaller size counts, since larger guides are no easier."""
+    assert curve.effective
+    own = [other for other in run.curves if (other.task, other.strategy) == (curve.task, curve.strategy)]
+    points = [point for other in own for point in (*other.points, *other.gaps)]
+    # Tokens vary between guides, so a requirement in tokens is judged at the first size that reaches it.
+    reach = size if unit == "cards" else min((p.cards for p in points if size <= p.tokens <= 1.1 * size), default=0)
+    within = {point.cards for point in points if getattr(point, unit) <= size or point.cards <= reach}
+    limit, at = curve.effective.limited_by, curve.effective.next_cards
+    if limit in ("window", "memory") and at in within:
+        return f"the {limit} runs out at {at:,} cards"
+    if limit == "baseline" and curve.relative_target:
+        return "it can't be told from guessing on short guides"
+    requests = list(run.behind(curve))
+    failing = [cards for cards in sorted(within) if cards > (curve.effective.cards or 0)]
+    for start, first in enumerate(failing):
+        pooled = [
+            tally
+            for cards in failing[start:]
+            for tally in tallies(by_trial(r for r in requests if r.record.cell.size == cards), ATTEMPTED)
+        ]
+        if pooled and interval(pooled)[1] < (curve.target or 0):
+            return f"from {first:,} cards, accuracy is clearly under the target of {target_in_words(curve)}"
+    return None

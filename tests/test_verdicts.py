@@ -1,0 +1,103 @@
+"""Verdicts, remarks and the CI gate, on simulated models whose truth is known."""
+
+import re
+
+import pytest
+
+from tests.conftest import answers, column
+from tests.servers.reader import always
+
+
+def remarks(result):
+    return " ".join(result.json["runs"][0]["remarks"])
+
+
+def test_a_simulated_model_follows_its_curve_and_says_what_it_is(lcbench):
+    command = "sweep sim/point=80,correlation=0 --cards 10,80,300 --tasks lookup --trials 40 --out run"
+    curve = lcbench(command, "--json").curve()
+    assert [point["accuracy"] for point in curve["points"]] == pytest.approx([0.99, 0.9, 0.39], abs=0.05)
+    assert curve["simulated"]
+    assert lcbench(command).out.count("SIMULATED") >= 2
+    assert column(answers("run"), "source") == {"SIMULATED"}
+
+
+@pytest.mark.parametrize(
+    ("cut", "delivery"), [("start", "cut"), ("half", "cut"), ("middle", "cut"), ("refuse", "too_long")]
+)
+def test_each_way_of_truncating_is_caught(lcbench, cut, delivery):
+    lcbench(f"sweep sim/truncating,cut={cut} --cards 50,200 --recipe fr --out run")
+    assert (column(answers("run", cards=50), "outcome"), column(answers("run", cards=200), "delivery")) == (
+        {"correct"},
+        {delivery},
+    )
+
+
+@pytest.mark.parametrize("name", ["sim/clever", "sim/slope=steep", "sim/colour=red"])
+def test_an_unknown_simulated_model(lcbench, name):
+    assert "sim/" in lcbench("sweep", name, status=2).error
+
+
+@pytest.mark.parametrize(("cut", "where"), [("start", "from 0% to 50%"), ("middle", "from [23]0% to [78]0%")])
+def test_a_block_of_failures_hints_at_a_cut_and_leaves_delivery_alone(lcbench, cut, where):
+    result = lcbench(
+        f"sweep sim/truncating,counts=no,cut={cut} --cards 50,200 --tasks lookup --trials 5 --out run --json"
+    )
+    assert "At 200 cards, lookup fails" in remarks(result)
+    assert re.search(where, remarks(result))
+    assert column(answers("run"), "delivery") == {"unverified"}
+    assert result.curve()["effective"]["limited_by"] == "unknown"
+
+
+def test_scattered_failures_give_no_hint_and_no_dip(lcbench):
+    for seed in range(8):
+        result = lcbench(
+            f"sweep sim/top=0.7,point=40,counts=no --cards 10,20,40,80 --tasks lookup --json --seed {seed}"
+        )
+        assert "may have cut" not in remarks(result)
+        assert result.curve()["middle_dip"] is None
+
+
+def test_a_real_dip_is_reported(lcbench):
+    result = lcbench("sweep sim/perfect,dip=0.4 --cards 30,60,90 --tasks lookup --json")
+    assert result.curve()["middle_dip"] == pytest.approx({"start": 1, "middle": 0.6, "end": 1}, abs=0.15)
+    assert "middle third" in remarks(result)
+
+
+def test_confident_wrong_answers_are_told_from_abstentions(lcbench, ollama):
+    server = ollama(
+        model=lambda text: always('{"answer": null}' if len(server.questions) % 4 else '{"answer": 7}')(text)
+    )
+    result = lcbench("sweep fake --cards 10 --tasks lookup --ask separately --trials 2 --json")
+    assert result.curve()["confident_wrong_share"] == 0.25
+    assert "5 of 20 misses on lookup (25%)" in remarks(result)
+
+
+def test_the_trials_that_it_asks_for_do_settle_it(lcbench):
+    command = "sweep sim/perfect --cards 20 --tasks lookup --json --trials"
+    first = lcbench(command, 3).curve()["effective"]
+    assert not first["confirmed"]
+    assert not lcbench(command, 2 + first["more_trials"]).curve()["effective"]["confirmed"]
+    assert lcbench(command, 3 + first["more_trials"]).curve()["effective"]["confirmed"]
+
+
+@pytest.mark.parametrize(
+    ("model", "options", "status"),
+    [
+        ("perfect", "--cards 50,100 --trials 9 --require-cards 100", 0),
+        ("perfect", "--cards 50,100 --trials 9 --require-tokens 4000", 0),
+        ("perfect", "--cards 50,100 --trials 3 --require-cards 100", 3),
+        ("perfect", "--cards 50,100 --trials 9 --require-cards 200", 3),
+        ("perfect", "--cards 50,100 --trials 9 --require-tokens 8000", 3),
+        ("plateau", "--cards 100 --require-cards 100", 3),
+        ("plateau", "--cards 20 --trials 150 --require-cards 20 --tasks lookup", 1),
+        ("cliff,point=70", "--cards 50,100 --require-cards 100", 1),
+        ("cliff,point=70", "--cards 50,100 --require-cards 400", 1),
+        ("cliff,point=70", "--cards 50,100 --require-tokens 4000", 1),
+        ("cliff,point=70", "--cards 50,100 --require-cards 60", 3),
+        ("truncating", "--cards 50,200 --require-cards 200", 1),
+    ],
+)
+def test_the_gate_passes_only_on_a_confirmed_result(lcbench, model, options, status):
+    lcbench(f"sweep sim/{model} {options} --out run", status=status)
+    requirement = options[options.index("--require") :].split()[:2]
+    lcbench("report run", *requirement, status=status)
