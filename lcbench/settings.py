@@ -17,6 +17,8 @@ Ask = Literal["together", "separately"]
 _BOUNDS = {
     "trials": (1, 10_000),
     "lookups": (1, 1000),
+    "hops": (2, 20),
+    "top_k": (1, 1000),
     "seed": (-(2**63), 2**63),
     "max_output": (1, 1_000_000),
     "advertised_tokens": (1, 10**9),
@@ -25,9 +27,9 @@ _BOUNDS = {
     "concurrency": (1, 256),
 }
 _CHOICES = {"ask": get_args(Ask), "thinking": get_args(Thinking)}
-_FILES = ("recipe", "prices")
+_FILES = ("recipe", "prices", "guide", "documents")
 # Options that change the answers. Runs that differ in one of them never share a folder.
-_DECISIVE = ("label", "seed", "lookups", "ask", "schema", "num_ctx", "max_output", "thinking")
+_DECISIVE = ("label", "seed", "lookups", "ask", "schema", "hops", "top_k", "num_ctx", "max_output", "thinking")
 
 
 def flag(name: str) -> str:
@@ -62,6 +64,15 @@ class Settings:
     schema: bool = True
     seed: int = 0
     recipe: str = "larkfield-en"
+    guide: str | None = None
+    key: str | None = None
+    field: str | None = None
+    decimal: Literal["point", "comma"] | None = None
+    dates: Literal["dmy", "mdy"] | None = None
+    sheet: str | None = None
+    documents: str | None = None
+    hops: int = 2
+    top_k: int = 5
     num_ctx: NumCtx = "auto"
     max_output: int | None = None
     thinking: Thinking = "default"

@@ -2,6 +2,7 @@
 
 import hashlib
 import math
+from collections.abc import Mapping, Sequence
 
 from lcbench.catalog.guide import MAX_CARDS, Card, Counted, Guide
 from lcbench.catalog.recipe import Recipe
@@ -14,6 +15,8 @@ PLANTED_COUNTS = range(1, 6)
 
 class Generator:
     max_cards = MAX_CARDS
+    whole: int | None = None
+    notes: Sequence[str] = ()
 
     def __init__(self, recipe: Recipe) -> None:
         self.recipe = recipe
@@ -21,7 +24,8 @@ class Generator:
         self.fingerprint = hashlib.sha256(recipe.model_dump_json(exclude_defaults=True).encode()).hexdigest()[:16]
         self.wording = recipe.wording
         self.kind = recipe.kind
-        self.floor = 1 / len(recipe.fields[recipe.answer.field])
+        self.choices: Sequence[str] = recipe.fields[recipe.answer.field]
+        self.floor = 1 / len(self.choices)
 
     def guide(self, cards: int, seed: int, trial: int) -> Guide:
         dice = Dice(seed, "guide", cards, trial)
@@ -31,8 +35,12 @@ class Generator:
         counted = self._plant(rows, dice, seed, trial)
         return Guide([self.card(key, row) for key, row in zip(keys, rows, strict=True)], counted)
 
-    def card(self, key: str, values: dict[str, str]) -> Card:
+    def card(self, key: str, values: Mapping[str, str]) -> Card:
         return Card(key, values, fill(self.recipe.card, {"id": key, **values}))
+
+    def refer(self, card: Card, other: str) -> Card:
+        assert self.wording.chain
+        return Card(card.key, {}, fill(self.wording.chain.card, {**card.values, "id": card.key, "other": other}))
 
     def _keys(self, cards: int, dice: Dice) -> list[str]:
         # Five digits, or as many as leave at least half of the IDs unused.

@@ -47,9 +47,29 @@ class CountWording(Section):
     placeholder: str = "<number>"
 
 
+class UpdateWording(LookupWording):
+    notice: Annotated[str, with_slots("id", "value")]
+
+
+class ChainWording(LookupWording):
+    # A recipe gives a whole card with {other} in place of the answer; a catalog, the words for that one value.
+    card: str
+
+
+class ParaphraseWording(Section):
+    one: Annotated[str, with_slots("description")]
+    many: Annotated[str, with_slots("descriptions")]
+    description: str
+    fields: dict[str, dict[str, str]] = Field(min_length=1)  # other words for each value of each field
+
+
 class Wording(Section):
     intro: str
     reply: Annotated[str, with_slots("form")]
     placeholder: str = "<value>"
     lookup: LookupWording
     count: CountWording | None = None
+    update: UpdateWording | None = None
+    chain: ChainWording | None = None
+    paraphrase: ParaphraseWording | None = None
+    documents_intro: str | None = None

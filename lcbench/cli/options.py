@@ -41,8 +41,8 @@ def _switch(text: str) -> dict[str, Any]:
 # Defaults live in `Settings`: an option that isn't given is left out, and the help text repeats them.
 OPTIONS: dict[str, dict[str, Any]] = {
     "cards": _value(sizes, "N,N", "Guide sizes, all of which run. Default: 10 to 3000, with an early stop."),
-    "tasks": _value(names, "NAME,NAME", "Kinds of question. Default: lookup,count."),
-    "strategy": _value(names, "NAME,NAME", "Ways to fill the window. Default: full."),
+    "tasks": _value(names, "NAME,NAME", "lookup,count (default), absent, update, chain, paraphrase."),
+    "strategy": _value(names, "NAME,NAME", "Ways to fill the window. Default: full; for memory, all."),
     "trials": _value(int, "N", "Guides at each size. Default: 3."),
     "lookups": _value(int, "N", "Questions about each guide. Default: 10."),
     "ask": {
@@ -52,6 +52,15 @@ OPTIONS: dict[str, dict[str, Any]] = {
     "schema": {"help": "Hold replies to a JSON schema where the server can. Default: on."},
     "seed": _value(int, "S", "The same seed gives the same guides and questions. Default: 0."),
     "recipe": _value(str, "NAME|FILE", "larkfield-en (default), larkfield-fr, or your own recipe file."),
+    "guide": _value(str, "FILE", "Your own catalog: CSV, TSV, XLSX, JSON or JSON Lines."),
+    "key": _value(str, "COLUMN", "The catalog's ID column. Default: guessed."),
+    "field": _value(str, "COLUMN", "The column to ask for. Default: guessed."),
+    "decimal": {"type": click.Choice(["point", "comma"]), "help": "How to read 1,234 where the file doesn't show."},
+    "dates": {"type": click.Choice(["dmy", "mdy"]), "help": "How to read 01/02/2025 where the file doesn't show."},
+    "sheet": _value(str, "NAME", "The sheet of a workbook that has several."),
+    "documents": _value(str, "PATH", "Plant the cards in your own text, Markdown or PDF: a file or a folder."),
+    "hops": _value(int, "N", "References to follow in the chain task. Default: 2."),
+    "top_k": _value(int, "N", "Cards or facts that retrieval sends. Default: 5 cards, 4 facts."),
     "num_ctx": _value(
         window, "auto|server|N", "Ollama's window: sized to fit (default), left to the server, or N tokens."
     ),
@@ -80,8 +89,8 @@ OPTIONS: dict[str, dict[str, Any]] = {
     "json": _switch("Print one JSON document instead of tables."),
 }
 
-SOURCE = ("seed", "recipe")
-QUESTIONS = ("strategy", "lookups", "ask", "schema", *SOURCE)
+SOURCE = ("seed", "recipe", "guide", "key", "field", "decimal", "dates", "sheet", "documents")
+QUESTIONS = ("strategy", "lookups", "ask", "schema", "hops", "top_k", *SOURCE)
 MODEL = ("num_ctx", "max_output", "thinking", "advertised_tokens", "pull", "timeout")
 TARGET = ("target", "relative_target", "require_cards", "require_tokens")
 RUN = ("concurrency", "max_time", "max_cost", "prices", "yes", "dry_run", "label", "fresh", "out", "json")
