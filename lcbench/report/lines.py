@@ -1,23 +1,31 @@
 """Which colour, marker and name each run and strategy has, the same in every figure."""
 
-from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
 from lcbench.analysis.curves import Curve
 from lcbench.analysis.findings import Findings
-from lcbench.report.style import COLOURS, MARKERS
-from lcbench.terminal import one_line
+from lcbench.report.naming import Unit, names_of, unit_of
+
+# Okabe and Ito's palette, which readers with any common colour blindness can tell apart.
+COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000")
+MARKERS = "osD^vP<>"
 
 
 @dataclass(frozen=True)
 class Line:
     run: Findings
     curve: Curve
+    run_name: str
     name: str
     place: int  # among the runs and strategies that are drawn
     of: int
+    mark: int | None = None  # the size that the user cares about
+
+    @property
+    def unit(self) -> Unit:
+        return unit_of(self.run)
 
     @property
     def colour(self) -> str:
@@ -33,27 +41,16 @@ class Line:
         intact = self.curve.series == "intact"
         return {
             "color": self.colour,
-            "marker": MARKERS[self.place % len(MARKERS)] if intact else "X",
-            "markersize": 6 if intact else 9,
-            "markerfacecolor": self.colour if intact else "white",
+            "marker": MARKERS[self.place % len(MARKERS)] if intact else "x",
+            "markersize": 6 if intact else 8,
+            "markeredgewidth": 1 if intact else 2,
             "linestyle": "-" if intact else "--",
             # Earlier lines are wider, so that they show from under later ones.
             "linewidth": 1.8 - 1.6 * self.nudge,
         }
 
 
-def names_of(runs: Sequence[Findings]) -> list[str]:
-    """A name for each run that tells it from the others."""
-    titles = Counter(run.title for run in runs)
-    folders = Counter((run.title, run.name) for run in runs)
-    names = []
-    for number, run in enumerate(runs, 1):
-        which = run.name if folders[run.title, run.name] == 1 else f"run {number}"
-        names.append(one_line(run.title, 60) + (f" [{one_line(which, 40)}]" if titles[run.title] > 1 else ""))
-    return names
-
-
-def lines_of(runs: Sequence[Findings]) -> list[Line]:
+def lines_of(runs: Sequence[Findings], mark: int | None = None) -> list[Line]:
     pairs = list(dict.fromkeys((index, curve.strategy) for index, run in enumerate(runs) for curve in run.curves))
     several = len({strategy for _, strategy in pairs}) > 1
     lines = []
@@ -65,7 +62,7 @@ def lines_of(runs: Sequence[Findings]) -> list[Line]:
                 "text lost" if curve.series == "damaged" else "",
             ]
             place = pairs.index((index, curve.strategy))
-            lines.append(Line(run, curve, ", ".join(filter(None, parts)), place, len(pairs)))
+            lines.append(Line(run, curve, name, ", ".join(filter(None, parts)), place, len(pairs), mark))
     return lines
 
 

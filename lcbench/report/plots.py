@@ -1,27 +1,55 @@
-"""Draws every figure of some runs into a folder."""
+"""Draws the figures of some runs into a folder."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
 from pathlib import Path
+
+from matplotlib.figure import Figure
 
 from lcbench.analysis.findings import Findings
 from lcbench.files import write_atomically
-from lcbench.report.lines import lines_of
+from lcbench.report.context_plot import context_plot
+from lcbench.report.effort_plots import cost_plot, latency_plot
+from lcbench.report.heatmap import heatmap
+from lcbench.report.lines import Line, lines_of
+from lcbench.report.outcome_plot import outcomes_plot
 from lcbench.report.recall_plots import accuracy_plot, depth_plot
 from lcbench.report.server_plots import tokens_plot
 from lcbench.report.style import house_style, render
+from lcbench.tasks import TASKS
 
-PLOTS = {"accuracy": accuracy_plot, "depth": depth_plot, "tokens": tokens_plot}
+PLOTS: dict[str, Callable[[Sequence[Line]], Figure | None]] = {
+    "context": context_plot,
+    "accuracy": accuracy_plot,
+    "accuracy-tokens": partial(accuracy_plot, by_tokens=True),
+    "depth": depth_plot,
+    **{f"heatmap-{task}": partial(heatmap, task=task) for task in TASKS},
+    "outcomes": outcomes_plot,
+    "tokens": tokens_plot,
+    "latency": latency_plot,
+    "cost": cost_plot,
+}
+AFTER_A_SWEEP = ("accuracy", "depth", "tokens")
 
 
-def write_plots(runs: Sequence[Findings], folder: Path, kinds: Sequence[str] = ("png", "svg")) -> None:
+def write_plots(
+    runs: Sequence[Findings], folder: Path, *, everything: bool = False, mark_cards: int | None = None
+) -> dict[str, bytes]:
+    """Returns the SVG of each figure that had something to show."""
     folder.mkdir(parents=True, exist_ok=True)
-    lines = lines_of(runs)
+    lines = lines_of(runs, mark_cards)
+    kinds = ("png", "svg", "pdf") if everything else ("png", "svg")
+    svgs = {}
     with house_style():
         for name, draw in PLOTS.items():
-            figure = draw(lines)
-            for kind in kinds:
-                path = folder / f"{name}.{kind}"
-                if figure:
-                    write_atomically(path, render(figure, kind))
-                else:
-                    path.unlink(missing_ok=True)  # an earlier run's figure would pass for this one's
+            if not everything and name not in AFTER_A_SWEEP:
+                continue
+            if figure := draw(lines):
+                files = {kind: render(figure, kind) for kind in kinds}
+                svgs[name] = files["svg"]
+                for kind, data in files.items():
+                    write_atomically(folder / f"{name}.{kind}", data)
+            else:
+                for kind in kinds:  # an earlier run's figure would pass for this one's
+                    (folder / f"{name}.{kind}").unlink(missing_ok=True)
+    return svgs

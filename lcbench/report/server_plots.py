@@ -19,12 +19,13 @@ def tokens_plot(lines: Sequence[Line]) -> Figure | None:
                 pairs.setdefault(line.name, (line, set()))[1].add((request.record.evidence.sent.tokens, count))
     if not pairs:
         return None
-    figure, (axes,) = panels(1, "Tokens sent against tokens read")
+    figure, (axes,) = panels(1, "Tokens sent against tokens read", [line for line, _ in pairs.values()])
     entries: dict[str, Artist] = {}
     for name, (line, found) in pairs.items():
         sent, read = zip(*sorted(found), strict=True)
         entries[name] = axes.plot(sent, read, **line.look)[0]
-        entries[name].set(linestyle="none")
+        # Earlier runs have larger markers, so that equal counts stay visible.
+        entries[name].set(linestyle="none", markersize=line.look["markersize"] - 7 * line.nudge)
     counts = [count for _, found in pairs.values() for pair in found for count in pair]
     ends = (min(counts) / 1.5, max(counts) * 1.5)
     entries["nothing lost"] = axes.plot(ends, ends, color=GREY, linewidth=1, zorder=1)[0]

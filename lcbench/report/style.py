@@ -12,11 +12,9 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import FuncFormatter, NullLocator, PercentFormatter
 
-from lcbench.terminal import one_line
+from lcbench.report.lines import Line
+from lcbench.report.naming import stamped
 
-# Okabe and Ito's palette, which readers with any common colour blindness can tell apart.
-COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000")
-MARKERS = "osD^vP<>"
 GREY = "#666666"
 PANEL_INCHES = (6.4, 3.9)
 
@@ -46,34 +44,45 @@ def house_style() -> Iterator[None]:
         yield
 
 
-def panels(count: int, title: str) -> tuple[Figure, list[Axes]]:
+def panels(
+    count: int, title: str, lines: Sequence[Line], inches: tuple[float, float] = PANEL_INCHES
+) -> tuple[Figure, list[Axes]]:
     columns = min(count, 2)
     rows = -(-count // columns)
-    figure = Figure((PANEL_INCHES[0] * columns, PANEL_INCHES[1] * rows + 0.8), layout="constrained")
-    figure.suptitle(textwrap.fill(one_line(title), 58 * columns), x=0.01, ha="left", weight="bold")
+    figure = Figure((inches[0] * columns, inches[1] * rows + 0.8), layout="constrained")
+    title = stamped(title, (line.run for line in lines))
+    figure.suptitle(textwrap.fill(title, int(8.4 * figure.get_figwidth())), x=0.01, ha="left", weight="bold")
     return figure, [figure.add_subplot(rows, columns, place + 1) for place in range(count)]
 
 
 def legend(figure: Figure, entries: dict[str, Artist]) -> None:
-    columns = max(1, int(figure.get_figwidth() * 10 // (max(map(len, entries), default=0) + 8)))
+    width = figure.get_figwidth() * 12  # in characters
+    labels = [textwrap.fill(label, int(width) - 12) for label in entries]
+    columns = max(1, int(width // (max(map(len, entries), default=0) + 8)))
     figure.set_figheight(figure.get_figheight() + 0.22 * (len(entries) // columns))
-    figure.legend(list(entries.values()), list(entries), loc="outside lower center", ncols=columns)
+    figure.legend(list(entries.values()), labels, loc="outside lower center", ncols=columns)
 
 
-def size_axis(axes: Axes, sizes: Iterable[int], label: str) -> None:
+def size_axis(axes: Axes, sizes: Iterable[int], label: str, mark: int | None = None) -> None:
     """A log axis with a tick at each tested size, as far as they fit."""
-    ordered: Sequence[int] = sorted(set(sizes))
+    tested = set(sizes)
+    ordered = sorted({*tested, mark} if mark else tested)
     low, high = ordered[0] / 1.3, ordered[-1] * 1.3
     ticks: list[int] = []
-    for size in ordered:
-        if not ticks or size / ticks[-1] >= (high / low) ** (len(f"{size:,}") / 55):
+    for size in sorted(tested):
+        if not ticks or size / ticks[-1] >= (high / low) ** ((len(f"{ticks[-1]:,}{size:,}") + 2) / 100):
             ticks.append(size)
     axes.set_xscale("log")
     axes.set_xlim(low, high)
     axes.set_xticks(ticks)
     axes.xaxis.set_major_formatter(FuncFormatter(thousands))
     axes.xaxis.set_minor_locator(NullLocator())
-    axes.set_xlabel(label)
+    axes.set_xlabel(f"{label} (log scale)")
+
+
+def mark_size(axes: Axes, size: int | None) -> dict[str, Artist]:
+    """Returns its entry for the legend."""
+    return {f"your size ({size:,})": axes.axvline(size, color="black", linestyle="-.", linewidth=1)} if size else {}
 
 
 def share_axis(axes: Axes, label: str) -> None:
@@ -96,5 +105,5 @@ def render(figure: Figure, kind: str) -> bytes:
     data = io.BytesIO()
     figure.savefig(data, format=kind, dpi=150, metadata=metadata[kind])
     # The layout is settled now, and working it out again is half of the time that a save takes.
-    figure.set_layout_engine("none")
+    figure.set_layout_engine(None)
     return data.getvalue()

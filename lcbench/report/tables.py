@@ -7,6 +7,7 @@ from lcbench.analysis.findings import Findings
 from lcbench.analysis.points import Point
 from lcbench.analysis.spending import dollars
 from lcbench.analysis.verdict import subject
+from lcbench.report.naming import unit_of
 
 GAP = "-"
 
@@ -44,7 +45,6 @@ def _count(field: str) -> Callable[[Point], str]:
 
 
 _COLUMNS: dict[str, Callable[[Point], str]] = {
-    "cards": lambda point: number(point.cards),
     "tokens": lambda point: number(point.tokens),
     "window": lambda point: number(point.window),
     "delivery": _delivery,
@@ -62,7 +62,11 @@ _COLUMNS: dict[str, Callable[[Point], str]] = {
 _ONLY_WHEN_USED = ("unreadable", "out of tokens", "unscored", "mean error", "tokens/s", "cost a request")
 
 
-def size_tables(run: Findings) -> list[Table]:
+def run_tables(run: Findings, run_name: str) -> list[Table]:
+    return [table for table in (*size_tables(run, run_name), window_table(run, run_name)) if table]
+
+
+def size_tables(run: Findings, run_name: str) -> list[Table]:
     """One table per task and strategy, one row per size and kind of delivery."""
     points: dict[str, list[Point]] = {}
     for curve in run.curves:
@@ -70,17 +74,16 @@ def size_tables(run: Findings) -> list[Table]:
     tables = []
     for title, listed in points.items():
         listed.sort(key=lambda point: point.cards)
-        columns = {name: [cell(point) for point in listed] for name, cell in _COLUMNS.items()}
+        columns = {unit_of(run).plural: [number(point.cards) for point in listed]}
+        columns |= {name: [cell(point) for point in listed] for name, cell in _COLUMNS.items()}
         shown = {
             name: cells for name, cells in columns.items() if name not in _ONLY_WHEN_USED or set(cells) - {GAP, "0"}
         }
-        tables.append(
-            Table(f"{run.title}: {title}", list(shown), list(zip(*shown.values(), strict=True)), ["delivery"])
-        )
+        tables.append(Table(f"{run_name}: {title}", list(shown), list(zip(*shown.values(), strict=True)), ["delivery"]))
     return tables
 
 
-def window_table(run: Findings) -> Table | None:
+def window_table(run: Findings, run_name: str) -> Table | None:
     """What each loaded window took."""
     points = [point for curve in run.curves for point in curve.points if point.window and point.memory_bytes]
     by_window = {point.window or 0: point for point in points}
@@ -88,4 +91,4 @@ def window_table(run: Findings) -> Table | None:
         (number(window), number((point.memory_bytes or 0) / 1e9, 2), percent(point.gpu_share))
         for window, point in sorted(by_window.items())
     ]
-    return Table(f"{run.title}: memory", ("window", "GB", "on the GPU"), rows) if rows else None
+    return Table(f"{run_name}: memory", ("window", "GB", "on the GPU"), rows) if rows else None

@@ -4,14 +4,18 @@ import json
 import shutil
 import sys
 import textwrap
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 from rich.cells import cell_len
 
+from lcbench.analysis.comparison import comparisons
 from lcbench.analysis.findings import Findings
 from lcbench.analysis.remarks import remarks
-from lcbench.analysis.verdict import verdict
-from lcbench.report.tables import Table, size_tables, window_table
+from lcbench.report.contents import verdict_blocks
+from lcbench.report.differences import difference_blocks
+from lcbench.report.document import Block, Code, Paragraph, Section
+from lcbench.report.naming import names_of
+from lcbench.report.tables import Table, run_tables
 from lcbench.terminal import printable
 
 
@@ -44,19 +48,29 @@ def print_table(table: Table) -> None:
     print()
 
 
-def print_results(runs: Sequence[Findings]) -> None:
-    for run in runs:
-        for table in (*size_tables(run), window_table(run)):
-            if table:
-                print_table(table)
-    # On a terminal, the last lines are the ones that are read first.
-    for run in runs:
-        for line in remarks(run):
-            say(line)
-            say()
-        for curve in run.curves:
-            if curve.series == "intact":
-                say(f"{run.title}: {verdict(curve)}")
+def print_blocks(blocks: Iterable[Block]) -> None:
+    """Figures have no form here, and are passed over."""
+    for block in blocks:
+        match block:
+            case Table():
+                print_table(block)
+            case Paragraph(text, lead):
+                say(" ".join((f"{lead}: {text}" if lead else text).split()))
                 say()
-        if not run.curves:
-            say(f"{run.title}: Not enough data: no request has finished.")
+            case Code(text):
+                print(textwrap.indent(printable(text), "    "), end="\n\n")
+
+
+def print_section(section: Section) -> None:
+    print_blocks([Paragraph(section.title), *section.blocks])
+
+
+def print_results(runs: Sequence[Findings]) -> None:
+    named = list(zip(runs, names_of(runs), strict=True))
+    for run, name in named:
+        print_blocks(run_tables(run, name))
+    print_blocks(difference_blocks(runs, comparisons(runs)))
+    # On a terminal, the last lines are the ones that are read first.
+    for run, name in named:
+        print_blocks(Paragraph(remark, name if len(runs) > 1 else "") for remark in remarks(run))
+        print_blocks(verdict_blocks(run, name))

@@ -1,0 +1,180 @@
+"""Paired differences between runs that answered the same questions about the same guides."""
+
+import math
+from collections import defaultdict
+from collections.abc import Hashable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Literal, NamedTuple
+
+from lcbench.analysis.delivery import DAMAGED
+from lcbench.analysis.findings import Findings
+from lcbench.analysis.grading import SCORED
+from lcbench.ledger.records import Cell
+
+Series = Literal["intact", "damaged"]
+# A few guides that happen to agree don't prove that all would, so the spread never starts from nothing:
+# it starts from that of a few disagreements, which come in clumps as correlated answers do.
+UNSEEN_DISAGREEMENTS = 2.5
+CORRELATION = 0.3
+
+
+@dataclass(frozen=True)
+class Difference:
+    """The accuracy of a run less that of its baseline, on the questions that both were scored on."""
+
+    task: str
+    strategy: str
+    series: Series  # damaged: the prompt lost text in one run or both
+    cards: int | None  # None: all sizes together
+    guides: int
+    pairs: int
+    baseline_accuracy: float
+    accuracy: float
+    difference: float
+    low: float
+    high: float
+    finding: Literal["worse", "better", "unclear"]
+
+
+@dataclass(frozen=True)
+class Comparison:
+    baseline: str
+    run: str
+    places: tuple[int, int]  # of the two among the runs given, since folders may share a name
+    simulated: bool
+    reason: str | None  # why the two can't be compared
+    changed: list[str]  # what differs in their set-up
+    left_out: int  # questions that both were asked, and that one or both have no score for
+    differences: list[Difference]
+
+
+class GuidePairs(NamedTuple):
+    """The paired answers about one guide."""
+
+    pairs: int
+    baseline_correct: int
+    correct: int
+
+
+class _Mark(NamedTuple):
+    cell: Cell
+    correct: bool | None
+    damaged: bool
+
+
+_Marks = dict[Hashable, _Mark]
+
+
+def comparisons(runs: Sequence[Findings]) -> list[Comparison]:
+    """Each later run against the earliest that it can be compared with, or else flagged against the first."""
+    if len(runs) < 2:
+        return []
+    marks = [_marks(run) for run in runs]
+    found = []
+    for place in range(1, len(runs)):
+        tried = (_compare(runs, marks, earlier, place) for earlier in range(place))
+        first = next(tried)
+        found.append(next((other for other in tried if not other.reason), first) if first.reason else first)
+    return found
+
+
+def paired_interval(guides: Sequence[GuidePairs]) -> tuple[float, float, float]:
+    """The difference and its 95% interval. Answers about one guide move together, so the guide is the unit."""
+    from scipy.special import stdtrit
+
+    count, pairs = len(guides), sum(guide.pairs for guide in guides)
+    difference = sum(guide.correct - guide.baseline_correct for guide in guides) / pairs
+    if count < 2:
+        return difference, -1.0, 1.0
+    spread = sum((guide.correct - guide.baseline_correct - difference * guide.pairs) ** 2 for guide in guides)
+    seen = float(stdtrit(count - 1, 0.975)) * math.sqrt(spread * count / (count - 1))
+    unseen = 1.96 * math.sqrt(UNSEEN_DISAGREEMENTS * (1 + CORRELATION * (pairs / count - 1)))
+    reach = math.hypot(seen, unseen) / pairs
+    return difference, max(-1.0, difference - reach), min(1.0, difference + reach)
+
+
+def _marks(run: Findings) -> _Marks:
+    marks: _Marks = {}
+    for request in run.graded:
+        cell, prompt = request.record.cell, request.record.prompt
+        place = (cell.task, cell.strategy, cell.size, cell.trial, prompt.context, prompt.history)
+        damaged = request.delivery in DAMAGED
+        for answer in request.answers:
+            correct = answer.outcome == "correct" if answer.outcome in SCORED else None
+            marks[place, answer.question.key, answer.question.truth] = _Mark(cell, correct, damaged)
+    return marks
+
+
+def _compare(runs: Sequence[Findings], marks: Sequence[_Marks], earlier: int, later: int) -> Comparison:
+    baseline, run = runs[earlier], runs[later]
+    shared = [(before, after) for key, before in marks[earlier].items() if (after := marks[later].get(key))]
+    scored = [(before, after) for before, after in shared if None not in (before.correct, after.correct)]
+    reason = _obstacle(baseline, run, len(shared), len(scored))
+    return Comparison(
+        baseline=baseline.name,
+        run=run.name,
+        places=(earlier, later),
+        simulated=baseline.manifest.deployment.simulated or run.manifest.deployment.simulated,
+        reason=reason,
+        changed=_changed(baseline, run),
+        left_out=len(shared) - len(scored),
+        differences=[] if reason else list(_differences(scored)),
+    )
+
+
+def _obstacle(baseline: Findings, run: Findings, shared: int, scored: int) -> str | None:
+    one, other = baseline.manifest, run.manifest
+    if one.deployment.simulated != other.deployment.simulated:
+        return "one is simulated and the other measured"
+    if one.seed != other.seed:
+        return f"their seeds differ ({one.seed} and {other.seed})"
+    if not (baseline.graded and run.graded):
+        return "one has no finished request"
+    if not shared:
+        guides = one.identity.get("guide"), other.identity.get("guide")
+        if guides[0] != guides[1]:
+            return f"their guides differ ({guides[0]} and {guides[1]})"
+        return "they share no question about the same guide, so their sizes, tasks, strategies or --lookups differ"
+    return None if scored else "no question was scored in both"
+
+
+def _changed(baseline: Findings, run: Findings) -> list[str]:
+    before, after = (
+        found.manifest.identity | {"quantisation": found.manifest.deployment.quantisation} for found in (baseline, run)
+    )
+    return [name for name in before | after if name != "--label" and before.get(name) != after.get(name)]
+
+
+def _differences(scored: Sequence[tuple[_Mark, _Mark]]) -> Iterator[Difference]:
+    by_guide: dict[tuple[Cell, bool], list[tuple[bool, bool]]] = defaultdict(list)
+    for before, after in scored:
+        by_guide[before.cell, before.damaged or after.damaged].append((bool(before.correct), bool(after.correct)))
+    groups: dict[tuple[str, str, Series], dict[int, list[GuidePairs]]] = defaultdict(lambda: defaultdict(list))
+    for (cell, damaged), pairs in by_guide.items():
+        guide = GuidePairs(len(pairs), sum(before for before, _ in pairs), sum(after for _, after in pairs))
+        groups[cell.task, cell.strategy, "damaged" if damaged else "intact"][cell.size].append(guide)
+    for group, by_size in groups.items():
+        yield _difference(*group, None, [guide for guides in by_size.values() for guide in guides])
+        for cards in sorted(by_size):
+            yield _difference(*group, cards, by_size[cards])
+
+
+def _difference(
+    task: str, strategy: str, series: Series, cards: int | None, guides: Sequence[GuidePairs]
+) -> Difference:
+    pairs, before, after = map(sum, zip(*guides, strict=True))
+    difference, low, high = paired_interval(guides)
+    return Difference(
+        task=task,
+        strategy=strategy,
+        series=series,
+        cards=cards,
+        guides=len(guides),
+        pairs=pairs,
+        baseline_accuracy=before / pairs,
+        accuracy=after / pairs,
+        difference=difference,
+        low=low,
+        high=high,
+        finding="worse" if high < 0 else "better" if low > 0 else "unclear",
+    )

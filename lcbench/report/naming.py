@@ -1,0 +1,47 @@
+"""What runs and their sizes are called, the same in every table and figure."""
+
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple
+
+from lcbench.analysis.findings import Findings
+from lcbench.terminal import one_line
+
+
+class Unit(NamedTuple):
+    plural: str
+    axis: str
+
+
+CARDS = Unit("cards", "Cards in the guide")
+# By the command that made the run.
+UNITS = {"memory": Unit("messages", "Messages of history")}
+_NOT_IN_XML = dict.fromkeys((0xFFFE, 0xFFFF), "\ufffd")
+
+
+def command_of(run: Findings) -> str:
+    return str(run.manifest.settings.get("command", "sweep"))
+
+
+def unit_of(run: Findings) -> Unit:
+    return UNITS.get(command_of(run), CARDS)
+
+
+def names_of(runs: Sequence[Findings]) -> list[str]:
+    """A name for each run that tells it from the others."""
+    titles = [one_line(run.title, 60) for run in runs]
+    folders = [one_line(run.name, 40) for run in runs]
+    same_title, same_folder = Counter(titles), Counter(zip(titles, folders, strict=True))
+    names = []
+    for number, (title, folder) in enumerate(zip(titles, folders, strict=True), 1):
+        which = folder if same_folder[title, folder] == 1 else f"run {number}"
+        names.append((f"{title} [{which}]" if same_title[title] > 1 else title).translate(_NOT_IN_XML))
+    return names
+
+
+def stamped(title: str, runs: Iterable[Findings]) -> str:
+    """Tables and figures get copied out of a report, so each says for itself that it is simulated."""
+    simulated = [run.manifest.deployment.simulated for run in runs]
+    if not any(simulated):
+        return title
+    return f"SIMULATED: {title}" if all(simulated) else f"Partly SIMULATED: {title}"

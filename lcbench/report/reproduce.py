@@ -1,0 +1,28 @@
+"""The command that makes a run again."""
+
+import shlex
+from dataclasses import asdict
+
+from lcbench.analysis.findings import Findings
+from lcbench.report.naming import command_of
+from lcbench.settings import Settings, flag
+
+
+def command_line(run: Findings) -> str:
+    defaults = asdict(Settings())
+    options: list[str] = []
+    for name, stored in run.manifest.settings.items():
+        value = tuple(stored) if isinstance(stored, list) else stored
+        if name != "command" and value is not None and value != defaults.get(name):
+            options += _option(name, value, on_by_default=defaults.get(name) is True)
+    model = run.manifest.model
+    words = [*options, "--", model] if model.startswith("-") else [model, *options]
+    return shlex.join(["lcbench", command_of(run), *words])
+
+
+def _option(name: str, value: object, *, on_by_default: bool) -> list[str]:
+    if value is False:
+        return [flag(f"no_{name}")] if on_by_default else []
+    if value is True:
+        return [flag(name)]
+    return [flag(name), ",".join(map(str, value)) if isinstance(value, tuple) else str(value)]

@@ -1,0 +1,17 @@
+from pathlib import Path
+
+import pytest
+
+from lcbench.analysis.findings import load_findings
+
+
+@pytest.fixture
+def swept(lcbench):
+    """Sweep a model into a folder of its own, and grade it."""
+
+    def sweep(line, *more):
+        folder = Path("runs", f"run-{len(list(Path().glob('runs/*')))}")
+        lcbench(f"sweep {line}", *more, "--out", folder)
+        return load_findings(folder)
+
+    return sweep

@@ -1,0 +1,69 @@
+import json
+from dataclasses import asdict, replace
+
+import numpy as np
+import pytest
+
+from lcbench.analysis.comparison import GuidePairs, comparisons, paired_interval
+
+LOOKUPS = "--tasks lookup --cards 20,40"
+
+
+def overall(comparison, series="intact"):
+    (found,) = [found for found in comparison.differences if found.cards is None and found.series == series]
+    return found
+
+
+@pytest.mark.parametrize("guides", [3, 10, 30])
+@pytest.mark.parametrize("correlation", [0.001, 0.3])
+@pytest.mark.parametrize(("before", "after"), [(0.9, 0.9), (0.99, 0.9), (0.9, 0.6), (0.5, 0.5)])
+def test_the_interval_covers_the_true_difference(guides, correlation, before, after):
+    random, weight = np.random.default_rng(0), 1 / correlation - 1
+    chances = [random.beta(mean * weight, (1 - mean) * weight, (1000, guides)) for mean in (before, after)]
+    scores = np.stack([random.binomial(10, chance) for chance in chances], axis=-1).tolist()
+    intervals = [paired_interval([GuidePairs(10, *guide) for guide in sweep]) for sweep in scores]
+    assert np.mean([low <= after - before <= high for _, low, high in intervals]) >= 0.92
+
+
+def test_agreement_and_a_single_guide_prove_little():
+    assert paired_interval([GuidePairs(10, 10, 0)]) == (-1, -1, 1)
+    few, many = (paired_interval([GuidePairs(10, 10, 10)] * guides)[2] for guides in (3, 30))
+    assert few > 0.1 > 0.02 > many > 0
+
+
+def test_a_worse_model_is_found_and_an_equal_one_is_not(swept):
+    runs = [swept(f"sim/{model} {LOOKUPS}") for model in ("perfect", "guessing", "perfect")]
+    worse, same = comparisons(runs)
+    assert (overall(worse).finding, overall(worse).pairs, overall(worse).guides) == ("worse", 60, 6)
+    assert (worse.changed, same.changed) == (["model"], [])
+    assert (overall(same).finding, overall(same).difference) == ("unclear", 0)
+    assert json.dumps(asdict(worse), allow_nan=False)
+    assert comparisons(runs[:1]) == []
+
+
+def test_lost_text_and_refusals_are_not_held_against_the_model(swept):
+    models = ("perfect", "truncating", "truncating,cut=refuse")
+    cut, refused = comparisons([swept(f"sim/{model} --tasks lookup --cards 20,400") for model in models])
+    assert (overall(cut).difference, overall(cut, "damaged").finding) == (0, "worse")
+    assert (overall(refused).pairs, refused.left_out) == (30, 30)
+
+
+@pytest.mark.parametrize(
+    ("options", "reason"),
+    [("--seed 1", "seeds differ"), ("--cards 30", "share no question"), ("--recipe larkfield-fr", "guides differ")],
+)
+def test_runs_that_cannot_be_compared_say_why(swept, lcbench, options, reason):
+    runs = [swept(f"sim/perfect {LOOKUPS} {more}") for more in ("", options, options)]
+    flagged, paired = comparisons(runs)
+    assert reason in flagged.reason
+    assert not flagged.differences
+    assert (paired.places, paired.reason) == ((1, 2), None)
+    out = lcbench("report", *(run.folder.path for run in runs)).out
+    assert f"Not comparable: {flagged.reason}" in out
+    assert "no clear difference" in out
+
+
+def test_a_simulation_is_not_compared_with_a_measurement(swept):
+    run = swept(f"sim/perfect {LOOKUPS}")
+    real = replace(run, manifest=replace(run.manifest, deployment=replace(run.manifest.deployment, simulated=False)))
+    assert "simulated" in comparisons([real, run])[0].reason
