@@ -38,7 +38,7 @@ def search(guide: Callable[[int, int], stats.Sample], required: int | None = Non
     steps: list[int] = []
     known: dict[int, stats.Sample] = {}
     samples: list[stats.Sample] = []
-    while size := SEARCH.step(samples, TARGET).size or (required and stats.settle(samples, TARGET, required).size):
+    while size := SEARCH.step(samples, TARGET).size or (required and stats.settle(samples, TARGET, required)):
         steps.append(size)
         known[size] = guide(size, steps.count(size))
         samples = [known[size] for size in sorted(known)]

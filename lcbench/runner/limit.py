@@ -18,6 +18,7 @@ from lcbench.runner.sender import Request
 from lcbench.runner.session import Session
 from lcbench.runner.sweep import REPLY_WORK, check_set_up, submit_guide
 from lcbench.settings import DEFAULT_CARDS, Settings, Target
+from lcbench.stats.confirmation import passing_size
 from lcbench.stats.search import OPENING_GUIDES, PRECISION
 from lcbench.terminal import note
 
@@ -38,8 +39,8 @@ class Limit(Plan):
             raise InputError("limit searches one task with one strategy. Give one of each, or use `lcbench sweep`.")
         if not FINEST <= precision <= COARSEST:
             raise InputError(f"--precision is {precision:g}. Give a factor from {FINEST} to {COARSEST}, such as 1.5.")
-        smallest, most = max(DEFAULT_CARDS[0], self.fewest_cards), self.source.max_cards
-        smallest = min(smallest, most)
+        most = self.source.max_cards
+        smallest = min(max(DEFAULT_CARDS[0], self.fewest_cards), most)
         if max_cards is not None and not smallest <= max_cards <= most:
             raise InputError(f"--max-cards is {max_cards}. Give a size from {smallest} to {most:,}.")
         self.max_cards = max_cards
@@ -67,80 +68,65 @@ class Limit(Plan):
                 yield from self.requests(cards, trial, one_schema=deployment.one_schema)
 
     def run(self, session: Session) -> None:
-        try:
-            self._run(session)
-        except OverBudget:
-            note("The budget ended the search before it had its answer.")
-            raise
+        ledger = _Ledger(session, self.tasks[0], self.strategies[0])
+        with Progress(session.link.name, 0) as progress:
+            guide = _Guides(session, self, progress)
+            try:
+                # Finish what an earlier sitting began. Where that fails again, larger guides would too.
+                for cards, requests in sorted(ledger.by_size().items()):
+                    for trial in range(1, _trials(requests) + 1):
+                        if cards <= self._ceiling and not session.failed:
+                            guide.send(cards, trial)
+                while True:
+                    by_size = ledger.by_size()
+                    if _trials(by_size.get(self.search.smallest, ())) >= OPENING_GUIDES:
+                        check_set_up(session, self.search.smallest)
+                    step = self._step(by_size)
+                    if step.size is None:
+                        break
+                    guide.send(step.size, _trials(by_size.get(step.size, ())) + 1)
+            except OverBudget:
+                note("The budget ended the search early, so the result is less sure than was asked for.")
+                raise
+        if remark := self._remark(by_size, short=step.short):
+            note(remark)
 
-    def _run(self, session: Session) -> None:
-        graded: dict[str, Graded] = {}
-
-        def ledger() -> BySize:
-            by_size = defaultdict(list)
-            for name, record in list(session.records.items()):
-                if (record.cell.task, record.cell.strategy) == (self.tasks[0], self.strategies[0]):
-                    if name not in graded or graded[name].record is not record:
-                        graded[name] = grade(record)
-                    by_size[record.cell.size].append(graded[name])
-            return by_size
-
-        # Nobody knows how long a search will be, so the bar allows for a few more guides of the present size.
-        with Progress(session.link.name, LONG_SEARCH * (self.search.smallest + REPLY_WORK)) as progress:
-
-            def send(cards: int, trial: int) -> None:
-                progress.skip(-(cards + REPLY_WORK))
-                submit_guide(session, self, cards, trial, progress, None)
-                session.drain()
-
-            # Finish what an earlier sitting began. Where that fails again, larger guides would too.
-            for cards, trial in sorted({(r.record.cell.size, r.record.cell.trial) for r in _flat(ledger())}):
-                if cards <= self._ceiling and not session.failed:
-                    send(cards, trial)
-            while True:
-                by_size = ledger()
-                if _trials(by_size.get(self.search.smallest, ())) >= OPENING_GUIDES:
-                    check_set_up(session, self.search.smallest)
-                step, shortfall = self._next(by_size)
-                if step is None:
-                    break
-                send(step, _trials(by_size.get(step, ())) + 1)
-        if shortfall:
-            note(shortfall)
-
-    def _next(self, by_size: BySize) -> tuple[int | None, str | None]:
-        """The next size. At the end there is none, and perhaps a reason why the search fell short."""
+    def _step(self, by_size: BySize) -> stats.Step:
         samples = samples_of(by_size)
-        unmeasured = sorted(set(by_size) - {sample.size for sample in samples})
-        wall = next((cards for cards in unmeasured if _is_wall(by_size[cards])), None)
-        if begun := [cards for cards in unmeasured if cards < (wall or math.inf) and cards <= self._ceiling]:
-            return begun[0], None
+        wall = _wall(by_size, samples)
+        # A size counts only once it has enough answers, which can take several guides.
+        for cards in _unmeasured(by_size, samples):
+            if cards < (wall or math.inf) and cards <= self._ceiling:
+                return stats.Step(cards)
         goal = resolve(self.target, samples)
         if not samples or goal is None:
-            return None if wall else self.search.smallest, None
+            return stats.Step(None if wall else self.search.smallest)
         if len(samples[0].tallies) >= BASELINE_GUIDES and only_guesses(self.target, samples):
-            return None, None
-
+            return stats.Step(None)
         step = self.search.step(samples, goal, wall)
         if step.size:
-            return step.size, None
-        for cards in self._required(by_size):
-            if size := stats.settle(samples, goal, cards, wall).size:
-                return size, None
-        short = f"The search stopped short of a factor of {self.search.precision:g}"
-        if step.short:
-            return None, f"{short}: accuracy stays too close to the target to say where it crosses. Try another target."
-        passing = stats.effective(samples, goal).size or 0
+            return step
+        settling = (stats.settle(samples, goal, cards, wall) for cards in self._required(by_size))
+        return next((stats.Step(size) for size in settling if size), step)
+
+    def _remark(self, by_size: BySize, *, short: bool) -> str | None:
+        samples = samples_of(by_size)
+        goal, wall = resolve(self.target, samples), _wall(by_size, samples)
+        passing = (passing_size(samples, goal) if goal is not None else None) or 0
+        stopped = f"The search stopped short of a factor of {self.search.precision:g}"
         if wall and not any(map(_is_blocked, by_size[wall])) and not any(passing < s.size < wall for s in samples):
-            return None, f"{short}: guides of {wall:,} cards gave too few answers to score."
-        if passing >= self.search.largest:
-            return None, f"The largest guide, of {passing:,} cards, passed. A higher --max-cards searches further."
-        return None, None
+            return f"{stopped}: guides of {wall:,} cards gave too few answers to score."
+        if short:
+            return f"{stopped}: many guides could not show where accuracy crosses the target. It may lie close to it."
+        if passing >= self.search.largest and not wall:
+            return f"The largest guide, of {passing:,} cards, passed. A higher --max-cards searches further."
+        return None
 
     def _required(self, by_size: BySize) -> Iterator[int]:
         if cards := self.settings.require_cards:
             yield max(cards, self.search.smallest)
-        if wanted := self.settings.require_tokens:
+        # With other strategies a larger guide doesn't make a longer prompt.
+        if (wanted := self.settings.require_tokens) and self.strategies == ("full",):
             tokens = {cards: median(tokens_sent(r.record) for r in requests) for cards, requests in by_size.items()}
             yield min(max(_size_of(wanted, tokens), self.search.smallest), self._ceiling)
 
@@ -157,8 +143,38 @@ class Limit(Plan):
         return dict(sorted(guides.items()))
 
 
-def _flat(by_size: BySize) -> Iterator[Graded]:
-    return (request for requests in by_size.values() for request in requests)
+class _Ledger:
+    """The requests of one task and strategy, each graded once."""
+
+    def __init__(self, session: Session, task: str, strategy: str) -> None:
+        self._records, self._series = session.records, (task, strategy)
+        self._graded: dict[str, Graded] = {}
+
+    def by_size(self) -> BySize:
+        by_size = defaultdict(list)
+        for name, record in self._records.items():
+            if (record.cell.task, record.cell.strategy) == self._series:
+                if name not in self._graded or self._graded[name].record is not record:
+                    self._graded[name] = grade(record)
+                by_size[record.cell.size].append(self._graded[name])
+        return dict(by_size)
+
+
+class _Guides:
+    """Sends one guide at a time. Nobody knows how many are to come, so the bar is shown a guess."""
+
+    def __init__(self, session: Session, plan: Plan, progress: Progress) -> None:
+        self._session, self._plan, self._progress = session, plan, progress
+        self._sent = self._ahead = 0
+
+    def send(self, cards: int, trial: int) -> None:
+        work = cards + REPLY_WORK
+        self._sent += work
+        ahead = max(2 * work, LONG_SEARCH * work - self._sent)
+        self._progress.skip(self._ahead - ahead - work)
+        self._ahead = ahead
+        submit_guide(self._session, self._plan, cards, trial, self._progress, None)
+        self._session.drain()
 
 
 def _trials(requests: Sequence[Graded]) -> int:
@@ -169,10 +185,18 @@ def _is_blocked(request: Graded) -> bool:
     return request.record.limit is not None or request.delivery in DAMAGED
 
 
-def _is_wall(requests: Sequence[Graded]) -> bool:
-    """Whether a size that has no score yet is past hope of one."""
-    asked = sum(len(request.answers) for request in requests)
-    return any(map(_is_blocked, requests)) or (asked >= PATIENCE * FEWEST_ANSWERS and _trials(requests) >= PATIENCE)
+def _unmeasured(by_size: BySize, samples: Sequence[stats.Sample]) -> list[int]:
+    return sorted(set(by_size) - {sample.size for sample in samples})
+
+
+def _wall(by_size: BySize, samples: Sequence[stats.Sample]) -> int | None:
+    """The smallest size that is past hope of a score: it doesn't fit, or its requests keep failing."""
+    for cards in _unmeasured(by_size, samples):
+        requests = by_size[cards]
+        asked = sum(len(request.answers) for request in requests)
+        if any(map(_is_blocked, requests)) or (asked >= PATIENCE * FEWEST_ANSWERS and _trials(requests) >= PATIENCE):
+            return cards
+    return None
 
 
 def _size_of(wanted: int, tokens: Mapping[int, float]) -> int:

@@ -5,21 +5,19 @@ from dataclasses import dataclass
 from functools import cache, lru_cache
 
 import numpy as np
-from numpy.typing import NDArray
 from scipy.special import comb, xlogy
 
 from .crossings import MARGIN
 from .curves import Curves
-from .likelihood import PRIOR, log_likelihood
-from .posterior import ACCURACIES, ANGLE_STEP, LEVELS, MOST_ANSWERS
-from .samples import Floats, Sample, Tally
-
-Indices = NDArray[np.intp]
+from .likelihood import CORRELATIONS, PRIOR, log_likelihood
+from .posterior import ACCURACIES, ANGLE_STEP, LEVELS, MOST_ANSWERS, fit
+from .samples import Floats, Indices, Sample, Tally
 
 # The grid of `posterior.fit` moves with the data. These curves stay put, so their likelihoods are looked up.
 CURVES = 2**15
 DRAWN = 400
-FEWEST_ALIVE = 40
+FEWEST_ALIVE = 25
+USUAL_CORRELATION = int(np.searchsorted(CORRELATIONS, 0.1))
 # Sizes are compared on a guide of this many answers. The real number scales them all much alike.
 ANSWERS = 10
 # Steps of an additive sequence that fills five dimensions evenly: powers of the root of x^6 = x + 1.
@@ -27,34 +25,32 @@ STRIDES = 1.1347241384015194 ** -np.arange(1, 6)
 
 
 @dataclass(frozen=True)
-class Family:
-    """Curves spread evenly over the prior, each with a correlation of its own."""
-
-    smallest: int
-    largest: int
-    floor: float
-
-
-@dataclass(frozen=True)
 class Belief:
-    """Equally likely curves, and the log size at which each meets the target."""
+    """Equally likely curves, each with a correlation and the log size at which it meets the target."""
 
-    family: Family
-    drawn: Indices
+    curves: Curves
+    correlations: Indices
+    floor: float
     logs: Floats
 
     @classmethod
-    def of(cls, samples: Sequence[Sample], target: float, span: tuple[int, int]) -> "Belief":
-        family = Family(*span, round(samples[-1].floor * 20) / 20)
-        fit = np.zeros(CURVES)
+    def of(cls, samples: Sequence[Sample], target: float, smallest: int, largest: int) -> "Belief":
+        span, floor = (smallest / MARGIN, largest * MARGIN), round(samples[-1].floor * 20) / 20
+        total = np.zeros(CURVES)
         for sample in samples:
             weight = MOST_ANSWERS / max(sample.scored, MOST_ANSWERS)
             table = weight * np.sum([_table(tally) for tally in sample.tallies], axis=0)
-            fit += table.take(_cells(family, sample.size))
-        drawn = _draw(fit - fit.max())
-        every = _members(family)[0]
-        curves = Curves(every.log_knee[drawn], every.slope[drawn], every.ceiling[drawn], every.landing[drawn])
-        return cls(family, drawn, curves.log_crossing(target, family.floor))
+            total += table.take(_fixed_cells(span, floor, sample.size))
+        weights = np.exp(np.maximum(total - total.max(), -60))
+        if weights.sum() ** 2 >= FEWEST_ALIVE * (weights @ weights):
+            every, correlations = _fixed_curves(span)
+            drawn = _draw(weights)
+            curves, correlations = every.pick(drawn), correlations[drawn]
+        else:
+            # The data have left too few of the fixed curves to steer by. The slower grid closes in on them.
+            posterior = fit(samples, span)
+            curves, correlations = posterior.curves.pick(_draw(posterior.weights)), np.full(DRAWN, USUAL_CORRELATION)
+        return cls(curves, correlations, floor, curves.log_crossing(target, floor))
 
     def quantiles(self, shares: Sequence[float], low: float, high: float) -> list[float]:
         """Of the crossing, with those outside `low` to `high` moved to the nearer end."""
@@ -66,39 +62,39 @@ class Belief:
         place = (np.clip(self.logs, np.log(low), np.log(high)) - np.log(low)) / np.log(width)
         # Each curve is shared between two steps, so that where the steps fall doesn't matter.
         steps = np.maximum(0, 1 - np.abs(place - np.arange(int(place.min()), place.max() + 1)[:, None])) / DRAWN
-        chances = _chances()[np.array([_cells(self.family, size)[self.drawn] for size in sizes])]
+        chances = _chances()[np.array([_cells(self.curves, self.correlations, self.floor, size) for size in sizes])]
         joint = steps @ chances
         scores, prior = joint.sum(axis=1), steps.sum(axis=1)
         gains: Floats = xlogy(joint, joint).sum(axis=(1, 2)) - xlogy(scores, scores).sum(axis=1)
         return gains - float(xlogy(prior, prior).sum())
 
 
-def _draw(fit: Floats) -> Indices:
+def _draw(weights: Floats) -> Indices:
     """Evenly through the probability, with no dice, so that a resumed search takes the same steps."""
-    weights = np.exp(np.maximum(fit, -60))
-    # Much data would leave a handful of curves, and no doubt to steer by. Flattening keeps some alive.
-    while weights.sum() ** 2 < FEWEST_ALIVE * (weights @ weights):
-        weights **= 0.8
     mass = np.cumsum(weights)
-    return np.searchsorted(mass, (np.arange(DRAWN) + 0.5) / DRAWN * mass[-1])
+    drawn: Indices = np.searchsorted(mass, (np.arange(DRAWN) + 0.5) / DRAWN * mass[-1])
+    return drawn
+
+
+def _cells(curves: Curves, correlations: Indices, floor: float, size: int) -> Indices:
+    """Where each curve stands, at this size, in a flattened table by accuracy and correlation."""
+    levels = np.arcsin(np.sqrt(curves.accuracy(size, floor))) / ANGLE_STEP
+    cells: Indices = np.minimum(levels.astype(np.intp), LEVELS - 1) * len(PRIOR) + correlations
+    return cells
 
 
 @lru_cache(maxsize=8)
-def _members(family: Family) -> tuple[Curves, Indices]:
+def _fixed_curves(span: tuple[float, float]) -> tuple[Curves, Indices]:
+    """Curves spread evenly over the prior, and a correlation for each."""
     knee, slope, ceiling, landing, correlation = (0.5 + np.outer(STRIDES, np.arange(CURVES))) % 1
     order = np.argsort(knee)  # an even draw is then even in what matters most
-    span = (family.smallest / MARGIN, family.largest * MARGIN)
-    curves = Curves.at(knee[order], slope[order], ceiling[order], landing[order], span)
+    curves = Curves.at(knee, slope, ceiling, landing, span).pick(order)
     return curves, np.searchsorted(np.cumsum(PRIOR)[:-1], correlation[order])
 
 
 @lru_cache(maxsize=128)
-def _cells(family: Family, size: int) -> Indices:
-    """Where each curve stands, at this size, in a flattened table by accuracy and correlation."""
-    curves, correlations = _members(family)
-    levels = np.arcsin(np.sqrt(curves.accuracy(size, family.floor))) / ANGLE_STEP
-    cells: Indices = np.minimum(levels.astype(np.intp), LEVELS - 1) * len(PRIOR) + correlations
-    return cells
+def _fixed_cells(span: tuple[float, float], floor: float, size: int) -> Indices:
+    return _cells(*_fixed_curves(span), floor, size)
 
 
 @lru_cache(maxsize=256)

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import expit
 
-from .samples import Floats
+from .samples import Floats, Indices
 
 # At its knee a curve has made a tenth of its fall. Data pin the knee almost apart from the slope,
 # which suits a grid; the midpoint would not.
@@ -43,6 +43,11 @@ class Curves:
             np.interp(ceiling, *CEILING),
             np.interp(landing, *LANDING),
         )
+
+    def pick(self, chosen: Indices) -> "Curves":
+        """Some of the curves, by their places in the flattened grid."""
+        traits = np.broadcast_arrays(self.log_knee, self.slope, self.ceiling, self.landing)
+        return Curves(*(trait.ravel()[chosen] for trait in traits))
 
     def accuracy(self, size: float, floor: float) -> Floats:
         left: Floats = expit(KNEE - self.slope * (np.log(size) - self.log_knee))

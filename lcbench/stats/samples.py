@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 Floats = NDArray[np.float64]
+Indices = NDArray[np.intp]
 
 # (correct, scored) of one guide. Answers on one guide are correlated; guides are independent.
 Tally = tuple[int, int]

@@ -19,14 +19,15 @@ OPENING_GUIDES = 3
 OVERHEAD = 10
 # No guide is more than this many times the largest that has been answered.
 LEAP = 4
-# The share of the crossing's probability that may lie beyond the precision, on each side.
-DOUBT = 0.05
-MOST_GUIDES = 150
-MOST_TO_AGREE = 12
-MOST_TO_SETTLE = 60
-WIDTH = 1.5
-RUNGS = 10
-SLACK = 1.0
+# The share of the crossing's probability that may lie beyond the precision, on each side. The priors allow for
+# high correlations and low ceilings, so in simulation far fewer searches than this miss.
+DOUBT = 0.1
+# A 95% interval is this much wider, in log size, than one that leaves out DOUBT on each side.
+WIDER = 1.5
+# Bounds on guides: in all, at a size whose score disagrees with the curve, and at a required size.
+MOST_GUIDES, MOST_TO_AGREE, MOST_TO_SETTLE = 150, 12, 60
+# This many cards are always worth spending to make a verdict surer.
+CHEAP = 400
 
 
 @dataclass(frozen=True)
@@ -45,7 +46,7 @@ class Search:
     @cached_property
     def sizes(self) -> list[int]:
         """Ten sizes a decade, or more for a finer precision. Guides that share a size can confirm it."""
-        per_decade = RUNGS * math.ceil(self._fineness)
+        per_decade = 10 * math.ceil(self._fineness)
         rungs = (10 ** (step / per_decade) for step in range(math.ceil(per_decade * math.log10(self.largest))))
         rounded = {round(float(f"{rung:.2g}")) for rung in rungs}
         return sorted({self.smallest, self.largest} | {n for n in rounded if self.smallest < n < self.largest})
@@ -63,17 +64,17 @@ class Search:
         if guides.get(self.smallest, 0) < self.opening:
             return Step(self.smallest)
 
-        belief = Belief.of(samples, target, (self.smallest, self.largest))
+        belief = Belief.of(samples, target, self.smallest, self.largest)
         low, middle, high = belief.quantiles([DOUBT, 0.5, 1 - DOUBT], sizes[0], sizes[-1])
         size = None
-        if high / low <= self.precision ** (2 * SLACK):
+        if high / low <= self.precision**2:
             size = self._disputed(samples, target, sizes, middle)
             if size is None and self._is_found(samples, target, sizes, low, high):
                 return Step(None)
-            if size and guides.get(size, 0) >= MOST_TO_AGREE:
+            if size and guides.get(size, 0) >= max(MOST_TO_AGREE, CHEAP / size):
                 return Step(None, short=True)
         size = size or self._most_telling(samples, belief, sizes)
-        if size is None or _worth(samples) >= MOST_GUIDES * self._fineness**2:
+        if size is None or _worth(samples) >= MOST_GUIDES * self._fineness:
             return Step(None, short=True)
         return Step(self._towards(size, samples, sizes, wall))
 
@@ -87,25 +88,28 @@ class Search:
             return passing if passing in sizes else None
         if passing in sizes and passing > middle * self.precision:
             return passing
-        return nearest if passing < middle / self.precision**AGREE else None
+        return nearest if passing < middle / math.sqrt(self.precision) else None
 
     def _is_found(
         self, samples: Sequence[Sample], target: float, sizes: Sequence[int], low: float, high: float
     ) -> bool:
+        """Whether the verdict itself says enough: nothing passes, everything does, or it has a narrow crossing."""
         passing = passing_size(samples, target)
         if passing is None:
-            return high <= sizes[0] * self.precision
+            spent = sum(sample.size * len(sample.tallies) for sample in samples)
+            return high <= sizes[0] * self.precision and (spent >= CHEAP or refutes(samples, target, sizes[0]))
         if passing >= sizes[-1]:
             return low >= sizes[-1] / self.precision
         found = crossing(samples, target)
-        return found is not None and found.high / found.low <= self.precision ** (2 * FINAL)
+        return found is not None and found.high / found.low <= self.precision ** (2 * WIDER)
 
     def _most_telling(self, samples: Sequence[Sample], belief: Belief, sizes: Sequence[int]) -> int | None:
+        """The size with the most information for its cost."""
         full = {sample.size for sample in samples if sample.scored >= MOST_ANSWERS}
         choices = [size for size in sizes if size <= LEAP * samples[-1].size and size not in full]
         if not choices:
             return None
-        gains = belief.gains(choices, sizes[0] / self.precision, sizes[-1] * self.precision, self.precision**WIDTH)
+        gains = belief.gains(choices, sizes[0] / self.precision, sizes[-1] * self.precision, self.precision**WIDER)
         return choices[int(np.argmax(gains / (np.array(choices) + OVERHEAD)))]
 
     def _towards(self, size: int, samples: Sequence[Sample], sizes: Sequence[int], wall: int | None) -> int:
@@ -117,22 +121,18 @@ class Search:
         return _nearest(ahead, math.sqrt(reached * wall) if wall else LEAP * reached)
 
 
-AGREE = 0.5
-FINAL = 1.3
-
-
-def settle(samples: Sequence[Sample], target: float, size: int, wall: int | None = None) -> Step:
-    """Guides of a required size, until it is confirmed or refuted."""
+def settle(samples: Sequence[Sample], target: float, size: int, wall: int | None = None) -> int | None:
+    """The size to test next for a required size; None once it is confirmed, refuted or past settling."""
     if wall and wall <= size:
         # It can't pass. What is left to show is why: the wall, or a fall in accuracy before it.
         size = max((sample.size for sample in samples if sample.size < wall), default=0)
         if (passing_size(samples, target) or 0) >= size:
-            return Step(None)
+            return None
     if confirms(samples, target, size) or refutes(samples, target, size):
-        return Step(None)
+        return None
     if _worth([sample for sample in samples if sample.size == size]) >= MOST_TO_SETTLE:
-        return Step(None, short=True)
-    return Step(size)
+        return None
+    return size
 
 
 def _worth(samples: Sequence[Sample]) -> float:
