@@ -21,7 +21,7 @@ def example_blocks(run: Findings, name: str) -> Iterator[Block]:
         lost = " The server dropped part of this prompt." if request.delivery in DAMAGED else ""
         yield Paragraph(
             f"{record.cell.task} at {record.cell.size:,} {unit_of(run).plural}, request {record.request}. "
-            f"For {question.key}{depth}, the truth is {question.truth} and {given} "
+            f"For {question.key}{depth}, the truth is {question.truth or 'that there is none'} and {given} "
             f"({answer.outcome.replace('_', ' ')}).{lost}",
             name,
         )

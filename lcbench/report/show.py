@@ -28,7 +28,7 @@ def print_request(request: Graded, *, only_wrong: bool) -> None:
         (
             answer.question.key,
             percent(answer.question.depth),
-            answer.question.truth,
+            answer.question.truth or GAP,
             answer.read or GAP,
             answer.outcome,
             "in the lost part" if answer.lost else answer.confused_with or answer.reason or "",
