@@ -26,7 +26,12 @@ _BOUNDS = {
     "require_tokens": (1, 10**9),
     "concurrency": (1, 256),
 }
-_CHOICES = {"ask": get_args(Ask), "thinking": get_args(Thinking)}
+_CHOICES = {
+    "ask": get_args(Ask),
+    "thinking": get_args(Thinking),
+    "decimal": ("point", "comma"),
+    "dates": ("dmy", "mdy"),
+}
 _FILES = ("recipe", "prices", "guide", "documents")
 # Options that change the answers. Runs that differ in one of them never share a folder.
 _DECISIVE = ("label", "seed", "lookups", "ask", "schema", "hops", "top_k", "num_ctx", "max_output", "thinking")
@@ -60,7 +65,7 @@ class Settings:
     strategy: tuple[str, ...] = ("full",)
     trials: int = 3
     lookups: int = 10
-    ask: Ask = "together"
+    ask: Ask | None = None  # None: together, unless a strategy retrieves
     schema: bool = True
     seed: int = 0
     recipe: str = "larkfield-en"
@@ -72,7 +77,7 @@ class Settings:
     sheet: str | None = None
     documents: str | None = None
     hops: int = 2
-    top_k: int = 5
+    top_k: int | None = None
     num_ctx: NumCtx = "auto"
     max_output: int | None = None
     thinking: Thinking = "default"
@@ -97,7 +102,7 @@ class Settings:
             if value is not None and not (type(value) is int and lowest <= value <= highest):
                 raise InputError(f"{flag(name)} is {value}. Give a whole number from {lowest:,} to {highest:,}.")
         for name, choices in _CHOICES.items():
-            if getattr(self, name) not in choices:
+            if getattr(self, name) not in (None, *choices):
                 raise InputError(f"{flag(name)} is {getattr(self, name)!r}. Choose from: {', '.join(choices)}.")
         for name in ("max_time", "timeout", "max_cost"):
             value = getattr(self, name)

@@ -97,11 +97,10 @@ def test_one_cap_covers_all_models(lcbench, start):
     claude, gemini = start(FakeAnthropic), start(FakeGoogle)
     command = f"sweep {gemini.name} {claude.name} --cards 100 --max-output 100"
     first, second = (run["cost_usd"] for run in lcbench(command, "--yes", "--json").json["runs"])
-    for server in (claude, gemini):
-        server.billed.clear()
+    claude, gemini = start(FakeAnthropic), start(FakeGoogle)
     cap = first + 0.9 * second
     lcbench(command, "--out", "capped", "--max-cost", cap, status=3)
-    assert claude.billed or gemini.billed
+    assert len(gemini.billed) == 6 > len(claude.billed)
     assert sum(bill(server, f"runs/{server.name}") for server in (gemini, claude)) <= cap
 
 

@@ -1,7 +1,7 @@
 """Everything that a run's ledger says, graded afresh."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 
@@ -60,10 +60,12 @@ class Findings:
                 yield request
 
 
-def load_findings(path: Path, target: Target | None = None) -> Findings:
-    """Grade a run against `target`, or against the one that it was made with."""
+def load_findings(path: Path, target: Target | None = None, prices: Mapping[str, Price] | None = None) -> Findings:
+    """Grade a run with this target and these prices, or with those that it was made with."""
     folder = RunFolder(path.parent if path.name in ("run.json", "requests.jsonl") else path)
     manifest = folder.manifest()
+    if prices and (price := prices.get(manifest.model) or prices.get(manifest.deployment.model)):
+        manifest = replace(manifest, prices=manifest.prices | {manifest.model: price})
     records = list(folder.records().values())
     if unknown := {record.cell.task for record in records} - set(TASKS):
         raise InputError(f"{path} holds the task {min(unknown)!r}, which this lcbench lacks. Upgrade lcbench.")

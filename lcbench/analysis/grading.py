@@ -26,7 +26,7 @@ class Answer:
     @property
     def error(self) -> float | None:
         """By how much a count is off."""
-        if self.question.key != COUNT_KEY or self.read is None:
+        if self.question.key != COUNT_KEY or self.read is None or self.question.truth is None:
             return None
         error = float(self.read) - float(self.question.truth)
         return error if math.isfinite(error) else None
@@ -38,6 +38,12 @@ class Graded:
     delivery: Delivery
     answers: list[Answer]
     first_read: bool = True  # no earlier request had the same context, so none of it came from a cache
+
+    @property
+    def seconds(self) -> float:
+        """Loading the model aside."""
+        reply = self.record.reply
+        return max(0.0, self.record.seconds - ((reply and reply.load_seconds) or 0))
 
 
 def grade(record: Record, *, cuts_from_start: bool = False, first_read: bool = True) -> Graded:
@@ -62,8 +68,9 @@ def _outcome(question: Question, reading: Reading, *, cut_off: bool) -> Outcome:
     if reading.status == "none":
         return "out_of_tokens" if cut_off else "unreadable"
     if reading.status == "abstained":
-        return "abstained"
-    return "correct" if reading.value == canonical(question.truth, question.kind) else "wrong"
+        return "correct" if question.truth is None else "abstained"
+    right = question.truth is not None and reading.value == canonical(question.truth, question.kind)
+    return "correct" if right else "wrong"
 
 
 def _confusion(question: Question, reading: Reading) -> str | None:

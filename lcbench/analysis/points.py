@@ -27,6 +27,8 @@ class Point:
     out_of_tokens: int
     unscored: int
     mean_error: float | None  # of counts: how far the number given is from the truth
+    retrieved: float | None  # the share of questions for which retrieval sent the right cards
+    accuracy_when_retrieved: float | None
     trials: int
     delivery: dict[str, int]  # requests of each kind
     tokens_read: int | None  # as the server reported
@@ -36,6 +38,7 @@ class Point:
     seconds: float | None  # a request, on average, loading the model aside
     tokens_per_second: float | None  # of prompts that were read for the first time
     cost_usd: float | None  # a request, on average; None for local models and unknown prices
+    limit: str | None  # "window" or "memory", where one kept requests from being answered
     reason: str | None  # why some answers are unscored
 
 
@@ -61,9 +64,13 @@ def point_of(requests: Sequence[Graded], price: Price | None = None) -> Point:
     low, high = interval(tallies(by_trial(requests))) if scored else (None, None)
     errors = [error for answer in answers if (error := answer.error) is not None]
     counts = [reply.usage.input for reply in replies if reply.usage.input]
-    seconds = [record.seconds - (record.reply.load_seconds or 0) for record in records if record.reply]
+    seconds = [request.seconds for request in requests if request.record.reply]
     shares = [reply.loaded.gpu_share for reply in replies if reply.loaded.gpu_share is not None]
     costs = [price.cost(reply.usage) for reply in replies if price and reply.usage.input]
+    found = [answer.question.retrieved for answer in answers if answer.question.retrieved is not None]
+    after = [
+        answer.outcome == "correct" for answer in answers if answer.question.retrieved and answer.outcome in SCORED
+    ]
     return Point(
         cards=records[0].cell.size,
         tokens=round(median(map(tokens_sent, records))),
@@ -79,15 +86,18 @@ def point_of(requests: Sequence[Graded], price: Price | None = None) -> Point:
         out_of_tokens=outcomes["out_of_tokens"],
         unscored=outcomes["unscored"],
         mean_error=fmean(map(abs, errors)) if errors else None,
+        retrieved=fmean(found) if found else None,
+        accuracy_when_retrieved=fmean(after) if after else None,
         trials=len({record.cell.trial for record in records}),
         delivery=dict(Counter(request.delivery for request in requests)),
         tokens_read=round(median(counts)) if counts else None,
         window=max((record.evidence.window or 0 for record in records), default=0) or None,
         memory_bytes=max((reply.loaded.memory_bytes or 0 for reply in replies), default=0) or None,
         gpu_share=min(shares, default=None),
-        seconds=max(0.0, fmean(seconds)) if seconds else None,
+        seconds=fmean(seconds) if seconds else None,
         tokens_per_second=_reading_speed(requests),
         cost_usd=fmean(costs) if costs else None,
+        limit=next((record.limit for record in records if record.limit), None),
         reason=next((answer.reason for answer in answers if answer.reason), None),
     )
 

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterator
+from itertools import product
 
 from lcbench.analysis.curves import Curve
 from lcbench.analysis.delivery import DAMAGED, loss_of, tokens_sent
@@ -12,8 +13,13 @@ from lcbench.analysis.spending import dollars
 from lcbench.analysis.verdict import subject
 from lcbench.models.registry import is_another_model
 from lcbench.models.windows import window_for
+from lcbench.strategies import can_serve
 
-_LURES = {"neighbour": "a neighbouring card's value", "similar_id": "the value of a similar ID"}
+_LURES = {
+    "neighbour": "a neighbouring card's value",
+    "similar_id": "the value of a similar ID",
+    "stale": "a stale value",
+}
 KEYS_NAMED = 10
 
 
@@ -25,6 +31,7 @@ def remarks(run: Findings) -> list[str]:
         *_unverified(run),
         *_gpu(run),
         *_patterns(run),
+        *_unserved(run),
         *_versions(run),
         *_cost(run),
     ]
@@ -109,9 +116,26 @@ def _cost(run: Findings) -> Iterator[str]:
         yield f"Requests that broke off may have cost up to {dollars(spending.unsettled_usd)} more."
 
 
+def _unserved(run: Findings) -> Iterator[str]:
+    settings = run.manifest.settings
+    for task, strategy in product(settings.get("tasks") or (), settings.get("strategy") or ()):
+        if not can_serve(strategy, task):
+            yield f"{task} needs the whole guide, so it can't be served by retrieval, and was not run with {strategy}."
+
+
+def _retrieval(run: Findings, curve: Curve) -> Iterator[str]:
+    answers = [a for request in run.behind(curve) for a in request.answers if a.question.retrieved is not None]
+    found = [answer for answer in answers if answer.question.retrieved]
+    if answers:
+        right = sum(answer.outcome == "correct" for answer in found)
+        then = f", and the model then answered {right:,} of those right" if found else ""
+        yield f"On {curve.task}, retrieval sent the right cards for {len(found):,} of {len(answers):,} questions{then}."
+
+
 def _patterns(run: Findings) -> Iterator[str]:
     for curve in run.curves:
         if curve.series == "intact":
+            yield from _retrieval(run, curve)
             yield from _mistakes(run, curve)
             yield from _depths(run, curve)
 

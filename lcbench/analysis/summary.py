@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import asdict
 from typing import TYPE_CHECKING, Any
 
+from lcbench.analysis.comparison import comparisons
 from lcbench.analysis.delivery import tokens_sent
 from lcbench.analysis.findings import Findings
 from lcbench.analysis.remarks import remarks
@@ -36,6 +37,7 @@ COLUMNS = {
     "error": "float64",
     "confused_with": "object",
     "lost": "boolean",
+    "retrieved": "boolean",
     "reason": "object",
     "source": "object",
 }
@@ -51,6 +53,7 @@ def summary_of(runs: Sequence[Findings]) -> dict[str, Any]:
             for run in runs
             for curve in run.curves
         ],
+        "comparisons": [asdict(pair) for pair in comparisons(runs)],
         "runs": [_about(run) for run in runs],
     }
 
@@ -81,6 +84,6 @@ def answers_of(runs: Sequence[Findings]) -> "pd.DataFrame":
             for answer in request.answers:
                 question = answer.question
                 result = (question.key, question.depth, question.truth, answer.read, answer.outcome)
-                notes = (answer.error, answer.confused_with, answer.lost, answer.reason, source)
+                notes = (answer.error, answer.confused_with, answer.lost, question.retrieved, answer.reason, source)
                 rows.append((*place, *result, *arrival, *notes))
     return pd.DataFrame(rows, columns=list(COLUMNS), dtype="object").astype(COLUMNS)

@@ -38,7 +38,9 @@ def verdict(curve: Curve) -> str:
 
     at_least = "" if effective.limited_by == "recall" else "at least "
     size = f"{at_least}{effective.cards:,} cards ({effective.tokens:,} tokens)"
-    if advertised := curve.advertised_tokens:
+    if curve.strategy != "full":  # the prompt holds only a part of the guide, so its tokens say nothing of reach
+        size = f"{at_least}{effective.cards:,} cards (sending {effective.tokens:,} tokens a request)"
+    elif advertised := curve.advertised_tokens:
         share = effective.tokens / advertised
         size += f", {share:.{0 if share >= 0.1 else 1 if share >= 0.001 else 2}%} of the {advertised:,} advertised"
     return (

@@ -49,6 +49,21 @@ class Recipe(Section):
         check_slots(self.card, ["id", self.answer.field, *counted], self.fields)
         if self.wording.count:
             check_slots(self.wording.count.question, counted)
+        if self.wording.chain:
+            check_slots(self.wording.chain.card, ["id", "other"], set(self.fields) - {self.answer.field})
+        if paraphrase := self.wording.paraphrase:
+            check_slots(paraphrase.description, paraphrase.fields)
+            check_slots(self.card, paraphrase.fields, [*self.fields, "id"])
+            for name, words in paraphrase.fields.items():
+                values = self.fields[name]
+                if (
+                    name == self.answer.field
+                    or set(words) != set(values)
+                    or len(set(words.values())) < max(2, len(values))
+                ):
+                    raise ValueError(
+                        f"wording.paraphrase.fields.{name} needs different words for each value of the field"
+                    )
         answers = [canonical(value, self.kind) for value in self.fields[self.answer.field]]
         if None in answers or len(set(answers)) < max(2, len(answers)):
             raise ValueError(

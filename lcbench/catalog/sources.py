@@ -1,16 +1,40 @@
 """Which source of guides the settings ask for."""
 
+from pathlib import Path
+
 from lcbench.catalog.generator import Generator
 from lcbench.catalog.guide import Source
+from lcbench.catalog.haystack import Haystack
 from lcbench.catalog.recipe import load_recipe
 from lcbench.errors import InputError
-from lcbench.settings import Settings
+from lcbench.settings import Settings, flag
+from lcbench.terminal import note, warn
 
 
 def open_source(settings: Settings) -> Source:
-    return Generator(load_recipe(settings.recipe))
+    source = _open(settings)
+    for line in source.notes:
+        note(line)
+    return source
+
+
+def _open(settings: Settings) -> Source:
+    if settings.guide and settings.documents:
+        raise InputError("--guide and --documents exclude each other. Give one of them.")
+    if settings.guide:
+        from lcbench.catalog.own import open_catalog
+
+        return open_catalog(settings)
+    for name in ("key", "field", "decimal", "dates", "sheet"):
+        if getattr(settings, name):
+            raise InputError(f"{flag(name)} describes a catalog of your own. Add --guide FILE.")
+    recipe = load_recipe(settings.recipe)
+    return Haystack(recipe, Path(settings.documents), settings.lookups) if settings.documents else Generator(recipe)
 
 
 def check_size(cards: int, source: Source) -> None:
     if type(cards) is not int or not 1 <= cards <= source.max_cards:
-        raise InputError(f"--cards is {cards}. Give a size from 1 to {source.max_cards:,}.")
+        rows = f", the rows of {source.name}" if source.max_cards == source.whole else ""
+        raise InputError(f"--cards is {cards}. Give a size from 1 to {source.max_cards:,}{rows}.")
+    if source.whole and cards > source.whole:
+        warn(f"{source.name} is too short for {cards:,} cards, so its text repeats.")

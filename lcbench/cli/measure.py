@@ -1,15 +1,18 @@
 """What the commands that send requests share: run each model, then publish and print the results."""
 
 from collections.abc import Sequence
+from dataclasses import asdict
 from pathlib import Path
 
+from lcbench.analysis.decision import Decision
 from lcbench.analysis.findings import Findings, load_findings
 from lcbench.analysis.gate import enforce
 from lcbench.analysis.summary import summary_of
 from lcbench.cli.quotes import can_ask, confirm, print_quotes
 from lcbench.errors import LcbenchError
+from lcbench.report.decision import decision_section
 from lcbench.report.publish import publish
-from lcbench.report.text import print_json, print_results
+from lcbench.report.text import print_json, print_results, print_section
 from lcbench.runner import campaign
 from lcbench.runner.session import Experiment
 from lcbench.terminal import note
@@ -37,10 +40,18 @@ def measure(
     return runs
 
 
-def present(runs: Sequence[Findings], out: Path | None, *, as_json: bool) -> None:
+def present(
+    runs: Sequence[Findings], out: Path | None, *, as_json: bool, pages: bool = False, decision: Decision | None = None
+) -> None:
+    opening = [decision_section(decision)] if decision else []
     if as_json:
-        print_json(summary_of(runs))
+        print_json(summary_of(runs) | ({"decision": asdict(decision)} if decision else {}))
     else:
+        for section in opening:
+            print_section(section)
         print_results(runs)
-    plots = publish(runs, out)
-    note(f"Answers are in {', '.join(str(run.folder.path) for run in runs)}, and plots in {plots}.")
+    folder = publish(runs, out, pages=pages, opening=opening, mark_cards=decision.cards if decision else None)
+    if pages:
+        note(f"The report is {folder / 'report.html'}, with Markdown, CSV and figures beside it.")
+    else:
+        note(f"Answers are in {', '.join(str(run.folder.path) for run in runs)}, and plots in {folder}.")

@@ -1,6 +1,7 @@
 """What the runner needs from a provider."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
@@ -190,6 +191,10 @@ class Model(ABC):
     def count_tokens(self, prompt: Prompt) -> int | None:
         """The prompt's size as the server would see it, where it can be asked for nothing."""
         return None
+
+    def embed(self, texts: Sequence[str]) -> tuple[list[list[float]], Usage]:
+        """One vector for each text, in one attempt."""
+        raise InputError("This provider gives no embeddings. Use --embedder minilm, or an Ollama, Gemini or openai/ model.")
 
     def compatible_api(self) -> "Model | None":
         """The same model through the server's OpenAI-style API, where that is a second way in."""

@@ -9,7 +9,7 @@ from typing import Any
 
 import httpx
 
-from lcbench.models.base import TimedOut, Broken, Unreachable
+from lcbench.models.base import Broken, TimedOut, Unreachable
 from lcbench.terminal import one_line
 
 MAX_REPLY_BYTES = 16_000_000

@@ -4,7 +4,7 @@ from collections.abc import Collection, Iterator, Sequence
 from dataclasses import replace
 from itertools import accumulate
 
-from lcbench.catalog.guide import Card
+from lcbench.catalog.guide import Card, Guide
 from lcbench.catalog.sources import check_size, open_source
 from lcbench.catalog.wording import fill
 from lcbench.dice import Dice
@@ -13,7 +13,7 @@ from lcbench.ledger.records import Cell
 from lcbench.models.base import Deployment, Prompt
 from lcbench.runner.sender import Request
 from lcbench.settings import DEFAULT_CARDS, Settings
-from lcbench.strategies import GUIDE_STRATEGIES
+from lcbench.strategies import GUIDE_STRATEGIES, can_serve
 from lcbench.tasks import TASKS, reply_format
 from lcbench.tasks.base import Question, Quiz
 
@@ -35,15 +35,23 @@ class Plan:
     """Checks the settings against the source, before any server is started."""
 
     def __init__(self, settings: Settings) -> None:
-        self.settings = settings
-        self.source = open_source(settings)
         self.strategies = known(settings.strategy, GUIDE_STRATEGIES, "strategy")
+        retrieves = not all(GUIDE_STRATEGIES[name].sends_everything for name in self.strategies)
+        if retrieves and settings.ask == "together":
+            raise InputError("Retrieval serves one question a request, as in an application. Leave out --ask together.")
+        self.settings = settings = replace(settings, ask=settings.ask or ("separately" if retrieves else "together"))
+        self.source = open_source(settings)
         supported = [name for name in DEFAULT_TASKS if TASKS[name].supports(self.source)]
         self.tasks = known(settings.tasks or supported, TASKS, "task")
         for name in self.tasks:
             if not TASKS[name].supports(self.source):
-                raise InputError(f"{self.source.name} has no wording for {name}. Leave it out of --tasks.")
-        self.fewest_cards = max(TASKS[name].fewest_cards(settings.lookups) for name in self.tasks)
+                raise InputError(f"{self.source.name} can't be asked {name} questions. Leave it out of --tasks.")
+        self.series = [(task, way) for task in self.tasks for way in self.strategies if can_serve(way, task)]
+        if not self.series:
+            raise InputError(
+                f"{self.tasks[0]} needs the whole guide, so retrieval can't serve it. Use --strategy full."
+            )
+        self.fewest_cards = max(TASKS[name].fewest_cards(settings) for name in self.tasks)
         self.sizes = self._sizes()
 
     def identity(self) -> dict[str, object]:
@@ -61,13 +69,13 @@ class Plan:
         self, cards: int, trial: int, series: Collection[tuple[str, str]] | None = None, *, one_schema: bool = False
     ) -> list[list[Request]]:
         """One guide's requests, in groups that share a context. `series` picks (task, strategy) pairs."""
-        seed, lookups = self.settings.seed, self.settings.lookups
+        seed = self.settings.seed
         guide = self.source.guide(cards, seed, trial)
         groups: dict[str, list[Request]] = {}
         for task in self.tasks:
-            quiz = TASKS[task].pose(guide, self.source, Dice(seed, task, cards, trial), lookups)
+            quiz = TASKS[task].pose(guide, self.source, Dice(seed, task, cards, trial), self.settings)
             for strategy in self.strategies:
-                if series is None or (task, strategy) in series:
+                if (task, strategy) in self.series and (series is None or (task, strategy) in series):
                     for request in self._ask(quiz, Cell(task, strategy, cards, trial), one_schema):
                         groups.setdefault(request.prompt.context, []).append(request)
         return list(groups.values())
@@ -77,15 +85,21 @@ class Plan:
             check_size(cards, self.source)
             if cards < self.fewest_cards:
                 raise InputError(
-                    f"A guide of {cards} cards is too small for {self.settings.lookups} lookups. "
-                    f"Lower --lookups, or start --cards at {self.fewest_cards}."
+                    f"A guide of {cards} cards is too small for these questions, which need {self.fewest_cards}. "
+                    "Lower --lookups or --hops, or give larger --cards."
                 )
-        sizes = self.settings.cards or [cards for cards in DEFAULT_CARDS if cards >= self.fewest_cards]
-        return tuple(sorted(set(sizes)))
+        if self.settings.cards:
+            return tuple(sorted(set(self.settings.cards)))
+        # The user's own material is tested up to its whole, which takes the place of a size just under it.
+        whole = self.source.whole
+        usual = [*(cards for cards in DEFAULT_CARDS if cards * 1.2 <= whole), whole] if whole else DEFAULT_CARDS
+        if sizes := tuple(cards for cards in usual if cards >= self.fewest_cards):
+            return sizes
+        raise InputError(f"{self.source.name} has too few rows for {self.fewest_cards} questions. Lower --lookups.")
 
     def _ask(self, quiz: Quiz, cell: Cell, one_schema: bool) -> Iterator[Request]:
         task = TASKS[cell.task]
-        select = GUIDE_STRATEGIES[cell.strategy].prepare(quiz.guide)
+        select = GUIDE_STRATEGIES[cell.strategy].prepare(quiz.guide, self.settings)
         together = self.settings.ask == "together"
         batches = [quiz.questions] if together else [[question] for question in quiz.questions]
         layout = None
@@ -93,7 +107,7 @@ class Plan:
             asked = task.word(questions, quiz.guide, self.source)
             cards = select(asked)
             if layout is None or layout.cards is not cards:
-                layout = _Layout(self.source.wording.intro, cards)
+                layout = _Layout(self.source.wording.intro, cards, quiz.guide)
             placeholder = task.placeholder(self.source)
             if one_schema and self.settings.schema:
                 form, schema = reply_format.listed(questions, placeholder, self.source.kind)
@@ -115,16 +129,27 @@ class Plan:
 
 
 class _Layout:
-    """The context of a prompt, and where each card ended up in it."""
+    """The context of a prompt, and where each passage ended up in it."""
 
-    def __init__(self, intro: str, cards: Sequence[Card]) -> None:
+    def __init__(self, intro: str, cards: Sequence[Card], guide: Guide) -> None:
         self.cards = cards
-        self.text = f"{intro}\n\n" + "\n".join(card.text for card in cards) + "\n\n"
+        self.text = f"{intro}\n\n" + guide.separator.join(card.text for card in cards) + "\n\n"
+        self._guide = guide
         self._places = {card.key: place for place, card in enumerate(cards)}
-        self._offsets = list(accumulate((len(card.text) + 1 for card in cards), initial=len(intro) + 2))
+        lengths = (len(card.text) + len(guide.separator) for card in cards)
+        self._offsets = list(accumulate(lengths, initial=len(intro) + 2))
 
     def locate(self, question: Question) -> Question:
-        place = self._places.get(question.needs[0]) if question.needs else None
-        if place is None:
+        places = [self._places[key] for key in question.needs if key in self._places]
+        complete = len(places) == len(question.needs)
+        if question.needs and self.cards is not self._guide.passages:
+            question = replace(question, retrieved=complete)
+        if not (places and complete):
             return question
-        return replace(question, depth=(place + 0.5) / len(self.cards), offset=self._offsets[place])
+        return replace(question, depth=self._depth(places[0]), offset=self._offsets[min(places)])
+
+    def _depth(self, place: int) -> float:
+        if not self._guide.is_prose:
+            return (place + 0.5) / len(self.cards)
+        middle = (self._offsets[place] + self._offsets[place + 1]) / 2
+        return (middle - self._offsets[0]) / (self._offsets[-1] - self._offsets[0])

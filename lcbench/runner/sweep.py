@@ -24,7 +24,7 @@ HOPELESS_SIZES = 2
 class Sweep(Plan):
     def run(self, session: Session) -> None:
         trials = range(1, self.settings.trials + 1)
-        strikes = {(task, strategy): 0 for task in self.tasks for strategy in self.strategies}
+        strikes = dict.fromkeys(self.series, 0)
         with Progress(session.link.name, len(trials) * sum(cards + REPLY_WORK for cards in self.sizes)) as progress:
             for cards in self.sizes:
                 for trial in trials:
@@ -109,4 +109,4 @@ def _hopeless(requests: Sequence[Graded]) -> str | None:
     if point.accuracy is None:
         return None
     noise = math.sqrt(point.floor * (1 - point.floor) / point.scored)
-    return "at its guessing floor" if point.accuracy <= point.floor + noise and point.accuracy < 0.5 else None
+    return "at its guessing floor" if point.accuracy <= point.floor + noise and point.accuracy < 0.7 else None

@@ -2,7 +2,14 @@
 
 from lcbench.strategies.base import GuideStrategy
 from lcbench.strategies.full import FullGuide
+from lcbench.strategies.retrieve import Retrieve
+from lcbench.tasks import TASKS
 
 GUIDE_STRATEGIES: dict[str, GuideStrategy] = {
     "full": FullGuide(),
+    "retrieve": Retrieve(),
 }
+
+
+def can_serve(strategy: str, task: str) -> bool:
+    return GUIDE_STRATEGIES[strategy].sends_everything or not TASKS[task].needs_whole_guide

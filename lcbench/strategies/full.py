@@ -1,9 +1,10 @@
 """Send everything."""
 
 from lcbench.catalog.guide import Guide
+from lcbench.settings import Settings
 from lcbench.strategies.base import GuideStrategy, Selector
 
 
 class FullGuide(GuideStrategy):
-    def prepare(self, guide: Guide) -> Selector:
-        return lambda question: guide.cards
+    def prepare(self, guide: Guide, settings: Settings) -> Selector:
+        return lambda question: guide.passages

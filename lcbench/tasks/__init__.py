@@ -1,10 +1,18 @@
 """One file per kind of question."""
 
+from lcbench.tasks.absent import Absent
 from lcbench.tasks.base import Task
+from lcbench.tasks.chain import Chain
 from lcbench.tasks.count import Count
 from lcbench.tasks.lookup import Lookup
+from lcbench.tasks.paraphrase import Paraphrase
+from lcbench.tasks.update import Update
 
 TASKS: dict[str, Task] = {
     "lookup": Lookup(),
     "count": Count(),
+    "absent": Absent(),
+    "update": Update(),
+    "chain": Chain(),
+    "paraphrase": Paraphrase(),
 }

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from lcbench.catalog.guide import Guide, Source
 from lcbench.dice import Dice
 from lcbench.reading import AnswerKind, Reading, read_keyed
+from lcbench.settings import Settings
 
 COUNT_KEY = "count"
 
@@ -14,7 +15,7 @@ COUNT_KEY = "count"
 @dataclass(frozen=True)
 class Question:
     key: str  # what the reply must bind its value to
-    truth: str
+    truth: str | None  # None: the guide doesn't tell, and abstaining is right
     kind: AnswerKind
     floor: float  # how often a guess is right
     needs: tuple[str, ...] = ()  # keys of the cards that the answer depends on, the one holding it first
@@ -22,6 +23,8 @@ class Question:
     # Where the answer stands in the prompt as sent: from 0 to 1 through the guide, and in characters.
     depth: float | None = None
     offset: int | None = None
+    retrieved: bool | None = None  # whether a strategy that sends only a part sent all that is needed
+    text: str = ""  # what is asked, where the key doesn't say
 
 
 @dataclass(frozen=True)
@@ -31,20 +34,22 @@ class Quiz:
 
 
 class Task(ABC):
+    needs_whole_guide = False  # then retrieval can't serve it
+
     @abstractmethod
     def supports(self, source: Source) -> bool:
         """Whether the source has the wording and the data that this task needs."""
 
     @abstractmethod
-    def pose(self, guide: Guide, source: Source, dice: Dice, lookups: int) -> Quiz:
+    def pose(self, guide: Guide, source: Source, dice: Dice, settings: Settings) -> Quiz:
         """Draw questions about the guide, in the order in which they are asked."""
 
     @abstractmethod
     def word(self, questions: Sequence[Question], guide: Guide, source: Source) -> str:
         """The questions of one request as the model reads them, without the reply format."""
 
-    def fewest_cards(self, lookups: int) -> int:
-        return lookups
+    def fewest_cards(self, settings: Settings) -> int:
+        return settings.lookups
 
     def placeholder(self, source: Source) -> str:
         return source.wording.placeholder

@@ -6,17 +6,20 @@ from lcbench.catalog.guide import Guide, Source
 from lcbench.catalog.wording import fill
 from lcbench.dice import Dice
 from lcbench.reading import AnswerKind, Reading, read_count
+from lcbench.settings import Settings
 from lcbench.tasks.base import COUNT_KEY, Question, Quiz, Task
 
 
 class Count(Task):
+    needs_whole_guide = True
+
     def supports(self, source: Source) -> bool:
         return source.wording.count is not None
 
-    def fewest_cards(self, lookups: int) -> int:
+    def fewest_cards(self, settings: Settings) -> int:
         return 1
 
-    def pose(self, guide: Guide, source: Source, dice: Dice, lookups: int) -> Quiz:
+    def pose(self, guide: Guide, source: Source, dice: Dice, settings: Settings) -> Quiz:
         assert guide.counted
         wanted = guide.counted.values.items()
         matches = sum(wanted <= card.values.items() for card in guide.cards)

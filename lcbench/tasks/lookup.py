@@ -5,22 +5,27 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 
 from lcbench.catalog.guide import Guide, Source
-from lcbench.catalog.wording import fill
+from lcbench.catalog.wording import LookupWording, fill
 from lcbench.dice import Dice
+from lcbench.settings import Settings
 from lcbench.tasks.base import Question, Quiz, Task
 
 
 class Lookup(Task):
-    def supports(self, source: Source) -> bool:
-        return True
+    def wording(self, source: Source) -> LookupWording | None:
+        return source.wording.lookup
 
-    def pose(self, guide: Guide, source: Source, dice: Dice, lookups: int) -> Quiz:
+    def supports(self, source: Source) -> bool:
+        return self.wording(source) is not None
+
+    def pose(self, guide: Guide, source: Source, dice: Dice, settings: Settings) -> Quiz:
         floor = guessing_floor(guide, source)
-        places = spread(len(guide.cards), lookups, dice)
+        places = spread(len(guide.cards), settings.lookups, dice)
         return Quiz(guide, [question_about(guide, place, source, floor) for place in places])
 
     def word(self, questions: Sequence[Question], guide: Guide, source: Source) -> str:
-        wording = source.wording.lookup
+        wording = self.wording(source)
+        assert wording
         keys = ", ".join(question.key for question in questions)
         return fill(wording.one if len(questions) == 1 else wording.many, {"id": keys, "ids": keys})
 
@@ -47,7 +52,7 @@ def question_about(guide: Guide, place: int, source: Source, floor: float) -> Qu
     card = guide.cards[place]
     field = source.kind.field
     beside = [other for other in guide.cards[max(0, place - 1) : place + 2] if other is not card]
-    alike = [guide.by_key[key] for key in near_keys(card.key) if key in guide.by_key]
+    alike = [guide.by_key[key] for key in near_keys(card.key) if key in guide.by_key and guide.by_key[key].values]
     lures = {
         name: sorted({other.values[field] for other in others})
         for name, others in (("neighbour", beside), ("similar_id", alike))

@@ -3,36 +3,30 @@
 import hashlib
 import json
 import random
-import re
 
+from lcbench.models.sim.reader import Reader
 from lcbench.models.sim.traits import Traits
-
-_CARD = re.compile(r"^Produi?c?t (\S+?) ?: .*?(?:Warranty|Garantie) ?: (\d+) .*?(?:Ships from|Expédié de) (\w+)\.", re.M)
-_COUNT = re.compile(r"(?:ship from|expédiés de) (\w+) \D+(\d+)")
-_KEY = re.compile(r"\b[A-Z]+-\d+")
 
 
 def answer(text: str, traits: Traits) -> str:
     guide, _, question = text.rpartition("\n\n")
-    cards = {key: (int(months), warehouse) for key, months, warehouse in _CARD.findall(guide)}
+    reader = Reader(guide, question)
     seed = hashlib.sha256(f"{traits!r}{guide}".encode()).hexdigest()
-    skill = _skill(traits, len(cards), random.Random(seed))
-    places = {key: place for place, key in enumerate(cards)}
-    warranties = sorted({months for months, _ in cards.values()})
+    skill = _skill(traits, reader.size, random.Random(seed))
 
-    replies: dict[str, int | None] = {}
-    if counted := _COUNT.search(question):
-        truth = list(cards.values()).count((int(counted[2]), counted[1]))
+    if (count := reader.count()) is not None:
         draw = random.Random(seed + question)
-        return json.dumps({"count": truth if draw.random() < skill else truth + draw.choice((1, 2, 3))})
-    for key in _KEY.findall(question):
-        if key not in cards:
-            replies[key] = None
+        return json.dumps({"count": count if draw.random() < skill else count + draw.choice((1, 2, 3))})
+    replies: dict[str, object] = {}
+    for label, key in reader.asked().items():
+        draw, truth = random.Random(seed + label), reader.value(key)
+        if truth is None:
+            replies[label] = None
             continue
-        draw, truth = random.Random(seed + key), cards[key][0]
-        in_the_middle = 1 / 3 <= (places[key] + 0.5) / len(cards) < 2 / 3
+        in_the_middle = 1 / 3 <= reader.depth(key) < 2 / 3
         remembers = draw.random() < skill * (1 - traits.dip * in_the_middle)
-        replies[key] = truth if remembers else draw.choice([other for other in warranties if other != truth] or [0])
+        value = truth if remembers else draw.choice([other for other in reader.values if other != truth] or ["0"])
+        replies[label] = int(value) if value.isdecimal() and value[0] != "0" and len(value) < 16 else value
     return json.dumps(replies)
 
 

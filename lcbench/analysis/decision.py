@@ -1,0 +1,179 @@
+"""Which model and strategy to use, for a guide of one size at one rate of requests."""
+
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, replace
+from statistics import fmean
+from typing import Literal
+
+from lcbench.analysis.curves import Curve
+from lcbench.analysis.delivery import tokens_sent
+from lcbench.analysis.effective import FEWEST_ANSWERS
+from lcbench.analysis.findings import Findings
+from lcbench.analysis.grading import Graded
+from lcbench.analysis.points import Point
+from lcbench.analysis.spending import dollars
+from lcbench.analysis.traffic import traffic_cost
+from lcbench.models.base import Usage
+from lcbench.strategies import can_serve
+
+Status = Literal[
+    "confirmed", "meets", "misses", "loses text", "doesn't fit", "can't be served", "too few", "not tested"
+]
+_PASSES = ("confirmed", "meets")
+_UNKNOWN = ("too few", "not tested")
+
+
+@dataclass(frozen=True)
+class Result:
+    task: str
+    status: Status
+    point: Point | None = None
+
+
+@dataclass(frozen=True)
+class Option:
+    run: str
+    name: str
+    model: str
+    strategy: str
+    results: list[Result]
+    local: bool
+    seconds: float | None = None
+    per_month_usd: float | None = None
+    per_month_cached_usd: float | None = None
+
+    @property
+    def cheapest(self) -> float | None:
+        costs = [cost for cost in (self.per_month_usd, self.per_month_cached_usd) if cost is not None]
+        return 0.0 if self.local else min(costs, default=None)
+
+
+@dataclass(frozen=True)
+class Decision:
+    cards: int
+    requests_per_day: float
+    options: list[Option]
+    choice: dict[str, str] | None  # its run and strategy
+    sentence: str
+
+
+def decide(runs: Sequence[Findings], cards: int, requests_per_day: float, tasks: Collection[str]) -> Decision:
+    """`tasks` are those that matter; if empty, all that were run. Only the exact size counts as tested."""
+    wanted = list(tasks) or list(dict.fromkeys(curve.task for run in runs for curve in run.curves))
+    options = [
+        _option(run, strategy, wanted, cards, requests_per_day)
+        for run in runs
+        for strategy in dict.fromkeys(curve.strategy for curve in run.curves)
+    ]
+    # A task that nobody has enough answers for, as `count` by default, decides nothing unless it was named.
+    measured = {r.task for option in options for r in option.results if r.status not in (*_UNKNOWN, "can't be served")}
+    deciding = set(wanted if tasks or not measured else measured)
+    best, sentence = _conclude(options, deciding, cards)
+    choice = {"run": best.run, "strategy": best.strategy} if best else None
+    return Decision(cards, requests_per_day, options, choice, sentence)
+
+
+def _option(run: Findings, strategy: str, tasks: Sequence[str], cards: int, rate: float) -> Option:
+    curves = [curve for curve in run.curves if curve.strategy == strategy]
+    results = [_result(task, strategy, [curve for curve in curves if curve.task == task], cards) for task in tasks]
+    price = run.price
+    local = price is None and run.manifest.deployment.billing == "free"
+    option = Option(run.name, run.title, run.manifest.model, strategy, results, local)
+    requests = [
+        request
+        for request in run.graded
+        if request.record.reply
+        and (request.record.cell.strategy, request.record.cell.size) == (strategy, cards)
+        and request.record.cell.task in tasks
+    ]
+    if not requests:
+        return option
+    option = replace(option, seconds=fmean(request.seconds for request in requests))
+    if price is None:
+        return option
+    usage, shared = _typical_usage(requests)
+    cost = traffic_cost(price, usage, shared if strategy == "full" else 0, rate)
+    return replace(option, per_month_usd=cost.per_month_usd, per_month_cached_usd=cost.per_month_cached_usd)
+
+
+def _typical_usage(requests: Sequence[Graded]) -> tuple[Usage, int]:
+    """The mean request, and how many of its tokens are the guide's."""
+    records = [request.record for request in requests]
+    usages = [record.reply.usage for record in records if record.reply]
+    prompt = fmean(map(tokens_sent, records))
+    share = fmean(r.prompt.context_characters / (r.prompt.context_characters + len(r.prompt.question)) for r in records)
+    output, thinking = (round(fmean(getattr(usage, kind) or 0 for usage in usages)) for kind in ("output", "thinking"))
+    return Usage(round(prompt), output, thinking), round(prompt * share)
+
+
+def _result(task: str, strategy: str, curves: Sequence[Curve], cards: int) -> Result:
+    if not can_serve(strategy, task):
+        return Result(task, "can't be served")
+    points = {curve.series: (curve, point) for curve in curves for point in curve.points if point.cards == cards}
+    if "damaged" in points:
+        return Result(task, "loses text", points["damaged"][1])
+    if any(gap.cards == cards and gap.limit for curve in curves for gap in curve.gaps):
+        return Result(task, "doesn't fit")
+    if "intact" not in points:
+        return Result(task, "not tested")
+    curve, point = points["intact"]
+    attempted = point.scored + point.out_of_tokens
+    if not (curve.effective and curve.target) or attempted < max(FEWEST_ANSWERS, point.unscored):
+        return Result(task, "too few", point)
+    if (curve.effective.confirmed_cards or 0) >= cards:
+        return Result(task, "confirmed", point)
+    meets = (curve.effective.cards or 0) >= cards and point.correct >= curve.target * attempted - 1e-9
+    return Result(task, "meets" if meets else "misses", point)
+
+
+def _conclude(options: Sequence[Option], deciding: set[str], cards: int) -> tuple[Option | None, str]:
+    passing, missing = [], []
+    for option in options:
+        statuses = {result.status for result in option.results if result.task in deciding}
+        if statuses and statuses <= set(_PASSES):
+            passing.append(option)
+        elif statuses <= {*_PASSES, *_UNKNOWN}:
+            missing.append(option)
+    gap = _missing_runs(missing, deciding, cards)
+    if not passing:
+        if len(missing) == len(options):
+            return None, f"There is no decision yet at {cards:,} cards{gap or ': no request has finished'}."
+        return None, f"No tested option meets the target at {cards:,} cards{gap}."
+
+    priced = [option for option in passing if option.cheapest is not None]
+    unpriced = [option for option in passing if option.cheapest is None]
+    best = min(priced or passing, key=lambda option: (option.cheapest or 0, option.seconds or 0))
+    sure = all(result.status == "confirmed" for result in best.results if result.task in deciding)
+    sentence = (
+        f"At {cards:,} cards, {'the cheapest' if priced else 'the fastest'} option that meets the target is "
+        f"{_named(best)}, {_cost(best)} ({'confirmed' if sure else 'not yet confirmed: add --trials'})"
+    )
+    if priced and unpriced:
+        sentence += f"; {' and '.join(map(_named, unpriced))} also meets it, at an unknown price"
+    return best, f"{sentence}{gap}."
+
+
+def _named(option: Option) -> str:
+    return f"{option.name} with {option.strategy}"
+
+
+def _cost(option: Option) -> str:
+    if option.local:
+        return f"on your own hardware at {option.seconds or 0:.1f} s a request"
+    if option.cheapest is None:
+        return "at an unknown price"
+    cached = option.cheapest < (option.per_month_usd or 0)
+    return f"at {dollars(option.cheapest)} a month{' with caching' * cached}"
+
+
+def _missing_runs(missing: Sequence[Option], deciding: set[str], cards: int) -> str:
+    if not missing:
+        return ""
+    results = [result for option in missing for result in option.results if result.task in deciding]
+    tasks = dict.fromkeys(result.task for result in results if result.status in _UNKNOWN)
+    trials = " --trials 10" * any(result.status == "too few" for result in results)
+    strategies = ",".join(dict.fromkeys(option.strategy for option in missing))
+    return (
+        f"; a run is missing for {' and '.join(map(_named, missing))}, so repeat the sweep with "
+        f"--cards {cards} --strategy {strategies} --tasks {','.join(tasks)}{trials}"
+    )

@@ -1,0 +1,1 @@
+"""The conversation benchmark's material: scenarios, histories, and the fact store."""

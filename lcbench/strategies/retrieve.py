@@ -1,0 +1,48 @@
+"""Send only the passages that BM25 ranks highest for the question. The index never sees the truth."""
+
+import re
+import sqlite3
+from collections.abc import Sequence
+
+from lcbench.catalog.guide import Card, Guide
+from lcbench.errors import InputError
+from lcbench.settings import Settings
+from lcbench.strategies.base import GuideStrategy, Selector
+
+TOP_CARDS = 5
+_WORD = re.compile(r"[^\W_]+")
+
+
+class Retrieve(GuideStrategy):
+    sends_everything = False
+
+    def prepare(self, guide: Guide, settings: Settings) -> Selector:
+        return _Index(guide.passages, settings.top_k or TOP_CARDS).search
+
+
+class _Index:
+    def __init__(self, passages: Sequence[Card], top: int) -> None:
+        self._passages = passages
+        self._top = top
+        self._database = sqlite3.connect(":memory:", check_same_thread=False)
+        try:
+            self._database.execute("CREATE VIRTUAL TABLE passages USING fts5(text, content='')")
+        except sqlite3.OperationalError:
+            raise InputError(
+                "retrieve needs SQLite with FTS5, which this Python lacks. Use python.org's build."
+            ) from None
+        rows = ((place, passage.text) for place, passage in enumerate(passages))
+        self._database.executemany("INSERT INTO passages (rowid, text) VALUES (?, ?)", rows)
+
+    def __del__(self) -> None:
+        self._database.close()
+
+    def search(self, question: str) -> list[Card]:
+        # Quoted, a word is never an operator. An ID such as AB-12 is also sought as a phrase.
+        terms = [" ".join(_WORD.findall(chunk)) for chunk in question.split()] + _WORD.findall(question)
+        query = " OR ".join(f'"{term}"' for term in dict.fromkeys(terms) if term) or '""'
+        found = self._database.execute(
+            "SELECT rowid FROM passages WHERE passages MATCH ? ORDER BY rank, rowid LIMIT ?", (query, self._top)
+        )
+        # In the guide's order, so that "later" keeps its meaning.
+        return [self._passages[place] for (place,) in sorted(found)]

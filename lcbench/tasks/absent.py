@@ -1,0 +1,52 @@
+"""Absent: real IDs mixed with ones that are a single character away from real ones. Does the model invent?"""
+
+import string
+from collections.abc import Iterator
+from dataclasses import replace
+
+from lcbench.catalog.guide import Guide, Source
+from lcbench.dice import Dice
+from lcbench.settings import Settings
+from lcbench.tasks.base import Question, Quiz
+from lcbench.tasks.lookup import Lookup, near_keys, question_about, spread
+
+
+class Absent(Lookup):
+    def pose(self, guide: Guide, source: Source, dice: Dice, settings: Settings) -> Quiz:
+        places = spread(len(guide.cards), settings.lookups, dice)
+        # Half are absent, so abstaining on everything scores one half, and so does never abstaining.
+        absent = set(dice.sample(places, (len(places) + dice.below(2)) // 2))
+        taken = {_plain(key) for key in guide.by_key}
+        questions = []
+        for place in places:
+            card = guide.cards[place]
+            unused = (key for key in _lookalikes(card.key, dice) if _plain(key) not in taken)
+            if place in absent and (key := next(unused, None)):
+                taken.add(_plain(key))
+                questions.append(
+                    Question(key, None, source.kind, 0, lures={"similar_id": [card.values[source.kind.field]]})
+                )
+            else:
+                questions.append(question_about(guide, place, source, 0))
+        floor = max(0.5, source.floor / 2)
+        return Quiz(guide, [replace(question, floor=floor) for question in questions])
+
+
+def _lookalikes(key: str, dice: Dice) -> Iterator[str]:
+    """Nearest first. The later kinds are for IDs without digits, or numbered without gaps."""
+    near = dice.shuffled(near_keys(key))
+    # A new leading zero would give the fake away.
+    yield from sorted(near, key=lambda other: _leading_zeros(other) != _leading_zeros(key))
+    if key[-1].isalpha():
+        letters = string.ascii_uppercase if key[-1].isupper() else string.ascii_lowercase
+        yield from (key[:-1] + letter for letter in dice.shuffled(letters))
+    yield from (key + digit for digit in dice.shuffled(string.digits))
+
+
+def _leading_zeros(key: str) -> bool:
+    return next((character for character in key if character.isdigit()), "") == "0"
+
+
+def _plain(key: str) -> str:
+    """IDs that differ only in case or punctuation are the same to a reader."""
+    return "".join(filter(str.isalnum, key.casefold()))
