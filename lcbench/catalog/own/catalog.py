@@ -41,7 +41,8 @@ class Catalog:
             raise InputError("It has no rows under its header. Give a row for each item.")
         self._key, field, guesses = choose_columns(table.columns, settings.key, settings.field)
         columns, readings = normalise(table, self._key, field, settings)
-        self._cells = {heading: column.cells for heading, column in columns.items()}
+        # By name, since JSON has no order and the same data must give the same guides.
+        self._cells = {heading: columns[heading].cells for heading in (self._key, *sorted(columns))}
         self._lookups = settings.lookups
         self.name = name
         self.kind = AnswerKind(columns[field].type, field)

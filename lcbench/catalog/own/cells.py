@@ -8,6 +8,7 @@ from itertools import islice
 from lcbench.terminal import one_line
 
 _INVISIBLE = re.compile("[\x00-\x08\x0e-\x1b\x7f-\x84\x86-\x9f\xad\u200b\u200e\u200f\u2060\ufeff\ud800-\udfff]")
+_COLOUR = re.compile(r"\x1b\[[\d;]{0,20}m")
 # How people stop a spreadsheet from dropping leading zeros.
 _KEPT_AS_TEXT = re.compile(r"""="([^"]*)"|'(\d+)""")
 _SHEET_ERRORS = ("#n/a", "#ref!", "#value!", "#div/0!", "#name?", "#num!", "#null!")
@@ -25,7 +26,7 @@ def clean(cell: str) -> str:
     if isinstance(cell, Exact):
         return cell
     if not cell.isprintable():
-        cell = _INVISIBLE.sub("", cell)
+        cell = _INVISIBLE.sub("", _COLOUR.sub("", cell))
     if not cell.isascii():
         cell = "".join(unicodedata.normalize("NFC", cell[at : at + _PIECE]) for at in range(0, len(cell), _PIECE))
     cell = " ".join(cell.split())

@@ -44,7 +44,7 @@ class _Survey:
 
 
 def normalise(table: Table, key: str, field: str, settings: Settings) -> tuple[dict[str, Column], list[str]]:
-    """The columns, key first, and notes on how the field was read."""
+    """The columns, and notes on how the field was read."""
     cells = {name: ["" if is_nothing(cell) else cell for cell in column] for name, column in table.columns.items()}
     columns = {key: Column("text", _codes(cells.pop(key)))}
     surveys = {name: _survey(column) for name, column in cells.items()}

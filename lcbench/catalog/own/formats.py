@@ -24,8 +24,11 @@ def read_table(data: bytes, suffix: str, settings: Settings) -> Table:
         if data.startswith(signature):
             raise InputError(problem)
     text = decode(data).lstrip("\ufeff").rstrip("\0\x1a")
-    if "\0" in text[:10_000]:
+    head = text[:10_000]
+    if head.count("\0") > 1 + len(head) // 1000:  # a stray one comes from a database; many mean binary data
         raise InputError(f"It is not text. {_ADVICE}")
+    if head.startswith("```"):  # copied from a chat or a web page
+        text = "\n" + text.partition("\n")[2].rstrip().removesuffix("```")
     start = "".join(text[:1000].split())
     if start.startswith(('{"', "[{", "[[")) or (start and suffix in (".json", ".jsonl", ".ndjson")):
         return read_json(text, settings.sheet, settings.key)

@@ -37,9 +37,11 @@ def find_table(grid: Iterable[Row], unit: str, key: str | None) -> Table:
             skipped.append(row[0])
         else:
             body.append(row)
+    if len(body) > 1 and _gives_units(body[0][1], body[1][1]):
+        skipped.append(body.pop(0)[0])
     table = _tabulate(header, body, unit)
     if skipped:
-        table.notes.append(f"Left out as titles, totals or footers: {name_places(sorted(skipped), unit)}.")
+        table.notes.append(f"Left out as titles, units, totals or footers: {name_places(sorted(skipped), unit)}.")
     return table
 
 
@@ -84,6 +86,14 @@ def _header_position(top: Sequence[Sequence[str]], key: str | None) -> int:
         found = listed(filter(None, top[start]), 6)
         raise InputError(f"It seems to have no header: it starts with {found}. Add a row that names the columns.")
     return start
+
+
+def _gives_units(cells: Sequence[str], below: Sequence[str]) -> bool:
+    """A second header row such as ",,EUR,kg": no ID and no digits, above numbers or dates."""
+    above_values = [bool(read_number(b) or read_date(b)) for cell, b in zip(cells, below, strict=False) if cell]
+    is_label = not cells[0] or cells[0].startswith(("(", "[", "-"))
+    has_digits = any(re.search(r"\d", cell) for cell in cells)
+    return not has_digits and any(above_values) and (is_label or all(above_values))
 
 
 def _is_footer(cells: Sequence[str]) -> bool:

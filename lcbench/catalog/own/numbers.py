@@ -22,7 +22,7 @@ _NOTATIONS = [
     )
     for point, group in ((r"\.", ","), (",", r"\."))
 ]
-_LOOK_ALIKES = str.maketrans("−–’", "--'")
+_LOOK_ALIKES = str.maketrans("−–’０１２３４５６７８９．，", "--'0123456789.,")
 _SPREADSHEET = Context(prec=15)  # beyond this, the digits of a fraction are a float's noise
 _GROUP_MARKS = str.maketrans("", "", ".,' ")
 

@@ -48,7 +48,12 @@ def _parse(text: str, line: int = 1) -> object:
         return _DECODER.decode(text)
     except json.JSONDecodeError as error:
         place = f"Line {line + error.lineno - 1}"
-        raise InputError(f"{place} is not valid JSON: {error.msg} (column {error.colno}). Correct it there.") from None
+        cause = error.msg
+        if text.startswith(("//", "/*", "#"), error.pos):
+            cause = "comments are not allowed"
+        elif text.startswith(("]", "}"), error.pos) and text[: error.pos].rstrip().endswith(","):
+            cause = "there is a comma before the closing bracket"
+        raise InputError(f"{place} is not valid JSON: {cause} (column {error.colno}). Correct it there.") from None
     except RecursionError:
         raise _too_deep() from None
 
@@ -92,7 +97,7 @@ def _with_ids(items: _Object, key: str | None) -> list[object]:
 
 
 def _tabulate(records: Sequence[tuple[int, object]], unit: str) -> Table:
-    order: list[str] = []
+    order: dict[str, None] = {}
     headings: dict[str, str] = {}
     rows, places = [], []
     for place, record in records:
@@ -100,19 +105,16 @@ def _tabulate(records: Sequence[tuple[int, object]], unit: str) -> Table:
             continue
         if not isinstance(record, tuple):
             raise InputError(f"{unit.capitalize()} {place} is not an object. Give an object for each item.")
-        row, previous = {}, None
+        row = {}
         for written, cell in _flattened(record, ""):
             if written not in headings:
                 headings[written] = heading(written)
-                if headings[written] not in order:
-                    # A member that the first records lack still takes its place among the others.
-                    order.insert(0 if previous is None else order.index(previous) + 1, headings[written])
-                    check_shape(len(records), len(order))
-            previous = headings[written]
-            row[previous] = cell
+                order[headings[written]] = None
+                check_shape(len(records), len(order))
+            row[headings[written]] = cell
         rows.append(row)
         places.append(place)
-    return Table(name_columns(order, [[row.get(name, "") for row in rows] for name in order]), places, unit)
+    return Table(name_columns(list(order), [[row.get(name, "") for row in rows] for name in order]), places, unit)
 
 
 def _flattened(record: _Object, prefix: str, depth: int = 0) -> Iterator[tuple[str, str]]:

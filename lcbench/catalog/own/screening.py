@@ -9,6 +9,7 @@ from lcbench.catalog.own.table import Table
 from lcbench.reading import AnswerKind
 from lcbench.reading.cleanup import plain_characters
 from lcbench.reading.keys import _spelling
+from lcbench.reading.numbers import MAX_DIGITS
 from lcbench.reading.phrases import read_value
 
 _LONGEST_KEY = 200  # the reply reader takes no longer name for a key
@@ -52,5 +53,7 @@ def _value(cell: str, column: Column, kind: AnswerKind) -> str | None:
     """What the reply reader makes of a model that copies the cell."""
     if cell in column.unreadable:
         return None
-    # Units were checked for the whole column, and reading each one again is slow.
-    return read_value(cell.partition(" ")[0] if kind.type == "number" else cell, kind).value
+    if kind.type == "number":  # already in canonical form, with a unit that was checked for the whole column
+        number = cell.partition(" ")[0].removesuffix("%")
+        return number if len(number) <= MAX_DIGITS else None
+    return read_value(cell, kind).value

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 
 from lcbench.catalog.own.cells import heading
 
+_LONGEST_NAME = 200  # every card repeats the names
 Row = tuple[int, list[str]]  # where it is in the file, and its clean cells
 
 
@@ -30,7 +31,7 @@ def name_columns(headers: Sequence[str], columns: Sequence[Sequence[str]]) -> di
     """Give each column a name of its own, and leave out those that only a program would write."""
     kept = []
     for number, (header, cells) in enumerate(zip(headers, columns, strict=True), 1):
-        name = heading(header)
+        name = heading(header)[:_LONGEST_NAME]
         if name and not name.startswith("unnamed: "):
             kept.append((name, cells))
         elif any(cells) and not _is_row_index(cells):
