@@ -3,8 +3,10 @@
 Chat goes over plain HTTP, because the `ollama` client can't send `truncate` or `shift`.
 """
 
+import math
 import os
 import re
+from collections.abc import Sequence
 from typing import Any
 
 import httpx
@@ -31,9 +33,11 @@ from lcbench.models.windows import first_window
 from lcbench.terminal import one_line, stderr
 
 LOAD_SECONDS = 900
+EMBED_BATCH = 64  # keeps a reply of the longest vectors under the size limit
 SERVER_WINDOW_FIX = "start the server with OLLAMA_CONTEXT_LENGTH={tokens}"
 _WINDOW_FIX = 'send "options": {"num_ctx": {tokens}} with each request'
 TOO_LONG = re.compile(r"exceed\w* .*context|context (length|size|window).* exceed|longer than .*context|too long", re.I)
+_NO_EMBEDDINGS = re.compile(r"not support embedding", re.I)
 _OUT_OF_MEMORY = re.compile(
     r"requires more \w+ memory|out of (\w+ )?memory|OutOfDeviceMemory|(failed|unable) to allocate"
     r"|cudaMalloc failed|insufficient memory|memory layout cannot be allocated|signal: killed",
@@ -141,6 +145,24 @@ class Ollama(Model):
             write_seconds=_seconds(body.get("eval_duration")),
         )
 
+    def embed(self, texts: Sequence[str]) -> tuple[list[list[float]], Usage]:
+        """One vector for each text, from one attempt for each `EMBED_BATCH` of them."""
+        vectors: list[list[float]] = []
+        counts: list[int] = []
+        for start in range(0, len(texts), EMBED_BATCH):
+            batch = [text_of(text) for text in texts[start : start + EMBED_BATCH]]
+            asked = {"model": self._name, "input": batch, "truncate": True}
+            response = self._server.request("/api/embed", asked, LOAD_SECONDS)
+            if response.status == 501 or _NO_EMBEDDINGS.search(str(response.body.get("error"))):
+                raise InputError(f"{self._name} gives no embeddings. Use --embedder minilm, or one such as all-minilm.")
+            body = self._checked(response)
+            found = body.get("embeddings")
+            if not isinstance(found, list) or len(found) != len(batch) or not _are_vectors(vectors[:1] + found):
+                raise Broken("the reply doesn't hold one vector for each text")
+            vectors += found
+            counts.append(positive(body.get("prompt_eval_count")) or 0)
+        return vectors, Usage(sum(counts), 0) if counts and all(counts) else Usage()
+
     def body(self, prompt: Prompt, call: Call) -> dict[str, Any]:
         options: dict[str, Any] = {"temperature": 0, "seed": 0, "num_predict": call.max_output}
         body = {"model": self._name, "messages": prompt.messages(), "stream": False, "options": options}
@@ -213,6 +235,11 @@ class Ollama(Model):
             raise RateLimited(f"HTTP 429: {message}", retry_after(response.headers))
         worth_retrying = response.status in (200, 408) or response.status >= 500
         raise (Transient if worth_retrying else RequestError)(f"HTTP {response.status}: {message}")
+
+
+def _are_vectors(rows: list[Any]) -> bool:
+    shaped = all(isinstance(row, list) and row and len(row) == len(rows[0]) for row in rows)
+    return shaped and all(type(value) in (int, float) and abs(value) < math.inf for row in rows for value in row)
 
 
 def _seconds(nanoseconds: object) -> float | None:

@@ -34,6 +34,7 @@ PROVIDERS: dict[str, Opener] = {
     "anthropic": _provider("claude", "Claude"),
     "google": _provider("gemini", "Gemini"),
     "openai": _provider("compatible", "Compatible"),
+    "minilm": _provider("minilm", "MiniLM"),
     "sim": _provider("sim", "Simulated"),
 }
 _HOSTED = ("anthropic", "google", "openai")
@@ -48,6 +49,8 @@ def split_name(name: str) -> tuple[str, str]:
         provider, name = prefix, rest
     elif name in embedded.MODELS:
         provider = "embedded"
+    elif name == "minilm":
+        provider = "minilm"
     else:
         family = next((owner for start, owner in _FAMILIES.items() if name.startswith(start)), "ollama")
         provider = "ollama" if ":" in name else family

@@ -1,5 +1,7 @@
 """Ollama's native API, with each version's way of handling a prompt that is too long."""
 
+import re
+import zlib
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from itertools import takewhile
@@ -8,6 +10,7 @@ from tests.servers.loopback import Loopback, Sent
 from tests.servers.reader import answer, is_question, tokenize
 
 KEEP = 4
+DIMENSIONS = 64
 TEMPLATE = ["<start>", "<system>", "<end>", "<user>"]
 
 
@@ -29,7 +32,7 @@ class FakeOllama(Loopback):
     gpu_limit: int | None = None  # the largest window that is all on the GPU
     model: Callable = answer
     tokenizer: Callable = tokenize
-    fault: Callable = lambda number: None  # called for each question; may return a response or raise Drop
+    fault: Callable = lambda number: None  # called for each question or embedding; may return a response or raise Drop
     truths: list = field(default_factory=list)  # what really happened to each question
     _window: int | None = None
     _cache: list = field(default_factory=list)
@@ -52,7 +55,7 @@ class FakeOllama(Loopback):
             return {"data": [{"id": "fake:latest", "owned_by": "library"}]}
         if seen.path == "/v1/chat/completions":
             return self._completion(seen.body)
-        if seen.path not in ("/api/show", "/api/chat") or not self.installed:
+        if seen.path not in ("/api/show", "/api/chat", "/api/embed") or not self.installed:
             return Sent({"error": "model 'fake' not found"}, 404)
         if seen.path == "/api/show":
             return {
@@ -61,7 +64,20 @@ class FakeOllama(Loopback):
                 "capabilities": list(self.capabilities),
                 **({"remote_host": "https://cloud.example"} if self.remote else {}),
             }
+        if seen.path == "/api/embed":
+            return self.fault(sum(one.path == seen.path for one in self.seen)) or self._embed(seen.body)
+        if "embedding" in self.capabilities and "completion" not in self.capabilities:
+            return Sent({"error": '"fake" does not support chat'}, 400)
         return (_is_question(seen.body) and self.fault(len(self.questions))) or self._chat(seen.body)
+
+    def _embed(self, body):
+        """Each vector counts the words of a text, so texts that share words are close."""
+        if "embedding" not in self.capabilities:
+            return Sent({"error": "this model does not support embeddings"}, 501)
+        texts = [re.findall(r"\w+", text.lower()) for text in body["input"]]
+        slots = [[zlib.crc32(word.encode()) % DIMENSIONS for word in words] for words in texts]
+        counts = {"prompt_eval_count": sum(map(len, texts))} if self.counts == "full" else {}
+        return {"embeddings": [[taken.count(slot) for slot in range(DIMENSIONS)] for taken in slots], **counts}
 
     def _completion(self, body):
         native = self._chat({"messages": body["messages"], "options": {"num_predict": body["max_tokens"]}})
