@@ -26,18 +26,26 @@ class Weights:
             raise InputError("Weights must be numbers of 0 or more, and at least one must be above 0.")
 
 
-def rank(last_used: Signal, importance: Signal, similarity: Signal, weights: Weights) -> NDArray[np.intp]:
-    """The candidates' positions, best first. `last_used` is in seconds. A tie goes to the later position."""
+def scores(last_used: Signal, importance: Signal, similarity: Signal, weights: Weights) -> Signal:
+    """One score for each candidate. `last_used` is in seconds."""
     if not len(last_used):
-        return np.empty(0, np.intp)
+        return np.empty(0)
     # Scaling cancels the time since the latest use, and leaving it out keeps old facts from all rounding to 0.
     recency = HOURLY_DECAY ** ((last_used.max() - last_used) / 3600)
-    score = (
+    return (
         weights.recency * _scaled(recency)
         + weights.importance * _scaled(importance)
         + weights.relevance * _scaled(similarity)
     )
-    return np.argsort(score, kind="stable")[::-1]
+
+
+def best(score: Signal, among: NDArray[np.bool_], count: int) -> list[int]:
+    """The positions of the `count` highest scores, best first. A tie goes to the later position."""
+    positions = np.flatnonzero(among)
+    if 0 < count < len(positions):  # sorting them all would be worse than linear
+        allowed = score[positions]
+        positions = positions[allowed >= np.partition(allowed, -count)[-count]]
+    return list(positions[np.argsort(score[positions], kind="stable")[::-1][:count]])
 
 
 def _scaled(signal: Signal) -> Signal:

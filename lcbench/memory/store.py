@@ -15,7 +15,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from lcbench.errors import InputError
-from lcbench.memory.ranking import Weights, rank
+from lcbench.memory.ranking import Weights, best, scores
 
 FORMAT = 1
 _APPLICATION_ID = int.from_bytes(b"lcbf")
@@ -174,12 +174,13 @@ class FactStore:
             query = self._unit(vector)
             candidates = self._candidates_of(user, len(query))
             is_live = candidates.signals["ends"] > _seconds(now)
-            live = candidates.signals[is_live]
+            live = {name: candidates.signals[name][is_live] for name in ("id", "used", "importance", "standing")}
             # Unlike a BLAS product, this starts no threads, and equal vectors always get equal scores.
             similarity = np.einsum("ij,j->i", candidates.vectors, query)[is_live].astype(float)
-            order = rank(live["used"], live["importance"], similarity, weights)
-            ids, always = live["id"][order], live["standing"][order] & standing
-            return [self._select("id = ?", int(number))[0] for number in (*ids[always], *ids[~always][:top])]
+            score = scores(live["used"], live["importance"], similarity, weights)
+            always = live["standing"] & standing
+            chosen = best(score, always, len(score)) + best(score, ~always, top)
+            return [self._select("id = ?", int(number))[0] for number in live["id"][chosen]]
 
     def touch(self, facts: Iterable[Fact], now: datetime) -> None:
         """Record a use. Recency decays from the last one."""

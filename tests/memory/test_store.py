@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 
 from lcbench.errors import InputError
-from lcbench.memory.ranking import Weights, rank
+from lcbench.memory.ranking import Weights, scores
 from lcbench.memory.store import FactStore
 
 PATH = Path("store/facts.sqlite")
@@ -69,7 +69,7 @@ def test_weights_choose_the_signal(store, weights, best):
 
 def test_a_signal_counts_the_same_whatever_its_range():
     used, importance, similarity = np.zeros(3), np.array([1.0, 10, 4]), np.array([0.502, 0.5, 0.5019])
-    assert list(rank(used, importance, similarity, Weights(1, 1, 1.1))) == [2, 0, 1]
+    assert scores(used, importance, similarity, Weights(1, 3, 2)) == pytest.approx([2, 3, 2.9])
 
 
 def test_ties_go_to_the_fact_added_last(store):
