@@ -12,7 +12,7 @@ from lcbench.analysis.gate import enforce
 from lcbench.analysis.summary import answers_of, summary_of
 from lcbench.report.publish import publish
 from lcbench.runner.campaign import run_models
-from lcbench.runner.starter import starter_options
+from lcbench.runner.starter import with_starter
 from lcbench.runner.sweep import Sweep
 from lcbench.settings import Settings
 
@@ -57,9 +57,8 @@ def sweep(model: str | None = None, *, out: str | os.PathLike[str] | None = None
     if unknown := set(options) - {field.name for field in fields(Settings)}:
         raise TypeError(f"sweep() got an unexpected keyword argument {min(unknown)!r}")
     options = {name: _as_setting(name, value) for name, value in options.items() if value is not None}
-    if model is None:
-        model, options = starter_options(options)
-    (sitting,) = run_models([model], Sweep(Settings(**options)), Path(out) if out else None)
+    models, options = with_starter("sweep", [] if model is None else [model], options)
+    (sitting,) = run_models(models, Sweep(Settings(**options)), Path(out) if out else None)
     findings = load_findings(sitting.path)
     publish([findings])
     if sitting.stop:

@@ -49,10 +49,12 @@ def decode(data: bytes) -> str:
 
 
 def read_data(path: Path, limit: int = 5 * MEGABYTE) -> Any:
-    """Parse a TOML file, or a JSON one if its name says so."""
+    """Parse a TOML file, or JSON or JSON Lines if its name says so."""
     text = decode(read_bytes(path, limit))
-    is_json = path.suffix.lower() == ".json"
+    is_json = path.suffix.lower() in (".json", ".jsonl")
     try:
+        if path.suffix.lower() == ".jsonl":
+            return [json.loads(line) for line in text.split("\n") if line.strip()]
         return json.loads(text) if is_json else tomllib.loads(text)
     except (ValueError, RecursionError) as error:
         language = "JSON" if is_json else "TOML"

@@ -19,6 +19,7 @@ _BOUNDS = {
     "lookups": (1, 1000),
     "hops": (2, 20),
     "top_k": (1, 1000),
+    "history_tokens": (1, 10**8),
     "seed": (-(2**63), 2**63),
     "max_output": (1, 1_000_000),
     "advertised_tokens": (1, 10**9),
@@ -32,9 +33,21 @@ _CHOICES = {
     "decimal": ("point", "comma"),
     "dates": ("dmy", "mdy"),
 }
-_FILES = ("recipe", "prices", "guide", "documents")
+_FILES = ("recipe", "prices", "guide", "documents", "scenarios")
 # Options that change the answers. Runs that differ in one of them never share a folder.
-_DECISIVE = ("label", "seed", "lookups", "ask", "schema", "hops", "top_k", "num_ctx", "max_output", "thinking")
+_DECISIVE = (
+    "label",
+    "seed",
+    "lookups",
+    "ask",
+    "schema",
+    "hops",
+    "top_k",
+    "embedder",
+    "num_ctx",
+    "max_output",
+    "thinking",
+)
 
 
 def flag(name: str) -> str:
@@ -62,7 +75,7 @@ class Target:
 class Settings:
     cards: tuple[int, ...] | None = None  # None: the default sizes, with an early stop
     tasks: tuple[str, ...] | None = None  # None: lookup and count
-    strategy: tuple[str, ...] = ("full",)
+    strategy: tuple[str, ...] | None = None  # None: full for a guide, and all for a conversation
     trials: int = 3
     lookups: int = 10
     ask: Ask | None = None  # None: together, unless a strategy retrieves
@@ -78,6 +91,14 @@ class Settings:
     documents: str | None = None
     hops: int = 2
     top_k: int | None = None
+    embedder: str | None = None
+    messages: tuple[int, ...] | None = None
+    scenarios: str | None = None
+    history_tokens: int | None = None
+    extractor: str | None = None
+    weights: tuple[float, ...] = (0.5, 0.5, 2.0)
+    standing: bool = True
+    judge: str | None = None
     num_ctx: NumCtx = "auto"
     max_output: int | None = None
     thinking: Thinking = "default"
@@ -110,9 +131,15 @@ class Settings:
                 raise InputError(f"{flag(name)} is {value:g}. Give a number above 0, up to a million.")
         if self.num_ctx not in ("auto", "server") and not (type(self.num_ctx) is int and 0 < self.num_ctx < 2**31):
             raise InputError(f"--num-ctx is {self.num_ctx}. Give auto, server, or a number of tokens such as 8192.")
-        for name in ("cards", "tasks", "strategy"):
+        for name in ("cards", "tasks", "strategy", "messages"):
             if getattr(self, name) == ():
                 raise InputError(f"{flag(name)} is empty. Give at least one value.")
+        if (
+            len(self.weights) != 3
+            or not any(self.weights)
+            or not all(0 <= weight < math.inf for weight in self.weights)
+        ):
+            raise InputError("--weights takes three numbers of 0 or more, not all 0. Relevance alone is 0,0,1.")
         Target.of(self.target, self.relative_target)
 
     def stored(self) -> dict[str, Any]:

@@ -11,7 +11,7 @@ from lcbench.analysis.depth import Dip, middle_dip
 from lcbench.analysis.effective import BySize, Effective, effective_of, resolve, samples_of
 from lcbench.analysis.grading import Graded
 from lcbench.analysis.points import Point, point_of
-from lcbench.ledger.records import Manifest
+from lcbench.ledger.records import CONVERSATION_TASK, Manifest
 from lcbench.models.prices import Price
 from lcbench.settings import Target
 
@@ -63,24 +63,29 @@ def curves_of(run: str, manifest: Manifest, graded: Sequence[Graded], target: Ta
             points=_points(by_size, INTACT, price),
             gaps=_points(by_size, ("too_long", "not_sent", "failed"), price),
         )
-        samples = samples_of(by_size)
-        goal = resolve(target, samples)
-        effective = effective_of(by_size, plain.points, target, over_budget=manifest.stopped == "budget")
-        falls = goal and effective and effective.limited_by in ("recall", "unknown")
-        fitted = stats.crossing(samples, goal) if goal and falls else None
-        misses = sum(point.scored - point.correct for point in plain.points)
-        intact = [request for requests in by_size.values() for request in requests if request.delivery in INTACT]
-        yield replace(
-            plain,
-            target=goal,
-            relative_target=target.value if target.relative else None,
-            effective=effective,
-            confident_wrong_share=sum(point.wrong for point in plain.points) / misses if misses else None,
-            middle_dip=middle_dip(intact) if strategy == "full" else None,
-            crossing=Crossing(round(fitted.size), round(fitted.low), round(fitted.high)) if fitted else None,
-        )
+        # Whether a strategy keeps facts has no target, and so no effective context.
+        yield plain if task == CONVERSATION_TASK else _judged(plain, by_size, target, manifest.stopped == "budget")
         if damaged := _points(by_size, DAMAGED, price):
             yield replace(plain, series="damaged", points=damaged, gaps=[])
+
+
+def _judged(curve: Curve, by_size: BySize, target: Target, over_budget: bool) -> Curve:
+    samples = samples_of(by_size)
+    goal = resolve(target, samples)
+    effective = effective_of(by_size, curve.points, target, over_budget=over_budget)
+    falls = effective and effective.limited_by in ("recall", "unknown")
+    fitted = stats.crossing(samples, goal) if goal and falls else None
+    misses = sum(point.scored - point.correct for point in curve.points)
+    intact = [request for requests in by_size.values() for request in requests if request.delivery in INTACT]
+    return replace(
+        curve,
+        target=goal,
+        relative_target=target.value if target.relative else None,
+        effective=effective,
+        crossing=Crossing(round(fitted.size), round(fitted.low), round(fitted.high)) if fitted else None,
+        confident_wrong_share=sum(point.wrong for point in curve.points) / misses if misses else None,
+        middle_dip=middle_dip(intact) if curve.strategy == "full" else None,
+    )
 
 
 def _points(by_size: BySize, deliveries: Collection[str], price: Price | None) -> list[Point]:

@@ -59,6 +59,7 @@ class Decision:
 
 def decide(runs: Sequence[Findings], cards: int, requests_per_day: float, tasks: Collection[str]) -> Decision:
     """`tasks` are those that matter; if empty, all that were run. Only the exact size counts as tested."""
+    runs = [run for run in runs if not run.is_conversation]
     wanted = list(tasks) or list(dict.fromkeys(curve.task for run in runs for curve in run.curves))
     options = [
         _option(run, strategy, wanted, cards, requests_per_day)

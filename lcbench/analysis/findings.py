@@ -5,16 +5,21 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 
+from lcbench.analysis.attribution import annotate
 from lcbench.analysis.curves import Curve, curves_of
 from lcbench.analysis.delivery import DAMAGED, INTACT
 from lcbench.analysis.grading import Graded, grade
 from lcbench.analysis.spending import Spending, spending_of
 from lcbench.errors import InputError
 from lcbench.ledger.folder import RunFolder
-from lcbench.ledger.records import Manifest
+from lcbench.ledger.records import CONVERSATION_TASK, Carried, Cell, Manifest, Record
 from lcbench.models.prices import Price
 from lcbench.settings import Target
+from lcbench.strategies import GUIDE_STRATEGIES, HISTORY_STRATEGIES
 from lcbench.tasks import TASKS
+
+_TASKS = [*TASKS, CONVERSATION_TASK]
+_STRATEGIES = [*HISTORY_STRATEGIES, *GUIDE_STRATEGIES]
 
 
 @dataclass(frozen=True)
@@ -23,6 +28,16 @@ class Findings:
     manifest: Manifest
     graded: list[Graded]
     target: Target
+    helpers: dict[str, Record]  # requests that hold no question: extraction, summaries, the judge
+    carried: dict[Cell, Carried]
+
+    @property
+    def is_conversation(self) -> bool:
+        return self.manifest.settings.get("command") == "memory"
+
+    @property
+    def unit(self) -> str:
+        return "messages" if self.is_conversation else "cards"
 
     @property
     def name(self) -> str:
@@ -66,9 +81,12 @@ def load_findings(path: Path, target: Target | None = None, prices: Mapping[str,
     manifest = folder.manifest()
     if prices and (price := prices.get(manifest.model) or prices.get(manifest.deployment.model)):
         manifest = replace(manifest, prices=manifest.prices | {manifest.model: price})
-    records = list(folder.records().values())
-    if unknown := {record.cell.task for record in records} - set(TASKS):
-        raise InputError(f"{path} holds the task {min(unknown)!r}, which this lcbench lacks. Upgrade lcbench.")
+    everything = folder.records()
+    records = [record for record in everything.values() if record.questions]
+    if unknown := {name for r in records for name in (r.cell.task, r.cell.strategy)} - {*_TASKS, *_STRATEGIES}:
+        raise InputError(
+            f"{path} holds the task or strategy {min(unknown)!r}, which this lcbench lacks. Upgrade lcbench."
+        )
     cuts_from_start, seen = manifest.deployment.cuts_from_start, set()
     graded = []
     for record in records:
@@ -77,11 +95,15 @@ def load_findings(path: Path, target: Target | None = None, prices: Mapping[str,
         if record.reply:
             seen.add(shared)
     graded.sort(key=_place)
+    helpers = {name: record for name, record in everything.items() if not record.questions}
+    carried = {entry.cell: entry for entry in folder.carried.read()}
+    if any(record.questions[0].check for record in records):
+        graded = annotate(graded, helpers, carried, manifest.settings.get("judge"))
     stored = Target.of(manifest.settings.get("target"), manifest.settings.get("relative_target"))
-    return Findings(folder, manifest, graded, target or stored)
+    return Findings(folder, manifest, graded, target or stored, helpers, carried)
 
 
-def _place(request: Graded) -> tuple[int, str, int, int, int, str]:
+def _place(request: Graded) -> tuple[int, int, int, int, int, str]:
     """The order of a ledger depends on which reply came first. Results must not."""
     cell, name = request.record.cell, request.record.request
-    return list(TASKS).index(cell.task), cell.strategy, cell.size, cell.trial, len(name), name
+    return _TASKS.index(cell.task), _STRATEGIES.index(cell.strategy), cell.size, cell.trial, len(name), name

@@ -7,7 +7,7 @@ from lcbench.analysis.effective import ATTEMPTED
 from lcbench.analysis.findings import Findings
 from lcbench.analysis.points import by_trial, tallies
 from lcbench.analysis.verdict import subject, target_in_words
-from lcbench.errors import CheckFailed, Incomplete, LcbenchError
+from lcbench.errors import CheckFailed, Incomplete, InputError, LcbenchError
 from lcbench.stats import interval
 from lcbench.terminal import note
 
@@ -24,6 +24,8 @@ def enforce(runs: Sequence[Findings], cards: int | None, tokens: int | None) -> 
 
 
 def _problems(run: Findings, unit: str, size: int) -> Iterator[LcbenchError]:
+    if run.is_conversation:
+        raise InputError(f"{run.name} compares conversations, and has no size to require. Give a sweep or a limit.")
     # A task with too few answers for a verdict, as `count` has by default, holds nothing up.
     judged = [curve for curve in run.curves if curve.effective]
     silent = [c for c in run.curves if c.series == "intact" and not (c.effective or any(p.scored for p in c.points))]
@@ -39,6 +41,8 @@ def _problems(run: Findings, unit: str, size: int) -> Iterator[LcbenchError]:
         else:
             tested = any(getattr(point, unit) >= size for point in curve.points)
             advice = "Add --trials" if tested else "Add a size at least that large to --cards"
+            if run.manifest.settings.get("command") == "limit":
+                advice = f"`lcbench limit --require-{unit} {size}` spends trials on it, up to --max-cards"
             yield Incomplete(f"--require-{unit} {size} is undecided for {who}: it is not confirmed. {advice}.")
 
 

@@ -4,13 +4,17 @@ import math
 from dataclasses import dataclass
 from typing import Literal
 
+from lcbench import patterns
 from lcbench.analysis.delivery import Delivery, delivery_of, loss_of
 from lcbench.ledger.records import Record
-from lcbench.reading import Reading, canonical
+from lcbench.reading import Reading, canonical, spoken_part
 from lcbench.tasks import TASKS
-from lcbench.tasks.base import COUNT_KEY, Question
+from lcbench.tasks.base import Check, Question
 
 Outcome = Literal["correct", "wrong", "abstained", "unreadable", "out_of_tokens", "unscored"]
+LONGEST_READ = 300
+Cause = Literal["extraction", "recall", "model", "server"]
+Judgement = Literal["pass", "fail", "unscored"]
 SCORED = ("correct", "wrong", "abstained", "unreadable")
 
 
@@ -22,11 +26,15 @@ class Answer:
     reason: str | None = None  # why it is unscored
     confused_with: str | None = None  # the lures that a wrong value matches
     lost: bool | None = None  # whether its card stood in the part of the prompt that was cut
+    # In the conversation benchmark:
+    lucky: bool | None = None
+    cause: Cause | None = None
+    judge: Judgement | None = None
 
     @property
     def error(self) -> float | None:
         """By how much a count is off."""
-        if self.question.key != COUNT_KEY or self.read is None or self.question.truth is None:
+        if not self.question.is_count or self.read is None or self.question.truth is None:
             return None
         error = float(self.read) - float(self.question.truth)
         return error if math.isfinite(error) else None
@@ -50,9 +58,13 @@ def grade(record: Record, *, cuts_from_start: bool = False, first_read: bool = T
     delivery, reply = delivery_of(record), record.reply
     if reply is None or reply.finish == "refused":
         reason = f"refused: {reply.refusal or 'no reason given'}" if reply else record.detail
-        return Graded(record, delivery, [Answer(q, "unscored", reason=reason) for q in record.questions])
+        return Graded(record, delivery, [Answer(q, "unscored", reason=reason) for q in record.questions], first_read)
 
     cut_off = reply.finish == "length"
+    if check := record.questions[0].check:
+        return Graded(
+            record, delivery, [_by_patterns(record.questions[0], check, reply.text, cut_off=cut_off)], first_read
+        )
     readings = TASKS[record.cell.task].read(reply.text, record.questions, cut_off=cut_off)
     lost_keys = loss_of(record, cuts_from_start=cuts_from_start).lost_keys if delivery == "cut" else None
     answers = []
@@ -62,6 +74,22 @@ def grade(record: Record, *, cuts_from_start: bool = False, first_read: bool = T
         lost = None if lost_keys is None or question.offset is None else question.key in lost_keys
         answers.append(Answer(question, outcome, reading.value, confused_with=confusion, lost=lost))
     return Graded(record, delivery, answers, first_read)
+
+
+def _by_patterns(question: Question, check: Check, reply: str, *, cut_off: bool) -> Answer:
+    text = spoken_part(reply).strip()
+    if not text:
+        return Answer(question, "out_of_tokens" if cut_off else "unreadable")
+    read = " ".join(text.split())[:LONGEST_READ]
+    expected, forbidden = ([patterns.found(pattern, text) for pattern in side] for side in (check.expect, check.forbid))
+    if None in expected or None in forbidden:
+        return Answer(question, "unscored", read, reason=f"a pattern of scenario {question.key!r} is too slow")
+    if any(forbidden):
+        return Answer(question, "wrong", read)
+    # What a reply that was cut short didn't say, it might have gone on to say.
+    if cut_off and not (expected and all(expected)):
+        return Answer(question, "out_of_tokens", read)
+    return Answer(question, "correct" if all(expected) else "wrong", read)
 
 
 def _outcome(question: Question, reading: Reading, *, cut_off: bool) -> Outcome:

@@ -24,14 +24,14 @@ KEYS_NAMED = 10
 
 
 def remarks(run: Findings) -> list[str]:
+    of_answers = [] if run.is_conversation else [*_patterns(run), *_unserved(run)]
     return [
         *_cuts(run),
         *_shifts(run),
         *_fix(run),
         *_unverified(run),
         *_gpu(run),
-        *_patterns(run),
-        *_unserved(run),
+        *of_answers,
         *_versions(run),
         *_cost(run),
     ]
@@ -47,7 +47,7 @@ def _cuts(run: Findings) -> Iterator[str]:
         requests = [request for request in cut if request.record.cell.size == cards]
         loss = loss_of(requests[0].record, cuts_from_start=run.manifest.deployment.cuts_from_start)
         kept = f"kept {loss.kept:,} ({loss.kept / loss.sent:.0%})" if loss.kept else "kept only a part"
-        line = f"At {cards:,} cards the server silently cut the prompt: of about {loss.sent:,} tokens it {kept}."
+        line = f"At {cards:,} {run.unit} the server silently cut the prompt: of about {loss.sent:,} tokens it {kept}."
         placed = [answer for request in requests for answer in request.answers if answer.lost is not None]
         if placed:
             lost = [answer.question.key for answer in placed if answer.lost]
@@ -61,7 +61,7 @@ def _shifts(run: Findings) -> Iterator[str]:
     if shifted := _with(run, "shifted"):
         cards = min(request.record.cell.size for request in shifted)
         yield (
-            f"In {len(shifted):,} request(s), from {cards:,} cards, the prompt fitted but the reply didn't, "
+            f"In {len(shifted):,} request(s), from {cards:,} {run.unit}, the prompt fitted but the reply didn't, "
             "and the server dropped text while it wrote."
         )
 
@@ -94,7 +94,7 @@ def _gpu(run: Findings) -> Iterator[str]:
     first = run.manifest.deployment.loaded.gpu_share or 0
     for cards, share in shares:
         if share < first - 0.01:
-            yield f"At {cards:,} cards the GPU's share of the model falls from {first:.0%} to {share:.0%}."
+            yield f"At {cards:,} {run.unit} the GPU's share of the model falls from {first:.0%} to {share:.0%}."
             return
 
 

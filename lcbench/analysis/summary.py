@@ -4,7 +4,9 @@ from collections.abc import Sequence
 from dataclasses import asdict
 from typing import TYPE_CHECKING, Any
 
+from lcbench.analysis.agreement import agreements, disagreements, unstable
 from lcbench.analysis.comparison import comparisons
+from lcbench.analysis.conversation import audit_of, conversation_verdict, scores_of
 from lcbench.analysis.delivery import tokens_sent
 from lcbench.analysis.findings import Findings
 from lcbench.analysis.remarks import remarks
@@ -40,6 +42,9 @@ COLUMNS = {
     "retrieved": "boolean",
     "reason": "object",
     "source": "object",
+    "lucky": "boolean",
+    "cause": "object",
+    "judge": "object",
 }
 
 
@@ -49,7 +54,8 @@ def summary_of(runs: Sequence[Findings]) -> dict[str, Any]:
         "format": FORMAT,
         "cost_usd": None if None in costs else round(sum(cost or 0.0 for cost in costs), 10),
         "curves": [
-            asdict(curve) | {"verdict": verdict(curve) if curve.series == "intact" else None}
+            asdict(curve)
+            | {"verdict": verdict(curve) if curve.series == "intact" and not run.is_conversation else None}
             for run in runs
             for curve in run.curves
         ],
@@ -66,6 +72,20 @@ def _about(run: Findings) -> dict[str, Any]:
         "cost_by_kind_usd": run.spending.parts,
         "unsettled_usd": run.spending.unsettled_usd,
         "remarks": remarks(run),
+        **({"conversation": _conversation(run)} if run.is_conversation else {}),
+    }
+
+
+def _conversation(run: Findings) -> dict[str, Any]:
+    scores = scores_of(run)
+    return {
+        "verdict": conversation_verdict(run, scores),
+        "strategies": list(map(asdict, scores)),
+        "lucky": sorted({answer.question.key for request in run.graded for answer in request.answers if answer.lucky}),
+        "audit": list(map(asdict, audit_of(run))),
+        "disagreements": [request.record.request for request in disagreements(run)],
+        "unstable": list(map(asdict, unstable(run))),
+        "agreement": list(map(asdict, agreements(run))),
     }
 
 
@@ -85,5 +105,5 @@ def answers_of(runs: Sequence[Findings]) -> "pd.DataFrame":
                 question = answer.question
                 result = (question.key, question.depth, question.truth, answer.read, answer.outcome)
                 notes = (answer.error, answer.confused_with, answer.lost, question.retrieved, answer.reason, source)
-                rows.append((*place, *result, *arrival, *notes))
+                rows.append((*place, *result, *arrival, *notes, answer.lucky, answer.cause, answer.judge))
     return pd.DataFrame(rows, columns=list(COLUMNS), dtype="object").astype(COLUMNS)

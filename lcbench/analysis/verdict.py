@@ -11,7 +11,7 @@ _WHY = {
     "output": "at {next} cards the replies run out of tokens (raise --max-output, or lower --thinking)",
     "memory": "at {next} cards the server runs out of memory",
     "budget": "the budget ran out before it failed",
-    "untested": "it never failed, so try larger --cards",
+    "untested": "it never failed, so try larger guides",
     "unknown": "it fails at {next} cards, but the server gave no proof that those prompts arrived whole",
     "baseline": "it fails even at {next} cards, so length is not the cause",
 }
@@ -53,7 +53,7 @@ def _no_size_passes(curve: Curve, effective: Effective, why: str) -> str:
     advertised = f" of the {curve.advertised_tokens:,} tokens advertised" if curve.advertised_tokens else ""
     opening = f"No effective context for {subject(curve)}{advertised and ', out' + advertised}"
     if effective.limited_by != "baseline":
-        advice = " Try smaller --cards." if effective.limited_by == "recall" else ""
+        advice = " Try smaller guides." if effective.limited_by == "recall" else ""
         return f"{opening}, at a target of {target_in_words(curve)}: {why}.{advice}"
     if curve.relative_target:
         return f"{opening}: even at {effective.next_cards:,} cards it can't be told from guessing."

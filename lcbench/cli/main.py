@@ -1,5 +1,6 @@
 """The `lcbench` command: turns errors into one line and an exit status."""
 
+import gc
 import io
 import os
 import sys
@@ -10,7 +11,9 @@ import click
 from lcbench.cli.cost import cost
 from lcbench.cli.doctor import doctor
 from lcbench.cli.generate import generate
+from lcbench.cli.label import label
 from lcbench.cli.limit import limit
+from lcbench.cli.memory import memory
 from lcbench.cli.report import report
 from lcbench.cli.show import show
 from lcbench.cli.sweep import sweep
@@ -21,7 +24,7 @@ from lcbench.version import __version__
 
 
 @click.group(
-    commands=[sweep, limit, doctor, report, show, generate, tokens, cost],
+    commands=[sweep, limit, doctor, report, memory, label, show, generate, tokens, cost],
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
 @click.version_option(__version__, prog_name="lcbench")
@@ -57,6 +60,8 @@ def _fail(message: str, status: int) -> int:
 
 
 def main() -> None:
+    # A ledger is many small objects and no cycles. Searching it for garbage took a fifth of a large report.
+    gc.set_threshold(100_000)
     if isinstance(sys.stdout, io.TextIOWrapper):
         # The same bytes on every platform, whatever its code page and line ends.
         sys.stdout.reconfigure(encoding="utf-8", errors="replace", newline="\n")

@@ -14,7 +14,7 @@ from lcbench.report.decision import decision_section
 from lcbench.report.publish import publish
 from lcbench.report.text import print_json, print_results, print_section
 from lcbench.runner import campaign
-from lcbench.runner.session import Experiment
+from lcbench.runner.experiment import Experiment
 from lcbench.terminal import note
 
 
@@ -22,7 +22,7 @@ def measure(
     models: Sequence[str], experiment: Experiment, out: Path | None, *, as_json: bool, dry_run: bool
 ) -> list[Findings]:
     if dry_run:
-        print_quotes(campaign.dry_run(models, experiment, out), as_json=as_json)
+        print_quotes(campaign.quotes_for(models, experiment, out, offline_ok=True), as_json=as_json)
         return []
     runs, stop = [], None
     try:

@@ -26,6 +26,13 @@ def sizes(text: str) -> tuple[int, ...]:
         raise ValueError(f"{text!r} is not a list of whole numbers, such as 25,100,3000.") from None
 
 
+def weights(text: str) -> tuple[float, ...]:
+    try:
+        return tuple(map(float, names(text)))
+    except ValueError:
+        raise ValueError(f"{text!r} is not a list of numbers, such as 0,0,1.") from None
+
+
 def window(text: str) -> str | int:
     return int(text) if text.isdecimal() else text.lower()
 
@@ -61,6 +68,14 @@ OPTIONS: dict[str, dict[str, Any]] = {
     "documents": _value(str, "PATH", "Plant the cards in your own text, Markdown or PDF: a file or a folder."),
     "hops": _value(int, "N", "References to follow in the chain task. Default: 2."),
     "top_k": _value(int, "N", "Cards or facts that retrieval sends. Default: 5 cards, 4 facts."),
+    "embedder": _value(str, "MODEL", "minilm (local; memory's default), or an Ollama, Gemini or openai/ model."),
+    "messages": _value(sizes, "N,N", "Messages of chatter and tool calls to pad the history with. Default: 10."),
+    "scenarios": _value(str, "FILE", "Your own scenarios: JSON, JSON Lines or TOML."),
+    "history_tokens": _value(int, "N", "The budget of trim and compact, reply included. Default: 2000."),
+    "extractor": _value(str, "MODEL", "Writes facts and summaries; verbatim stores messages. Default: MODEL."),
+    "weights": _value(weights, "R,I,R", "Of recency, importance and relevance in recall. Default: 0.5,0.5,2."),
+    "standing": {"help": "Always recall standing preferences. Default: on."},
+    "judge": _value(str, "MODEL", "Also grades each answer against its rubric."),
     "num_ctx": _value(
         window, "auto|server|N", "Ollama's window: sized to fit (default), left to the server, or N tokens."
     ),
@@ -90,7 +105,8 @@ OPTIONS: dict[str, dict[str, Any]] = {
 }
 
 SOURCE = ("seed", "recipe", "guide", "key", "field", "decimal", "dates", "sheet", "documents")
-QUESTIONS = ("strategy", "lookups", "ask", "schema", "hops", "top_k", *SOURCE)
+QUESTIONS = ("strategy", "lookups", "ask", "schema", "hops", "top_k", "embedder", *SOURCE)
+CARRYING = ("messages", "scenarios", "history_tokens", "extractor", "embedder", "top_k", "weights", "standing", "judge")
 MODEL = ("num_ctx", "max_output", "thinking", "advertised_tokens", "pull", "timeout")
 TARGET = ("target", "relative_target", "require_cards", "require_tokens")
 RUN = ("concurrency", "max_time", "max_cost", "prices", "yes", "dry_run", "label", "fresh", "out", "json")
@@ -102,7 +118,7 @@ one_size = click.option("--cards", type=int, metavar="N", help="A generated guid
 def options(*chosen: str) -> Callable[[F], F]:
     def decorate(command: F) -> F:
         for name in reversed(chosen):
-            declared = "--schema/--no-schema" if name == "schema" else flag(name)
+            declared = f"--{name}/--no-{name}" if name in ("schema", "standing") else flag(name)
             command = click.option(declared, name, default=None, **OPTIONS[name])(command)
         return command
 

@@ -18,16 +18,9 @@ def sweep(models: tuple[str, ...], out: Path | None, json: bool, dry_run: bool, 
     and more sizes or trials extend it.
     """
     from lcbench.cli.measure import measure
-    from lcbench.runner.starter import STARTER_NOTE, starter_options
+    from lcbench.runner.starter import with_starter
     from lcbench.runner.sweep import Sweep
     from lcbench.settings import Settings
-    from lcbench.terminal import note
 
-    chosen = given(values)
-    is_starter = not models
-    if is_starter:
-        model, chosen = starter_options(chosen)
-        models = (model,)
+    models, chosen = with_starter("sweep", models, given(values))
     measure(models, Sweep(Settings(**chosen)), out, as_json=json, dry_run=dry_run)
-    if is_starter:
-        note(STARTER_NOTE)

@@ -16,6 +16,8 @@ from lcbench.ledger.records import Manifest
 from lcbench.terminal import note
 
 RUNS = Path("runs")
+_JOURNALS = ("requests.jsonl", "spend.jsonl", "carried.jsonl", "labels.jsonl")
+_OWN_FILES = (*_JOURNALS, "texts", "stores", "answers.csv", "summary.json", "run.json")
 
 
 def slug(*parts: str | None) -> str:
@@ -35,13 +37,16 @@ def claim(manifest: Manifest, name: str, out: Path | None, *, fresh: bool) -> It
             earlier = folder.manifest()
             if change := _difference(earlier, manifest):
                 raise InputError(f"{folder.path} holds another run: {change}. Choose another --out, or add --fresh.")
-            manifest = replace(manifest, created=earlier.created)
+            # This sitting may use fewer helpers than the run has.
+            identity, prices = earlier.identity | manifest.identity, earlier.prices | manifest.prices
+            manifest = replace(manifest, created=earlier.created, identity=identity, prices=prices)
         elif folder.ledger.path.exists():
             raise InputError(f"{folder.path} has a ledger but no run.json. Restore it, or choose another --out.")
         folder.write_manifest(manifest)
         folder.ledger.repair()
-        if folder.spend.path.exists():
-            folder.spend.repair()
+        for journal in (folder.spend, folder.carried):
+            if journal.path.exists():
+                journal.repair()
         yield folder
 
 
@@ -112,7 +117,7 @@ def _set_aside(path: Path) -> None:
     aside = next(name for name in names if not name.exists())
     with _locked(path):
         aside.mkdir()
-        for name in ("requests.jsonl", "spend.jsonl", "texts", "answers.csv", "summary.json", "run.json"):
+        for name in _OWN_FILES:
             if (path / name).exists():
                 (path / name).rename(aside / name)
     note(f"The earlier run is now in {aside}.")

@@ -13,7 +13,7 @@ from pydantic import TypeAdapter
 from lcbench.errors import InputError
 from lcbench.files import read_data, refuse_newer, validate, write_atomically
 from lcbench.ledger.journal import Journal
-from lcbench.ledger.records import FORMAT, Charge, Manifest, Record, StoredPrompt
+from lcbench.ledger.records import FORMAT, Carried, Charge, Label, Manifest, Record, StoredPrompt
 from lcbench.models.base import Prompt, Turn
 
 
@@ -22,6 +22,8 @@ class RunFolder:
         self.path = path
         self.ledger = Journal(path / "requests.jsonl", Record)
         self.spend = Journal(path / "spend.jsonl", Charge)
+        self.carried = Journal(path / "carried.jsonl", Carried)
+        self.labels = Journal(path / "labels.jsonl", Label)
         self._manifest = path / "run.json"
         self._texts = threading.Lock()
 
@@ -52,6 +54,7 @@ class RunFolder:
             question=prompt.question,
             context=self._store_text(prompt.context) if prompt.context else None,
             context_characters=len(prompt.context),
+            characters=prompt.characters,
             system=prompt.system,
             history=self._store_text(json.dumps(turns, ensure_ascii=False)) if turns else None,
             schema=prompt.schema,

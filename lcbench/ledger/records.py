@@ -8,6 +8,7 @@ from lcbench.models.prices import Price
 from lcbench.tasks.base import Question
 
 FORMAT = 1
+CONVERSATION_TASK = "memory"
 
 
 @dataclass(frozen=True)
@@ -16,8 +17,15 @@ class Cell:
 
     task: str
     strategy: str
-    size: int  # cards in the guide
+    size: int  # cards in the guide, or messages of padding
     trial: int
+
+    def request(self, number: int) -> str:
+        return f"{self.task}-{self.strategy}-{self.size}-{self.trial}-{number}"
+
+
+def judge_request(judge: str, answer_request: str) -> str:
+    return f"judge-{judge}-{answer_request}"
 
 
 @dataclass(frozen=True)
@@ -27,6 +35,7 @@ class StoredPrompt:
     question: str
     context: str | None = None
     context_characters: int = 0
+    characters: int = 0
     system: str = ""
     history: str | None = None
     schema: dict[str, Any] | None = None
@@ -67,6 +76,7 @@ class Record:
     status: Literal["answered", "too_long", "not_sent", "failed"]
     evidence: Evidence
     reply: Reply | None = None
+    model: str | None = None  # a helper, in place of the run's own model
     limit: Literal["window", "memory"] | None = None  # what stood in the way, if it was a limit
     detail: str = ""
     max_output: int = 0
@@ -89,6 +99,46 @@ class Charge:
     usage: Usage
     usd: float | None
     settled: bool = False
+
+
+@dataclass(frozen=True)
+class StatedFact:
+    id: str
+    user: str
+    pattern: str
+    current: bool  # not replaced, expired or erased by the time of the questions
+
+
+@dataclass(frozen=True)
+class StoredFact:
+    user: str
+    text: str
+    replaced_by: str | None
+    expired: bool
+
+    @property
+    def is_live(self) -> bool:
+        return self.replaced_by is None and not self.expired
+
+
+@dataclass(frozen=True)
+class Carried:
+    """One line of `carried.jsonl`: what one strategy made of one history."""
+
+    cell: Cell
+    calls: list[str]  # the extraction and summary requests that it took
+    embedding_tokens: int
+    growth: list[tuple[int, int]]  # a turn of the user, and the characters of its prompt
+    stated: list[StatedFact]
+    stored: list[StoredFact]
+
+
+@dataclass(frozen=True)
+class Label:
+    """One line of `labels.jsonl`: the user's own verdict on an answer."""
+
+    request: str
+    passes: bool
 
 
 @dataclass(frozen=True)

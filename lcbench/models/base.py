@@ -194,7 +194,9 @@ class Model(ABC):
 
     def embed(self, texts: Sequence[str]) -> tuple[list[list[float]], Usage]:
         """One vector for each text, in one attempt."""
-        raise InputError("This provider gives no embeddings. Use --embedder minilm, or an Ollama, Gemini or openai/ model.")
+        raise InputError(
+            "This provider gives no embeddings. Use --embedder minilm, or an Ollama, Gemini or openai/ model."
+        )
 
     def compatible_api(self) -> "Model | None":
         """The same model through the server's OpenAI-style API, where that is a second way in."""

@@ -50,7 +50,7 @@ class Keys:
         if len(name) > 200:
             return None
         name = plain_characters(name)
-        if (spelling := _spelling(name)) in self._by_spelling:
+        if (spelling := plain_key(name)) in self._by_spelling:
             return self._by_spelling[spelling]
         marked = re.sub(r"\([^()]*\)", "", self.marked(name.replace("_", " ")))
         marks = re.findall(MARK, marked)
@@ -91,7 +91,7 @@ class Keys:
         found: dict[str, str | None] = {}
         for key in self.asked:
             for form in _forms(key):
-                spelling = _spelling(form)
+                spelling = plain_key(form)
                 found[spelling] = key if found.get(spelling, key) == key else None
         return found
 
@@ -109,7 +109,7 @@ class Keys:
 
     def _mark(self, match: re.Match[str]) -> str:
         written = match[0]
-        key = written if written in self._exact else self._by_spelling.get(_spelling(written))
+        key = written if written in self._exact else self._by_spelling.get(plain_key(written))
         before = match.string[max(0, match.start() - 30) : match.start()]
         after = match.string[match.end() : match.end() + 30]
         is_label = re.match(r" ?[:=]", after) or _NOUN_BEFORE.search(before)
@@ -140,5 +140,5 @@ def _parts(key: str) -> list[str]:
     return re.findall(r"\d+|[^\W\d_]+|[^-\w\s]", key)
 
 
-def _spelling(key: str) -> str:
+def plain_key(key: str) -> str:
     return " ".join(_parts(key.casefold()))

@@ -3,9 +3,11 @@
 from collections.abc import Collection, Iterable, Iterator, Sequence
 
 from lcbench.analysis.comparison import comparisons
+from lcbench.analysis.conversation import conversation_verdict, scores_of
 from lcbench.analysis.findings import Findings
 from lcbench.analysis.remarks import remarks
 from lcbench.analysis.verdict import verdict
+from lcbench.report.conversation import conversation_blocks
 from lcbench.report.differences import difference_blocks, difference_table
 from lcbench.report.document import Block, Code, Document, Paragraph, Picture, Section
 from lcbench.report.examples import example_blocks
@@ -27,6 +29,9 @@ CAPTIONS = {
     "tokens": "A point below the diagonal is a prompt of which the server reported only a part.",
     "latency": "The median request, loading the model aside. Cached means that an earlier request had the same "
     "context, so the server was able to reuse it.",
+    "strategies": "The intervals take the scenarios as a sample of what users might ask.",
+    "growth": "What each turn of the first conversation would send, scaled from its characters by the measured "
+    "tokens of the questions.",
     "cost": "The mean request, at the prices stored with the run. A model without a price is not drawn.",
 }
 _PAIRING = (
@@ -41,6 +46,7 @@ def document_of(runs: Sequence[Findings], figures: Collection[str], opening: Seq
     """`figures` names those that were drawn. A section with nothing to show is left out."""
     named = list(zip(runs, names_of(runs), strict=True))
     compared = comparisons(runs)
+    guides = [run for run in runs if not run.is_conversation]
 
     def pictures(*kinds: str) -> list[Picture]:
         # Some kinds have a figure for each task: heatmap-lookup.
@@ -49,15 +55,19 @@ def document_of(runs: Sequence[Findings], figures: Collection[str], opening: Seq
 
     parts: dict[str, Iterable[Block]] = {
         "Verdict": [block for run, name in named for block in verdict_blocks(run, name)],
-        "Advertised, loaded, effective": [context_table(runs), *pictures("context")],
+        "Advertised, loaded, effective": [context_table(guides), *pictures("context")] if guides else [],
         "Worth knowing": [Paragraph(remark, name) for run, name in named for remark in remarks(run)],
+        "Conversations": [
+            *pictures("strategies", "growth"),
+            *(block for run, name in named if run.is_conversation for block in conversation_blocks(run, name)),
+        ],
         "Accuracy": pictures("accuracy", "accuracy-tokens"),
         "Differences": [Paragraph(_PAIRING), *difference_blocks(runs, compared)] if compared else [],
         "Depth": pictures("heatmap", "depth"),
         "Outcomes": [*pictures("outcomes"), causes_table(runs), *pictures("tokens")],
         "Time and cost": pictures("latency", "cost"),
         "Example failures": [block for run, name in named for block in example_blocks(run, name)],
-        "Every size": [table for run, name in named for table in run_tables(run, name)],
+        "Every size": [table for run, name in named if not run.is_conversation for table in run_tables(run, name)],
         "Differences by size": [difference_table(runs, comparison, by_size=True) for comparison in compared],
         "Reproduce": [deployment_table(runs), *(Code(command_line(run)) for run in runs)],
     }
@@ -66,12 +76,19 @@ def document_of(runs: Sequence[Findings], figures: Collection[str], opening: Seq
         for title, blocks in parts.items()
         if (shown := [block for block in blocks if not isinstance(block, Table) or block.rows])
     ]
-    title = f"Effective context of {named[0][1]}" if len(runs) == 1 else stamped(f"{len(runs)} runs compared", runs)
+    title = (
+        f"{'Effective context' if guides else 'Conversations'} of {named[0][1]}"
+        if len(runs) == 1
+        else stamped(f"{len(runs)} runs compared", runs)
+    )
     simulated = any(run.manifest.deployment.simulated for run in runs)
     return Document(title, _SIMULATED if simulated else None, [*opening, *sections])
 
 
 def verdict_blocks(run: Findings, name: str) -> Iterator[Paragraph]:
+    if run.is_conversation:
+        yield Paragraph(conversation_verdict(run, scores_of(run)), name)
+        return
     for curve in intact(run):
         yield Paragraph(verdict(curve), name)
     if not run.curves:

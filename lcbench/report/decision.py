@@ -24,6 +24,8 @@ def decision_section(decision: Decision) -> Section:
         for result in option.results
     ]
     title = f"{decision.cards:,} cards, {decision.requests_per_day:,.10g} requests a day"
+    if any(option.name.startswith("SIMULATED") for option in decision.options):
+        title = f"With SIMULATED models: {title}"
     table = Table(title, _HEADER, rows, ("model", "strategy", "task", "against the target"))
     return Section("Decision", [table, Paragraph(decision.sentence)] if rows else [Paragraph(decision.sentence)])
 

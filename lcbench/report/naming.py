@@ -14,8 +14,7 @@ class Unit(NamedTuple):
 
 
 CARDS = Unit("cards", "Cards in the guide")
-# By the command that made the run.
-UNITS = {"memory": Unit("messages", "Messages of history")}
+MESSAGES = Unit("messages", "Messages of padding")
 _NOT_IN_XML = dict.fromkeys((0xFFFE, 0xFFFF), "\ufffd")
 
 
@@ -24,7 +23,7 @@ def command_of(run: Findings) -> str:
 
 
 def unit_of(run: Findings) -> Unit:
-    return UNITS.get(command_of(run), CARDS)
+    return MESSAGES if run.is_conversation else CARDS
 
 
 def names_of(runs: Sequence[Findings]) -> list[str]:

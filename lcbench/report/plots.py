@@ -9,6 +9,7 @@ from matplotlib.figure import Figure
 from lcbench.analysis.findings import Findings
 from lcbench.files import write_atomically
 from lcbench.report.context_plot import context_plot
+from lcbench.report.conversation_plots import growth_plot, strategies_plot
 from lcbench.report.effort_plots import cost_plot, latency_plot
 from lcbench.report.heatmap import heatmap
 from lcbench.report.lines import Line, lines_of
@@ -18,6 +19,7 @@ from lcbench.report.server_plots import tokens_plot
 from lcbench.report.style import house_style, render
 from lcbench.tasks import TASKS
 
+CONVERSATION_PLOTS = {"strategies": strategies_plot, "growth": growth_plot}
 PLOTS: dict[str, Callable[[Sequence[Line]], Figure | None]] = {
     "context": context_plot,
     "accuracy": accuracy_plot,
@@ -28,8 +30,9 @@ PLOTS: dict[str, Callable[[Sequence[Line]], Figure | None]] = {
     "tokens": tokens_plot,
     "latency": latency_plot,
     "cost": cost_plot,
+    **CONVERSATION_PLOTS,
 }
-AFTER_A_SWEEP = ("accuracy", "depth", "tokens")
+AFTER_A_SWEEP = ("accuracy", "depth", "tokens", *CONVERSATION_PLOTS)
 
 
 def write_plots(
@@ -37,14 +40,16 @@ def write_plots(
 ) -> dict[str, bytes]:
     """Returns the SVG of each figure that had something to show."""
     folder.mkdir(parents=True, exist_ok=True)
-    lines = lines_of(runs, mark_cards)
+    guides = lines_of([run for run in runs if not run.is_conversation], mark_cards)
+    conversations = lines_of([run for run in runs if run.is_conversation])
     kinds = ("png", "svg", "pdf") if everything else ("png", "svg")
     svgs = {}
     with house_style():
         for name, draw in PLOTS.items():
             if not everything and name not in AFTER_A_SWEEP:
                 continue
-            if figure := draw(lines):
+            lines = conversations if name in CONVERSATION_PLOTS else guides
+            if lines and (figure := draw(lines)):
                 files = {kind: render(figure, kind) for kind in kinds}
                 svgs[name] = files["svg"]
                 for kind, data in files.items():

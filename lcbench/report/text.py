@@ -12,6 +12,7 @@ from lcbench.analysis.comparison import comparisons
 from lcbench.analysis.findings import Findings
 from lcbench.analysis.remarks import remarks
 from lcbench.report.contents import verdict_blocks
+from lcbench.report.conversation import conversation_blocks
 from lcbench.report.differences import difference_blocks
 from lcbench.report.document import Block, Code, Paragraph, Section
 from lcbench.report.naming import names_of
@@ -68,7 +69,7 @@ def print_section(section: Section) -> None:
 def print_results(runs: Sequence[Findings]) -> None:
     named = list(zip(runs, names_of(runs), strict=True))
     for run, name in named:
-        print_blocks(run_tables(run, name))
+        print_blocks(conversation_blocks(run, name) if run.is_conversation else run_tables(run, name))
     print_blocks(difference_blocks(runs, comparisons(runs)))
     # On a terminal, the last lines are the ones that are read first.
     for run, name in named:

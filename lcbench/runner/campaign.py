@@ -8,8 +8,9 @@ from lcbench.errors import InputError
 from lcbench.ledger.claim import RUNS, check_writable, slug
 from lcbench.ledger.folder import RunFolder
 from lcbench.models.registry import split_name
+from lcbench.runner.experiment import Experiment
 from lcbench.runner.quote import Quote, check_cap, quote
-from lcbench.runner.session import Experiment, Sitting, sit
+from lcbench.runner.sitting import Sitting, sit
 
 Confirm = Callable[[Sequence[Quote]], bool]
 
@@ -21,9 +22,14 @@ def folders_for(models: Sequence[str], out: Path | None) -> dict[str, Path | Non
     return {name: out / slug(name) if out and len(set(models)) > 1 else out for name in models}
 
 
-def dry_run(models: Sequence[str], experiment: Experiment, out: Path | None) -> list[Quote]:
-    folders = folders_for(models, out)
-    return [quote(name, experiment, folder, forecast=True, offline_ok=True) for name, folder in folders.items()]
+def quotes_for(
+    models: Sequence[str], experiment: Experiment, out: Path | None, *, forecast: bool = True, offline_ok: bool = False
+) -> list[Quote]:
+    return [
+        found
+        for name, folder in folders_for(models, out).items()
+        for found in quote(name, experiment, folder, forecast=forecast, offline_ok=offline_ok)
+    ]
 
 
 def run_models(
@@ -33,15 +39,13 @@ def run_models(
     settings, folders = experiment.settings, folders_for(models, out)
     check_writable(out or RUNS)
     agreed = settings.yes or settings.max_cost is not None
-    quotes = [quote(name, experiment, folder, forecast=False, offline_ok=False) for name, folder in folders.items()]
+    quotes = quotes_for(models, experiment, out, forecast=False)
     if settings.max_cost is not None:
         check_cap(quotes)
-    if not agreed and (paid := [found.model for found in quotes if found.is_paid]):
-        _get_consent(
-            [quote(name, experiment, folders[name], forecast=True, offline_ok=False) for name in paid], confirm
-        )
+    if not agreed and any(found.is_paid for found in quotes):
+        _get_consent([found for found in quotes_for(models, experiment, out) if found.is_paid], confirm)
 
-    spent = {found.model: found.spent_usd for found in quotes}
+    spent = {name: sum(found.spent_usd for found in quotes if found.model == name) for name in folders}
     deadline = settings.deadline()
     for name, folder in folders.items():
         sitting = sit(name, experiment, folder, deadline, sum(spent.values()) - spent[name])

@@ -12,6 +12,7 @@ from lcbench.analysis.effective import FEWEST_ANSWERS, BySize, only_guesses, res
 from lcbench.analysis.grading import Graded, grade
 from lcbench.errors import InputError, OverBudget
 from lcbench.models.base import Deployment
+from lcbench.runner.experiment import Experiment
 from lcbench.runner.plan import Plan
 from lcbench.runner.progress import Progress
 from lcbench.runner.sender import Request
@@ -32,7 +33,9 @@ LONG_SEARCH = 20
 USUAL_TOKENS_PER_CARD = 36
 
 
-class Limit(Plan):
+class Limit(Plan, Experiment):
+    command = "limit"
+
     def __init__(self, settings: Settings, max_cards: int | None = None, precision: float = PRECISION) -> None:
         super().__init__(replace(settings, tasks=settings.tasks or ("lookup",)))
         if len(self.tasks) > 1 or len(self.strategies) > 1:
@@ -54,13 +57,8 @@ class Limit(Plan):
         opening = BASELINE_GUIDES if self.target.relative else OPENING_GUIDES
         self.search = stats.Search(smallest, max_cards or min(DEFAULT_CARDS[-1], most), precision, opening)
 
-    def identity(self) -> dict[str, object]:
-        # Only keys that both runs store are compared, so this must be one that a sweep has too.
-        shared = super().identity()
-        return shared | {"guide": f"{shared['guide']} in sizes chosen by limit"}
-
     def stored(self) -> dict[str, object]:
-        return super().stored() | {"search": "limit", "max_cards": self.max_cards, "precision": self.search.precision}
+        return {"max_cards": self.max_cards, "precision": self.search.precision}
 
     def outline(self, deployment: Deployment) -> Iterator[list[Request]]:
         for cards, guides in self._long_search().items():

@@ -1,9 +1,10 @@
 """The way to one model. Every call goes through here, to be retried, throttled and paid for."""
 
 import json
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
+from functools import partial
 from time import monotonic
 from typing import TypeVar
 
@@ -35,6 +36,7 @@ LOAD_SECONDS, READ_PER_SECOND, WRITTEN_PER_SECOND = 300, 4, 1
 HOSTED_SPEED_UP = 20
 # What a service may add to a prompt to enforce a schema.
 SCHEMA_TOKENS = 500
+EMBEDDINGS_A_CALL = 64
 
 
 @dataclass
@@ -71,9 +73,32 @@ class Link:
             reply = self.model.send(prompt, call)
             return (reply, monotonic() - started), reply.usage
 
-        return self.pay_for(request, worst, attempt)
+        return self._pay_for(request, worst, attempt)
 
-    def pay_for(self, request: str, worst: Usage, attempt: Callable[[], tuple[T, Usage]]) -> T:
+    def embed(self, texts: Sequence[str]) -> tuple[list[list[float]], int]:
+        """The vectors, and the tokens that they took."""
+
+        def attempt(batch: Sequence[str]) -> tuple[tuple[list[list[float]], int], Usage]:
+            found, usage = self.model.embed(batch)
+            # Gemini doesn't say what embeddings used.
+            tokens = usage.input or guess(Prompt(" ".join(batch))).tokens
+            return (found, tokens), usage
+
+        vectors: list[list[float]] = []
+        total = 0
+        for start in range(0, len(texts), EMBEDDINGS_A_CALL):
+            batch = texts[start : start + EMBEDDINGS_A_CALL]
+            try:
+                found, tokens = self._pay_for(
+                    "embed", Usage(guess(Prompt(" ".join(batch))).high), partial(attempt, batch)
+                )
+            except RequestError as error:
+                raise Incomplete(f"{self.name} gave no embeddings: {error}. Run the same command to resume.") from None
+            vectors += found
+            total += tokens
+        return vectors, total
+
+    def _pay_for(self, request: str, worst: Usage, attempt: Callable[[], tuple[T, Usage]]) -> T:
         def once() -> T:
             with self._throttle.slot():
                 if self.is_free or self.budget is None:

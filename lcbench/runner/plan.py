@@ -14,6 +14,7 @@ from lcbench.models.base import Deployment, Prompt
 from lcbench.runner.sender import Request
 from lcbench.settings import DEFAULT_CARDS, Settings
 from lcbench.strategies import GUIDE_STRATEGIES, can_serve
+from lcbench.strategies.base import Embed
 from lcbench.tasks import TASKS, reply_format
 from lcbench.tasks.base import Question, Quiz
 
@@ -35,17 +36,20 @@ class Plan:
     """Checks the settings against the source, before any server is started."""
 
     def __init__(self, settings: Settings) -> None:
-        self.strategies = known(settings.strategy, GUIDE_STRATEGIES, "strategy")
+        self.strategies = known(settings.strategy or ("full",), GUIDE_STRATEGIES, "strategy")
         retrieves = not all(GUIDE_STRATEGIES[name].sends_everything for name in self.strategies)
         if retrieves and settings.ask == "together":
             raise InputError("Retrieval serves one question a request, as in an application. Leave out --ask together.")
-        self.settings = settings = replace(settings, ask=settings.ask or ("separately" if retrieves else "together"))
+        if settings.embedder and not retrieves:
+            raise InputError("--embedder is for retrieval. Add --strategy full,retrieve.")
         self.source = open_source(settings)
         supported = [name for name in DEFAULT_TASKS if TASKS[name].supports(self.source)]
         self.tasks = known(settings.tasks or supported, TASKS, "task")
         for name in self.tasks:
             if not TASKS[name].supports(self.source):
                 raise InputError(f"{self.source.name} can't be asked {name} questions. Leave it out of --tasks.")
+        ask = settings.ask or ("separately" if retrieves else "together")
+        self.settings = replace(settings, ask=ask, tasks=self.tasks, strategy=self.strategies)
         self.series = [(task, way) for task in self.tasks for way in self.strategies if can_serve(way, task)]
         if not self.series:
             raise InputError(
@@ -57,16 +61,28 @@ class Plan:
     def identity(self) -> dict[str, object]:
         return {"guide": f"{self.source.name} ({self.source.fingerprint})", "prompt version": PROMPT_VERSION}
 
-    def stored(self) -> dict[str, object]:
-        return {"tasks": self.tasks}
+    def helpers(self) -> dict[str, str]:
+        return {"embedder": self.settings.embedder} if self.settings.embedder else {}
 
     def outline(self, deployment: Deployment) -> Iterator[list[Request]]:
         for cards in self.sizes:
             for trial in range(1, self.settings.trials + 1):
                 yield from self.requests(cards, trial, one_schema=deployment.one_schema)
+                for task in self.tasks if self.settings.embedder else ():
+                    cell, text = (
+                        Cell(task, "retrieve", cards, trial),
+                        self.source.guide(cards, self.settings.seed, trial).text,
+                    )
+                    yield [Request(cell.request(1), cell, Prompt(text), [], 0, model=self.settings.embedder)]
 
     def requests(
-        self, cards: int, trial: int, series: Collection[tuple[str, str]] | None = None, *, one_schema: bool = False
+        self,
+        cards: int,
+        trial: int,
+        series: Collection[tuple[str, str]] | None = None,
+        *,
+        one_schema: bool = False,
+        embed: Embed | None = None,
     ) -> list[list[Request]]:
         """One guide's requests, in groups that share a context. `series` picks (task, strategy) pairs."""
         seed = self.settings.seed
@@ -76,7 +92,7 @@ class Plan:
             quiz = TASKS[task].pose(guide, self.source, Dice(seed, task, cards, trial), self.settings)
             for strategy in self.strategies:
                 if (task, strategy) in self.series and (series is None or (task, strategy) in series):
-                    for request in self._ask(quiz, Cell(task, strategy, cards, trial), one_schema):
+                    for request in self._ask(quiz, Cell(task, strategy, cards, trial), one_schema, embed):
                         groups.setdefault(request.prompt.context, []).append(request)
         return list(groups.values())
 
@@ -97,9 +113,9 @@ class Plan:
             return sizes
         raise InputError(f"{self.source.name} has too few rows for {self.fewest_cards} questions. Lower --lookups.")
 
-    def _ask(self, quiz: Quiz, cell: Cell, one_schema: bool) -> Iterator[Request]:
+    def _ask(self, quiz: Quiz, cell: Cell, one_schema: bool, embed: Embed | None) -> Iterator[Request]:
         task = TASKS[cell.task]
-        select = GUIDE_STRATEGIES[cell.strategy].prepare(quiz.guide, self.settings)
+        select = GUIDE_STRATEGIES[cell.strategy].prepare(quiz.guide, self.settings, embed)
         together = self.settings.ask == "together"
         batches = [quiz.questions] if together else [[question] for question in quiz.questions]
         layout = None
@@ -120,7 +136,7 @@ class Plan:
             )
             room = REPLY_TOKENS if self.settings.schema else UNCONSTRAINED_REPLY_TOKENS
             yield Request(
-                id=f"{cell.task}-{cell.strategy}-{cell.size}-{cell.trial}-{number}",
+                id=cell.request(number),
                 cell=cell,
                 prompt=prompt,
                 questions=[layout.locate(question) for question in questions],

@@ -2,6 +2,7 @@
 
 import threading
 import time
+from collections.abc import Callable
 from types import TracebackType
 from typing import Self
 
@@ -52,6 +53,9 @@ class Progress:
     def skip(self, work: float) -> None:
         with self._lock:
             self._total -= work
+
+    def stepper(self, work: float, place: str) -> Callable[[object], None]:
+        return lambda finished: self.advance(work, place)
 
     def advance(self, work: float, place: str) -> None:
         with self._lock:

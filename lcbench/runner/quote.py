@@ -7,13 +7,14 @@ from pathlib import Path
 
 from lcbench.analysis.spending import spending_of
 from lcbench.errors import Incomplete, InputError
-from lcbench.ledger.claim import resumable, slug
+from lcbench.ledger.claim import resumable
 from lcbench.models.base import Deployment, NoCredentials, Prompt, RequestError, Usage
 from lcbench.models.prices import Price, find_price, read_prices
 from lcbench.models.registry import assumed_deployment, is_local, tokens_per_character
+from lcbench.runner.experiment import Experiment
 from lcbench.runner.link import connect
 from lcbench.runner.sender import Request, output_allowance
-from lcbench.runner.session import Experiment, manifest_of
+from lcbench.runner.sitting import cast_of, manifest_of
 
 # How far the tokens may be from the figure shown, with the provider's count of a sample and without it.
 COUNTED_MARGIN, ESTIMATED_MARGIN = 0.03, 0.25
@@ -38,32 +39,43 @@ class Quote:
         return self.billing == "metered" or self.price is not None
 
 
-def quote(name: str, experiment: Experiment, out: Path | None, *, forecast: bool, offline_ok: bool) -> Quote:
-    """Without `forecast`, only the price and what is already spent."""
-    settings = experiment.settings
+def quote(name: str, experiment: Experiment, out: Path | None, *, forecast: bool, offline_ok: bool) -> list[Quote]:
+    """For the named model, then for its helpers. Without `forecast`, only the prices and what is already spent."""
+    settings, cast = experiment.settings, cast_of(name, experiment)
     with ExitStack() as stack:
-        try:
-            # Asking a local server would load the model, and there is nothing to pay.
-            link = None if is_local(name) else stack.enter_context(connect(name, settings, may_generate=False))
-        except (NoCredentials, Incomplete):
-            if not offline_ok:
-                raise
-            link = None
-        deployment = link.deployment if link else assumed_deployment(name)
-        price = link.price if link else find_price(name, deployment, read_prices(settings.prices))
-        found = Quote(name, deployment.billing, price)
+        links, quotes, deployments = {}, {}, {}
+        for model, own, _ in cast:
+            try:
+                # Asking a local server would load the model, and there is nothing to pay.
+                if not is_local(model):
+                    links[model] = stack.enter_context(connect(model, own, may_generate=False))
+            except (NoCredentials, Incomplete):
+                if not offline_ok:
+                    raise
+            deployments[model] = links[model].deployment if model in links else assumed_deployment(model)
+            price = (
+                links[model].price if model in links else find_price(model, deployments[model], read_prices(own.prices))
+            )
+            quotes[model] = Quote(model, deployments[model].billing, price)
 
         done: set[str] = set()
-        if link and not settings.fresh:
-            manifest = manifest_of(experiment, [link])
-            if folder := resumable(manifest, slug(name, settings.label), out):
+        if name in links and not settings.fresh:
+            manifest = manifest_of(name, experiment, links)
+            if folder := resumable(manifest, experiment.folder_name(name), out):
                 done = {request for request, record in folder.records().items() if record.finished}
-                found = replace(found, spent_usd=spending_of(folder.spend.read(), manifest.prices).at_most)
-        if not forecast:
-            return found
-        groups = ([request for request in group if request.id not in done] for group in experiment.outline(deployment))
-        counter = _Counter(name, link.count if link else None)
-        return _forecast(found, filter(None, groups), deployment, counter, settings.max_output)
+                quotes[name] = replace(
+                    quotes[name], spent_usd=spending_of(folder.spend.read(), manifest.prices).at_most
+                )
+        for model in quotes if forecast else ():
+            groups = (
+                [request for request in group if request.id not in done and (request.model or name) == model]
+                for group in experiment.outline(deployments[name])
+            )
+            counter = _Counter(model, links[model].count if model in links else None)
+            quotes[model] = _forecast(
+                quotes[model], filter(None, groups), deployments[model], counter, settings.max_output
+            )
+        return list(quotes.values())
 
 
 class _Counter:

@@ -37,6 +37,7 @@ class Request:
     prompt: Prompt
     questions: list[Question]
     reply_tokens: int  # room for the answer itself, thinking aside; 0 if only the token counts matter
+    model: str | None = None  # a helper, in place of the model under test
     shared: bool = False  # other requests that are still to be sent have the same context
 
 
@@ -48,7 +49,8 @@ def output_allowance(request: Request, deployment: Deployment, max_output: int |
     if not request.reply_tokens:
         return _shortest_reply(deployment)
     thinking = LOCAL_THINKING_TOKENS if deployment.billing == "free" else HOSTED_THINKING_TOKENS
-    wanted = max_output or request.reply_tokens + thinking * deployment.thinks
+    # --max-output is about the answers under test.
+    wanted = (max_output if request.questions else None) or request.reply_tokens + thinking * deployment.thinks
     return min(wanted, deployment.output_limit or wanted)
 
 
@@ -70,6 +72,7 @@ class Sender:
             request.cell,
             request.questions,
             stored,
+            model=request.model,
             status="failed",
             evidence=Evidence(guess(request.prompt)),
             max_output=output_allowance(request, self.deployment, self._settings.max_output),

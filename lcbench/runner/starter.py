@@ -1,18 +1,28 @@
-"""What runs when no model is named: about five minutes on two cores, with a curve worth seeing."""
+"""What runs when no model is named: minutes on two cores, with a result worth seeing."""
 
+from collections.abc import Sequence
 from typing import Any
 
+from lcbench.terminal import note
+
 STARTER_MODEL = "smollm2-360m"
-STARTER_NOTE = (
-    f"{STARTER_MODEL} is a very small model that runs anywhere, so expect low scores. "
-    "To test your own: make sweep MODEL=gemma3:4b (or lcbench sweep gemma3:4b)."
-)
-
-
-def starter_options(given: dict[str, Any]) -> tuple[str, dict[str, Any]]:
-    """The embedded model, with settings that suit it wherever the user gave none."""
+_OPTIONS: dict[str, dict[str, Any]] = {
     # This model never reaches 90%, and loses its place in a list of ten questions.
-    defaults: dict[str, Any] = {"cards": (10, 20, 40), "ask": "separately"}
-    if "target" not in given:
-        defaults["relative_target"] = 0.85
-    return STARTER_MODEL, defaults | given
+    "sweep": {"cards": (10, 20, 40), "ask": "separately", "relative_target": 0.85},
+    # The budget is tight enough that trim and compact must drop something.
+    "memory": {"trials": 1, "history_tokens": 800},
+}
+
+
+def with_starter(command: str, models: Sequence[str], given: dict[str, Any]) -> tuple[tuple[str, ...], dict[str, Any]]:
+    """With no model named: the embedded one, and settings that suit it wherever the user gave none."""
+    if models:
+        return tuple(models), given
+    note(
+        f"{STARTER_MODEL} is a very small model that runs anywhere, so expect low scores. "
+        f"To test your own: make {command} MODEL=gemma3:4b (or lcbench {command} gemma3:4b)."
+    )
+    defaults = dict(_OPTIONS[command])
+    if "target" in given:
+        defaults.pop("relative_target", None)
+    return (STARTER_MODEL,), defaults | given

@@ -9,6 +9,7 @@ from lcbench.analysis.effective import SHORT_GUIDE
 from lcbench.analysis.grading import Graded, Outcome, grade
 from lcbench.analysis.points import point_of
 from lcbench.errors import InputError
+from lcbench.runner.experiment import Experiment
 from lcbench.runner.plan import Plan
 from lcbench.runner.progress import Progress
 from lcbench.runner.sender import Request
@@ -21,7 +22,9 @@ REPLY_WORK = 20
 HOPELESS_SIZES = 2
 
 
-class Sweep(Plan):
+class Sweep(Plan, Experiment):
+    command = "sweep"
+
     def run(self, session: Session) -> None:
         trials = range(1, self.settings.trials + 1)
         strikes = dict.fromkeys(self.series, 0)
@@ -47,7 +50,11 @@ def submit_guide(
     progress: Progress,
     series: Collection[Series] | None,
 ) -> None:
-    groups = plan.requests(cards, trial, series, one_schema=session.link.deployment.one_schema)
+    embedder = session.links.get(plan.helpers().get("embedder", ""))
+    embed = (lambda texts: embedder.embed(texts)[0]) if embedder else None
+    if embed and all(session.has_finished(r.id) for group in plan.requests(cards, trial, series) for r in group):
+        embed = None  # nothing will be sent, and embedding the guide again would be billed again
+    groups = plan.requests(cards, trial, series, one_schema=session.link.deployment.one_schema, embed=embed)
     # The request that reads a context first does most of the work.
     work = {request.id: REPLY_WORK / sum(map(len, groups)) for group in groups for request in group}
     for group in groups:
@@ -57,8 +64,8 @@ def submit_guide(
         progress.advance(work[request.id], f"{cards:,} cards, trial {trial}")
 
     for group in groups:
-        progress.skip(sum(work[request.id] for request in group if session.is_finished(request)))
-        session.submit([request for request in group if not session.is_finished(request)], done)
+        progress.skip(sum(work[request.id] for request in group if session.has_finished(request.id)))
+        session.submit(group, done)
 
 
 def graded_at(session: Session, cards: int) -> list[Graded]:

@@ -1,13 +1,15 @@
-"""Send only the passages that BM25 ranks highest for the question. The index never sees the truth."""
+"""Send only the passages that rank highest for the question, by BM25 or by embeddings."""
 
 import re
 import sqlite3
 from collections.abc import Sequence
 
+import numpy as np
+
 from lcbench.catalog.guide import Card, Guide
 from lcbench.errors import InputError
 from lcbench.settings import Settings
-from lcbench.strategies.base import GuideStrategy, Selector
+from lcbench.strategies.base import Embed, GuideStrategy, Selector
 
 TOP_CARDS = 5
 _WORD = re.compile(r"[^\W_]+")
@@ -16,8 +18,20 @@ _WORD = re.compile(r"[^\W_]+")
 class Retrieve(GuideStrategy):
     sends_everything = False
 
-    def prepare(self, guide: Guide, settings: Settings) -> Selector:
-        return _Index(guide.passages, settings.top_k or TOP_CARDS).search
+    def prepare(self, guide: Guide, settings: Settings, embed: Embed | None = None) -> Selector:
+        top = settings.top_k or TOP_CARDS
+        return _nearest(guide.passages, top, embed) if embed else _Index(guide.passages, top).search
+
+
+def _nearest(passages: Sequence[Card], top: int, embed: Embed) -> Selector:
+    vectors = np.array(embed([passage.text for passage in passages]), dtype=np.float32)
+    vectors /= np.maximum(np.linalg.norm(vectors, axis=1, keepdims=True), 1e-12)
+
+    def search(question: str) -> list[Card]:
+        ranked = np.argsort(-(vectors @ np.array(embed([question])[0], dtype=np.float32)), kind="stable")
+        return [passages[place] for place in sorted(ranked[:top])]
+
+    return search
 
 
 class _Index:

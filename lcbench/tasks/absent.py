@@ -6,6 +6,7 @@ from dataclasses import replace
 
 from lcbench.catalog.guide import Guide, Source
 from lcbench.dice import Dice
+from lcbench.reading.keys import plain_key
 from lcbench.settings import Settings
 from lcbench.tasks.base import Question, Quiz
 from lcbench.tasks.lookup import Lookup, near_keys, question_about, spread
@@ -16,13 +17,13 @@ class Absent(Lookup):
         places = spread(len(guide.cards), settings.lookups, dice)
         # Half are absent, so abstaining on everything scores one half, and so does never abstaining.
         absent = set(dice.sample(places, (len(places) + dice.below(2)) // 2))
-        taken = {_plain(key) for key in guide.by_key}
+        taken = {plain_key(key) for key in guide.by_key}
         questions = []
         for place in places:
             card = guide.cards[place]
-            unused = (key for key in _lookalikes(card.key, dice) if _plain(key) not in taken)
+            unused = (key for key in _lookalikes(card.key, dice) if plain_key(key) not in taken)
             if place in absent and (key := next(unused, None)):
-                taken.add(_plain(key))
+                taken.add(plain_key(key))
                 questions.append(
                     Question(key, None, source.kind, 0, lures={"similar_id": [card.values[source.kind.field]]})
                 )
@@ -45,8 +46,3 @@ def _lookalikes(key: str, dice: Dice) -> Iterator[str]:
 
 def _leading_zeros(key: str) -> bool:
     return next((character for character in key if character.isdigit()), "") == "0"
-
-
-def _plain(key: str) -> str:
-    """IDs that differ only in case or punctuation are the same to a reader."""
-    return "".join(filter(str.isalnum, key.casefold()))

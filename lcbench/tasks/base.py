@@ -13,6 +13,18 @@ COUNT_KEY = "count"
 
 
 @dataclass(frozen=True)
+class Check:
+    """How a free answer of the conversation benchmark is graded. `expect`, `forbid` and `fact` are patterns."""
+
+    user: str
+    expect: list[str]
+    forbid: list[str]
+    fact: str | None
+    kind: str = ""
+    rubric: str | None = None
+
+
+@dataclass(frozen=True)
 class Question:
     key: str  # what the reply must bind its value to
     truth: str | None  # None: the guide doesn't tell, and abstaining is right
@@ -25,6 +37,15 @@ class Question:
     offset: int | None = None
     retrieved: bool | None = None  # whether a strategy that sends only a part sent all that is needed
     text: str = ""  # what is asked, where the key doesn't say
+    check: Check | None = None
+
+    @property
+    def is_count(self) -> bool:
+        return self.key == COUNT_KEY and not (self.needs or self.check)  # a user's own card may have that key
+
+    @property
+    def needs_a_fact(self) -> bool:
+        return bool(self.check and self.check.fact)
 
 
 @dataclass(frozen=True)

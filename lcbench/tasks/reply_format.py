@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from lcbench.reading import AnswerKind
-from lcbench.tasks.base import COUNT_KEY, Question
+from lcbench.tasks.base import Question
 
 _JSON_TYPES = {"months": "integer", "number": "number", "date": "string", "text": "string"}
 
@@ -26,7 +26,7 @@ def listed(questions: Sequence[Question], placeholder: str, kind: AnswerKind) ->
 
 
 def _json_type(question: Question) -> str:
-    if question.key == COUNT_KEY:
+    if question.is_count:
         return "integer"
     return _JSON_TYPES[question.kind.type]
 

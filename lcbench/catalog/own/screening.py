@@ -8,7 +8,7 @@ from lcbench.catalog.own.columns import Column
 from lcbench.catalog.own.table import Table
 from lcbench.reading import AnswerKind
 from lcbench.reading.cleanup import plain_characters
-from lcbench.reading.keys import _spelling
+from lcbench.reading.keys import plain_key
 from lcbench.reading.numbers import MAX_DIGITS
 from lcbench.reading.phrases import read_value
 
@@ -20,7 +20,7 @@ def screen(table: Table, keys: Sequence[str], column: Column, kind: AnswerKind) 
 
     Answers that are equal by value are given in one spelling, so that they can be counted and compared.
     """
-    spellings = [_spelling(plain_characters(key)) for key in keys]
+    spellings = [plain_key(plain_characters(key)) for key in keys]
     uses = Counter(spellings)
     values = {cell: _value(cell, column, kind) for cell in set(column.cells)}
     usual: dict[str, str] = {}

@@ -4,13 +4,17 @@ import hashlib
 import json
 import random
 
-from lcbench.models.sim.reader import Reader
+from lcbench.models.sim.reader import CatalogReader, Reader
 from lcbench.models.sim.traits import Traits
 
 
 def answer(text: str, traits: Traits) -> str:
     guide, _, question = text.rpartition("\n\n")
-    reader = Reader(guide, question)
+    reader = (
+        CatalogReader(guide, question)
+        if " | " in guide[-2000:] or guide.startswith("Here is a catalog")
+        else Reader(guide, question)
+    )
     seed = hashlib.sha256(f"{traits!r}{guide}".encode()).hexdigest()
     skill = _skill(traits, reader.size, random.Random(seed))
 

@@ -1,9 +1,11 @@
 """The server side of a simulated model: counts tokens, cuts what doesn't fit, and limits the reply."""
 
 import math
+from collections.abc import Sequence
 
 from lcbench.models.base import Call, Deployment, Loaded, Model, ModelOptions, Prompt, Reply, TooLong, Usage
 from lcbench.models.sim.answers import answer
+from lcbench.models.sim.chat import chat, vector
 from lcbench.models.sim.traits import traits_of
 
 CHARACTERS_PER_TOKEN = 3.5
@@ -34,10 +36,13 @@ class Simulated(Model):
 
     def send(self, prompt: Prompt, call: Call) -> Reply:
         seen = self._fit("\n".join(message["content"] for message in prompt.messages()))
-        text = answer(seen, self._traits)
+        text = chat(prompt, seen) or answer(seen, self._traits)
         allowed = text[: int(call.max_output * CHARACTERS_PER_TOKEN)]
         usage = Usage(_tokens(seen), _tokens(allowed)) if self._traits.counts else Usage()
         return Reply(allowed, "stop" if allowed == text else "length", usage, loaded=self._loaded)
+
+    def embed(self, texts: Sequence[str]) -> tuple[list[list[float]], Usage]:
+        return [vector(text) for text in texts], Usage(sum(map(_tokens, texts)))
 
     def close(self) -> None:
         pass

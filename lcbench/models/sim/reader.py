@@ -10,6 +10,9 @@ _CARD = re.compile(r"^Produi?c?t (\S+?) ?: ([^.]*)\. ([^.]*)\. (?:Ships from|Exp
 _NOTICE = re.compile(r"^(?:Notice|Avis) ?: .*? ([A-Z]+-\d+) \D*(\d+)", re.M)
 _COUNT = re.compile(r"(?:ship from|expédiés de) (\w+) \D+(\d+)")
 _KEY = re.compile(r"\b[A-Z]+-\d+")
+_CATALOG_KEYS = re.compile(r"(?:given by [^:]*:|with \S+) (.+?)\?")
+_CATALOG_NOTICE = re.compile(r"^Notice: .* with \S+ (.+) is now (.+)\.$")
+_SAME_AS = re.compile(r"same as (.+)")
 _DESCRIBED = re.compile(r"\b(q\d+): ([^;.]*)")
 
 
@@ -59,3 +62,28 @@ def _other_words() -> dict[str, str]:
     recipes = [tomllib.loads(path.read_text(encoding="utf-8")) for path in GENERATORS.glob("larkfield-*.toml")]
     fields = [field for recipe in recipes for field in recipe["wording"]["paraphrase"]["fields"].values()]
     return {words: value for field in fields for value, words in field.items()}
+
+
+class CatalogReader(Reader):
+    """Cards of the form `sku: 12 | price: 3.5`, asked about in English."""
+
+    def __init__(self, guide: str, question: str) -> None:
+        super().__init__("", question)
+        field = match[1] if (match := re.search(r'"(.+?)"', question)) else ""
+        for line in guide.splitlines():
+            cells = dict(cell.partition(": ")[::2] for cell in line.split(" | "))
+            if notice := _CATALOG_NOTICE.search(line):
+                self._values[notice[1]] = notice[2]
+            elif field in cells:
+                key = next(iter(cells.values()))
+                self._places[key] = len(self._places)
+                if other := _SAME_AS.fullmatch(cells[field]):
+                    self._refers[key] = other[1]
+                else:
+                    self._values[key] = cells[field]
+        self.values = sorted(set(self._values.values()))
+        self.size = len(self._places)
+
+    def asked(self) -> dict[str, str]:
+        listed = _CATALOG_KEYS.search(self._question)
+        return {key: key for key in listed[1].split(", ")} if listed else {}

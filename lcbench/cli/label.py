@@ -1,0 +1,41 @@
+"""`lcbench label`."""
+
+from pathlib import Path
+
+import click
+
+from lcbench.cli.options import example
+from lcbench.errors import InputError
+
+_PATH = click.Path(path_type=Path)
+
+
+@click.command(
+    epilog=example("label runs/gemma3-4b-memory --export mine.csv", "label runs/gemma3-4b-memory --read mine.csv")
+)
+@click.argument("run", type=_PATH)
+@click.option("--export", type=_PATH, metavar="FILE", help="Write a sample of answers, to label yes or no.")
+@click.option("--sample", type=click.IntRange(min=1), default=40, metavar="N", help="Its size. Default: 40.")
+@click.option("--read", type=_PATH, metavar="FILE", help="Store your labels in the run, and show the agreement.")
+def label(run: Path, export: Path | None, sample: int, read: Path | None) -> None:
+    """Check a memory run's judge and patterns against your own labels."""
+    from lcbench.analysis.findings import load_findings
+    from lcbench.report.conversation import agreement_blocks
+    from lcbench.report.derived import answers_csv, write_derived
+    from lcbench.report.labelling import export_sample, read_labels
+    from lcbench.report.text import print_blocks, say
+
+    if (export is None) == (read is None):
+        raise InputError("Give either --export FILE or --read FILE.")
+    findings = load_findings(run)
+    if not findings.is_conversation:
+        raise InputError(f"{run} is graded by exact values, which need no labels. Give a run of `lcbench memory`.")
+    if export:
+        say(f"{export} holds {export_sample(findings, export, sample)} answers. Write yes or no under label.")
+    elif read:
+        labels = read_labels(findings, read)
+        findings.folder.labels.repair()
+        for entry in labels:
+            findings.folder.labels.append(entry)
+        write_derived(findings, answers_csv(findings))
+        print_blocks(agreement_blocks(findings))
