@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/$(if $(filter Windows_NT,$(OS)),Scripts,bin)
 
-.PHONY: install sweep memory test lint bench
+.PHONY: install sweep memory test lint wheel docs bench
 
 install: .venv/installed
 
@@ -24,6 +24,12 @@ lint: install
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports --no-logo --no-cache
+
+wheel: install
+	$(BIN)/python scripts/check_packages.py $(ARGS)
+
+docs: install
+	$(BIN)/python scripts/command_reference.py
 
 bench: install
 	$(BIN)/python -m benchmarks $(ARGS)

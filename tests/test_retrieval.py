@@ -1,3 +1,4 @@
+import shutil
 from pathlib import Path
 
 import pytest
@@ -88,3 +89,20 @@ class TestDecision:
         for text in (out, page):
             assert text.index("cheapest option") < text.index("Effective context for")
         assert "--requests-per-day" in lcbench("report run --guide-cards 20", status=2).error
+
+
+def test_retrieval_by_embeddings(lcbench):
+    lcbench("sweep sim/perfect --cards 30 --tasks lookup --strategy retrieve --embedder sim/perfect --out run")
+    assert len(answers("run", retrieved=True)) >= 27
+    assert "--embedder" in lcbench("sweep sim/perfect --cards 30 --strategy retrieve --out run", status=2).error
+
+
+def test_a_messy_catalog_from_end_to_end(lcbench):
+    shutil.copy(Path(__file__).parents[1] / "examples/catalog.csv", "mine.csv")
+    result = lcbench("sweep sim/perfect --guide mine.csv --tasks lookup,absent,update,chain --strategy full,retrieve")
+    assert "duplicate ID" in result.err
+    rows = answers("runs/sim-perfect", strategy="full")
+    assert (column(rows, "cards"), column(rows, "outcome")) == ({"10", "25", "50", "60"}, {"correct"})
+    assert column(answers("runs/sim-perfect", strategy="retrieve", task="lookup"), "outcome") == {"correct"}
+    Path("mine.csv").unlink()
+    assert "cheapest" in lcbench("report runs/sim-perfect --guide-cards 60 --requests-per-day 10").out

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 
 from lcbench.analysis.attribution import annotate
@@ -17,9 +17,6 @@ from lcbench.models.prices import Price
 from lcbench.settings import Target
 from lcbench.strategies import GUIDE_STRATEGIES, HISTORY_STRATEGIES
 from lcbench.tasks import TASKS
-
-_TASKS = [*TASKS, CONVERSATION_TASK]
-_STRATEGIES = [*HISTORY_STRATEGIES, *GUIDE_STRATEGIES]
 
 
 @dataclass(frozen=True)
@@ -83,7 +80,7 @@ def load_findings(path: Path, target: Target | None = None, prices: Mapping[str,
         manifest = replace(manifest, prices=manifest.prices | {manifest.model: price})
     everything = folder.records()
     records = [record for record in everything.values() if record.questions]
-    if unknown := {name for r in records for name in (r.cell.task, r.cell.strategy)} - {*_TASKS, *_STRATEGIES}:
+    if unknown := {name for r in records for name in (r.cell.task, r.cell.strategy)} - set(_order()):
         raise InputError(
             f"{path} holds the task or strategy {min(unknown)!r}, which this lcbench lacks. Upgrade lcbench."
         )
@@ -94,7 +91,7 @@ def load_findings(path: Path, target: Target | None = None, prices: Mapping[str,
         graded.append(grade(record, cuts_from_start=cuts_from_start, first_read=not any(shared) or shared not in seen))
         if record.reply:
             seen.add(shared)
-    graded.sort(key=_place)
+    graded.sort(key=partial(_place, _order()))
     helpers = {name: record for name, record in everything.items() if not record.questions}
     carried = {entry.cell: entry for entry in folder.carried.read()}
     if any(record.questions[0].check for record in records):
@@ -103,7 +100,13 @@ def load_findings(path: Path, target: Target | None = None, prices: Mapping[str,
     return Findings(folder, manifest, graded, target or stored, helpers, carried)
 
 
-def _place(request: Graded) -> tuple[int, int, int, int, int, str]:
+def _order() -> dict[str, int]:
+    """Every task and strategy, in the order in which they are shown. `full` is both benchmarks'."""
+    names = dict.fromkeys([*TASKS, CONVERSATION_TASK, *HISTORY_STRATEGIES, *GUIDE_STRATEGIES])
+    return {name: place for place, name in enumerate(names)}
+
+
+def _place(order: Mapping[str, int], request: Graded) -> tuple[int, int, int, int, int, str]:
     """The order of a ledger depends on which reply came first. Results must not."""
     cell, name = request.record.cell, request.record.request
-    return _TASKS.index(cell.task), _STRATEGIES.index(cell.strategy), cell.size, cell.trial, len(name), name
+    return order[cell.task], order[cell.strategy], cell.size, cell.trial, len(name), name

@@ -113,7 +113,7 @@ def _cost(run: Findings) -> Iterator[str]:
         total = f"{dollars(spending.usd)} ({parts})" if parts else dollars(spending.usd)
         yield f"Cost: {total}, at prices from {price.source} as of {price.date}."
     if spending.unsettled_usd:
-        yield f"Requests that broke off may have cost up to {dollars(spending.unsettled_usd)} more."
+        yield f"Calls whose bill never came back may have cost up to {dollars(spending.unsettled_usd)} more."
 
 
 def _unserved(run: Findings) -> Iterator[str]:

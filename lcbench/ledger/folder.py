@@ -45,8 +45,12 @@ class RunFolder:
         write_atomically(self._manifest, TypeAdapter(Manifest).dump_json(manifest, indent=2) + b"\n")
 
     def records(self) -> dict[str, Record]:
-        """The last word on each request."""
-        return {record.request: record for record in self.ledger.read()}
+        """The last word on each request, unless an earlier line had already finished it."""
+        records: dict[str, Record] = {}
+        for record in self.ledger.read():
+            if not (record.request in records and records[record.request].finished):
+                records[record.request] = record
+        return records
 
     def store(self, prompt: Prompt) -> StoredPrompt:
         turns = [[turn.role, turn.text] for turn in prompt.history]

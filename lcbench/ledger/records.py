@@ -67,7 +67,7 @@ class Evidence:
 
 @dataclass(frozen=True)
 class Record:
-    """One line of the ledger. A later line with the same `request` replaces an earlier one."""
+    """One line of the ledger. A later line with the same `request` replaces one that is not finished."""
 
     request: str
     cell: Cell

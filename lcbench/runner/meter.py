@@ -36,7 +36,7 @@ class Meter:
 
     def calibrate(self, prompt: Prompt, window: int | None) -> None:
         """Measure the chat template and a sample of this prompt's own text."""
-        text = prompt.context or "\n".join(turn.text for turn in prompt.history) or prompt.question
+        text = prompt.context or "\n".join(message["content"] for message in prompt.messages())
         length = min(SAMPLE_CHARACTERS, window or SAMPLE_CHARACTERS)
         # A fresh opening keeps an earlier run's cache from shrinking the counts.
         bare = self._probe(Prompt(_nonce()))

@@ -34,6 +34,7 @@ class FakeOllama(Loopback):
     tokenizer: Callable = tokenize
     fault: Callable = lambda number: None  # called for each question or embedding; may return a response or raise Drop
     truths: list = field(default_factory=list)  # what really happened to each question
+    _name: str = "fake:latest"  # it answers to any name
     _window: int | None = None
     _cache: list = field(default_factory=list)
 
@@ -42,17 +43,19 @@ class FakeOllama(Loopback):
         return [seen.body for seen in self.seen if seen.path == "/api/chat" and _is_question(seen.body)]
 
     def respond(self, seen):
+        if name := (seen.body or {}).get("model"):
+            self._name = name if ":" in name else f"{name}:latest"
         if seen.path == "/api/version":
             return {"version": self.version}
         if seen.path == "/api/pull":
             self.installed = True
             return Sent([b'{"status":"pulling","total":9,"completed":9}\n', b'{"status":"success"}\n'])
         if seen.path == "/api/tags":
-            return {"models": [{"name": "other:1b", "digest": "fff"}, {"name": "fake:latest", "digest": self.digest}]}
+            return {"models": [{"name": "other:1b", "digest": "fff"}, {"name": self._name, "digest": self.digest}]}
         if seen.path == "/api/ps":
             return {"models": [{"name": "other:1b", "context_length": 77, "size": 1}, *self._loaded()]}
         if seen.path == "/v1/models":
-            return {"data": [{"id": "fake:latest", "owned_by": "library"}]}
+            return {"data": [{"id": self._name, "owned_by": "library"}]}
         if seen.path == "/v1/chat/completions":
             return self._completion(seen.body)
         if seen.path not in ("/api/show", "/api/chat", "/api/embed") or not self.installed:
@@ -94,7 +97,7 @@ class FakeOllama(Loopback):
         size = 3_000_000_000 + 100_000 * self._window
         on_gpu = size if self._window <= (self.gpu_limit or self._window) else size // 2
         told = {"context_length": self._window} if self.tells_window else {}
-        return [{"name": "fake:latest", "size": size, "size_vram": on_gpu, **told}]
+        return [{"name": self._name, "size": size, "size_vram": on_gpu, **told}]
 
     def _chat(self, body):
         options = body.get("options", {})

@@ -1,0 +1,145 @@
+"""Seeded faults, run briefly by the tests and at length by `make bench`."""
+
+import csv
+import multiprocessing
+import os
+import random
+import signal
+import threading
+from collections import Counter
+from pathlib import Path
+
+from lcbench.analysis.delivery import delivery_of
+from lcbench.catalog.generator import Generator
+from lcbench.catalog.recipe import load_recipe
+from lcbench.ledger.folder import RunFolder
+from lcbench.ledger.records import Cell, StoredPrompt
+from lcbench.models.base import Prompt, Turn
+from lcbench.runner.link import connect
+from lcbench.runner.sender import Request, Sender
+from lcbench.settings import Settings
+from tests.servers.ollama import FakeOllama
+from tests.servers.reader import always, tokenize
+
+CONCURRENCY = 4
+TOKENIZERS = [tokenize, lambda text: [text[n : n + 4] for n in range(0, len(text), 4)], list]
+
+
+def _sweep(arguments, host):
+    from lcbench.cli.main import run
+    from lcbench.report import plots
+
+    os.environ["OLLAMA_HOST"] = host
+    plots.PLOTS.clear()
+    os.chdir(Path(arguments[-1]).parent)
+    with Path(os.devnull).open("w") as nowhere:
+        os.dup2(nowhere.fileno(), 1)
+        os.dup2(nowhere.fileno(), 2)
+    raise SystemExit(run(arguments))
+
+
+def kill_and_resume(folder, kills, seed=0):
+    """Kill a concurrent sweep at random moments, and count what differs from an undisturbed one."""
+    dice, progress, asked = random.Random(seed), threading.Semaphore(0), Counter()
+    # Forked from a process that has lcbench loaded, a sitting starts in milliseconds.
+    context = multiprocessing.get_context("forkserver")
+    context.set_forkserver_preload(["lcbench.cli.measure", "lcbench.report.plots", "lcbench.models.ollama", __name__])
+
+    def slow(number):
+        progress.release()
+        threading.Event().wait(0.004)
+
+    with FakeOllama(fault=slow) as server:
+
+        def start(name):
+            options = f"sweep fake --cards 10,20 --trials {3 * kills} --concurrency {CONCURRENCY} --out"
+            process = context.Process(target=_sweep, args=([*options.split(), str(folder / name)], server.url))
+            process.start()
+            return process
+
+        run, landed, faults = RunFolder(folder / "killed"), 0, Counter()
+        for _ in range(kills):
+            before = run.ledger.read()
+            while progress.acquire(blocking=False):
+                pass
+            process = start("killed")
+            # One kill in five falls in the start-up, and the rest among the requests.
+            if dice.random() < 0.2:
+                process.join(dice.uniform(0, 0.15))
+            else:
+                for _ in range(dice.randint(1, 6)):
+                    progress.acquire(timeout=20)
+                process.join(dice.uniform(0, 0.008))
+            process.kill()
+            process.join()
+            landed += process.exitcode == -signal.SIGKILL
+            faults["lost"] += run.ledger.read()[: len(before)] != before
+        start("killed").join()
+        asked.update(body["messages"][0]["content"] for body in server.questions)
+        start("calm").join()
+
+    names = [record.request for record in run.ledger.read()]
+    faults["repeated"] = len(names) - len(set(names))
+    # Only a request that was in flight at a kill may be sent again.
+    faults["resent"] = max(0, asked.total() - len(asked) - CONCURRENCY * kills)
+    faults["different"] = _results(folder / "killed") != _results(folder / "calm")
+    return landed, +faults
+
+
+def _results(folder):
+    with (folder / "answers.csv").open(newline="") as file:
+        return [{name: row[name] for name in row.keys() - {"run", "seconds"}} for row in csv.DictReader(file)]
+
+
+def truncation_cases(servers, seed=0):
+    """Yield what really happened, what lcbench says, and whether the server's counts were true. Five a server."""
+    dice, generator = random.Random(seed), Generator(load_recipe("en"))
+    for _ in range(servers):
+        overflow, window = dice.choice(["tail", "tail", "half", "refuse"]), dice.choice([512, 777, 1024, 2048, 3000])
+        behaviour = {
+            "overflow": overflow,
+            "default_window": window,
+            "advertised": dice.choice([window, 4096, 32_768]),
+            "obeys_fields": dice.random() < 0.6,
+            "tells_window": dice.random() < 0.7,
+            "counts": dice.choice(["full"] * 5 + ["missing", "zero", "uncached"]),
+            "tokenizer": dice.choice(TOKENIZERS),
+            "model": always("Some words. " * dice.randint(1, 20)),
+        }
+        num_ctx = dice.choice(["server", "server", window, 65_536, "auto"])
+        with FakeOllama(**behaviour) as server:
+            os.environ["OLLAMA_HOST"] = server.url
+            with connect("fake", Settings(num_ctx=num_ctx)) as link:
+                sender = Sender(link)
+                loaded = min({"server": window, "auto": 4096}.get(num_ctx, num_ctx), behaviour["advertised"])
+                for case in range(5):
+                    # Most prompts lie close to where a verdict changes: the window, and its half.
+                    share = dice.choice([dice.uniform(0.2, 3), dice.gauss(1, 0.06), dice.gauss(1, 0.005), dice.gauss(0.5, 0.01)])
+                    tokens = int(min(loaded, 4096) * share)
+                    prompt = _prompt(generator.guide(400, case, dice.randint(1, 3)).text, tokens, server, dice)
+                    told = len(server.truths)
+                    record = sender.send(Request("case", Cell("lookup", "full", 1, 1), prompt, [], 300), StoredPrompt(""))
+                    if record.status == "answered":
+                        assert len(server.truths) > told
+                        truth = server.truths[-1]
+                        yield truth, delivery_of(record), behaviour["counts"] == "full", (behaviour, num_ctx, record)
+
+
+def _prompt(text, tokens, server, dice):
+    question = "Answer with JSON only."
+    text = "".join(server.tokenizer(text)[: max(20, tokens - len(server.tokenizer(question)) - 8)])
+    if dice.random() < 0.8:
+        return Prompt(question, context=f"{text}\n\n")
+    lines = text.splitlines()
+    history = [Turn(("user", "assistant")[place % 2], line) for place, line in enumerate(lines[: len(lines) // 2 * 2])]
+    return Prompt(f"Now.\n\n{question}", system="Be brief.", history=tuple(history))
+
+
+def misjudged(truth, said, true_counts):
+    if truth != "whole" and said == "whole":
+        return "damaged but called whole"
+    if truth != "cut" and said == "cut":
+        return "intact but called cut"
+    if truth == "whole" and said == "shifted":
+        return "whole but called shifted"
+    return "unverified despite true counts" if true_counts and said == "unverified" else None
