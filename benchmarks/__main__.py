@@ -3,7 +3,18 @@
 import importlib
 import sys
 
-BENCHMARKS = ("start_up", "generator", "intervals", "limit", "report", "catalog", "recall", "faults", "hosted", "overhead")
+BENCHMARKS = (
+    "start_up",
+    "generator",
+    "intervals",
+    "limit",
+    "report",
+    "catalog",
+    "recall",
+    "faults",
+    "hosted",
+    "overhead",
+)
 
 if unknown := set(sys.argv[1:]) - set(BENCHMARKS):
     sys.exit(f"There is no benchmark {min(unknown)!r}. Choose from: {', '.join(BENCHMARKS)}.")

@@ -1,6 +1,6 @@
 """Installs lcbench as users would, each way into a new environment, and runs it from an empty folder.
 
-    python scripts/check_packages.py [--from wheel,sdist,git] [--python PATH]... [--real]
+python scripts/check_packages.py [--from wheel,sdist,git] [--python PATH]... [--real]
 """
 
 import argparse

@@ -114,11 +114,15 @@ def truncation_cases(servers, seed=0):
                 loaded = min({"server": window, "auto": 4096}.get(num_ctx, num_ctx), behaviour["advertised"])
                 for case in range(5):
                     # Most prompts lie close to where a verdict changes: the window, and its half.
-                    share = dice.choice([dice.uniform(0.2, 3), dice.gauss(1, 0.06), dice.gauss(1, 0.005), dice.gauss(0.5, 0.01)])
+                    share = dice.choice(
+                        [dice.uniform(0.2, 3), dice.gauss(1, 0.06), dice.gauss(1, 0.005), dice.gauss(0.5, 0.01)]
+                    )
                     tokens = int(min(loaded, 4096) * share)
                     prompt = _prompt(generator.guide(400, case, dice.randint(1, 3)).text, tokens, server, dice)
                     told = len(server.truths)
-                    record = sender.send(Request("case", Cell("lookup", "full", 1, 1), prompt, [], 300), StoredPrompt(""))
+                    record = sender.send(
+                        Request("case", Cell("lookup", "full", 1, 1), prompt, [], 300), StoredPrompt("")
+                    )
                     if record.status == "answered":
                         assert len(server.truths) > told
                         truth = server.truths[-1]

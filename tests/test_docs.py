@@ -20,7 +20,9 @@ def blocks(page, language):
 
 
 def with_blocks(language):
-    return pytest.mark.parametrize("page", [page for page in PAGES if blocks(page, language)], ids=lambda page: page.name)
+    return pytest.mark.parametrize(
+        "page", [page for page in PAGES if blocks(page, language)], ids=lambda page: page.name
+    )
 
 
 @with_blocks("sh")

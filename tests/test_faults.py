@@ -33,7 +33,9 @@ def test_kills_at_random_moments(tmp_path):
 def test_the_truncation_detector():
     cases = list(faults.truncation_cases(servers=30))
     assert [case for case in cases if faults.misjudged(*case[:3])] == []
-    assert min(Counter(said for _, said, _, _ in cases)[said] for said in ("whole", "cut", "shifted", "unverified")) >= 3
+    assert (
+        min(Counter(said for _, said, _, _ in cases)[said] for said in ("whole", "cut", "shifted", "unverified")) >= 3
+    )
 
 
 def test_a_server_that_dies(lcbench, ollama):

@@ -39,6 +39,8 @@ def judge(evidence: Evidence, usage: Usage) -> Delivery:
     if full:
         # Within the estimate's error it may have fitted exactly, but then no reply could.
         return "shifted" if sent.basis in ("counted", "weighed") or sent.tokens <= count else "cut"
+    if evidence.reply_overflows:
+        return "shifted"
     if window is None:
         return "whole" if evidence.refuses_overflow or _fits(count, written, evidence.room) else "unverified"
     if not _fits(count, written, window):

@@ -80,7 +80,8 @@ def load_findings(path: Path, target: Target | None = None, prices: Mapping[str,
         manifest = replace(manifest, prices=manifest.prices | {manifest.model: price})
     everything = folder.records()
     records = [record for record in everything.values() if record.questions]
-    if unknown := {name for r in records for name in (r.cell.task, r.cell.strategy)} - set(_order()):
+    tasks, strategies = [*TASKS, CONVERSATION_TASK], [*HISTORY_STRATEGIES, *GUIDE_STRATEGIES]
+    if unknown := {name for r in records for name in (r.cell.task, r.cell.strategy)} - {*tasks, *strategies}:
         raise InputError(
             f"{path} holds the task or strategy {min(unknown)!r}, which this lcbench lacks. Upgrade lcbench."
         )
@@ -91,7 +92,7 @@ def load_findings(path: Path, target: Target | None = None, prices: Mapping[str,
         graded.append(grade(record, cuts_from_start=cuts_from_start, first_read=not any(shared) or shared not in seen))
         if record.reply:
             seen.add(shared)
-    graded.sort(key=partial(_place, _order()))
+    graded.sort(key=partial(_place, tasks, strategies))
     helpers = {name: record for name, record in everything.items() if not record.questions}
     carried = {entry.cell: entry for entry in folder.carried.read()}
     if any(record.questions[0].check for record in records):
@@ -100,13 +101,7 @@ def load_findings(path: Path, target: Target | None = None, prices: Mapping[str,
     return Findings(folder, manifest, graded, target or stored, helpers, carried)
 
 
-def _order() -> dict[str, int]:
-    """Every task and strategy, in the order in which they are shown. `full` is both benchmarks'."""
-    names = dict.fromkeys([*TASKS, CONVERSATION_TASK, *HISTORY_STRATEGIES, *GUIDE_STRATEGIES])
-    return {name: place for place, name in enumerate(names)}
-
-
-def _place(order: Mapping[str, int], request: Graded) -> tuple[int, int, int, int, int, str]:
+def _place(tasks: list[str], strategies: list[str], request: Graded) -> tuple[int, int, int, int, int, str]:
     """The order of a ledger depends on which reply came first. Results must not."""
     cell, name = request.record.cell, request.record.request
-    return order[cell.task], order[cell.strategy], cell.size, cell.trial, len(name), name
+    return tasks.index(cell.task), strategies.index(cell.strategy), cell.size, cell.trial, len(name), name

@@ -63,6 +63,7 @@ class Evidence:
     # Where the window is not known: the most the server has held, and whether a longer prompt got the same count.
     room: int = 0
     pinned: bool = False
+    reply_overflows: bool = False  # a prompt as long as this one and its reply together did not fit
 
 
 @dataclass(frozen=True)

@@ -4,6 +4,7 @@ The meter sends short probes and reads the counts that come back. It only learns
 counts that can't have been cut.
 """
 
+import math
 import random
 import string
 from collections.abc import Callable, Iterator
@@ -32,6 +33,7 @@ class Meter:
         self._template = 0
         self._learnt_from = 0
         self._weights: dict[int, int] = {}
+        self._padding_tokens = 1.0
         self.full_counts = False
 
     def calibrate(self, prompt: Prompt, window: int | None) -> None:
@@ -50,8 +52,13 @@ class Meter:
                     self._ratio, self._template = ratio, max(0, bare - len(_nonce().split()))
                     self._learnt_from = min(length, len(prompt.context))
                     self.full_counts = longer > count
+                    self._padding_tokens = max(1.0, (longer - count) / 8)
                 return
             length //= 2  # the sample may have been cut
+
+    def padding(self, tokens: int) -> str:
+        """A text that adds this many tokens to a prompt."""
+        return (PADDING * tokens)[: math.ceil(tokens * len(PADDING) / self._padding_tokens)]
 
     def learn(self, prompt: Prompt, count: int) -> None:
         """Refine the ratio with the largest guide that is known to have arrived whole."""

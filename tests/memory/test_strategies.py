@@ -28,7 +28,9 @@ def test_trim_fits_keeps_the_newest_and_never_parts_a_call_from_its_result(messa
     assert [said.text for said in kept] == [said.text for said in whole[len(whole) - len(kept) :]]
     turns = turns_of(kept, WORDING)
     calls = [place for place, turn in enumerate(turns) if turn.text.startswith("[tool call]")]
-    assert [place + 1 for place in calls] == [n for n, turn in enumerate(turns) if turn.text.startswith("[tool result]")]
+    assert [place + 1 for place in calls] == [
+        n for n, turn in enumerate(turns) if turn.text.startswith("[tool result]")
+    ]
     assert [turn.role for turn in turns] == ["user", "assistant"] * (len(turns) // 2)
     if len(kept) < len(whole):
         assert all(len(said.tool.result) <= 130 for said in kept if said.tool)

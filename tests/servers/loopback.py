@@ -37,6 +37,8 @@ class _Handler(BaseHTTPRequestHandler):
         headers = {name.lower(): value for name, value in self.headers.items()}
         try:
             seen = Seen(self.path, json.loads(content) if content else None, headers)
+            if self.command == "POST" and int(self.headers.get("Content-Length") or -1) != len(content):
+                raise ValueError
         except ValueError:  # the client was killed mid-request
             self.close_connection = True
             return
