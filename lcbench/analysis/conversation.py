@@ -53,14 +53,15 @@ def scores_of(run: Findings) -> list[Score]:
     grouped: dict[tuple[int, str], list[Graded]] = defaultdict(list)
     for request in run.graded:
         grouped[request.record.cell.size, request.record.cell.strategy].append(request)
-    scores = {place: _score(run, requests) for place, requests in grouped.items()}
+    ratio = _tokens_per_character(run)
+    scores = {place: _score(run, requests, ratio) for place, requests in grouped.items()}
     return [
         replace(score, payback=_payback(score, scores.get((size, "full"))))
         for (size, _), score in sorted(scores.items(), key=lambda entry: entry[0][0])
     ]
 
 
-def _score(run: Findings, requests: Sequence[Graded]) -> Score:
+def _score(run: Findings, requests: Sequence[Graded], ratio: float) -> Score:
     cell = requests[0].record.cell
     answers = [request.answers[0] for request in requests if request.delivery in INTACT]
     scored = [answer for answer in answers if answer.outcome in SCORED]
@@ -91,7 +92,7 @@ def _score(run: Findings, requests: Sequence[Graded]) -> Score:
         upkeep_tokens=fmean(tokens for tokens, _ in upkeep) if upkeep else 0,
         upkeep_usd=fmean(costs) if costs and len(costs) == len(upkeep) else None,
         damaged_calls=sum(map(_is_damaged, (record for records in calls for record in records))),
-        growth=_growth(carried[0], answered) if carried and answered else [],
+        growth=[(turn, round(length * ratio)) for one in carried[:1] for turn, length in one.growth],
     )
 
 
@@ -115,9 +116,11 @@ def _upkeep(run: Findings, carried: Carried, calls: Sequence[Record]) -> tuple[i
     return tokens, embedding + sum(_uncached_cost(run, record) or 0.0 for record in calls)
 
 
-def _growth(carried: Carried, answered: Sequence[Record]) -> list[tuple[int, int]]:
-    ratio = sum(map(tokens_sent, answered)) / max(1, sum(record.prompt.characters for record in answered))
-    return [(turn, round(characters * ratio)) for turn, characters in carried.growth]
+def _tokens_per_character(run: Findings) -> float:
+    """One figure for all strategies, so that the same prompt has the same estimate under each."""
+    records = [request.record for request in run.graded if request.record.cell in run.carried]
+    characters = sum(run.carried[cell].asked_characters for cell in {record.cell for record in records})
+    return sum(map(tokens_sent, records)) / max(1, characters)
 
 
 def _payback(score: Score, full: Score | None) -> Payback | None:

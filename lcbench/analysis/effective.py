@@ -8,7 +8,7 @@ from typing import Literal
 from lcbench import stats
 from lcbench.analysis.delivery import DAMAGED, INTACT
 from lcbench.analysis.grading import SCORED, Graded
-from lcbench.analysis.points import Point, by_trial, tallies
+from lcbench.analysis.points import Point, clustered, tallies
 from lcbench.settings import Target
 
 Limit = Literal["recall", "window", "output", "memory", "budget", "baseline", "untested", "unknown"]
@@ -36,7 +36,7 @@ def sample_of(cards: int, requests: Sequence[Graded]) -> stats.Sample | None:
     """The evidence of one size, if there is enough of it to pass or fail on."""
     if _blocked_by(requests):
         return None
-    intact = by_trial(request for request in requests if request.delivery in INTACT)
+    intact = clustered(request for request in requests if request.delivery in INTACT)
     counted = tallies(intact, ATTEMPTED)
     answers = sum(count for _, count in counted)
     refused = len(intact) - answers

@@ -1,7 +1,7 @@
 """The figures of one size."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import dataclass
 from statistics import fmean, median
 
@@ -42,17 +42,22 @@ class Point:
     reason: str | None  # why some answers are unscored
 
 
-def tallies(answers: Iterable[tuple[int, Answer]], outcomes: Sequence[str] = SCORED) -> list[Tally]:
-    """Correct and counted answers of each trial. Answers about one guide are not independent."""
-    by_trial: dict[int, list[bool]] = defaultdict(list)
-    for trial, answer in answers:
+def tallies(answers: Iterable[tuple[Hashable, Answer]], outcomes: Sequence[str] = SCORED) -> list[Tally]:
+    """Correct and counted answers of each cluster."""
+    marks: dict[Hashable, list[bool]] = defaultdict(list)
+    for cluster, answer in answers:
         if answer.outcome in outcomes:
-            by_trial[trial].append(answer.outcome == "correct")
-    return [(sum(marks), len(marks)) for _, marks in sorted(by_trial.items())]
+            marks[cluster].append(answer.outcome == "correct")
+    return [(sum(found), len(found)) for found in marks.values()]
 
 
-def by_trial(requests: Iterable[Graded]) -> list[tuple[int, Answer]]:
-    return [(request.record.cell.trial, answer) for request in requests for answer in request.answers]
+def clustered(requests: Iterable[Graded]) -> list[tuple[Hashable, Answer]]:
+    """Answers that are not independent: those about one guide, or those to one scenario in its several trials."""
+    return [
+        (answer.question.key if answer.question.check else request.record.cell.trial, answer)
+        for request in requests
+        for answer in request.answers
+    ]
 
 
 def point_of(requests: Sequence[Graded], price: Price | None = None) -> Point:
@@ -61,7 +66,7 @@ def point_of(requests: Sequence[Graded], price: Price | None = None) -> Point:
     answers = [answer for request in requests for answer in request.answers]
     outcomes = Counter(answer.outcome for answer in answers)
     scored = sum(count for outcome, count in outcomes.items() if outcome in SCORED)
-    low, high = interval(tallies(by_trial(requests))) if scored else (None, None)
+    low, high = interval(tallies(clustered(requests))) if scored else (None, None)
     errors = [error for answer in answers if (error := answer.error) is not None]
     counts = [reply.usage.input for reply in replies if reply.usage.input]
     seconds = [request.seconds for request in requests if request.record.reply]

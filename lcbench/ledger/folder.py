@@ -58,7 +58,6 @@ class RunFolder:
             question=prompt.question,
             context=self._store_text(prompt.context) if prompt.context else None,
             context_characters=len(prompt.context),
-            characters=prompt.characters,
             system=prompt.system,
             history=self._store_text(json.dumps(turns, ensure_ascii=False)) if turns else None,
             schema=prompt.schema,

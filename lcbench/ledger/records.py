@@ -35,7 +35,6 @@ class StoredPrompt:
     question: str
     context: str | None = None
     context_characters: int = 0
-    characters: int = 0
     system: str = ""
     history: str | None = None
     schema: dict[str, Any] | None = None
@@ -130,6 +129,7 @@ class Carried:
     calls: list[str]  # the extraction and summary requests that it took
     embedding_tokens: int
     growth: list[tuple[int, int]]  # a turn of the user, and the characters of its prompt
+    asked_characters: int  # of all its questions' prompts, which turns those characters into tokens
     stated: list[StatedFact]
     stored: list[StoredFact]
 

@@ -4,7 +4,7 @@ import math
 import sqlite3
 import struct
 import threading
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from datetime import datetime
@@ -26,7 +26,7 @@ CREATE TABLE IF NOT EXISTS facts (
     id INTEGER PRIMARY KEY AUTOINCREMENT,  -- an erased fact's id is never given out again
     user TEXT NOT NULL, text TEXT NOT NULL, source TEXT NOT NULL, time TEXT NOT NULL,
     importance INTEGER NOT NULL, expires TEXT, standing INTEGER NOT NULL, superseded_by INTEGER,
-    used REAL NOT NULL, ends REAL NOT NULL,  -- last use and expiry, in seconds since 1970
+    used REAL NOT NULL, ends REAL NOT NULL,  -- when last stated, and expiry, in seconds since 1970
     vector BLOB NOT NULL  -- of length 1, in little-endian float32
 );
 CREATE INDEX IF NOT EXISTS by_user ON facts (user);
@@ -181,14 +181,6 @@ class FactStore:
             always = live["standing"] & standing
             chosen = best(score, always, len(score)) + best(score, ~always, top)
             return [self._select("id = ?", int(number))[0] for number in live["id"][chosen]]
-
-    def touch(self, facts: Iterable[Fact], now: datetime) -> None:
-        """Record a use. Recency decays from the last one."""
-        used = _seconds(now)
-        with self._transaction("IMMEDIATE") as database:
-            for fact in facts:
-                database.execute("UPDATE facts SET used = max(used, ?) WHERE id = ?", (used, fact.id))
-                self._refresh(fact.user, fact.id)
 
     def facts(self, user: str | None = None) -> list[Fact]:
         """In the order they were added, the superseded and the expired included."""

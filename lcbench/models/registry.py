@@ -31,8 +31,8 @@ def _embedded(name: str, options: ModelOptions) -> Iterator[Model]:
 PROVIDERS: dict[str, Opener] = {
     "ollama": _provider("ollama", "Ollama"),
     "embedded": _embedded,
-    "anthropic": _provider("claude", "Claude"),
-    "google": _provider("gemini", "Gemini"),
+    "anthropic": _provider("hosted.claude", "Claude"),
+    "google": _provider("hosted.gemini", "Gemini"),
     "openai": _provider("compatible", "Compatible"),
     "minilm": _provider("minilm", "MiniLM"),
     "sim": _provider("sim", "Simulated"),

@@ -10,6 +10,8 @@ from lcbench.analysis.conversation import Score, scores_of
 from lcbench.report.lines import Line
 from lcbench.report.style import legend, panels, share_axis, thousands
 
+MOST_NAMES = 6  # that fit side by side under an axis
+
 
 def _scores(lines: Sequence[Line]) -> list[tuple[Line, list[Score]]]:
     by_run = {id(run): scores_of(run) for run in {id(line.run): line.run for line in lines}.values()}
@@ -41,6 +43,10 @@ def strategies_plot(lines: Sequence[Line]) -> Figure | None:
     for axes in (quality, tokens):
         axes.set_xticks(range(len(sizes)), [f"{size:,}" for size in sizes])
         axes.set(xlim=(-0.5, len(sizes) - 0.5), xlabel="Messages of padding")
+        if len(sizes) == 1 and lines[0].of <= MOST_NAMES:
+            names = {place(line, sizes[0]): line.curve.strategy for line in lines}
+            axes.set_xticks(list(names), list(names.values()))
+            axes.set_xlabel(f"With {sizes[0]:,} messages of padding")
     share_axis(quality, "Passed, with 95% intervals")
     tokens.set(ylabel="Mean input tokens a question", ylim=(0, None))
     tokens.yaxis.set_major_formatter(FuncFormatter(thousands))

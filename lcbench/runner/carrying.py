@@ -10,7 +10,7 @@ from typing import Literal
 from lcbench import patterns
 from lcbench.errors import InputError
 from lcbench.ledger.records import Carried, Cell, StatedFact, StoredFact
-from lcbench.memory.history import ASKED_AT, length_of, padded, time_of, turns_of
+from lcbench.memory.history import ASKED_AT, FRAMING, length_of, padded, time_of, turns_of
 from lcbench.memory.script import ASKED_ON_DAY, Scenario, Script
 from lcbench.memory.store import FactStore
 from lcbench.models.base import Prompt
@@ -35,6 +35,10 @@ class Services:
     ask: Callable[[Request], str]
     embed: Callable[[Sequence[str]], tuple[list[list[float]], int]]  # the vectors, and the tokens that they took
     measure: Callable[[Request], int]  # a prompt's tokens
+
+
+def _framed(prompt: Prompt) -> int:
+    return prompt.characters + FRAMING * len(prompt.messages())
 
 
 class Carrying:
@@ -79,7 +83,7 @@ class Carrying:
             if statement.user == first_user:
                 if turn % every == 0:
                     context = self._carrier.context(first_user, statement.text, time)
-                    growth.append((turn + 1, self._prompt(context, statement.text).characters))
+                    growth.append((turn + 1, _framed(self._prompt(context, statement.text))))
                 turn += 1
             self._carrier.hear(statement, time)
 
@@ -95,6 +99,7 @@ class Carrying:
             self._calls,
             self._embedding_tokens,
             growth,
+            asked_characters=sum(_framed(request.prompt) for group in groups.values() for request in group),
             stated=self._stated() if audited else [],
             stored=self._stored() if audited else [],
         )

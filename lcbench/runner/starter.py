@@ -10,7 +10,7 @@ _OPTIONS: dict[str, dict[str, Any]] = {
     # This model never reaches 90%, and loses its place in a list of ten questions.
     "sweep": {"cards": (10, 20, 40), "ask": "separately", "relative_target": 0.85},
     # The budget is tight enough that trim and compact must drop something.
-    "memory": {"trials": 1, "history_tokens": 800},
+    "memory": {"trials": 1, "messages": (10, 40), "history_tokens": 800},
 }
 
 

@@ -79,14 +79,14 @@ def test_ties_go_to_the_fact_added_last(store):
     assert recall(store, vector[::-1]) == ["36", "35", "34", "33"]
 
 
-def test_only_a_touch_renews_a_fact(store):
-    old = add(store, "old")
+def test_only_stating_it_again_renews_a_fact(store):
+    add(store, "old")
     add(store, "new", NORTH, hour=5)
     before = on_disk()
     assert recall(store, weights=RELEVANCE, top=1) == ["old"]
     assert on_disk() == before
     assert recall(store, weights=Weights(1, 0, 0)) == ["new", "old"]
-    store.touch([old], at(9))
+    add(store, "old", hour=9)
     assert recall(store, weights=Weights(1, 0, 0), hour=10**6) == ["old", "new"]
 
 
@@ -137,9 +137,6 @@ def test_a_store_in_use_recalls_what_a_fresh_one_does(store):
             writer, known, draw = other if rng.random() < 0.05 else store, store.facts(user), rng.random()
             if draw < 0.03:
                 writer.erase(user)
-                writer.touch(known, at(hour))
-            elif draw < 0.3 and known:
-                writer.touch([rng.choice(known)], at(hour))
             else:
                 replaces = rng.choice(known).id if known and draw < 0.5 else None
                 more = {"expires": rng.choice([None, at(hour + 9)]), "standing": draw > 0.9, "replaces": replaces}
@@ -166,7 +163,6 @@ def test_erasing_leaves_nothing_in_the_bytes(store, journal):
         for number in range(60):
             text = f"{number} " + "SECRET " * rng.choice([1, 50, 5000])
             fact = add(store, text, marked, "zenobia", replaces=fact.id if number % 2 else None)
-            store.touch([fact], at(number + 0.5))
             store.set_summary("zenobia", f"GIST{number} " * rng.choice([1, 4000]))
             add(store, f"kept {number}", plain)
         store.set_summary("ana", "kept")

@@ -6,7 +6,7 @@ import pytest
 
 from lcbench.errors import InputError
 from lcbench.models.base import NoCredentials
-from lcbench.models.endpoint import Endpoint
+from lcbench.models.compatible.endpoint import Endpoint
 from tests.servers.compatible import KEY
 
 

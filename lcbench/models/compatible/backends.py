@@ -6,8 +6,8 @@ from typing import Any
 
 from lcbench.errors import InputError
 from lcbench.models.base import Broken, Deployment, Loaded, Thinking
-from lcbench.models.completions import failure
-from lcbench.models.endpoint import Endpoint
+from lcbench.models.compatible.completions import failure
+from lcbench.models.compatible.endpoint import Endpoint
 from lcbench.models.http import Response, dig, positive, text_of
 from lcbench.models.ollama import SERVER_WINDOW_FIX, find_model, read_advertised, read_loaded
 from lcbench.terminal import one_line

@@ -5,7 +5,7 @@ from typing import Any
 
 from lcbench.errors import InputError
 from lcbench.models.base import Broken, NoCredentials, RateLimited, Reply, RequestError, TooLong, Transient, Usage
-from lcbench.models.endpoint import Endpoint
+from lcbench.models.compatible.endpoint import Endpoint
 from lcbench.models.http import Response, dig, positive, retry_after, text_of
 from lcbench.terminal import one_line
 

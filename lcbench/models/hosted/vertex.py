@@ -5,7 +5,7 @@ from typing import Any
 
 from lcbench.errors import InputError
 from lcbench.models.base import NoCredentials
-from lcbench.models.hosted import secret, setting
+from lcbench.models.hosted.shared import secret, setting
 
 TOKEN = "GOOGLE_OAUTH_ACCESS_TOKEN"
 KEY_FILE = "GOOGLE_APPLICATION_CREDENTIALS"

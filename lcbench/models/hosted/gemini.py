@@ -10,13 +10,13 @@ from google import genai
 from google.genai import errors, types
 
 from lcbench.errors import InputError
-from lcbench.models import hosted, vertex
 from lcbench.models.base import Broken, Call, Deployment, Model, ModelOptions, NoCredentials, Prompt, Reply, Usage
-from lcbench.models.gemini_stream import read_reply
-from lcbench.models.gemini_thinking import thinking_config
-from lcbench.models.hosted import ASK_SECONDS, NO_SUCH_ENDPOINT, Rejection, Service
+from lcbench.models.hosted import shared, vertex
+from lcbench.models.hosted.gemini_stream import read_reply
+from lcbench.models.hosted.gemini_thinking import thinking_config
+from lcbench.models.hosted.sdk_http import bounded_client
+from lcbench.models.hosted.shared import ASK_SECONDS, NO_SUCH_ENDPOINT, Rejection, Service
 from lcbench.models.http import dig, positive, retry_after, text_of
-from lcbench.models.sdk_http import bounded_client
 from lcbench.terminal import one_line
 
 EMBED_BATCH = 100  # the most that one request may hold
@@ -27,11 +27,11 @@ _SPENT = re.compile(r"PerDay|per day|limit: 0\b|spend(ing)? cap|credits are depl
 
 class Gemini(Model):
     def __init__(self, name: str, options: ModelOptions) -> None:
-        hosted.silence_sdks()
-        self._name = hosted.checked_name(name).removeprefix("models/")
+        shared.silence_sdks()
+        self._name = shared.checked_name(name).removeprefix("models/")
         self._options = options
         account, self._service = _account()
-        url = hosted.custom_address(self._service.address_variable)
+        url = shared.custom_address(self._service.address_variable)
         self._http = bounded_client(url)
         # Aliases such as gemini-flash-latest exist in the beta API only.
         alias = name.endswith("-latest") and not account["vertexai"]
@@ -167,17 +167,17 @@ def _rejection(response: httpx2.Response, body: object, message: str) -> Rejecti
 
 def _account() -> tuple[dict[str, Any], Service]:
     """The client's arguments. All are explicit, so that the SDK searches for no credentials of its own."""
-    variable = next((name for name in ("GOOGLE_API_KEY", "GEMINI_API_KEY") if hosted.setting(name)), None)
+    variable = next((name for name in ("GOOGLE_API_KEY", "GEMINI_API_KEY") if shared.setting(name)), None)
     switch = "GOOGLE_GENAI_USE_ENTERPRISE"
-    if not hosted.switched_on(switch if hosted.setting(switch) else "GOOGLE_GENAI_USE_VERTEXAI"):
+    if not shared.switched_on(switch if shared.setting(switch) else "GOOGLE_GENAI_USE_VERTEXAI"):
         if not variable:
             raise NoCredentials(f"Gemini needs a key. Set GEMINI_API_KEY, or {switch}=true for Vertex AI.")
         service = Service("Google", variable, "GOOGLE_GEMINI_BASE_URL")
-        return {"vertexai": False, "api_key": hosted.secret(variable)}, service
+        return {"vertexai": False, "api_key": shared.secret(variable)}, service
     if variable and not vertex.variable():
         service = Service("Vertex AI", variable, "GOOGLE_VERTEX_BASE_URL", "express mode")
-        return {"vertexai": True, "api_key": hosted.secret(variable)}, service
-    project, region = hosted.setting("GOOGLE_CLOUD_PROJECT"), hosted.setting("GOOGLE_CLOUD_LOCATION") or "global"
+        return {"vertexai": True, "api_key": shared.secret(variable)}, service
+    project, region = shared.setting("GOOGLE_CLOUD_PROJECT"), shared.setting("GOOGLE_CLOUD_LOCATION") or "global"
     if not project:
         raise NoCredentials("Gemini on Vertex AI needs a project. Set GOOGLE_CLOUD_PROJECT.")
     service = Service("Vertex AI", vertex.variable() or vertex.KEY_FILE, "GOOGLE_VERTEX_BASE_URL", region)

@@ -10,7 +10,6 @@ from typing import Any
 import httpx
 
 from lcbench.errors import InputError
-from lcbench.models.backends import Backend, recognise
 from lcbench.models.base import (
     Broken,
     Call,
@@ -24,7 +23,8 @@ from lcbench.models.base import (
     TooLong,
     Usage,
 )
-from lcbench.models.completions import (
+from lcbench.models.compatible.backends import Backend, recognise
+from lcbench.models.compatible.completions import (
     complaint,
     failure,
     has_failed,
@@ -34,7 +34,7 @@ from lcbench.models.completions import (
     reply_in_error,
     room_left,
 )
-from lcbench.models.endpoint import Endpoint
+from lcbench.models.compatible.endpoint import Endpoint
 from lcbench.models.http import Response, dig
 from lcbench.models.ollama import LOAD_SECONDS
 from lcbench.terminal import one_line, warn

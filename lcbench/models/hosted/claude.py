@@ -8,13 +8,13 @@ from typing import Any
 import anthropic
 
 from lcbench.errors import InputError
-from lcbench.models import hosted, vertex
 from lcbench.models.base import Call, Deployment, Model, ModelOptions, NoCredentials, Prompt, Reply
-from lcbench.models.claude_stream import read_reply
-from lcbench.models.claude_thinking import accepted_by, thinking_fields
-from lcbench.models.hosted import ASK_SECONDS, NO_SUCH_ENDPOINT, Rejection, Service
+from lcbench.models.hosted import shared, vertex
+from lcbench.models.hosted.claude_stream import read_reply
+from lcbench.models.hosted.claude_thinking import accepted_by, thinking_fields
+from lcbench.models.hosted.sdk_http import bounded_client
+from lcbench.models.hosted.shared import ASK_SECONDS, NO_SUCH_ENDPOINT, Rejection, Service
 from lcbench.models.http import dig, positive, retry_after, text_of
-from lcbench.models.sdk_http import bounded_client
 
 _TOO_LONG = re.compile(r"(prompt|input) is too long|exceeds? (the )?context (limit|window)", re.I)
 _SPENT = re.compile(r"credit balance|usage limits?\b|spend(ing)? (limit|cap)", re.I)
@@ -22,8 +22,8 @@ _SPENT = re.compile(r"credit balance|usage limits?\b|spend(ing)? (limit|cap)", r
 
 class Claude(Model):
     def __init__(self, name: str, options: ModelOptions) -> None:
-        hosted.silence_sdks()
-        self._name = hosted.checked_name(name)
+        shared.silence_sdks()
+        self._name = shared.checked_name(name)
         self._options = options
         self._client, self._service = _connect()
         self._messages = self._client.messages  # the first use imports it
@@ -140,16 +140,16 @@ def _rejection(error: anthropic.APIStatusError) -> Rejection:
 
 
 def _connect() -> tuple[anthropic.Anthropic | anthropic.AnthropicVertex, Service]:
-    variable = next((name for name in ("ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN") if hosted.setting(name)), None)
-    project = hosted.setting("ANTHROPIC_VERTEX_PROJECT_ID")
-    if hosted.switched_on("CLAUDE_CODE_USE_VERTEX") or (project and not variable):
+    variable = next((name for name in ("ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN") if shared.setting(name)), None)
+    project = shared.setting("ANTHROPIC_VERTEX_PROJECT_ID")
+    if shared.switched_on("CLAUDE_CODE_USE_VERTEX") or (project and not variable):
         return _connect_to_vertex(project)
     if not variable:
         raise NoCredentials("Claude needs a key. Set ANTHROPIC_API_KEY, or ANTHROPIC_VERTEX_PROJECT_ID for Vertex AI.")
     service = Service("Anthropic", variable, "ANTHROPIC_BASE_URL")
-    url = hosted.custom_address(service.address_variable)
+    url = shared.custom_address(service.address_variable)
     client = anthropic.Anthropic(
-        api_key=hosted.secret(variable),  # given a key, the SDK reads no profile from disk
+        api_key=shared.secret(variable),  # given a key, the SDK reads no profile from disk
         base_url=url or "https://api.anthropic.com",
         http_client=bounded_client(url),
         max_retries=0,
@@ -162,13 +162,13 @@ def _connect() -> tuple[anthropic.Anthropic | anthropic.AnthropicVertex, Service
 def _connect_to_vertex(project: str) -> tuple[anthropic.AnthropicVertex, Service]:
     if not project:
         raise NoCredentials("Claude on Vertex AI needs a project. Set ANTHROPIC_VERTEX_PROJECT_ID.")
-    region = hosted.setting("CLOUD_ML_REGION") or "global"
+    region = shared.setting("CLOUD_ML_REGION") or "global"
     service = Service("Vertex AI", vertex.variable() or vertex.KEY_FILE, "ANTHROPIC_VERTEX_BASE_URL", region)
     client = anthropic.AnthropicVertex(
         project_id=project,
         region=region,
         credentials=vertex.credentials(),
-        http_client=bounded_client(hosted.custom_address(service.address_variable)),
+        http_client=bounded_client(shared.custom_address(service.address_variable)),
         max_retries=0,
         timeout=ASK_SECONDS,
         open_telemetry=False,

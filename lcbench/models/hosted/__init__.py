@@ -1,0 +1,1 @@
+"""Claude and Gemini, through their makers' SDKs, directly or on Vertex AI."""
