@@ -122,6 +122,9 @@ class Settings:
             value = getattr(self, name)
             if value is not None and not (type(value) is int and lowest <= value <= highest):
                 raise InputError(f"{flag(name)} is {value}. Give a whole number from {lowest:,} to {highest:,}.")
+        for name, value in vars(self).items():
+            if isinstance(value, str) and any("\ud800" <= character <= "\udfff" for character in value):
+                raise InputError(f"{flag(name)} is not valid UTF-8. Type it again, or rename the file.")
         for name, choices in _CHOICES.items():
             if getattr(self, name) not in (None, *choices):
                 raise InputError(f"{flag(name)} is {getattr(self, name)!r}. Choose from: {', '.join(choices)}.")

@@ -12,6 +12,7 @@ from lcbench.runner import retry
 from tests.conftest import answers, column, ledger
 from tests.servers.anthropic import FakeAnthropic
 from tests.servers.google import FakeGoogle
+from tests.servers.loopback import Sent
 
 SMALL = "--cards 20,40 --trials 2 --max-output 500 --out run"
 
@@ -187,8 +188,6 @@ def test_a_rate_limit_halves_the_requests_in_flight():
 
 
 def test_credentials_reach_no_file_and_no_message(lcbench, ollama, monkeypatch):
-    from tests.servers.loopback import Sent
-
     def echo(number):
         return Sent({"error": f"bad {server.seen[-1].headers['authorization']} or key-0123456789 or hunter2222"}, 400)
 
@@ -200,3 +199,26 @@ def test_credentials_reach_no_file_and_no_message(lcbench, ollama, monkeypatch):
     assert "[hidden]" in written
     for secret in ("key-0123456789", "hunter2222", server.seen[-1].headers["authorization"].split()[1]):
         assert secret not in written
+
+
+@pytest.mark.parametrize("fault", ["no output count", "gateway time-out"])
+def test_what_may_have_been_billed_stays_reserved(lcbench, ollama, fault):
+    def respond(number):
+        reply = {"message": {"content": '{"count": 1}'}, "prompt_eval_count": 450}
+        return Sent(reply) if fault == "no output count" else Sent({"error": "gave up"}, 504)
+
+    server = ollama(fault=respond)
+    Path("prices.toml").write_text("[fake]\ninput = 0\noutput = 1000\n")
+    result = lcbench(
+        "sweep fake --cards 10 --tasks count --max-output 100 --prices prices.toml --max-cost 0.25 --json", status=3
+    )
+    assert (len(server.questions), result.json["unsettled_usd"]) == (2, 0.2)
+
+
+def test_a_new_version_of_the_model_does_not_join_an_old_run(lcbench, start):
+    server = start(FakeGoogle)
+    lcbench(f"sweep {server.name} --cards 10 --trials 1 --yes --out run")
+    path = Path("run/requests.jsonl")
+    path.write_text(path.read_text().replace(f'"model_version":"{server.name}"', '"model_version":"an-older-one"'))
+    assert "--fresh" in lcbench(f"sweep {server.name} --cards 10,20 --trials 1 --yes --out run", status=2).error
+    assert len(ledger("run")) == 2

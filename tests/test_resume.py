@@ -114,3 +114,14 @@ def test_a_newer_format_is_refused_and_left_alone(lcbench, ollama, command):
     LEDGER.write_text('{"something": "new"')
     assert "Upgrade lcbench" in lcbench(command, status=2).error
     assert LEDGER.read_text() == '{"something": "new"'
+
+
+def test_a_mended_server_that_tells_no_window_gets_a_new_run(lcbench, ollama):
+    server = ollama(remote=True, default_window=1024)
+    command = "sweep fake --cards 10,50 --trials 1"
+    lcbench(command)
+    assert "Resuming" in lcbench(command).err
+    server.default_window = 8192
+    assert "now takes a prompt" in lcbench(command, "--out", "runs/fake", status=2).error
+    lcbench(command)
+    assert (column(answers(), "delivery"), column(answers("runs/fake--2"), "delivery")) == ({"whole", "cut"}, {"whole"})

@@ -106,3 +106,19 @@ def test_a_messy_catalog_from_end_to_end(lcbench):
     assert column(answers("runs/sim-perfect", strategy="retrieve", task="lookup"), "outcome") == {"correct"}
     Path("mine.csv").unlink()
     assert "cheapest" in lcbench("report runs/sim-perfect --guide-cards 60 --requests-per-day 10").out
+
+
+def test_ids_that_are_small_numbers(lcbench):
+    rows = [f"{number},{number * 7 % 60},{number * 11 % 60},{100 + number}.5" for number in range(1, 101)]
+    Path("mine.csv").write_text("\n".join(["id,qty,shelf,price", *rows]))
+    lcbench("sweep sim/perfect --guide mine.csv --cards 100 --tasks lookup,absent --strategy retrieve --out run")
+    assert column(answers("run"), "outcome") == {"correct"}
+    assert min(int(row["key"]) for row in answers("run", truth="") if int(row["key"])) > 100
+
+
+def test_no_decision_between_runs_on_different_guides(lcbench):
+    for recipe in ("en", "fr"):
+        lcbench(f"sweep sim/perfect --cards 20 --recipe {recipe} --out {recipe}")
+    command = "--guide-cards 20 --requests-per-day 1 --json"
+    assert "leaves out count" in lcbench(f"report en {command}").json["decision"]["sentence"]
+    assert lcbench(f"report en fr {command}").json["decision"]["choice"] is None

@@ -5,7 +5,8 @@ import re
 import pytest
 
 from tests.conftest import answers, column
-from tests.servers.reader import always
+from tests.servers.loopback import Sent
+from tests.servers.reader import always, answer
 
 
 def remarks(result):
@@ -101,3 +102,33 @@ def test_the_gate_passes_only_on_a_confirmed_result(lcbench, model, options, sta
     lcbench(f"sweep sim/{model} {options} --out run", status=status)
     requirement = options[options.index("--require") :].split()[:2]
     lcbench("report run", *requirement, status=status)
+
+
+def test_a_miss_within_noise_is_called_so(lcbench):
+    assert "no more than noise" in lcbench("sweep sim/perfect,top=0.93 --cards 25,100 --tasks lookup --seed 2").out
+    assert "noise" not in lcbench("sweep sim/guessing --cards 25,100 --tasks lookup").out
+
+
+def test_a_relative_target_needs_a_short_guide(lcbench):
+    curve = lcbench("sweep sim/forgetful --cards 800,1600 --tasks lookup --relative-target 0.85 --json").curve()
+    assert curve["effective"] is None
+    assert "Add 10 to --cards" in curve["verdict"]
+
+
+def test_larger_guides_cannot_vouch_for_one_that_was_refused(lcbench, ollama):
+    refusal = Sent({"error": "the input length exceeds the context length"}, 400)
+    ollama(fault=lambda number: refusal if number == 1 else None)
+    command = "sweep fake --cards 20,40 --trials 9 --tasks lookup --num-ctx 4096 --require-cards 20 --json"
+    assert lcbench(command, status=1).curve()["effective"]["cards"] is None
+
+
+def test_a_task_with_few_answers_can_still_fail_the_gate(lcbench, ollama):
+    ollama(model=lambda text: '{"count": 99}' if "How many" in text else answer(text))
+    assert "on count" in lcbench("sweep fake --cards 20 --trials 9 --require-cards 20", status=1).error
+
+
+def test_a_gateway_that_gave_up_says_nothing_of_the_window(lcbench, ollama):
+    ollama(fault=lambda number: Sent({"error": "upstream took too long"}, 504) if number > 1 else None)
+    curve = lcbench("sweep fake --cards 10,20 --trials 1 --tasks lookup --json", status=3).curve()
+    assert column(answers(cards=20), "delivery") == {"failed"}
+    assert "at 20 cards too few answers" in curve["verdict"]

@@ -60,8 +60,10 @@ class _Mark(NamedTuple):
     cell: Cell
     correct: bool | None
     damaged: bool
+    cluster: Hashable  # its guide, or its scenario in a conversation
 
 
+_Pair = tuple[_Mark, _Mark]
 _Marks = dict[Hashable, _Mark]
 
 
@@ -97,11 +99,12 @@ def _marks(run: Findings) -> _Marks:
     marks: _Marks = {}
     for request in run.graded:
         cell, prompt = request.record.cell, request.record.prompt
-        place = (cell.task, cell.strategy, cell.size, cell.trial, prompt.context, prompt.history)
+        place = (cell.task, cell.strategy, cell.size, cell.trial, prompt.context)
         damaged = request.delivery in DAMAGED
         for answer in request.answers:
             correct = answer.outcome == "correct" if answer.outcome in SCORED else None
-            marks[place, answer.question.key, answer.question.truth] = _Mark(cell, correct, damaged)
+            cluster = answer.question.key if answer.question.check else cell
+            marks[place, answer.question.key, answer.question.truth] = _Mark(cell, correct, damaged, cluster)
     return marks
 
 
@@ -145,23 +148,22 @@ def _changed(baseline: Findings, run: Findings) -> list[str]:
     return [name for name in before | after if name != "--label" and before.get(name) != after.get(name)]
 
 
-def _differences(scored: Sequence[tuple[_Mark, _Mark]]) -> Iterator[Difference]:
-    by_guide: dict[tuple[Cell, bool], list[tuple[bool, bool]]] = defaultdict(list)
+def _differences(scored: Sequence[_Pair]) -> Iterator[Difference]:
+    groups: dict[tuple[str, str, Series], list[_Pair]] = defaultdict(list)
     for before, after in scored:
-        by_guide[before.cell, before.damaged or after.damaged].append((bool(before.correct), bool(after.correct)))
-    groups: dict[tuple[str, str, Series], dict[int, list[GuidePairs]]] = defaultdict(lambda: defaultdict(list))
-    for (cell, damaged), pairs in by_guide.items():
-        guide = GuidePairs(len(pairs), sum(before for before, _ in pairs), sum(after for _, after in pairs))
-        groups[cell.task, cell.strategy, "damaged" if damaged else "intact"][cell.size].append(guide)
-    for group, by_size in groups.items():
-        yield _difference(*group, None, [guide for guides in by_size.values() for guide in guides])
-        for cards in sorted(by_size):
-            yield _difference(*group, cards, by_size[cards])
+        series: Series = "damaged" if before.damaged or after.damaged else "intact"
+        groups[before.cell.task, before.cell.strategy, series].append((before, after))
+    for group, pairs in groups.items():
+        yield _difference(*group, None, pairs)
+        for cards in sorted({before.cell.size for before, _ in pairs}):
+            yield _difference(*group, cards, [pair for pair in pairs if pair[0].cell.size == cards])
 
 
-def _difference(
-    task: str, strategy: str, series: Series, cards: int | None, guides: Sequence[GuidePairs]
-) -> Difference:
+def _difference(task: str, strategy: str, series: Series, cards: int | None, paired: Sequence[_Pair]) -> Difference:
+    clusters: dict[Hashable, list[tuple[bool, bool]]] = defaultdict(list)
+    for first, second in paired:
+        clusters[first.cluster].append((bool(first.correct), bool(second.correct)))
+    guides = [GuidePairs(len(marks), *map(sum, zip(*marks, strict=True))) for marks in clusters.values()]
     pairs, before, after = map(sum, zip(*guides, strict=True))
     difference, low, high = paired_interval(guides)
     return Difference(

@@ -1,17 +1,19 @@
-"""How each way of carrying a conversation scored, what it cost, and what its store lost."""
+"""How each way of carrying a conversation scored, and what it cost."""
 
 import math
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from statistics import fmean
+from typing import get_args
 
-from lcbench.analysis.attribution import holds
-from lcbench.analysis.delivery import DAMAGED, INTACT, delivery_of, tokens_sent
+from lcbench.analysis.delivery import DAMAGED, delivery_of, tokens_sent
 from lcbench.analysis.findings import Findings
-from lcbench.analysis.grading import SCORED, Graded
-from lcbench.ledger.records import Carried, Record, StatedFact
+from lcbench.analysis.grading import Graded, Outcome
+from lcbench.analysis.points import clustered, tallies
+from lcbench.ledger.records import Carried, Record
 from lcbench.models.base import Usage
+from lcbench.stats import interval
 
 
 @dataclass(frozen=True)
@@ -24,16 +26,20 @@ class Payback:
 
 @dataclass(frozen=True)
 class Score:
-    """One strategy at one length of history. Requests that lost text are counted apart."""
+    """One strategy at one length of history. Every question that was asked counts, as it would for a user."""
 
     strategy: str
     messages: int
     passed: int
-    scored: int
+    asked: int
+    low: float
+    high: float
     passed_without_lucky: int
-    scored_without_lucky: int
+    asked_without_lucky: int
     out_of_tokens: int
-    not_delivered: int
+    lost_text: int
+    unscored: int
+    complete: bool  # every scenario was scored, in as many trials as under any other strategy
     fact_in_context: int
     fact_questions: int
     causes: dict[str, int]
@@ -63,9 +69,12 @@ def scores_of(run: Findings) -> list[Score]:
 
 def _score(run: Findings, requests: Sequence[Graded], ratio: float) -> Score:
     cell = requests[0].record.cell
-    answers = [request.answers[0] for request in requests if request.delivery in INTACT]
-    scored = [answer for answer in answers if answer.outcome in SCORED]
-    fair = [answer for answer in scored if not answer.lucky]
+    answers = [request.answers[0] for request in requests]
+    fair = [answer for answer in answers if not answer.lucky]
+    outcomes = Counter(answer.outcome for answer in answers)
+    low, high = interval(tallies(clustered(requests), get_args(Outcome)))
+    trials = {request.record.cell.trial for request in run.graded if request.record.cell.size == cell.size}
+    scenarios = max((one.questions for one in run.carried.values()), default=0)
     facts = [r.answers[0].question.retrieved for r in requests if r.answers[0].question.retrieved is not None]
     answered = [request.record for request in requests if request.record.reply]
     carried = [run.carried[cell] for cell in dict.fromkeys(r.record.cell for r in requests) if cell in run.carried]
@@ -76,12 +85,16 @@ def _score(run: Findings, requests: Sequence[Graded], ratio: float) -> Score:
     return Score(
         strategy=cell.strategy,
         messages=cell.size,
-        passed=sum(answer.outcome == "correct" for answer in scored),
-        scored=len(scored),
+        passed=outcomes["correct"],
+        asked=len(answers),
+        low=low,
+        high=high,
         passed_without_lucky=sum(answer.outcome == "correct" for answer in fair),
-        scored_without_lucky=len(fair),
-        out_of_tokens=sum(answer.outcome == "out_of_tokens" for answer in answers),
-        not_delivered=len(requests) - len(answers),
+        asked_without_lucky=len(fair),
+        out_of_tokens=outcomes["out_of_tokens"],
+        lost_text=sum(request.delivery in DAMAGED for request in requests),
+        unscored=outcomes["unscored"],
+        complete=len(answers) - outcomes["unscored"] == len(trials) * scenarios,
         fact_in_context=sum(facts),
         fact_questions=len(facts),
         causes=dict(Counter(cause for request in requests if (cause := request.answers[0].cause))),
@@ -136,66 +149,29 @@ def _payback(score: Score, full: Score | None) -> Payback | None:
     return Payback(tokens, questions(score.upkeep_usd, full.question_usd - score.question_usd))
 
 
-@dataclass(frozen=True)
-class Finding:
-    """Something wrong with a store after the first conversation."""
-
-    statement: str
-    user: str
-    problem: str  # missing, overwritten, expired early, or still there
-    detail: str
-    asked: bool  # whether any question would have shown it
-    stores: int  # in how many of the run's stores
-
-
-def audit_of(run: Findings) -> list[Finding]:
-    checks = (request.answers[0].question.check for request in run.graded)
-    asked = {(check.user, check.fact) for check in checks if check}
-    found: dict[tuple[StatedFact, str], list[str]] = defaultdict(list)
-    for carried in run.carried.values():
-        for stated, problem, detail in _problems(carried):
-            found[stated, problem].append(detail)
-    return [
-        Finding(stated.id, stated.user, problem, details[0], (stated.user, stated.pattern) in asked, len(details))
-        for (stated, problem), details in found.items()
-    ]
-
-
-def _problems(carried: Carried) -> Iterator[tuple[StatedFact, str, str]]:
-    for stated in carried.stated:
-        matches = [fact for fact in carried.stored if fact.user == stated.user and holds(stated.pattern, [fact.text])]
-        live = [fact for fact in matches if fact.is_live]
-        replaced = [fact for fact in matches if fact.replaced_by is not None]
-        if not stated.current:
-            if live:
-                yield stated, "still there", live[0].text
-        elif not matches:
-            yield stated, "missing", ""
-        elif not live and replaced:
-            yield stated, "overwritten", f"by: {replaced[-1].replaced_by}"
-        elif not live:
-            yield stated, "expired early", matches[-1].text
-
-
-def conversation_verdict(run: Findings, scores: Sequence[Score]) -> str:
-    """About the longest history."""
+def conversation_verdict(scores: Sequence[Score]) -> str:
+    """About the longest history. Lucky passes and unfinished strategies win nothing."""
     longest = max((score.messages for score in scores), default=0)
-    rivals = [score for score in scores if score.messages == longest and score.scored and score.mean_input_tokens]
+    tried = [score for score in scores if score.messages == longest]
+    rivals = sorted((score for score in tried if score.complete), key=lambda score: -score.passed_without_lucky)
     if not rivals:
-        return "Not enough data: no answer could be scored."
-    # Answers that ran out of tokens or lost text are no passes.
-    best = max(
-        rivals, key=lambda s: (s.passed / (s.scored + s.out_of_tokens + s.not_delivered), -(s.mean_input_tokens or 0))
-    )
+        return "Not enough data: no strategy has a score for every question."
+    best = [score for score in rivals if score.passed_without_lucky == rivals[0].passed_without_lucky]
 
-    def figures(score: Score) -> str:
-        asked = score.scored + score.out_of_tokens + score.not_delivered
-        return f"{score.passed} of {asked}, at {score.mean_input_tokens:,.0f} input tokens a question"
+    def figures(listed: Sequence[Score]) -> str:
+        return "; ".join(
+            f"{score.strategy} {score.passed} of {score.asked} at {score.mean_input_tokens or 0:,.0f} input tokens"
+            + (f", with text lost from {score.lost_text}" if score.lost_text else "")
+            for score in listed
+        )
 
-    others = "; ".join(f"{score.strategy} {figures(score)}" for score in rivals if score is not best)
-    scenarios = len({request.answers[0].question.key for request in run.graded})
-    words = f"With {longest:,} messages of padding, {best.strategy} passes the most: {figures(best)}"
-    words += f" ({others}). With {scenarios} scenarios, a gap of two or three can be chance." if others else "."
+    result = "the only score is" if len(rivals) == 1 else "there is a tie" if len(best) > 1 else "the most passes go to"
+    words = f"With {longest:,} messages of padding, {result}{':' * (len(best) > 1)} {figures(best)}."
+    if others := rivals[len(best) :]:
+        noise = " The gap to the next is within noise." if others[0].high >= best[0].low else ""
+        words += f" The others: {figures(others)}.{noise}"
+    if unfinished := [score.strategy for score in tried if not score.complete]:
+        words += f" Not ranked, for lack of answers: {', '.join(unfinished)}."
     for score in rivals:
         if score.payback and score.strategy == "memory":
             priced = score.upkeep_usd is not None and score.question_usd is not None

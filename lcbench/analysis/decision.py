@@ -70,8 +70,23 @@ def decide(runs: Sequence[Findings], cards: int, requests_per_day: float, tasks:
     measured = {r.task for option in options for r in option.results if r.status not in (*_UNKNOWN, "can't be served")}
     deciding = set(wanted if tasks or not measured else measured)
     best, sentence = _conclude(options, deciding, cards)
+    if unlike := _unlike(runs):
+        best, sentence = None, f"There is no decision, because {unlike}. Report on runs that are alike."
+    elif best:
+        if left_out := [task for task in wanted if task not in deciding]:
+            sentence += f" That leaves out {' and '.join(left_out)}, for too few answers; --tasks makes it count."
+        if any(run.manifest.settings.get("embedder") for run in runs):
+            sentence += " The monthly costs leave out embeddings."
     choice = {"run": best.run, "strategy": best.strategy} if best else None
     return Decision(cards, requests_per_day, options, choice, sentence)
+
+
+def _unlike(runs: Sequence[Findings]) -> str | None:
+    if len({run.manifest.identity.get("guide") for run in runs}) > 1:
+        return "the runs were asked about different guides"
+    return (
+        "only some of the runs are simulated" if len({run.manifest.deployment.simulated for run in runs}) > 1 else None
+    )
 
 
 def _option(run: Findings, strategy: str, tasks: Sequence[str], cards: int, rate: float) -> Option:

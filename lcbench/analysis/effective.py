@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from itertools import takewhile
 from statistics import fmean
 from typing import Literal
 
@@ -32,10 +33,8 @@ class Effective:
     next_cards: int | None = None  # the size at which the limit showed
 
 
-def sample_of(cards: int, requests: Sequence[Graded]) -> stats.Sample | None:
+def _sample_of(cards: int, requests: Sequence[Graded]) -> stats.Sample | None:
     """The evidence of one size, if there is enough of it to pass or fail on."""
-    if _blocked_by(requests):
-        return None
     intact = clustered(request for request in requests if request.delivery in INTACT)
     counted = tallies(intact, ATTEMPTED)
     answers = sum(count for _, count in counted)
@@ -46,14 +45,19 @@ def sample_of(cards: int, requests: Sequence[Graded]) -> stats.Sample | None:
 
 
 def samples_of(by_size: BySize) -> list[stats.Sample]:
-    return [sample for cards in sorted(by_size) if (sample := sample_of(cards, by_size[cards]))]
+    """Up to the first size that the server cut or refused. A larger guide can't vouch for that one."""
+    sizes = takewhile(lambda cards: not _blocked_by(by_size[cards]), sorted(by_size))
+    return [sample for cards in sizes if (sample := _sample_of(cards, by_size[cards]))]
 
 
 def resolve(target: Target, samples: Sequence[stats.Sample]) -> float | None:
     """The accuracy to meet. A relative target has none until a short guide is measured."""
     if not target.relative:
         return target.value
-    return target.value * stats.baseline(samples) if samples else None
+    # A guide can't be shorter than its questions.
+    if not samples or samples[0].size > max(SHORT_GUIDE, *(asked for _, asked in samples[0].tallies)):
+        return None
+    return target.value * stats.baseline(samples)
 
 
 def only_guesses(target: Target, samples: Sequence[stats.Sample]) -> bool:
@@ -94,12 +98,13 @@ def _limit(
     by_size: BySize, samples: Sequence[stats.Sample], passed: int | None, goal: float
 ) -> tuple[Limit | None, int | None]:
     """What went wrong at the first size past the effective one."""
-    measured = {sample.size for sample in samples}
+    measured, unscored = {sample.size for sample in samples}, None
     for cards in sorted(size for size in by_size if size > (passed or 0)):
         requests = by_size[cards]
         if blocked := _blocked_by(requests):
             return blocked, cards
         if cards not in measured:
+            unscored = unscored or cards
             continue
         outcomes = [(answer.outcome, request.delivery) for request in requests for answer in request.answers]
         correct = sum(outcome == "correct" for outcome, _ in outcomes)
@@ -110,7 +115,7 @@ def _limit(
         if 2 * misses.count("unverified") > len(misses):
             return "unknown", cards
         return "baseline" if passed is None and cards <= SHORT_GUIDE else "recall", cards
-    return None, None
+    return None, unscored
 
 
 def _blocked_by(requests: Sequence[Graded]) -> Limit | None:

@@ -27,6 +27,7 @@ class Findings:
     target: Target
     helpers: dict[str, Record]  # requests that hold no question: extraction, summaries, the judge
     carried: dict[Cell, Carried]
+    repriced: bool = False  # the user gave the model another price than the run was made with
 
     @property
     def is_conversation(self) -> bool:
@@ -56,7 +57,10 @@ class Findings:
 
     @cached_property
     def spending(self) -> Spending:
-        return spending_of(self.folder.spend.read(), self.manifest.prices)
+        charges = self.folder.spend.read()
+        if self.repriced:
+            charges = [replace(c, usd=None) if c.model == self.manifest.model else c for c in charges]
+        return spending_of(charges, self.manifest.prices)
 
     @property
     def model_versions(self) -> list[str]:
@@ -76,7 +80,8 @@ def load_findings(path: Path, target: Target | None = None, prices: Mapping[str,
     """Grade a run with this target and these prices, or with those that it was made with."""
     folder = RunFolder(path.parent if path.name in ("run.json", "requests.jsonl") else path)
     manifest = folder.manifest()
-    if prices and (price := prices.get(manifest.model) or prices.get(manifest.deployment.model)):
+    price = prices and (prices.get(manifest.model) or prices.get(manifest.deployment.model))
+    if price:
         manifest = replace(manifest, prices=manifest.prices | {manifest.model: price})
     everything = folder.records()
     records = [record for record in everything.values() if record.questions]
@@ -98,7 +103,7 @@ def load_findings(path: Path, target: Target | None = None, prices: Mapping[str,
     if any(record.questions[0].check for record in records):
         graded = annotate(graded, helpers, carried, manifest.settings.get("judge"))
     stored = Target.of(manifest.settings.get("target"), manifest.settings.get("relative_target"))
-    return Findings(folder, manifest, graded, target or stored, helpers, carried)
+    return Findings(folder, manifest, graded, target or stored, helpers, carried, repriced=bool(price))
 
 
 def _place(tasks: list[str], strategies: list[str], request: Graded) -> tuple[int, int, int, int, int, str]:

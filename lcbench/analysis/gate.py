@@ -20,47 +20,54 @@ def enforce(runs: Sequence[Findings], cards: int | None, tokens: int | None) -> 
         problems = [problem for run in runs for problem in _problems(run, unit, size)]
         if problems:
             raise min(problems, key=lambda problem: problem.exit_status)
-        note(f"--require-{unit} {size} is met.")
+        left_out = {subject(c) for run in runs for c in run.curves if c.series == "intact" and not c.effective}
+        but = f" Not checked, for too few answers: {', '.join(sorted(left_out))}." if left_out else ""
+        note(f"--require-{unit} {size} is met.{but}")
 
 
 def _problems(run: Findings, unit: str, size: int) -> Iterator[LcbenchError]:
     if run.is_conversation:
         raise InputError(f"{run.name} compares conversations, and has no size to require. Give a sweep or a limit.")
-    # A task with too few answers for a verdict, as `count` has by default, holds nothing up.
-    judged = [curve for curve in run.curves if curve.effective]
-    silent = [c for c in run.curves if c.series == "intact" and not (c.effective or any(p.scored for p in c.points))]
-    if silent or not judged:
+    curves = [curve for curve in run.curves if curve.series == "intact"]
+    silent = any(not (curve.effective or any(point.scored for point in curve.points)) for curve in curves)
+    if silent or not any(curve.effective for curve in curves):
         yield Incomplete(f"--require-{unit} {size} is undecided: {run.title} has too few answers. Add --trials.")
-    for curve in judged:
-        assert curve.effective
-        if (getattr(curve.effective, f"confirmed_{unit}") or 0) >= size:
+    for curve in curves:
+        if (getattr(curve.effective, f"confirmed_{unit}", None) or 0) >= size:
             continue
         who = f"{run.title} on {subject(curve)}"
         if cause := _refutation(run, curve, unit, size):
             yield CheckFailed(f"--require-{unit} {size} is missed by {who}: {cause}.")
-        else:
-            tested = any(getattr(point, unit) >= size for point in curve.points)
-            advice = "Add --trials" if tested else "Add a size at least that large to --cards"
-            if run.manifest.settings.get("command") == "limit":
-                advice = f"`lcbench limit --require-{unit} {size}` spends trials on it, up to --max-cards"
+        elif curve.effective:  # a task with too few answers, as `count` has by default, can only fail clearly
+            advice = _advice(run, curve, unit, size)
             yield Incomplete(f"--require-{unit} {size} is undecided for {who}: it is not confirmed. {advice}.")
+
+
+def _advice(run: Findings, curve: Curve, unit: str, size: int) -> str:
+    if curve.target == 1:
+        return "No number of trials confirms 100%, so lower --target"
+    if run.manifest.settings.get("command") == "limit":
+        return f"`lcbench limit --require-{unit} {size}` spends trials on it, up to --max-cards"
+    if any(size <= getattr(point, unit) <= 1.25 * size for point in curve.points):
+        return "Add --trials"
+    return f"Add a size of {size:,} {unit} to --cards"
 
 
 def _refutation(run: Findings, curve: Curve, unit: str, size: int) -> str | None:
     """Why the required size surely fails. A failure at a smaller size counts, since larger guides are no easier."""
-    assert curve.effective
+    effective = curve.effective
     own = [other for other in run.curves if (other.task, other.strategy) == (curve.task, curve.strategy)]
     points = [point for other in own for point in (*other.points, *other.gaps)]
     # Tokens vary between guides, so a requirement in tokens is judged at the first size that reaches it.
     reach = size if unit == "cards" else min((p.cards for p in points if size <= p.tokens <= 1.1 * size), default=0)
     within = {point.cards for point in points if getattr(point, unit) <= size or point.cards <= reach}
-    limit, at = curve.effective.limited_by, curve.effective.next_cards
+    limit, at, passed = (effective.limited_by, effective.next_cards, effective.cards) if effective else (None,) * 3
     if limit in ("window", "memory") and at in within:
         return f"the {limit} runs out at {at:,} cards"
     if limit == "baseline" and curve.relative_target:
         return "it can't be told from guessing on short guides"
     requests = list(run.behind(curve))
-    failing = [cards for cards in sorted(within) if cards > (curve.effective.cards or 0)]
+    failing = [cards for cards in sorted(within) if cards > (passed or 0)]
     for start, first in enumerate(failing):
         pooled = [
             tally

@@ -1,5 +1,6 @@
 """What else a reader should know about a run: lost text, memory, and the kinds of mistake."""
 
+import math
 from collections import Counter
 from collections.abc import Iterator
 from itertools import product
@@ -107,13 +108,17 @@ def _versions(run: Findings) -> Iterator[str]:
 def _cost(run: Findings) -> Iterator[str]:
     spending = run.spending
     if spending.usd is None:
-        yield "Cost: unknown, because a price is. Give it in a --prices file."
+        yield "Cost: unknown. " + ("The server sent no counts." if spending.unsettled_usd else "Give a --prices file.")
     elif price := next(iter(run.manifest.prices.values()), None):
         parts = ", ".join(f"{kind.replace('_', ' ')} {dollars(usd)}" for kind, usd in spending.parts.items() if usd)
-        total = f"{dollars(spending.usd)} ({parts})" if parts else dollars(spending.usd)
+        total = (
+            f"{dollars(spending.usd)} ({parts})"
+            if parts and math.isclose(sum(spending.parts.values()), spending.usd, rel_tol=0.01)
+            else dollars(spending.usd)
+        )
         yield f"Cost: {total}, at prices from {price.source} as of {price.date}."
     if spending.unsettled_usd:
-        yield f"Calls whose bill never came back may have cost up to {dollars(spending.unsettled_usd)} more."
+        yield f"Calls whose bill never came back may have cost up to {dollars(spending.unsettled_usd)} on top."
 
 
 def _unserved(run: Findings) -> Iterator[str]:
@@ -152,6 +157,12 @@ def _mistakes(run: Findings, curve: Curve) -> Iterator[str]:
     yield f"{line}: {' and '.join(kinds)} (some would by chance)." if kinds else f"{line}."
 
 
+def _may_be_cut(request: Graded) -> bool:
+    """A gateway that tells no window may count a prompt before the server behind it cuts it."""
+    evidence = request.record.evidence
+    return request.delivery == "unverified" or not (evidence.window or evidence.refuses_overflow)
+
+
 def _depths(run: Findings, curve: Curve) -> Iterator[str]:
     if curve.strategy != "full":
         return
@@ -160,7 +171,7 @@ def _depths(run: Findings, curve: Curve) -> Iterator[str]:
             f"On {subject(curve)}, the middle third of the guide scores {dip.middle:.0%}, against {dip.start:.0%} "
             f"at the start and {dip.end:.0%} at the end. That is more than noise."
         )
-    if block := lost_block([request for request in run.behind(curve) if request.delivery == "unverified"]):
+    if block := lost_block([request for request in run.behind(curve) if _may_be_cut(request)]):
         yield (
             f"At {block.cards:,} cards, {subject(curve)} fails from {block.start:.0%} to {block.end:.0%} of the guide "
             "and works elsewhere. The server may have cut that part, though weak models show the same pattern."

@@ -11,7 +11,7 @@ from lcbench.models.prices import Price
 
 @dataclass(frozen=True)
 class Spending:
-    usd: float | None  # None when a price is unknown
+    usd: float | None  # None when a price, or all of the bill, is unknown
     unsettled_usd: float  # the worst case of requests whose bill never came back
     at_most: float  # of the requests that have a price
     parts: dict[str, float]  # by kind of token
@@ -34,6 +34,7 @@ def spending_of(charges: Iterable[Charge], prices: Mapping[str, Price]) -> Spend
             for kind, part in price.parts(charge.usage).items():
                 by_kind[kind] += part
     paid, open_ = math.fsum(settled), math.fsum(unsettled)
+    unknown |= open_ > 0 and not paid  # a paid run never costs $0
     parts = {kind: round(usd, 10) for kind, usd in by_kind.items()}
     return Spending(None if unknown else round(paid, 10), round(open_, 10), paid + open_, parts)
 

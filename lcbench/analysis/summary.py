@@ -5,8 +5,9 @@ from dataclasses import asdict
 from typing import TYPE_CHECKING, Any
 
 from lcbench.analysis.agreement import agreements, disagreements, unstable
+from lcbench.analysis.audit import audit_of
 from lcbench.analysis.comparison import comparisons
-from lcbench.analysis.conversation import audit_of, conversation_verdict, scores_of
+from lcbench.analysis.conversation import conversation_verdict, scores_of
 from lcbench.analysis.delivery import tokens_sent
 from lcbench.analysis.findings import Findings
 from lcbench.analysis.remarks import remarks
@@ -53,6 +54,7 @@ def summary_of(runs: Sequence[Findings]) -> dict[str, Any]:
     return {
         "format": FORMAT,
         "cost_usd": None if None in costs else round(sum(cost or 0.0 for cost in costs), 10),
+        "unsettled_usd": round(sum(run.spending.unsettled_usd for run in runs), 10),
         "curves": [
             asdict(curve)
             | {"verdict": verdict(curve) if curve.series == "intact" and not run.is_conversation else None}
@@ -79,7 +81,7 @@ def _about(run: Findings) -> dict[str, Any]:
 def _conversation(run: Findings) -> dict[str, Any]:
     scores = scores_of(run)
     return {
-        "verdict": conversation_verdict(run, scores),
+        "verdict": conversation_verdict(scores),
         "strategies": list(map(asdict, scores)),
         "lucky": sorted({answer.question.key for request in run.graded for answer in request.answers if answer.lucky}),
         "audit": list(map(asdict, audit_of(run))),

@@ -32,7 +32,7 @@ def verdict(curve: Curve) -> str:
     effective = curve.effective
     if effective is None:
         return _too_few(curve)
-    why = _WHY[effective.limited_by].format(next=f"{effective.next_cards or 0:,}")
+    why = _why(curve, effective)
     if effective.cards is None or effective.tokens is None:
         return _no_size_passes(curve, effective, why)
 
@@ -49,9 +49,27 @@ def verdict(curve: Curve) -> str:
     )
 
 
+def _is_within_noise(curve: Curve, effective: Effective) -> bool:
+    """Whether the size that failed might pass with more trials."""
+    point = next((point for point in curve.points if point.cards == effective.next_cards), None)
+    missed = effective.limited_by in ("recall", "baseline")
+    return bool(missed and point and curve.target and (point.high or 0) >= curve.target)
+
+
+def _why(curve: Curve, effective: Effective) -> str:
+    cards = f"{effective.next_cards or 0:,}"
+    if effective.limited_by == "untested" and effective.next_cards:
+        return f"at {cards} cards too few answers could be scored"
+    if _is_within_noise(curve, effective):
+        return f"accuracy falls short at {cards} cards, though by no more than noise"
+    return _WHY[effective.limited_by].format(next=cards)
+
+
 def _no_size_passes(curve: Curve, effective: Effective, why: str) -> str:
     advertised = f" of the {curve.advertised_tokens:,} tokens advertised" if curve.advertised_tokens else ""
     opening = f"No effective context for {subject(curve)}{advertised and ', out' + advertised}"
+    if _is_within_noise(curve, effective) and not curve.relative_target:
+        return f"{opening}, at a target of {target_in_words(curve)}: {why}. More trials may change that."
     if effective.limited_by != "baseline":
         advice = " Try smaller guides." if effective.limited_by == "recall" else ""
         return f"{opening}, at a target of {target_in_words(curve)}: {why}.{advice}"
@@ -88,5 +106,7 @@ def _too_few(curve: Curve) -> str:
     if not best or not answers or best.unscored > answers:
         reason = next((point.reason for point in [*curve.points, *curve.gaps] if point.reason), "no reply came")
         return f"{opening}: {reason.rstrip('.')}."
+    if curve.relative_target and answers >= FEWEST_ANSWERS:
+        return f"{opening}: a relative target needs the score on a short guide. Add 10 to --cards."
     trials = math.ceil(FEWEST_ANSWERS * best.trials / answers)
     return f"{opening}: a size needs {FEWEST_ANSWERS} answers and has {answers}. Use --trials {trials}."

@@ -12,7 +12,12 @@ from lcbench.errors import CheckFailed, Incomplete
 if TYPE_CHECKING:
     from lcbench.runner.doctor import Checkup
 
-_DELIVERY = {"whole": "arrives whole", "cut": "LOSES TEXT", "shifted": "LOSES TEXT", "too_long": "is refused"}
+_DELIVERY = {
+    "whole": "arrives whole, by the server's own count",
+    "cut": "LOSES TEXT",
+    "shifted": "LOSES TEXT",
+    "too_long": "is refused",
+}
 
 
 @click.command(epilog=example("doctor gemma3:4b", "doctor gemma3:4b --num-ctx 32768 --tokens 30000"))

@@ -129,6 +129,7 @@ class Carried:
     calls: list[str]  # the extraction and summary requests that it took
     embedding_tokens: int
     growth: list[tuple[int, int]]  # a turn of the user, and the characters of its prompt
+    questions: int
     asked_characters: int  # of all its questions' prompts, which turns those characters into tokens
     stated: list[StatedFact]
     stored: list[StoredFact]

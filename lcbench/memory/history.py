@@ -21,20 +21,19 @@ def time_of(statement: Statement, place: int) -> datetime:
 
 
 def padded(script: Script, messages: int, seed: int, trial: int) -> list[Statement]:
-    """The conversation with this many messages of chatter among it, all from its first user."""
-    dice = Dice(seed, "chatter", messages, trial)
+    """The conversation with this many messages of chatter among it, for each of its main users."""
+    dice, conversation = Dice(seed, "chatter", messages, trial), script.conversation
     after: dict[int, list[Statement]] = defaultdict(list)
-    first = script.conversation[0].user
-    # Chatter after an erasure would bring the user back.
-    places = next(
-        (n for n, s in enumerate(script.conversation) if s.erase and s.user == first), len(script.conversation)
-    )
-    while messages > 0:
-        place = dice.below(places)
-        with_tool = messages >= 4 and dice.fraction() < TOOL_SHARE
-        after[place].append(_chatter(script.chatter, first, script.conversation[place].day, dice, with_tool))
-        messages -= 4 if with_tool else 2
-    return [said for place, statement in enumerate(script.conversation) for said in (statement, *after[place])]
+    for user in script.main_users:
+        # Chatter after an erasure would bring the user back.
+        places = next((n for n, said in enumerate(conversation) if said.erase and said.user == user), len(conversation))
+        left = messages
+        while left > 0:
+            place = dice.below(places)
+            with_tool = left >= 4 and dice.fraction() < TOOL_SHARE
+            after[place].append(_chatter(script.chatter, user, conversation[place].day, dice, with_tool))
+            left -= 4 if with_tool else 2
+    return [said for place, statement in enumerate(conversation) for said in (statement, *after[place])]
 
 
 def _chatter(chatter: Chatter, user: str, day: int, dice: Dice, with_tool: bool) -> Statement:

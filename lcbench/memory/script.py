@@ -92,6 +92,13 @@ class Script(Section):
     scenarios: list[Scenario] = Field(min_length=1, max_length=5000)
 
     @property
+    def main_users(self) -> list[str]:
+        """Those who are asked about their facts, or else the first to speak. Their histories are padded."""
+        speakers = dict.fromkeys(statement.user for statement in self.conversation if not statement.erase)
+        asked = {scenario.user for scenario in self.scenarios if scenario.fact}
+        return [user for user in speakers if user in asked] or [self.conversation[0].user]
+
+    @property
     def fingerprint(self) -> str:
         return hashlib.sha256(self.model_dump_json(exclude_defaults=True).encode()).hexdigest()[:16]
 
@@ -121,6 +128,8 @@ def _check(script: Script, path: Path) -> None:
     used = [(f"scenario {s.id!r}", p) for s in script.scenarios for p in (*s.expect, *s.forbid, s.fact)]
     used += [(f"statement {s.id or s.text[:30]!r}", s.fact) for s in script.conversation]
     for where, pattern in (*used, ("wording.decision", script.wording.decision)):
+        if pattern and "\b" in pattern:
+            raise refuse(where, "JSON reads \\b as a backspace. Write \\\\b for the edge of a word")
         try:
             patterns.compiled(pattern or "")
         except ValueError as error:
@@ -128,14 +137,23 @@ def _check(script: Script, path: Path) -> None:
                 where, f"{json.dumps(pattern)[:80]} is not a regular expression ({error}). Correct it"
             ) from None
     for scenario in script.scenarios:
-        if not any((*scenario.expect, *scenario.forbid)):
+        if "" in (*scenario.expect, *scenario.forbid):
+            raise refuse(f"scenario {scenario.id!r}", "an empty pattern matches every answer. Remove it")
+        if not (scenario.expect or scenario.forbid):
             raise refuse(f"scenario {scenario.id!r}", "any answer would pass. Give it expect or forbid patterns")
     for name, times in Counter(scenario.id for scenario in script.scenarios).items():
         if times > 1:
             raise refuse(f"scenario {name!r}", "the id is used twice. Give each scenario its own")
+    stated: set[tuple[str, str]] = set()
     for statement in script.conversation:
         if not (statement.text.strip() or statement.erase):
             raise refuse(f"statement {statement.id!r}", "it says nothing. Give it a text")
+        if statement.replaces and (statement.user, statement.replaces) not in stated:
+            raise refuse(f"statement {statement.id!r}", f"its user stated no {statement.replaces!r} before. Correct it")
+        stated.add((statement.user, statement.id))
+    speakers = {statement.user for statement in script.conversation}
+    if strangers := sorted({scenario.user for scenario in script.scenarios} - speakers):
+        warn(f"{path}: {', '.join(strangers)} never speak(s), and so will be asked with an empty history.")
     if unknown := sorted({key for scenario in script.scenarios for key in scenario.model_extra or ()}):
         warn(f"{path}: these keys of its scenarios are not used: {', '.join(unknown)}.")
     if unstated := [scenario.id for scenario in script.scenarios if not _is_stated(scenario, script)]:

@@ -13,6 +13,8 @@ from lcbench.models.base import Broken, TimedOut, Unreachable
 from lcbench.terminal import one_line
 
 MAX_REPLY_BYTES = 16_000_000
+# A gateway gave up waiting. The server behind it may have finished, and billed.
+GATEWAY_GAVE_UP = (408, 502, 504, 524)
 _LOOPBACK = {"localhost", "127.0.0.1", "0.0.0.0", "::1"}
 
 

@@ -28,7 +28,16 @@ from lcbench.models.base import (
     Transient,
     Usage,
 )
-from lcbench.models.http import JsonServer, Response, dig, positive, public_address, retry_after, text_of
+from lcbench.models.http import (
+    GATEWAY_GAVE_UP,
+    JsonServer,
+    Response,
+    dig,
+    positive,
+    public_address,
+    retry_after,
+    text_of,
+)
 from lcbench.models.windows import first_window
 from lcbench.terminal import one_line, stderr
 
@@ -36,7 +45,10 @@ LOAD_SECONDS = 900
 EMBED_BATCH = 64  # keeps a reply of the longest vectors under the size limit
 SERVER_WINDOW_FIX = "start the server with OLLAMA_CONTEXT_LENGTH={tokens}"
 _WINDOW_FIX = 'send "options": {"num_ctx": {tokens}} with each request'
-TOO_LONG = re.compile(r"exceed\w* .*context|context (length|size|window).* exceed|longer than .*context|too long", re.I)
+_TOO_LONG = re.compile(
+    r"exceed\w* .*context|context (length|size|window).* exceed|longer than .*context|(prompt|input)\b.{0,40}too long",
+    re.I,
+)
 _NO_EMBEDDINGS = re.compile(r"not support embedding", re.I)
 _OUT_OF_MEMORY = re.compile(
     r"requires more \w+ memory|out of (\w+ )?memory|OutOfDeviceMemory|(failed|unable) to allocate"
@@ -227,13 +239,15 @@ class Ollama(Model):
             raise InputError(f"Ollama has no model {self._name}. Run `ollama pull {self._name}`, or add --pull.")
         if response.status in (401, 403):
             raise InputError("Ollama refused access. Run `ollama signin`, or check OLLAMA_API_KEY.")
+        if response.status in GATEWAY_GAVE_UP:
+            raise Broken(f"HTTP {response.status}: {message}")
         if _OUT_OF_MEMORY.search(message):
             raise OutOfMemory(message)
-        if TOO_LONG.search(message):
+        if _TOO_LONG.search(message):
             raise TooLong(message)
         if response.status == 429:
             raise RateLimited(f"HTTP 429: {message}", retry_after(response.headers))
-        worth_retrying = response.status in (200, 408) or response.status >= 500
+        worth_retrying = response.status == 200 or response.status >= 500
         raise (Transient if worth_retrying else RequestError)(f"HTTP {response.status}: {message}")
 
 

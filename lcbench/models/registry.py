@@ -77,7 +77,7 @@ def assumed_deployment(name: str) -> Deployment:
     # Behind openai/ there can be any server, so OpenAI's prices hold only at OpenAI's address.
     if provider == "openai" and os.environ.get("OPENAI_BASE_URL"):
         return Deployment(provider, bare, billing="unknown")
-    return Deployment(provider, bare, billing="metered", price_list=provider, thinks=True)
+    return Deployment(provider, bare, billing="metered", price_list=provider, refuses_overflow=True, thinks=True)
 
 
 def tokens_per_character(name: str) -> float:

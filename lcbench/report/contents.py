@@ -87,7 +87,7 @@ def document_of(runs: Sequence[Findings], figures: Collection[str], opening: Seq
 
 def verdict_blocks(run: Findings, name: str) -> Iterator[Paragraph]:
     if run.is_conversation:
-        yield Paragraph(conversation_verdict(run, scores_of(run)), name)
+        yield Paragraph(conversation_verdict(scores_of(run)), name)
         return
     for curve in intact(run):
         yield Paragraph(verdict(curve), name)

@@ -3,7 +3,8 @@
 from collections.abc import Callable, Iterator, Sequence
 
 from lcbench.analysis.agreement import agreements, disagreements, unstable
-from lcbench.analysis.conversation import Score, audit_of, scores_of
+from lcbench.analysis.audit import audit_of
+from lcbench.analysis.conversation import Score, scores_of
 from lcbench.analysis.findings import Findings
 from lcbench.analysis.spending import dollars
 from lcbench.report.document import Block, Paragraph
@@ -30,12 +31,13 @@ def _payback(score: Score, unit: str) -> str:
 
 Columns = dict[str, Callable[[Score], str]]
 _QUALITY: Columns = {
-    "passed": lambda s: _of(s.passed, s.scored),
-    "without lucky": lambda s: _of(s.passed_without_lucky, s.scored_without_lucky),
+    "passed": lambda s: _of(s.passed, s.asked),
+    "without lucky": lambda s: _of(s.passed_without_lucky, s.asked_without_lucky),
     "judge": lambda s: _of(s.judge_passed, s.judge_scored),
     "fact in context": lambda s: _of(s.fact_in_context, s.fact_questions),
     "out of tokens": lambda s: number(s.out_of_tokens),
-    "lost or unsent": lambda s: number(s.not_delivered),
+    "lost text": lambda s: number(s.lost_text),
+    "unscored": lambda s: number(s.unscored),
     "failures": lambda s: ", ".join(f"{count} {cause}" for cause, count in sorted(s.causes.items())) or GAP,
 }
 _COST: Columns = {

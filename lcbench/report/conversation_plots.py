@@ -1,69 +1,88 @@
-"""Figures of the conversation benchmark."""
+"""Figures of the conversation benchmark: a row of panels for each run, and a colour for each strategy."""
 
-from collections.abc import Sequence
+import math
+from collections.abc import Iterator, Sequence
+from typing import Any
 
 from matplotlib.artist import Artist
+from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import FuncFormatter, MaxNLocator
 
 from lcbench.analysis.conversation import Score, scores_of
-from lcbench.report.lines import Line
-from lcbench.report.style import legend, panels, share_axis, thousands
+from lcbench.report.lines import COLOURS, MARKERS, Line
+from lcbench.report.style import GREY, legend, panels, share_axis, thousands
+from lcbench.strategies import HISTORY_STRATEGIES
 
-MOST_NAMES = 6  # that fit side by side under an axis
+
+def _runs(lines: Sequence[Line]) -> Iterator[tuple[str, dict[str, list[Score]]]]:
+    for name, run in {line.run_name: line.run for line in lines}.items():
+        scores = scores_of(run)
+        yield name, {way: own for way in HISTORY_STRATEGIES if (own := [s for s in scores if s.strategy == way])}
 
 
-def _scores(lines: Sequence[Line]) -> list[tuple[Line, list[Score]]]:
-    by_run = {id(run): scores_of(run) for run in {id(line.run): line.run for line in lines}.values()}
-    return [
-        (line, [s for s in by_run[id(line.run)] if s.strategy == line.curve.strategy and s.mean_input_tokens])
-        for line in lines
-        if line.curve.series == "intact"
-    ]
+def _look(strategy: str) -> dict[str, Any]:
+    place = list(HISTORY_STRATEGIES).index(strategy)
+    return {
+        "color": COLOURS[place % len(COLOURS)],
+        "marker": MARKERS[place % len(MARKERS)],
+        "linewidth": 2.4 - 0.3 * place,
+    }
 
 
 def strategies_plot(lines: Sequence[Line]) -> Figure | None:
-    sizes = sorted({point.cards for line in lines for point in line.curve.points})
-    if not sizes:
-        return None
-    figure, (quality, tokens) = panels(2, "Ways to carry a conversation", lines)
+    runs = list(_runs(lines))
+    figure, all_axes = panels(2 * len(runs), "Ways to carry a conversation", lines)
     entries: dict[str, Artist] = {}
-
-    def place(line: Line, size: int) -> float:
-        return sizes.index(size) + (0.8 if len(sizes) == 1 else 0.2) * line.nudge
-
-    for line in lines:
-        if points := [point for point in line.curve.points if point.accuracy is not None]:
-            places = [place(line, point.cards) for point in points]
-            lows, highs = [point.low or 0 for point in points], [point.high or 0 for point in points]
-            quality.vlines(places, lows, highs, color=line.colour, alpha=0.45, linewidth=1.4)
-            entries[line.name] = quality.plot(places, [point.accuracy or 0 for point in points], **line.look)[0]
-    for line, scores in _scores(lines):
-        tokens.plot([place(line, s.messages) for s in scores], [s.mean_input_tokens or 0 for s in scores], **line.look)
-    for axes in (quality, tokens):
-        axes.set_xticks(range(len(sizes)), [f"{size:,}" for size in sizes])
-        axes.set(xlim=(-0.5, len(sizes) - 0.5), xlabel="Messages of padding")
-        if len(sizes) == 1 and lines[0].of <= MOST_NAMES:
-            names = {place(line, sizes[0]): line.curve.strategy for line in lines}
-            axes.set_xticks(list(names), list(names.values()))
-            axes.set_xlabel(f"With {sizes[0]:,} messages of padding")
-    share_axis(quality, "Passed, with 95% intervals")
-    tokens.set(ylabel="Mean input tokens a question", ylim=(0, None))
-    tokens.yaxis.set_major_formatter(FuncFormatter(thousands))
+    for (name, strategies), quality, tokens in zip(runs, all_axes[::2], all_axes[1::2], strict=True):
+        sizes = sorted({score.messages for scores in strategies.values() for score in scores})
+        for number, (strategy, scores) in enumerate(strategies.items()):
+            # One length of history gives a column to each strategy; several give a line.
+            nudge = 0.2 * ((number + 0.5) / len(strategies) - 0.5)
+            places = [sizes.index(score.messages) + nudge if len(sizes) > 1 else number for score in scores]
+            entries |= _draw_scores(quality, places, scores)
+            tokens.plot(places, [score.mean_input_tokens or math.nan for score in scores], **_look(strategy))
+        ticks = [f"{size:,}" for size in sizes] if len(sizes) > 1 else list(strategies)
+        for axes in (quality, tokens):
+            axes.set_xticks(range(len(ticks)), ticks)
+            label = "Messages of padding" if len(sizes) > 1 else f"With {sizes[0]:,} messages of padding"
+            axes.set(xlim=(-0.5, len(ticks) - 0.5), xlabel=label, title=name)
+        share_axis(quality, "Passed, with 95% intervals")
+        _token_axis(tokens, "Mean input tokens a question")
     legend(figure, entries)
     return figure
+
+
+def _draw_scores(axes: Axes, places: Sequence[float], scores: Sequence[Score]) -> dict[str, Artist]:
+    """A score that lacks some of the questions is a gap, since the easy ones may be all that is left."""
+    strategy = scores[0].strategy
+    shares = [score.passed / score.asked if score.complete else math.nan for score in scores]
+    entries: dict[str, Artist] = {strategy: axes.plot(places, shares, **_look(strategy))[0]}
+    for place, share, score in zip(places, shares, scores, strict=True):
+        if score.complete:
+            axes.vlines(place, score.low, score.high, color=_look(strategy)["color"], alpha=0.45, linewidth=1.4)
+            if score.lost_text:
+                entries["text lost"] = axes.scatter([place], [share], s=170, marker="x", color=GREY, zorder=3)
+    return entries
 
 
 def growth_plot(lines: Sequence[Line]) -> Figure | None:
-    drawn = [(line, scores[-1].growth) for line, scores in _scores(lines) if scores and scores[-1].growth]
-    if not drawn:
-        return None
-    figure, (axes,) = panels(1, "Input tokens turn by turn, in the longest history", lines)
+    runs = list(_runs(lines))
+    figure, all_axes = panels(len(runs), "Input tokens turn by turn, in the longest history", lines)
     entries: dict[str, Artist] = {}
-    for line, growth in drawn:
-        entries[line.name] = axes.plot(*zip(*growth, strict=True), markevery=0.2, **line.look)[0]
-    axes.set(xlabel="Turn of the user", ylabel="Input tokens (estimated)", ylim=(0, None))
-    axes.xaxis.set_major_locator(MaxNLocator(integer=True))
-    axes.yaxis.set_major_formatter(FuncFormatter(thousands))
+    for (name, strategies), axes in zip(runs, all_axes, strict=True):
+        for strategy, scores in strategies.items():
+            if growth := scores[-1].growth:
+                entries[strategy] = axes.plot(*zip(*growth, strict=True), markevery=0.2, **_look(strategy))[0]
+        axes.set(xlabel="Turn of the user", title=name)
+        axes.xaxis.set_major_locator(MaxNLocator(integer=True))
+        _token_axis(axes, "Input tokens (estimated)")
+    if not entries:
+        return None
     legend(figure, entries)
     return figure
+
+
+def _token_axis(axes: Axes, label: str) -> None:
+    axes.set(ylabel=label, ylim=(0, None))
+    axes.yaxis.set_major_formatter(FuncFormatter(thousands))

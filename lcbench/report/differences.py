@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 
 from lcbench.analysis.comparison import Comparison, Difference
 from lcbench.analysis.findings import Findings
+from lcbench.ledger.records import CONVERSATION_TASK
 from lcbench.report.document import Block, Paragraph
 from lcbench.report.naming import names_of, unit_of
 from lcbench.report.tables import Table, number, percent
@@ -24,10 +25,20 @@ def difference_blocks(runs: Sequence[Findings], compared: Sequence[Comparison]) 
 
 
 def difference_table(runs: Sequence[Findings], comparison: Comparison, *, by_size: bool) -> Table:
-    unit = unit_of(runs[comparison.places[1]]).plural
-    header = ("task", unit, "guides", "pairs", "baseline", "this run", "difference in points (95%)", "finding")
+    run = runs[comparison.places[1]]
+    subject, clusters = ("strategy", "scenarios") if run.is_conversation else ("task", "guides")
+    header = (
+        subject,
+        unit_of(run).plural,
+        clusters,
+        "pairs",
+        "baseline",
+        "this run",
+        "difference in points (95%)",
+        "finding",
+    )
     rows = [_row(found) for found in comparison.differences if (found.cards is not None) == by_size]
-    return Table(_title(runs, comparison), header, rows, ("task", "finding"))
+    return Table(_title(runs, comparison), header, rows, (subject, "finding"))
 
 
 def _title(runs: Sequence[Findings], comparison: Comparison) -> str:
@@ -37,6 +48,8 @@ def _title(runs: Sequence[Findings], comparison: Comparison) -> str:
 
 def _row(found: Difference) -> tuple[str, ...]:
     subject = found.task if found.strategy == "full" else f"{found.task} with {found.strategy}"
+    if found.task == CONVERSATION_TASK:
+        subject = found.strategy
     return (
         subject + (", text lost" if found.series == "damaged" else ""),
         "all" if found.cards is None else number(found.cards),

@@ -73,7 +73,7 @@ class Carrying:
 
     def play(self) -> tuple[Carried, list[list[Request]]]:
         """What was carried, and the questions in groups that share a context."""
-        growth, turn, first_user = [], 0, self._history[0].user
+        growth, turn, first_user = [], 0, self._script.main_users[0]
         every = len(self._history) // GROWTH_POINTS + 1
         for place, statement in enumerate(self._history):
             time = time_of(statement, place)
@@ -99,6 +99,7 @@ class Carrying:
             self._calls,
             self._embedding_tokens,
             growth,
+            questions=len(self._script.scenarios),
             asked_characters=sum(_framed(request.prompt) for group in groups.values() for request in group),
             stated=self._stated() if audited else [],
             stored=self._stored() if audited else [],
@@ -126,7 +127,7 @@ class Carrying:
                     f"{bare + self._reply_room:,} tokens. Give more than that."
                 )
             # How many characters make a token is measured on this very history.
-            own = [said for said in self._history if said.user == self._history[0].user and not said.erase]
+            own = [said for said in self._history if said.user == self._script.main_users[0] and not said.erase]
             sample = trimmed(own, int((self._allowed - bare) / USUAL_RATIO), self.wording)
             tokens = self._tokens(Context(statements=sample)) - bare
             ratio = tokens / length_of(sample, self.wording) if tokens > 0 else USUAL_RATIO

@@ -71,7 +71,10 @@ class Link:
         def attempt() -> tuple[tuple[Reply, float], Usage]:
             started = monotonic()
             reply = self.model.send(prompt, call)
-            return (reply, monotonic() - started), reply.usage
+            # Where nothing was written, providers leave the count out.
+            silent = reply.finish != "length" and not (reply.text or reply.thinking)
+            usage = replace(reply.usage, output=reply.usage.output or 0) if silent else reply.usage
+            return (reply, monotonic() - started), usage
 
         return self._pay_for(request, worst, attempt)
 
@@ -106,10 +109,10 @@ class Link:
                 charge, used = self.budget.reserve(self.name, request, worst), None
                 try:
                     result, usage = attempt()
-                    used = _complete(usage)
+                    used = _complete(usage, worst)
                     return result
                 except Broken as error:
-                    used = error.usage and _complete(error.usage)
+                    used = error.usage and _complete(error.usage, worst)
                     raise
                 except (RequestError, InputError):
                     used = Usage()  # turned away, so not billed
@@ -120,9 +123,9 @@ class Link:
         return with_retries(once)
 
 
-def _complete(usage: Usage) -> Usage | None:
-    """A reply that doesn't say what it used was still billed."""
-    return usage if usage.input else None
+def _complete(usage: Usage, worst: Usage) -> Usage | None:
+    """A reply that doesn't say all that it used was still billed for it."""
+    return usage if usage.input and (usage.output is not None or not worst.output) else None
 
 
 @contextmanager

@@ -13,12 +13,13 @@ from lcbench.models.prices import Price, find_price, read_prices
 from lcbench.models.registry import assumed_deployment, is_local, tokens_per_character
 from lcbench.runner.experiment import Experiment
 from lcbench.runner.link import connect
-from lcbench.runner.sender import Request, output_allowance
+from lcbench.runner.sender import SHORTEST_HOSTED_REPLY, Request, output_allowance
 from lcbench.runner.sitting import cast_of, manifest_of
 
 # How far the tokens may be from the figure shown, with the provider's count of a sample and without it.
 COUNTED_MARGIN, ESTIMATED_MARGIN = 0.03, 0.25
 FEWEST_TOKENS_PER_ANSWER = 6
+PROBE_TOKENS = 1000
 
 
 @dataclass(frozen=True)
@@ -103,6 +104,8 @@ def _forecast(
 ) -> Quote:
     requests = tokens = output = 0
     low = high = 0.0
+    probed: set[int] = set()
+    told = deployment.loaded.window or deployment.refuses_overflow
     for group in groups:
         for request, least, most in _usages(group, deployment, counter, max_output):
             requests += 1
@@ -112,6 +115,10 @@ def _forecast(
                 cached = (least.cache_read or least.cache_write or 0) >= found.price.cache_minimum
                 low += found.price.cost(least if cached else Usage(least.input, least.output))
                 high += found.price.at_most(most)
+                # A server that neither counts nor tells its window is probed, with up to two more prompts a size.
+                if counter.estimated and not told and request.cell.size not in probed:
+                    probed.add(request.cell.size)
+                    high += 2 * found.price.at_most(Usage((most.input or 0) + PROBE_TOKENS, SHORTEST_HOSTED_REPLY))
     known = found.price is not None or deployment.billing == "free"
     return replace(
         found,

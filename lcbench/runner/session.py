@@ -6,7 +6,7 @@ from dataclasses import replace
 from functools import partial
 from time import monotonic
 
-from lcbench.errors import Incomplete, OverBudget
+from lcbench.errors import Incomplete, InputError, OverBudget
 from lcbench.ledger.folder import RunFolder
 from lcbench.ledger.records import Record
 from lcbench.runner.link import Link
@@ -14,6 +14,11 @@ from lcbench.runner.pool import Pool
 from lcbench.runner.sender import Request, Sender
 
 FAILURES_IN_A_ROW = 5
+
+
+def _version(record: Record) -> str | None:
+    """Of the model under test."""
+    return record.reply.model_version if record.reply and record.model is None else None
 
 
 class Session:
@@ -29,6 +34,7 @@ class Session:
         self._deadline = deadline
         self._pool = Pool(link.settings.concurrency)
         self._failures_in_a_row = 0
+        self._versions = {_version(record) for record in self.records.values()} - {None}
 
     def has_finished(self, request: str) -> bool:
         return request in self.records and self.records[request].finished
@@ -59,6 +65,12 @@ class Session:
         if self._deadline and monotonic() > self._deadline:
             raise OverBudget(f"Stopped at --max-time {self._settings.max_time:g}. Run the same command to resume.")
         record = self._senders[request.model or self.link.name].send(request, self.folder.store(request.prompt))
+        # A router answers with many versions in one sitting. One version, and then another, is a change.
+        if len(self._versions) == 1 and (version := _version(record)) and version not in self._versions:
+            raise InputError(
+                f"{self.folder.path} holds answers from {next(iter(self._versions))}, and now {version} answers. "
+                "Add --fresh."
+            )
         earlier = self.records.get(request.id)
         if not (earlier and earlier.status == record.status == "not_sent"):
             self.folder.ledger.append(record)

@@ -7,12 +7,15 @@ from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from pathlib import Path
 
-from lcbench.errors import Incomplete, LcbenchError, OverBudget
-from lcbench.ledger.claim import claim
+from lcbench.analysis.delivery import delivery_of, tokens_sent
+from lcbench.errors import Incomplete, InputError, LcbenchError, OverBudget
+from lcbench.ledger.claim import claim, resumable
+from lcbench.ledger.folder import RunFolder
 from lcbench.ledger.records import FORMAT, Manifest
 from lcbench.runner.budget import Budget
 from lcbench.runner.experiment import Experiment
 from lcbench.runner.link import Link, connect
+from lcbench.runner.sender import Request, Sender
 from lcbench.runner.session import Session
 from lcbench.settings import Settings
 from lcbench.terminal import note
@@ -36,7 +39,14 @@ def sit(name: str, experiment: Experiment, out: Path | None, deadline: float | N
             for model, own, generates in cast_of(name, experiment)
         }
         manifest = manifest_of(name, experiment, links)
-        folder = stack.enter_context(claim(manifest, experiment.folder_name(name), out, fresh=settings.fresh))
+        folder_name, fresh = experiment.folder_name(name), settings.fresh
+        if not fresh and (earlier := resumable(manifest, folder_name, out)) and _window_has_grown(earlier, links[name]):
+            change = f"The server now takes a prompt that it cut or refused in {earlier.path}"
+            if out:
+                raise InputError(f"{change}. Choose another --out, or add --fresh.")
+            note(f"{change}, so this is a new run.")
+            fresh = True
+        folder = stack.enter_context(claim(manifest, folder_name, out, fresh=fresh))
         budget = Budget(folder.spend, folder.manifest().prices, settings.max_cost, elsewhere)
         for link in links.values():
             link.budget = budget
@@ -55,6 +65,22 @@ def sit(name: str, experiment: Experiment, out: Path | None, deadline: float | N
             if isinstance(stop, OverBudget):
                 folder.write_manifest(replace(folder.manifest(), stopped="budget"))
             return Sitting(folder.path, stop)
+
+
+def _window_has_grown(earlier: RunFolder, link: Link) -> bool:
+    """For a server that tells no window, the only way to know is to send a lost prompt again."""
+    deployment = link.deployment
+    told = deployment.identity()["loaded window"] or deployment.sizes_window or deployment.refuses_overflow
+    if told or link.price or deployment.billing == "metered":  # there is no budget yet to pay from
+        return False
+    lost = [r for r in earlier.records().values() if r.questions and delivery_of(r) in ("cut", "too_long")]
+    if not lost:
+        return False
+    record = min(lost, key=tokens_sent)
+    # Some servers count the room for the reply when they refuse.
+    room = record.max_output if record.status == "too_long" else 0
+    again = Request(record.request, record.cell, earlier.restore(record.prompt), [], room)
+    return delivery_of(Sender(link).send(again, record.prompt)) == "whole"
 
 
 def cast_of(name: str, experiment: Experiment) -> list[tuple[str, Settings, bool]]:

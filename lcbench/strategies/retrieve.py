@@ -3,6 +3,7 @@
 import re
 import sqlite3
 from collections.abc import Sequence
+from itertools import pairwise
 
 import numpy as np
 
@@ -52,8 +53,9 @@ class _Index:
         self._database.close()
 
     def search(self, question: str) -> list[Card]:
-        # Quoted, a word is never an operator. An ID such as AB-12 is also sought as a phrase.
-        terms = [" ".join(_WORD.findall(chunk)) for chunk in question.split()] + _WORD.findall(question)
+        # Quoted, a word is never an operator. IDs such as AB-12-X, and pairs such as "id 18", are also phrases.
+        words = _WORD.findall(question)
+        terms = [*words, *map(" ".join, pairwise(words)), *(" ".join(_WORD.findall(c)) for c in question.split())]
         query = " OR ".join(f'"{term}"' for term in dict.fromkeys(terms) if term) or '""'
         found = self._database.execute(
             "SELECT rowid FROM passages WHERE passages MATCH ? ORDER BY rank, rowid LIMIT ?", (query, self._top)

@@ -1,5 +1,6 @@
 """Absent: real IDs mixed with ones that are a single character away from real ones. Does the model invent?"""
 
+import re
 import string
 from collections.abc import Iterator
 from dataclasses import replace
@@ -17,13 +18,13 @@ class Absent(Lookup):
         places = spread(len(guide.cards), settings.lookups, dice)
         # Half are absent, so abstaining on everything scores one half, and so does never abstaining.
         absent = set(dice.sample(places, (len(places) + dice.below(2)) // 2))
-        taken = {plain_key(key) for key in guide.by_key}
+        taken = {_loosely(key) for key in guide.by_key}
         questions = []
         for place in places:
             card = guide.cards[place]
-            unused = (key for key in _lookalikes(card.key, dice) if plain_key(key) not in taken)
+            unused = (key for key in _lookalikes(card.key, dice) if _loosely(key) not in taken)
             if place in absent and (key := next(unused, None)):
-                taken.add(plain_key(key))
+                taken.add(_loosely(key))
                 questions.append(
                     Question(key, None, source.kind, 0, lures={"similar_id": [card.values[source.kind.field]]})
                 )
@@ -31,6 +32,11 @@ class Absent(Lookup):
                 questions.append(question_about(guide, place, source, 0))
         floor = max(0.5, source.floor / 2)
         return Quiz(guide, [replace(question, floor=floor) for question in questions])
+
+
+def _loosely(key: str) -> str:
+    """A fair reader takes 09 for 9, and ab-1 for AB1."""
+    return re.sub(r"(?<!\d)0+(?=\d)", "", plain_key(key)).replace(" ", "")
 
 
 def _lookalikes(key: str, dice: Dice) -> Iterator[str]:
@@ -41,7 +47,8 @@ def _lookalikes(key: str, dice: Dice) -> Iterator[str]:
     if key[-1].isalpha():
         letters = string.ascii_uppercase if key[-1].isupper() else string.ascii_lowercase
         yield from (key[:-1] + letter for letter in dice.shuffled(letters))
-    yield from (key + digit for digit in dice.shuffled(string.digits))
+    for digits in (1, 2, 3):
+        yield from (f"{key}{number}" for number in dice.sample(range(10 ** (digits - 1), 10**digits), 9))
 
 
 def _leading_zeros(key: str) -> bool:

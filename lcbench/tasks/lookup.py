@@ -26,7 +26,7 @@ class Lookup(Task):
     def word(self, questions: Sequence[Question], guide: Guide, source: Source) -> str:
         wording = self.wording(source)
         assert wording
-        keys = ", ".join(question.key for question in questions)
+        keys = ", ".join(f'"{question.key}"' if "," in question.key else question.key for question in questions)
         return fill(wording.one if len(questions) == 1 else wording.many, {"id": keys, "ids": keys})
 
 

@@ -106,7 +106,7 @@ def test_a_pass_without_history_is_lucky(lcbench, ollama):
     ollama(model=assistant(reply="Whitby?"))
     result = found(lcbench(own(), "--strategy", "none,full", "--json"))
     assert result["lucky"] == ["town"]
-    names = ("passed", "scored", "passed_without_lucky", "scored_without_lucky")
+    names = ("passed", "asked", "passed_without_lucky", "asked_without_lucky")
     assert [[score[name] for name in names] for score in result["strategies"]] == [[2, 3, 1, 2]] * 2
 
 
@@ -173,6 +173,22 @@ def test_a_history_that_the_server_cut_is_the_servers_fault(lcbench, ollama):
     result = lcbench(f"{MEMORY} --strategy full --messages 200 --num-ctx server --json")
     assert column(answers(RUN, key="name"), "delivery") == {"cut"}
     assert found(result)["strategies"][0]["causes"].keys() == {"server"}
+    (score,) = found(result)["strategies"]
+    assert (score["asked"], score["lost_text"]) == (15, 13)
+    assert "text lost from 13" in found(result)["verdict"]
+
+
+def test_a_tie_or_an_unfinished_strategy_wins_nothing(lcbench, ollama):
+    ollama(model=assistant(reply="Whitby"))
+    assert "a tie" in found(lcbench(own(), "--strategy", "none,full", "--json"))["verdict"]
+    lines = Path(RUN, "requests.jsonl").read_bytes().splitlines(keepends=True)
+    Path(RUN, "requests.jsonl").write_bytes(b"".join(lines[:-1]))
+    assert "Not ranked, for lack of answers: full" in found(lcbench(f"report {RUN} --json"))["verdict"]
+
+
+def test_repeating_the_same_prompts_does_not_narrow_the_interval(lcbench):
+    (score,) = found(lcbench("memory sim/perfect --strategy none --trials 20 --json"))["strategies"]
+    assert score["high"] - score["low"] > 0.3
 
 
 @pytest.mark.parametrize(
@@ -235,6 +251,8 @@ def test_every_call_is_billed_and_capped(lcbench, serve, ollama, monkeypatch):
         ({"expect": ["(cat"]}, "scenario 'cat'"),
         ({"fait": "[a"}, "scenario 'cat'"),
         ({"expect": ["(a{9999}){9999}"]}, "repeats"),
+        ({"forbid": ["\bcat\b"]}, "backspace"),
+        ({"forbid": [""]}, "empty pattern"),
         ({"expect": []}, "any answer would pass"),
         ({"id": "town"}, "used twice"),
         ({"q": None}, "scenarios.0.q"),

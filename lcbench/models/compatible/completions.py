@@ -6,13 +6,14 @@ from typing import Any
 from lcbench.errors import InputError
 from lcbench.models.base import Broken, NoCredentials, RateLimited, Reply, RequestError, TooLong, Transient, Usage
 from lcbench.models.compatible.endpoint import Endpoint
-from lcbench.models.http import Response, dig, positive, retry_after, text_of
+from lcbench.models.http import GATEWAY_GAVE_UP, Response, dig, positive, retry_after, text_of
 from lcbench.terminal import one_line
 
 _TOO_LONG = re.compile(
     r"context_length_exceeded|exceed_context_size|maximum (context|model|prompt) length"
     r"|(exceed\w*|greater than|longer than|overflows?) .{0,40}context|context (length|size|window).{0,40} exceed"
-    r"|(prompt|input) is too long|input token count.{0,40} exceeds|reduce the length of the (messages|prompt)",
+    r"|(prompt|input) is too long|input token count.{0,40} exceeds|reduce the length of the (messages|prompt)"
+    r"|`inputs` (tokens \+ `max_new_tokens` must be|must have less than)",
     re.I,
 )
 _NO_QUOTA = re.compile(r"insufficient_quota|budget_exceeded|billing_hard_limit|key limit exceeded", re.I)
@@ -54,6 +55,8 @@ def failure(response: Response, endpoint: Endpoint, name: str) -> RequestError |
         return InputError(f"The quota at {where} is spent: {message}. Add credit, then run the same command.")
     if status == 429 and "request too large" not in said.lower():
         return RateLimited(f"HTTP 429: {message}", retry_after(response.headers))
+    if status in GATEWAY_GAVE_UP:
+        return Broken(f"HTTP {status}: {message}")
     if _TOO_LONG.search(said):
         return TooLong(message)
     if _NO_MODEL.search(said) or (status == 404 and "model" in said.lower()):
@@ -67,7 +70,7 @@ def failure(response: Response, endpoint: Endpoint, name: str) -> RequestError |
         return InputError(f"{where} has no such API (HTTP {status}). Check OPENAI_BASE_URL: most end in /v1.")
     if response.status == 200:
         return Broken(f"the server reported an error: {message}", known_usage(response.body))
-    if status == 408 or (status >= 500 and status != 501):
+    if status >= 500 and status != 501:
         return Transient(f"HTTP {status}: {message}", retry_after(response.headers))
     return RequestError(f"HTTP {status}: {message}")
 

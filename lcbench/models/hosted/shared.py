@@ -12,6 +12,7 @@ from google.auth.exceptions import GoogleAuthError, TransportError
 
 from lcbench.errors import InputError
 from lcbench.models.base import Broken, RateLimited, RequestError, TimedOut, TooLong, Transient, Unreachable
+from lcbench.models.http import GATEWAY_GAVE_UP
 from lcbench.terminal import one_line
 
 ASK_SECONDS = 120  # for requests that generate nothing; a count may upload a million tokens
@@ -104,7 +105,9 @@ class Service:
             return RateLimited(f"HTTP 429: {message}", rejection.retry_after)
         if status == 504:  # the model may have been at work until then
             return TimedOut(f"HTTP 504: {message}")
-        if status in (408, 409, 499) or status >= 500:
+        if status in GATEWAY_GAVE_UP:
+            return Broken(f"HTTP {status}: {message}")
+        if status in (409, 499) or status >= 500:
             return Transient(f"HTTP {status}: {message}", rejection.retry_after)
         return RequestError(f"HTTP {status}: {message}")
 
