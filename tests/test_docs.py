@@ -29,7 +29,7 @@ def with_blocks(language):
 def test_commands(lcbench, ollama, page):
     """Blocks marked `sh` run in order against a loopback Ollama. Those marked `bash` need more than that."""
     ollama()
-    for folder in ("examples", "docs", "runs/example"):
+    for folder in ("examples", "docs"):
         shutil.copytree(ROOT / folder, folder)
     for line in "".join(blocks(page, "sh")).splitlines():
         program, *words = shlex.split(line, comments=True)
@@ -48,7 +48,7 @@ def test_the_files_that_it_shows(lcbench):
     Path("prices.toml").write_text(blocks(ROOT / "docs/formats.md", "toml")[0])
     assert "$0.002" in lcbench("cost claude-sonnet-5-6 --tokens 1000 --prices prices.toml").out
     Path("own.json").write_text(blocks(ROOT / "docs/memory.md", "json")[0])
-    assert "full 3/3" in " ".join(lcbench("memory sim/perfect --scenarios own.json --strategy full").out.split())
+    assert "full 3 of 3" in lcbench("memory sim/perfect --scenarios own.json --strategy full --messages 0").out
 
 
 def test_the_command_reference_is_current():

@@ -12,6 +12,7 @@ from hypothesis import strategies as st
 
 from lcbench.analysis.findings import load_findings
 from lcbench.analysis.summary import summary_of
+from lcbench.errors import InputError
 from lcbench.ledger.folder import RunFolder
 from tests import faults
 from tests.conftest import answers, column, ledger
@@ -131,7 +132,11 @@ def test_no_damage_to_a_ledger_crashes_its_analysis(lcbench):
     def check(start, damage):
         end = whole.find(b",", start)
         folder.ledger.path.write_bytes(whole[:start] + damage + (whole[end:] if end > 0 else b""))
-        findings = load_findings(folder.path)
+        try:
+            findings = load_findings(folder.path)
+        except InputError as error:  # a damaged name can't be told from that of a later version's task
+            assert "Upgrade" in str(error)
+            return
         assert len(findings.graded) >= whole[:start].count(b"\n")
         assert summary_of([findings])["format"] == 1
 

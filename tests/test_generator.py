@@ -68,7 +68,8 @@ def test_a_card_weighs_what_the_reference_ones_do(lcbench):
 
 
 def test_a_recipe_of_ones_own_with_text_answers(lcbench, ollama):
-    recipe = ENGLISH.replace('field = "warranty"\ntype = "months"', 'field = "warehouse"\ntype = "text"')
+    recipe = ENGLISH.partition("[wording.update]")[0]
+    recipe = recipe.replace('field = "warranty"\ntype = "months"', 'field = "warehouse"\ntype = "text"')
     Path("mine.toml").write_bytes(recipe.replace("\n", "\r\n").encode("utf-16"))
     ollama(model=always('{"answer": "halifax"}'))
     lcbench("sweep fake --recipe mine.toml --cards 30 --tasks lookup --ask separately")

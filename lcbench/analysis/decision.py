@@ -17,7 +17,15 @@ from lcbench.models.base import Usage
 from lcbench.strategies import can_serve
 
 Status = Literal[
-    "confirmed", "meets", "misses", "loses text", "doesn't fit", "can't be served", "too few", "not tested"
+    "confirmed",
+    "meets",
+    "misses, within noise",
+    "misses",
+    "loses text",
+    "doesn't fit",
+    "can't be served",
+    "too few",
+    "not tested",
 ]
 _PASSES = ("confirmed", "meets")
 _UNKNOWN = ("too few", "not tested")
@@ -139,7 +147,8 @@ def _result(task: str, strategy: str, curves: Sequence[Curve], cards: int) -> Re
     if (curve.effective.confirmed_cards or 0) >= cards:
         return Result(task, "confirmed", point)
     meets = (curve.effective.cards or 0) >= cards and point.correct >= curve.target * attempted - 1e-9
-    return Result(task, "meets" if meets else "misses", point)
+    within_noise = (point.high or 0) >= curve.target and not point.out_of_tokens
+    return Result(task, "meets" if meets else "misses, within noise" if within_noise else "misses", point)
 
 
 def _conclude(options: Sequence[Option], deciding: set[str], cards: int) -> tuple[Option | None, str]:

@@ -33,7 +33,7 @@ class Effective:
     next_cards: int | None = None  # the size at which the limit showed
 
 
-def _sample_of(cards: int, requests: Sequence[Graded]) -> stats.Sample | None:
+def sample_of(cards: int, requests: Sequence[Graded]) -> stats.Sample | None:
     """The evidence of one size, if there is enough of it to pass or fail on."""
     intact = clustered(request for request in requests if request.delivery in INTACT)
     counted = tallies(intact, ATTEMPTED)
@@ -47,7 +47,7 @@ def _sample_of(cards: int, requests: Sequence[Graded]) -> stats.Sample | None:
 def samples_of(by_size: BySize) -> list[stats.Sample]:
     """Up to the first size that the server cut or refused. A larger guide can't vouch for that one."""
     sizes = takewhile(lambda cards: not _blocked_by(by_size[cards]), sorted(by_size))
-    return [sample for cards in sizes if (sample := _sample_of(cards, by_size[cards]))]
+    return [sample for cards in sizes if (sample := sample_of(cards, by_size[cards]))]
 
 
 def resolve(target: Target, samples: Sequence[stats.Sample]) -> float | None:

@@ -5,7 +5,7 @@ from typing import Literal, Self
 
 from pydantic import Field, model_validator
 
-from lcbench.catalog.wording import Section, Wording, check_slots
+from lcbench.catalog.wording import Section, Wording, check_slots, slots
 from lcbench.errors import InputError
 from lcbench.files import GENERATORS, read_data, refuse_newer, validate
 from lcbench.reading import AnswerKind, canonical
@@ -50,7 +50,9 @@ class Recipe(Section):
         if self.wording.count:
             check_slots(self.wording.count.question, counted)
         if self.wording.chain:
-            check_slots(self.wording.chain.card, ["id", "other"], set(self.fields) - {self.answer.field})
+            if self.answer.field in slots(self.wording.chain.card):
+                raise ValueError(f"wording.chain.card gives the answer away, so take {{{self.answer.field}}} out of it")
+            check_slots(self.wording.chain.card, ["id", "other"], self.fields)
         if paraphrase := self.wording.paraphrase:
             check_slots(paraphrase.description, paraphrase.fields)
             check_slots(self.card, paraphrase.fields, [*self.fields, "id"])

@@ -20,7 +20,7 @@ from lcbench.models.base import Prompt, Turn
 class RunFolder:
     def __init__(self, path: Path) -> None:
         self.path = path
-        self.ledger = Journal(path / "requests.jsonl", Record)
+        self.ledger = Journal(path / "requests.jsonl", Record, Record.is_sound)
         self.spend = Journal(path / "spend.jsonl", Charge)
         self.carried = Journal(path / "carried.jsonl", Carried)
         self.labels = Journal(path / "labels.jsonl", Label)

@@ -2,6 +2,7 @@
 
 import os
 import threading
+from collections.abc import Callable
 from pathlib import Path
 from typing import Generic, TypeVar
 
@@ -13,9 +14,10 @@ T = TypeVar("T")
 
 
 class Journal(Generic[T]):
-    def __init__(self, path: Path, shape: type[T]) -> None:
+    def __init__(self, path: Path, shape: type[T], is_sound: Callable[[T], bool] = lambda entry: True) -> None:
         self.path = path
         self._adapter = TypeAdapter(shape)
+        self._is_sound = is_sound
         self._lock = threading.Lock()
 
     def read(self) -> list[T]:
@@ -65,6 +67,7 @@ class Journal(Generic[T]):
 
     def _parse(self, line: bytes) -> T | None:
         try:
-            return self._adapter.validate_json(line)
+            entry = self._adapter.validate_json(line)
         except ValidationError:
             return None
+        return entry if self._is_sound(entry) else None

@@ -88,6 +88,21 @@ class Record:
         """Whether a resumed run leaves this request alone."""
         return self.status in ("answered", "too_long")
 
+    def is_sound(self) -> bool:
+        """Damage can leave valid JSON with numbers that no run writes."""
+        sent, reply = self.evidence.sent, self.reply or Reply("")
+        amounts = [
+            *(self.cell.size, self.cell.trial, self.max_output, self.seconds, self.prompt.context_characters),
+            *(sent.tokens - 1, sent.low, sent.high, self.evidence.window, self.evidence.room),
+            *(reply.load_seconds, reply.read_seconds, *vars(reply.usage).values(), *vars(reply.loaded).values()),
+        ]
+        shares = [share for question in self.questions for share in (question.floor, question.depth)]
+        return (
+            (self.status == "answered") == (self.reply is not None)
+            and all(amount is None or 0 <= amount < 10**15 for amount in amounts)
+            and all(share is None or 0 <= share <= 1 for share in shares)
+        )
+
 
 @dataclass(frozen=True)
 class Charge:

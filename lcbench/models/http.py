@@ -104,7 +104,7 @@ def dig(body: object, *path: str | int) -> Any:
 
 def positive(value: object) -> int | None:
     """A count from a server. Some send zero, or nothing, when they have none."""
-    return value if type(value) is int and value > 0 else None
+    return value if type(value) is int and 0 < value < 10**15 else None
 
 
 def text_of(value: object) -> str:

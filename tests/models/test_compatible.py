@@ -222,7 +222,7 @@ def test_an_output_limit_below_the_minimum_is_raised(start, connect):
         (Sent({"object": "error", "message": "This model's maximum context length is 8 tokens"}, 400), TooLong),
         (error(402, "Insufficient credits"), InputError),
         (error(400, "x is not a valid model ID"), InputError),
-        (error(504, "context deadline exceeded: the upstream took too long"), Transient),
+        (error(504, "context deadline exceeded: the upstream took too long"), Broken),
         (error(429, "Request too large for gpt-4.1 on tokens per min"), RequestError),
         (error(400, "Something else"), RequestError),
     ],
