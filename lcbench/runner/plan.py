@@ -2,21 +2,20 @@
 
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import replace
-from itertools import accumulate
 
-from lcbench.catalog.guide import Card, Guide
 from lcbench.catalog.sources import check_size, open_source
 from lcbench.catalog.wording import fill
 from lcbench.dice import Dice
 from lcbench.errors import InputError
 from lcbench.ledger.records import Cell
 from lcbench.models.base import Deployment, Prompt
+from lcbench.runner.layout import Layout
 from lcbench.runner.sender import Request
 from lcbench.settings import DEFAULT_CARDS, Settings
 from lcbench.strategies import GUIDE_STRATEGIES, can_serve
 from lcbench.strategies.base import Embed
 from lcbench.tasks import TASKS, reply_format
-from lcbench.tasks.base import Question, Quiz
+from lcbench.tasks.base import Quiz
 
 DEFAULT_TASKS = ("lookup", "count")
 # Raise this when the same settings would give other prompts, so that old runs are not extended.
@@ -68,12 +67,10 @@ class Plan:
         for cards in self.sizes:
             for trial in range(1, self.settings.trials + 1):
                 yield from self.requests(cards, trial, one_schema=deployment.one_schema)
-                for task in self.tasks if self.settings.embedder else ():
-                    cell, text = (
-                        Cell(task, "retrieve", cards, trial),
-                        self.source.guide(cards, self.settings.seed, trial).text,
-                    )
-                    yield [Request(cell.request(1), cell, Prompt(text), [], 0, model=self.settings.embedder)]
+                if embedder := self.settings.embedder:  # each task embeds its own guide
+                    whole = Prompt(self.source.guide(cards, self.settings.seed, trial).text)
+                    cells = (Cell(task, "retrieve", cards, trial) for task in self.tasks)
+                    yield from ([Request(cell.request(1), cell, whole, [], 0, model=embedder)] for cell in cells)
 
     def requests(
         self,
@@ -123,7 +120,7 @@ class Plan:
             asked = task.word(questions, quiz.guide, self.source)
             cards = select(asked)
             if layout is None or layout.cards is not cards:
-                layout = _Layout(self.source.wording.intro, cards, quiz.guide)
+                layout = Layout(self.source.wording.intro, cards, quiz.guide)
             placeholder = task.placeholder(self.source)
             if one_schema and self.settings.schema:
                 form, schema = reply_format.listed(questions, placeholder, self.source.kind)
@@ -142,30 +139,3 @@ class Plan:
                 questions=[layout.locate(question) for question in questions],
                 reply_tokens=room + TOKENS_PER_ANSWER * len(questions),
             )
-
-
-class _Layout:
-    """The context of a prompt, and where each passage ended up in it."""
-
-    def __init__(self, intro: str, cards: Sequence[Card], guide: Guide) -> None:
-        self.cards = cards
-        self.text = f"{intro}\n\n" + guide.separator.join(card.text for card in cards) + "\n\n"
-        self._guide = guide
-        self._places = {card.key: place for place, card in enumerate(cards)}
-        lengths = (len(card.text) + len(guide.separator) for card in cards)
-        self._offsets = list(accumulate(lengths, initial=len(intro) + 2))
-
-    def locate(self, question: Question) -> Question:
-        places = [self._places[key] for key in question.needs if key in self._places]
-        complete = len(places) == len(question.needs)
-        if question.needs and self.cards is not self._guide.passages:
-            question = replace(question, retrieved=complete)
-        if not (places and complete):
-            return question
-        return replace(question, depth=self._depth(places[0]), offset=self._offsets[min(places)])
-
-    def _depth(self, place: int) -> float:
-        if not self._guide.is_prose:
-            return (place + 0.5) / len(self.cards)
-        middle = (self._offsets[place] + self._offsets[place + 1]) / 2
-        return (middle - self._offsets[0]) / (self._offsets[-1] - self._offsets[0])
