@@ -9,6 +9,8 @@ import pytest
 
 from lcbench.analysis.summary import COLUMNS
 from lcbench.cli.main import lcbench as group
+from lcbench.models.sim.answers import answer
+from lcbench.models.sim.traits import traits_of
 from scripts.command_reference import PAGE, reference
 
 ROOT = Path(__file__).parents[1]
@@ -28,7 +30,7 @@ def with_blocks(language):
 @with_blocks("sh")
 def test_commands(lcbench, ollama, page):
     """Blocks marked `sh` run in order against a loopback Ollama. Those marked `bash` need more than that."""
-    ollama()
+    ollama(model=lambda text: answer(text, traits_of("perfect")))
     for folder in ("examples", "docs"):
         shutil.copytree(ROOT / folder, folder)
     for line in "".join(blocks(page, "sh")).splitlines():

@@ -12,6 +12,8 @@ from tests.conftest import answers, column, ledger
 from tests.servers.loopback import Sent
 
 SWEEP = "sweep fake --cards 10,20 --trials 2"
+# A job in the background inherits a SIGINT that is ignored, which a terminal's program doesn't.
+PROGRAM = "import signal; signal.signal(signal.SIGINT, signal.default_int_handler); import lcbench.__main__"
 LEDGER = Path("runs/fake/requests.jsonl")
 
 
@@ -37,7 +39,7 @@ def test_resumes_after_a_signal_and_admits_one_writer(lcbench, ollama, how, stat
             release.wait(60)
 
     server = ollama(fault=hold_the_fourth)
-    with subprocess.Popen([sys.executable, "-m", "lcbench", *SWEEP.split()], stderr=subprocess.PIPE) as process:
+    with subprocess.Popen([sys.executable, "-c", PROGRAM, *SWEEP.split()], stderr=subprocess.PIPE) as process:
         try:
             assert reached.wait(60)
             assert len(ledger()) == 3
