@@ -3,6 +3,7 @@
 import codecs
 import json
 import os
+import threading
 import tomllib
 from pathlib import Path
 from typing import Any, TypeVar
@@ -80,7 +81,7 @@ def refuse_newer(data: object, known: int, path: Path) -> None:
 
 
 def write_atomically(path: Path, data: bytes) -> None:
-    draft = path.with_name(f".{path.name}.{os.getpid()}.part")
+    draft = path.with_name(f".{path.name}.{os.getpid()}.{threading.get_ident()}.part")
     try:
         with draft.open("wb") as file:
             file.write(data)

@@ -14,6 +14,8 @@ _SHORTEST = 7
 
 
 def redact(text: str) -> str:
+    if len(text) < _SHORTEST:
+        return text
     for secret in sorted(_secrets(), key=len, reverse=True):
         if len(secret) >= _SHORTEST:
             text = text.replace(secret, "[hidden]")

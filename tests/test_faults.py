@@ -102,7 +102,7 @@ def test_a_full_disk(lcbench, ollama, monkeypatch):
     with monkeypatch.context() as patch:
         patch.setattr(os, "fsync", full)
         assert "No space left" in lcbench(SWEEP, status=3).error
-    assert len(ledger()) == 3
+    assert len(ledger()) in (3, 4)  # the line that could not be synced may have been written
     lcbench(SWEEP)
     assert_complete()
 

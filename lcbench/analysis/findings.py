@@ -1,6 +1,7 @@
 """Everything that a run's ledger says, graded afresh."""
 
-from collections.abc import Iterator, Mapping
+from collections import defaultdict
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from pathlib import Path
@@ -67,13 +68,18 @@ class Findings:
         replies = (request.record.reply for request in self.graded)
         return sorted({reply.model_version for reply in replies if reply and reply.model_version})
 
-    def behind(self, curve: Curve) -> Iterator[Graded]:
+    def behind(self, curve: Curve) -> list[Graded]:
         """The requests that a curve is drawn from."""
-        deliveries = INTACT if curve.series == "intact" else DAMAGED
+        return self._by_series.get((curve.task, curve.strategy, curve.series), [])
+
+    @cached_property
+    def _by_series(self) -> dict[tuple[str, str, str | None], list[Graded]]:
+        series = dict.fromkeys(INTACT, "intact") | dict.fromkeys(DAMAGED, "damaged")
+        grouped = defaultdict(list)
         for request in self.graded:
             cell = request.record.cell
-            if (cell.task, cell.strategy) == (curve.task, curve.strategy) and request.delivery in deliveries:
-                yield request
+            grouped[cell.task, cell.strategy, series.get(request.delivery)].append(request)
+        return grouped
 
 
 def load_findings(path: Path, target: Target | None = None, prices: Mapping[str, Price] | None = None) -> Findings:

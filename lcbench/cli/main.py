@@ -61,8 +61,10 @@ def _fail(message: str, status: int) -> int:
 
 def main() -> None:
     # A ledger is many small objects and no cycles. Searching it for garbage took a fifth of a large report.
-    gc.set_threshold(100_000)
+    gc.set_threshold(100_000, 100)
     if isinstance(sys.stdout, io.TextIOWrapper):
         # The same bytes on every platform, whatever its code page and line ends.
         sys.stdout.reconfigure(encoding="utf-8", errors="replace", newline="\n")
-    sys.exit(run())
+    status = run()
+    gc.freeze()  # spares the exit one more search
+    sys.exit(status)

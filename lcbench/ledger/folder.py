@@ -4,7 +4,6 @@ import gzip
 import hashlib
 import json
 import re
-import threading
 import zlib
 from pathlib import Path
 
@@ -25,7 +24,6 @@ class RunFolder:
         self.carried = Journal(path / "carried.jsonl", Carried)
         self.labels = Journal(path / "labels.jsonl", Label)
         self._manifest = path / "run.json"
-        self._texts = threading.Lock()
 
     @property
     def name(self) -> str:
@@ -78,10 +76,9 @@ class RunFolder:
         data = text.encode()
         name = hashlib.sha256(data).hexdigest()[:32]
         path = self._text_path(name)
-        with self._texts:
-            if not path.exists():
-                path.parent.mkdir(exist_ok=True)
-                write_atomically(path, gzip.compress(data, compresslevel=6, mtime=0))
+        if not path.exists():
+            path.parent.mkdir(exist_ok=True)
+            write_atomically(path, gzip.compress(data, compresslevel=6, mtime=0))
         return name
 
     def _text(self, name: str) -> str:

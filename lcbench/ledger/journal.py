@@ -55,15 +55,17 @@ class Journal(Generic[T]):
     def append(self, entry: T) -> None:
         """Return only once the entry is on disk."""
         line = self._adapter.dump_json(entry) + b"\n"
-        with self._lock, self.path.open("ab", buffering=0) as file:
-            end = file.seek(0, os.SEEK_END)
-            try:
-                while line:
-                    line = line[file.write(line) :]
-                os.fsync(file.fileno())
-            except OSError:
-                file.truncate(end)
-                raise
+        with self.path.open("ab", buffering=0) as file:
+            # Only the write is locked, or many threads would queue for the disk.
+            with self._lock:
+                written = 0
+                try:
+                    while written < len(line):
+                        written += file.write(line[written:])
+                except OSError:
+                    file.truncate(file.seek(0, os.SEEK_END) - written)
+                    raise
+            os.fsync(file.fileno())
 
     def _parse(self, line: bytes) -> T | None:
         try:

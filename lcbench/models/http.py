@@ -3,8 +3,10 @@
 import email.utils
 import json
 import time
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import httpx
@@ -33,13 +35,27 @@ def public_address(url: httpx.URL) -> str:
 class JsonServer:
     def __init__(self, url: httpx.URL, unreachable: str, headers: dict[str, str] | None = None) -> None:
         self._unreachable = unreachable
-        self._client = httpx.Client(
+        self._connect = partial(
+            httpx.Client,
             base_url=url,
             headers=headers,
-            limits=httpx.Limits(max_connections=None, max_keepalive_connections=None),
-            verify=url.scheme == "https",  # loading certificates is slow, and plain HTTP has none
+            # Loading certificates is slow, and plain HTTP has none.
+            verify=httpx.create_ssl_context(verify=url.scheme == "https"),
             trust_env=url.host not in _LOOPBACK,  # a company proxy can't reach this machine's own ports
         )
+        self._idle: list[httpx.Client] = []
+
+    @contextmanager
+    def _client(self) -> Iterator[httpx.Client]:
+        """One for each request in flight. A shared client polls all of its connections on every request."""
+        try:
+            client = self._idle.pop()
+        except IndexError:
+            client = self._connect()
+        try:
+            yield client
+        finally:
+            self._idle.append(client)
 
     def request(self, path: str, body: object = None, timeout: float = 30) -> Response:
         """GET, or POST when there is a body. An error page that isn't JSON comes back under "error"."""
@@ -47,7 +63,7 @@ class JsonServer:
         try:
             limits = httpx.Timeout(timeout, connect=min(timeout, 10))
             deadline = time.monotonic() + timeout
-            with self._client.stream(method, path, json=body, timeout=limits) as response:
+            with self._client() as client, client.stream(method, path, json=body, timeout=limits) as response:
                 content = _read(response, deadline)
         except (httpx.ConnectError, httpx.ConnectTimeout):
             raise Unreachable(self._unreachable) from None
@@ -66,7 +82,8 @@ class JsonServer:
         return Response(response.status_code, parsed, response.headers)
 
     def close(self) -> None:
-        self._client.close()
+        for client in self._idle:
+            client.close()
 
 
 def _read(response: httpx.Response, deadline: float) -> bytes:

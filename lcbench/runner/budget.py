@@ -37,9 +37,13 @@ class Budget:
                         f"the next request could cost {dollars(needed)}. Raise --max-cost to resume."
                     )
                 self._changed.wait()  # the others will mostly cost less than their worst case
-            self._journal.append(charge)
             self._committed += needed
             self._in_flight += 1
+        try:
+            self._journal.append(charge)
+        except OSError:
+            self._release(needed)
+            raise
         return charge
 
     def settle(self, reserved: Charge, used: Usage | None) -> None:
@@ -52,7 +56,10 @@ class Budget:
                 self._journal.append(settled)
                 saved = (reserved.usd or 0.0) - (settled.usd or 0.0)
         finally:
-            with self._changed:
-                self._committed -= saved
-                self._in_flight -= 1
-                self._changed.notify_all()
+            self._release(saved)
+
+    def _release(self, usd: float) -> None:
+        with self._changed:
+            self._committed -= usd
+            self._in_flight -= 1
+            self._changed.notify_all()

@@ -55,6 +55,9 @@ class Link:
     def is_free(self) -> bool:
         return self.deployment.billing == "free" and self.price is None
 
+    def halt(self, error: BaseException) -> None:
+        self._throttle.halt(error)
+
     def count(self, prompt: Prompt) -> int | None:
         return with_retries(lambda: self.model.count_tokens(prompt))
 
@@ -103,22 +106,23 @@ class Link:
 
     def _pay_for(self, request: str, worst: Usage, attempt: Callable[[], tuple[T, Usage]]) -> T:
         def once() -> T:
-            with self._throttle.slot():
-                if self.is_free or self.budget is None:
-                    return attempt()[0]
-                charge, used = self.budget.reserve(self.name, request, worst), None
-                try:
+            budget = None if self.is_free else self.budget
+            charge, used = None, None
+            try:
+                with self._throttle.slot():
+                    charge = budget.reserve(self.name, request, worst) if budget else None
                     result, usage = attempt()
-                    used = _complete(usage, worst)
-                    return result
-                except Broken as error:
-                    used = error.usage and _complete(error.usage, worst)
-                    raise
-                except (RequestError, InputError):
-                    used = Usage()  # turned away, so not billed
-                    raise
-                finally:
-                    self.budget.settle(charge, used)
+                used = _complete(usage, worst)
+                return result
+            except Broken as error:
+                used = error.usage and _complete(error.usage, worst)
+                raise
+            except (RequestError, InputError):
+                used = Usage()  # turned away, so not billed
+                raise
+            finally:
+                if budget and charge:
+                    budget.settle(charge, used)
 
         return with_retries(once)
 

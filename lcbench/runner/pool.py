@@ -8,7 +8,8 @@ Job = Callable[[], object]
 
 
 class Pool:
-    def __init__(self, size: int) -> None:
+    def __init__(self, size: int, on_error: Callable[[BaseException], None]) -> None:
+        self._on_error = on_error
         self._size = size
         self._changed = threading.Condition()
         self._waiting: deque[tuple[Job, Sequence[Job]]] = deque()
@@ -38,6 +39,7 @@ class Pool:
                 self._changed.wait(0.2)  # on Windows an endless wait can't be interrupted
         except KeyboardInterrupt as interrupt:
             self._error = interrupt
+            self._on_error(interrupt)
             raise
 
     def _start(self) -> None:
@@ -51,6 +53,7 @@ class Pool:
             job()
         except BaseException as raised:
             error = raised
+            self._on_error(error)
         with self._changed:
             self._error = self._error or error
             self._running -= 1

@@ -47,14 +47,25 @@ class Throttle:
         self._most = most
         self._allowed = float(most)
         self._in_flight = 0
+        self._halted_by: BaseException | None = None
         self._paused_until = self._halved_at = 0.0
         self._changed = threading.Condition()
+
+    def halt(self, error: BaseException) -> None:
+        """Give no more slots. Those who wait for one get the error that stopped the run."""
+        with self._changed:
+            self._halted_by = self._halted_by or error
+            self._changed.notify_all()
 
     @contextmanager
     def slot(self) -> Iterator[None]:
         with self._changed:
-            while (pause := self._paused_until - monotonic()) > 0 or self._in_flight >= int(self._allowed):
+            while not self._halted_by and (
+                (pause := self._paused_until - monotonic()) > 0 or self._in_flight >= int(self._allowed)
+            ):
                 self._changed.wait(pause if pause > 0 else None)
+            if self._halted_by:
+                raise self._halted_by
             self._in_flight += 1
         started, limited = monotonic(), None
         try:

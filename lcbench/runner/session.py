@@ -32,7 +32,8 @@ class Session:
         self._senders = {name: Sender(other) for name, other in links.items()}
         self._settings = link.settings
         self._deadline = deadline
-        self._pool = Pool(link.settings.concurrency)
+        # The link limits what is in flight. Spare workers count and store prompts meanwhile, so no slot stands idle.
+        self._pool = Pool(link.settings.concurrency * 3 // 2, self._halt)
         self._failures_in_a_row = 0
         self._versions = {_version(record) for record in self.records.values()} - {None}
 
@@ -52,6 +53,10 @@ class Session:
 
     def drain(self) -> None:
         self._pool.drain()
+
+    def _halt(self, error: BaseException) -> None:
+        for link in self.links.values():
+            link.halt(error)
 
     def abandon(self) -> None:
         """Wait for the replies that are on their way. They are paid for, and the folder is still ours."""

@@ -2,7 +2,7 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterator, Sequence
 
 from lcbench.analysis.delivery import INTACT
 from lcbench.analysis.effective import SHORT_GUIDE
@@ -75,15 +75,16 @@ def graded_at(session: Session, cards: int) -> list[Graded]:
 def check_set_up(session: Session, cards: int) -> None:
     """Stop if no reply about a short guide could be read: larger guides would only measure that."""
 
-    def outcomes() -> set[Outcome]:
-        requests = [request for request in graded_at(session, cards) if request.delivery in INTACT]
-        return {answer.outcome for request in requests for answer in request.answers} - {"unscored"}
+    def outcomes() -> Iterator[Outcome]:
+        requests = (grade(record) for record in list(session.records.values()) if record.cell.size == cards)
+        intact = (request for request in requests if request.delivery in INTACT)
+        return (answer.outcome for request in intact for answer in request.answers if answer.outcome != "unscored")
 
     unread = {"unreadable", "out_of_tokens"}
-    if cards > SHORT_GUIDE or outcomes() - unread:
+    if cards > SHORT_GUIDE or not all(outcome in unread for outcome in outcomes()):
         return
     session.drain()
-    if (seen := outcomes()) and seen <= unread:
+    if (seen := set(outcomes())) and seen <= unread:
         fix = "raise --max-output or set --thinking off" if "out_of_tokens" in seen else "check the chat template"
         raise InputError(
             f"No reply at {cards} cards could be read, so the set-up is at fault, not the context. "

@@ -5,6 +5,7 @@ from collections.abc import Callable
 from dataclasses import replace
 
 from lcbench.analysis.delivery import ceilings, judge
+from lcbench.errors import LcbenchError
 from lcbench.ledger.records import Estimate, Evidence
 from lcbench.models.base import Deployment, OutOfMemory, Prompt, Reply, RequestError, TooLong, Transient, Unreachable
 from lcbench.runner.meter import Meter, Probe, counted
@@ -45,7 +46,7 @@ class Witness:
                     if not (window or self._deployment.refuses_overflow):
                         overflowed = self._stretch(prompt, count, written)
                     sent = self._settle(prompt, sent, count, window)
-            except RequestError:
+            except (RequestError, LcbenchError):
                 pass  # the reply is kept, with the evidence there is
             evidence = Evidence(
                 sent,
