@@ -50,5 +50,5 @@ def test_no_network(path, monkeypatch):
 
 
 def test_unknown_model(path):
-    with pytest.raises(InputError, match="Choose from smollm2-135m"):
+    with pytest.raises(InputError, match=r"Choose from granite-4\.0-350m, smollm2-135m"):
         model_blob("smollm2")

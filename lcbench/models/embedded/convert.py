@@ -53,7 +53,12 @@ def _add_blob(source: Path, blobs: Path) -> str:
 
 def _create(client: httpx.Client, model: str, files: dict[str, str]) -> None:
     # Bare file names and no Modelfile, so that no path of this machine enters the digest.
-    request = {"model": model, "files": files, "quantize": "q8_0"}
+    request = {"model": model, "files": files}
+    if "model.gguf" in files:
+        # It is quantised already, but Ollama can't read the Jinja template inside it.
+        request["template"] = Path(__file__).with_name(f"{model}.template").read_text(encoding="utf-8")
+    else:
+        request["quantize"] = "q8_0"
     bar = Progress(console=stderr(), transient=True, redirect_stdout=False, disable=not stderr().is_terminal)
     with bar, client.stream("POST", "/api/create", json=request) as response:
         task = bar.add_task("Converting", total=None)

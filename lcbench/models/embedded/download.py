@@ -18,7 +18,7 @@ FILES = (
 DISK_ERRORS = (errno.ENOSPC, errno.EACCES, errno.EROFS)
 
 
-def download(repo: str, folder: Path) -> list[Path]:
+def download(repo: str, folder: Path, *more: str) -> list[Path]:
     """Fetch into `folder`, not the hub's own cache, so that the weights can be deleted once imported."""
     from huggingface_hub import hf_hub_download
 
@@ -30,7 +30,7 @@ def download(repo: str, folder: Path) -> list[Path]:
     level = logger.level
     logger.setLevel(logging.ERROR)
     try:
-        return [Path(hf_hub_download(repo, name, local_dir=folder)) for name in FILES]
+        return [Path(hf_hub_download(repo, name, local_dir=folder)) for name in (*FILES, *more)]
     except Exception as error:  # The hub, its HTTP client and its Xet client share no base class.
         if isinstance(error, OSError) and error.errno in DISK_ERRORS:
             raise

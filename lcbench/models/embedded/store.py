@@ -10,7 +10,9 @@ from lcbench.models.embedded.download import download
 from lcbench.models.embedded.programs import OLLAMA_VERSION, find_ollama
 from lcbench.terminal import note, one_line
 
+GRANITE = "granite-4.0-350m"
 MODELS: dict[str, str] = {
+    GRANITE: "ibm-granite/granite-4.0-350m",
     "smollm2-135m": "HuggingFaceTB/SmolLM2-135M-Instruct",
     "smollm2-360m": "HuggingFaceTB/SmolLM2-360M-Instruct",
     "smollm2-1.7b": "HuggingFaceTB/SmolLM2-1.7B-Instruct",
@@ -53,7 +55,7 @@ def _import(ollama: Path, model: str, folder: Path) -> None:
     """Build aside and rename, so that no other server sees, or prunes, half a model."""
     work = folder.with_name(f"{model}.partial")
     draft = work / "draft"
-    sources = download(MODELS[model], work / "download")
+    sources = _sources(model, work / "download")
     try:
         _draft(ollama, model, sources, draft)
     except InputError as error:
@@ -70,6 +72,16 @@ def _import(ollama: Path, model: str, folder: Path) -> None:
         shutil.rmtree(folder)
     draft.rename(folder)
     shutil.rmtree(work)
+
+
+def _sources(model: str, folder: Path) -> list[Path]:
+    """The files to hand to Ollama."""
+    if model != GRANITE:
+        return download(MODELS[model], folder)
+    from lcbench.models.embedded.granite import write_gguf
+
+    download(MODELS[model], folder, "chat_template.jinja")
+    return [write_gguf(folder)]
 
 
 def _draft(ollama: Path, model: str, sources: list[Path], draft: Path) -> None:

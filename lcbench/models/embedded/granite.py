@@ -1,0 +1,100 @@
+"""Writes Granite 4.0 350M as a GGUF file, because Ollama can't import its safetensors.
+
+Its class name promises experts and state-space layers, but it has neither. It is a Llama with four scale factors,
+which is what GGUF calls the `granite` architecture.
+"""
+
+import json
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import gguf
+import numpy as np
+import safetensors
+from numpy.typing import NDArray
+
+Weights = NDArray[np.float32]
+
+
+def write_gguf(folder: Path) -> Path:
+    """Convert the files that were downloaded into `folder`, at Q8_0."""
+    config, tokenizer = (json.loads((folder / name).read_bytes()) for name in ("config.json", "tokenizer.json"))
+    path = folder / "model.gguf"
+    writer = gguf.GGUFWriter(path, "granite")
+    _add_shape(writer, config)
+    _add_tokenizer(writer, config, tokenizer)
+    writer.add_chat_template((folder / "chat_template.jinja").read_text(encoding="utf-8"))
+    names, q8 = (
+        gguf.get_tensor_name_map(gguf.MODEL_ARCH.GRANITE, config["num_hidden_layers"]),
+        gguf.GGMLQuantizationType.Q8_0,
+    )
+    for llama_name, weights in _llama_tensors(folder / "model.safetensors", config):
+        name = f"{names.get_name(llama_name)}.weight"
+        if weights.ndim == 1:
+            writer.add_tensor(name, weights)
+        else:
+            writer.add_tensor(name, gguf.quantize(weights, q8), raw_dtype=q8)
+    writer.write_header_to_file()
+    writer.write_kv_data_to_file()
+    writer.write_tensors_to_file()
+    writer.close()
+    return path
+
+
+def _add_shape(writer: gguf.GGUFWriter, config: dict[str, Any]) -> None:
+    writer.add_file_type(gguf.LlamaFileType.MOSTLY_Q8_0)
+    writer.add_quantization_version(gguf.GGML_QUANT_VERSION)
+    writer.add_block_count(config["num_hidden_layers"])
+    writer.add_context_length(config["max_position_embeddings"])
+    writer.add_vocab_size(config["vocab_size"])
+    writer.add_embedding_length(config["hidden_size"])
+    writer.add_feed_forward_length(config["shared_intermediate_size"])
+    writer.add_head_count(config["num_attention_heads"])
+    writer.add_head_count_kv(config["num_key_value_heads"])
+    writer.add_rope_dimension_count(config["hidden_size"] // config["num_attention_heads"])
+    writer.add_rope_freq_base(config["rope_theta"])
+    writer.add_layer_norm_rms_eps(config["rms_norm_eps"])
+    writer.add_attention_scale(config["attention_multiplier"])
+    writer.add_embedding_scale(config["embedding_multiplier"])
+    writer.add_residual_scale(config["residual_multiplier"])
+    writer.add_logit_scale(config["logits_scaling"])
+
+
+def _add_tokenizer(writer: gguf.GGUFWriter, config: dict[str, Any], tokenizer: dict[str, Any]) -> None:
+    kinds = {
+        token["content"]: gguf.TokenType.CONTROL if token["special"] else gguf.TokenType.USER_DEFINED
+        for token in tokenizer["added_tokens"]
+    }
+    ids = tokenizer["model"]["vocab"]
+    tokens = sorted(ids, key=ids.get)
+    writer.add_tokenizer_model("gpt2")
+    writer.add_tokenizer_pre("dbrx")
+    writer.add_token_list(tokens)
+    writer.add_token_types([kinds.get(token, gguf.TokenType.NORMAL) for token in tokens])
+    writer.add_token_merges([" ".join(pair) for pair in tokenizer["model"]["merges"]])
+    writer.add_bos_token_id(config["bos_token_id"])
+    writer.add_eos_token_id(config["eos_token_id"])
+    writer.add_pad_token_id(config["pad_token_id"])
+    writer.add_add_bos_token(False)
+
+
+def _llama_tensors(path: Path, config: dict[str, Any]) -> Iterator[tuple[str, Weights]]:
+    """Each tensor under the name, and in the order of rows, that a Llama has."""
+    heads = {"q_proj": config["num_attention_heads"], "k_proj": config["num_key_value_heads"]}
+    # The library returns them in any order, and the file's digest must not depend on that.
+    for stored, tensor in sorted(safetensors.deserialize(path.read_bytes())):
+        raw = np.frombuffer(tensor["data"], np.uint8)
+        weights = gguf.dequantize(raw, gguf.GGMLQuantizationType.BF16).reshape(tensor["shape"])
+        name = stored.removesuffix(".weight")
+        layer, _, part = name.partition(".shared_mlp.")
+        if part == "input_linear":
+            yield from zip((f"{layer}.mlp.gate_proj", f"{layer}.mlp.up_proj"), np.split(weights, 2), strict=True)
+        elif part == "output_linear":
+            yield f"{layer}.mlp.down_proj", weights
+        elif count := heads.get(name.rpartition(".")[2]):
+            # Transformers rotates each head's two halves together, and llama.cpp rotates neighbouring rows.
+            halves = weights.reshape(count, 2, -1, weights.shape[1])
+            yield name, halves.swapaxes(1, 2).reshape(weights.shape)
+        else:
+            yield name, weights
