@@ -14,6 +14,7 @@ BENCHMARKS = (
     "faults",
     "hosted",
     "overhead",
+    "wording",
 )
 
 if unknown := set(sys.argv[1:]) - set(BENCHMARKS):

@@ -57,8 +57,9 @@ def sweep(model: str | None = None, *, out: str | os.PathLike[str] | None = None
     if unknown := set(options) - {field.name for field in fields(Settings)}:
         raise TypeError(f"sweep() got an unexpected keyword argument {min(unknown)!r}")
     options = {name: _as_setting(name, value) for name, value in options.items() if value is not None}
-    models, options = with_starter("sweep", [] if model is None else [model], options)
-    (sitting,) = run_models(models, Sweep(Settings(**options)), Path(out) if out else None)
+    folder = Path(out) if out else None
+    models, options = with_starter("sweep", [] if model is None else [model], options, folder)
+    (sitting,) = run_models(models, Sweep(Settings(**options)), folder)
     findings = load_findings(sitting.path)
     publish([findings])
     if sitting.stop:

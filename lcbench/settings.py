@@ -7,11 +7,13 @@ from time import monotonic
 from typing import Any, Literal, get_args
 
 from lcbench.errors import InputError
-from lcbench.models.base import NumCtx, Thinking
+from lcbench.models.base import ContextRole, NumCtx, Thinking
+from lcbench.terminal import warn
 
 DEFAULT_CARDS = (10, 25, 50, 100, 200, 400, 800, 1600, 3000)
 DEFAULT_TARGET = 0.9
 Ask = Literal["together", "separately"]
+ReplyForm = Literal["json", "plain", "json-or-null"]
 
 # Lowest and highest value of each whole-number option.
 _BOUNDS = {
@@ -29,17 +31,21 @@ _BOUNDS = {
 }
 _CHOICES = {
     "ask": get_args(Ask),
+    "reply": ("auto", *get_args(ReplyForm)),
+    "guide_in": get_args(ContextRole),
     "thinking": get_args(Thinking),
     "decimal": ("point", "comma"),
     "dates": ("dmy", "mdy"),
 }
+CONVERSATION_OPTIONS = ("messages", "scenarios", "history_tokens", "extractor", "weights", "standing", "judge")
 _FILES = ("recipe", "prices", "guide", "documents", "scenarios")
 # Options that change the answers. Runs that differ in one of them never share a folder.
 _DECISIVE = (
     "label",
     "seed",
     "lookups",
-    "ask",
+    "question",
+    "guide_in",
     "schema",
     "hops",
     "top_k",
@@ -78,7 +84,11 @@ class Settings:
     strategy: tuple[str, ...] | None = None  # None: full for a guide, and all for a conversation
     trials: int = 3
     lookups: int = 10
-    ask: Ask | None = None  # None: together, unless a strategy retrieves
+    ask: Ask | None = None  # None: the control chooses
+    reply: ReplyForm | Literal["auto"] = "auto"
+    system: str | None = None  # the text, or @FILE
+    question: str | None = None
+    guide_in: ContextRole = "user"
     schema: bool = True
     seed: int = 0
     recipe: str = "larkfield-en"
@@ -148,7 +158,15 @@ class Settings:
     def stored(self) -> dict[str, Any]:
         """Without one-off switches, and without the paths of the user's machine."""
         kept = {name: value for name, value in asdict(self).items() if name not in ("pull", "fresh", "yes")}
+        if self.system and self.system.startswith("@"):
+            kept["system"] = f"@{Path(self.system[1:]).name}"
         return kept | {name: Path(kept[name]).name for name in _FILES if kept[name]}
+
+    def warn_of_unused(self, reason: str, *names: str) -> None:
+        """Say so if any of these options was given. It is no error, since scripts may pass them to every command."""
+        for name in names:
+            if (value := getattr(self, name)) != getattr(Settings, name):
+                warn(f"{flag(f'no_{name}' if value is False else name)} has no effect {reason}.")
 
     def deadline(self) -> float | None:
         return monotonic() + 60 * self.max_time if self.max_time else None

@@ -18,12 +18,12 @@ from tests import faults
 from tests.conftest import answers, column, ledger
 from tests.servers.loopback import Drop, Sent
 
-SWEEP = "sweep fake --cards 10,20 --trials 3"
+SWEEP = "sweep fake --reply json --cards 10,20 --trials 3"
 LEDGER = Path("runs/fake/requests.jsonl")
 
 
 def assert_complete():
-    assert (len(answers()), column(answers(), "outcome"), column(answers(), "delivery")) == (66, {"correct"}, {"whole"})
+    assert (len(answers()), column(answers(), "outcome"), column(answers(), "delivery")) == (84, {"correct"}, {"whole"})
 
 
 @pytest.mark.skipif(os.name == "nt", reason="needs fork and SIGKILL")
@@ -50,7 +50,7 @@ def test_a_server_that_dies(lcbench, ollama):
     assert len(ledger()) == 4
     server = ollama()
     lcbench(SWEEP)
-    assert len(server.questions) == 8
+    assert len(server.questions) == 26
     assert_complete()
 
 
@@ -76,7 +76,7 @@ def test_a_server_that_hangs_or_sends_garbage(lcbench, ollama, monkeypatch, resp
     monkeypatch.setattr("lcbench.models.http.MAX_REPLY_BYTES", 1_000_000)
     server = ollama(fault=lambda number: response() if "How many" in str(server.questions[-1]) else None)
     timeout = 0.4 if "within" in said else 30
-    assert said in lcbench("sweep fake --cards 10 --trials 1 --timeout", timeout, status=3).error
+    assert said in lcbench("sweep fake --reply json --cards 10 --trials 1 --timeout", timeout, status=3).error
     assert [(row["outcome"], row["delivery"]) for row in answers(task="count")] == [("unscored", "failed")]
     server.fault = lambda number: None
     lcbench(SWEEP)
@@ -115,13 +115,13 @@ def test_a_damaged_line_in_the_middle_costs_one_request(lcbench, ollama):
     LEDGER.write_bytes(b"".join(lines))
     assert "first at line 5" in lcbench("report runs/fake").err
     lcbench(SWEEP)
-    assert len(server.questions) == 13
+    assert len(server.questions) == 31
     assert LEDGER.read_bytes().startswith(b"".join(lines))
     assert_complete()
 
 
 def test_no_damage_to_a_ledger_crashes_its_analysis(lcbench):
-    lcbench("sweep sim/truncating,window=900 --cards 10,30 --trials 2 --out run")
+    lcbench("sweep sim/truncating,window=900 --reply json --cards 10,30 --trials 2 --out run")
     folder = RunFolder(Path("run"))
     whole = folder.ledger.path.read_bytes()
     numbers = [place for place in range(1, len(whole)) if whole[place - 1 : place + 1][:1] == b":"]

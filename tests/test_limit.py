@@ -14,7 +14,7 @@ EARLY = "sim/forgetful,point=60,slope=4"
 
 
 def steps(folder="run"):
-    return [line["cell"]["size"] for line in ledger(folder)]
+    return [line["cell"]["size"] for line in ledger(folder) if line["cell"]["task"] != "control"]
 
 
 def test_finds_the_crossing_by_the_steps_that_the_benchmark_takes(lcbench):
@@ -115,7 +115,7 @@ def test_a_task_with_one_answer_a_guide(lcbench):
 
 
 def test_the_budget_stops_it_and_says_so(lcbench):
-    assert "budget ended the search" in lcbench("limit sim/perfect --max-time 0.000001", status=3).err
+    assert "budget ended the search" in lcbench("limit sim/perfect --reply json --max-time 0.000001", status=3).err
 
 
 def test_the_bound_on_guides_stops_it_and_says_so(lcbench, monkeypatch):

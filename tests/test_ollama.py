@@ -17,7 +17,7 @@ def deliveries():
 
 def test_auto_loads_few_windows_and_forbids_cuts(lcbench, ollama):
     server = ollama()
-    lcbench("sweep fake --cards 10,25,50,100,150,200,400 --trials 1")
+    lcbench("sweep fake --reply json --cards 10,25,50,100,150,200,400 --trials 1")
     assert set(deliveries().values()) == {"whole"}
     assert all(body["truncate"] is False and body["shift"] is False for body in server.questions)
     windows = [body["options"]["num_ctx"] for body in server.questions]
@@ -36,14 +36,14 @@ def test_a_low_estimate_grows_the_window(lcbench, ollama, monkeypatch, behaviour
         self._ratio /= 3
 
     monkeypatch.setattr(Meter, "calibrate", too_low)
-    lcbench("sweep fake --cards 250 --trials 1 --tasks lookup")
+    lcbench("sweep fake --reply json --cards 250 --trials 1 --tasks lookup")
     assert [body["options"]["num_ctx"] for body in server.questions] == [4096, 8192, 16384]
     assert (deliveries(), column(answers(), "outcome")) == ({250: "whole"}, {"correct"})
 
 
 def test_sizes_past_the_advertised_window_do_not_fit(lcbench, ollama):
     server = ollama(advertised=8192)
-    curve = lcbench("sweep fake --tasks lookup --json").curve()
+    curve = lcbench("sweep fake --reply json --tasks lookup --json").curve()
     assert [cards for cards, delivery in deliveries().items() if delivery == "not_sent"] == [400, 800, 1600, 3000]
     assert column(answers(cards=800), "outcome") == {"unscored"}
     assert (curve["effective"]["cards"], curve["effective"]["limited_by"]) == (200, "window")
@@ -54,7 +54,7 @@ def test_sizes_past_the_advertised_window_do_not_fit(lcbench, ollama):
 @pytest.mark.parametrize("num_ctx", ["server", "4096"])
 def test_an_ordinary_call_shows_the_damage(lcbench, ollama, behaviour, kept, num_ctx):
     server = ollama(**behaviour)
-    result = lcbench("sweep fake --cards 25,200 --tasks lookup --json --num-ctx", num_ctx)
+    result = lcbench("sweep fake --reply json --cards 25,200 --tasks lookup --json --num-ctx", num_ctx)
     assert not any("truncate" in body or "shift" in body for body in server.questions)
     assert all(("num_ctx" in body["options"]) == (num_ctx != "server") for body in server.questions)
     assert deliveries() == {25: "whole", 200: "cut"}
@@ -86,7 +86,7 @@ def test_an_ordinary_call_shows_the_damage(lcbench, ollama, behaviour, kept, num
 )
 def test_delivery(lcbench, ollama, behaviour, options, expected):
     ollama(**behaviour)
-    lcbench(f"sweep fake --cards 20,200 --trials 1 --tasks lookup {options}")
+    lcbench(f"sweep fake --reply json --cards 20,200 --trials 1 --tasks lookup {options}")
     assert list(deliveries().values()) == expected
 
 
@@ -94,7 +94,7 @@ def test_delivery(lcbench, ollama, behaviour, options, expected):
 @pytest.mark.parametrize(("spare", "expected"), [(-9, "cut"), (0, "shifted"), (40, "shifted"), (300, "whole")])
 def test_at_the_edge_of_the_window(lcbench, ollama, behaviour, spare, expected):
     server = ollama(**behaviour)
-    command = "sweep fake --cards 60 --trials 1 --tasks lookup --num-ctx server --out"
+    command = "sweep fake --reply json --cards 60 --trials 1 --tasks lookup --num-ctx server --out"
     lcbench(command, "roomy")
     server.default_window = ledger("roomy")[0]["reply"]["usage"]["input"] + spare
     lcbench(command, "tight")
@@ -103,7 +103,7 @@ def test_at_the_edge_of_the_window(lcbench, ollama, behaviour, spare, expected):
 
 def test_out_of_memory_stops_the_growth(lcbench, ollama):
     server = ollama(memory_limit=8192, gpu_limit=4096)
-    result = lcbench("sweep fake --cards 25,100,200,400 --tasks lookup --json")
+    result = lcbench("sweep fake --reply json --cards 25,100,200,400 --tasks lookup --json")
     assert (result.curve()["effective"]["cards"], result.curve()["effective"]["limited_by"]) == (100, "memory")
     assert [(p["window"], p["gpu_share"]) for p in result.curve()["points"]] == [(4096, 1), (8192, 0.5)]
     assert "fell from 100% to 50%" in result.err
@@ -116,14 +116,14 @@ def test_out_of_memory_stops_the_growth(lcbench, ollama):
 )
 def test_a_thinking_model(lcbench, ollama, options, think, outcome):
     server = ollama(capabilities=("completion", "thinking"), thinking_tokens=3000)
-    lcbench(f"sweep fake --cards 10 --trials 1 {options}", status=0 if outcome == "correct" else 2)
+    lcbench(f"sweep fake --reply json --cards 10 --trials 1 {options}", status=0 if outcome == "correct" else 2)
     assert {body.get("think") for body in server.questions} == {think}
     assert column(answers(), "outcome") == {outcome}
 
 
 def test_a_model_that_cannot_think_is_not_asked_to(lcbench, ollama):
     ollama()
-    lcbench("sweep fake --cards 10 --trials 1 --thinking high")
+    lcbench("sweep fake --reply json --cards 10 --trials 1 --thinking high")
     assert column(answers(), "outcome") == {"correct"}
 
 
@@ -135,14 +135,14 @@ def test_time_outs_grow_with_the_prompt(lcbench, ollama, monkeypatch):
     monkeypatch.setattr(
         Ollama, "send", lambda self, prompt, call: waits.append(call.timeout) or send(self, prompt, call)
     )
-    lcbench("sweep fake --cards 10,1000 --trials 1 --tasks count")
+    lcbench("sweep fake --reply json --cards 10,1000 --trials 1 --tasks count")
     assert waits[-1] > 10 * waits[-2] > 3000
 
 
 def test_a_missing_model(lcbench, ollama):
     ollama(installed=False)
-    assert "`ollama pull fake`" in lcbench("sweep fake", status=2).error
-    lcbench("sweep fake --pull --cards 10 --trials 1")
+    assert "`ollama pull fake`" in lcbench("sweep fake --reply json", status=2).error
+    lcbench("sweep fake --reply json --pull --cards 10 --trials 1")
     assert len(ledger()) == 2
 
 
@@ -150,7 +150,7 @@ def test_a_stopped_server(lcbench, ollama, monkeypatch):
     server = ollama()
     server.stop()
     monkeypatch.setenv("OLLAMA_HOST", server.url.replace("//", "//me:secret@"))
-    result = lcbench("sweep fake", status=3)
+    result = lcbench("sweep fake --reply json", status=3)
     assert (
         result.err
         == f"lcbench: No Ollama server answers at {server.url}. Start it with `ollama serve`, or set OLLAMA_HOST.\n"
@@ -159,7 +159,7 @@ def test_a_stopped_server(lcbench, ollama, monkeypatch):
 
 def test_a_passing_fault_is_retried(lcbench, ollama):
     ollama(fault=lambda number: Sent({"error": "busy"}, 503) if number < 3 else None)
-    lcbench("sweep fake --cards 10 --trials 1")
+    lcbench("sweep fake --reply json --cards 10 --trials 1")
     assert [record["status"] for record in ledger()] == ["answered"] * 2
 
 

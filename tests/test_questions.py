@@ -4,6 +4,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from lcbench.dice import Dice
+from lcbench.ledger.records import Asking
 from lcbench.runner.plan import Plan
 from lcbench.settings import Settings
 from lcbench.tasks.lookup import spread
@@ -28,8 +29,8 @@ def test_the_edges_are_not_favoured_and_the_order_is_shuffled():
 @settings(derandomize=True, deadline=None, max_examples=30)
 @given(st.integers(10, 400), st.integers(0, 10**9), st.sampled_from(["together", "separately"]))
 def test_truth_and_depth_agree_with_the_prompt(cards, seed, ask):
-    (group,) = Plan(Settings(seed=seed, ask=ask)).requests(cards, 1)
-    assert len(group) == (2 if ask == "together" else 11)
+    (group,) = Plan(Settings(seed=seed)).requests(cards, 1, Asking("json", ask))
+    assert len(group) == (5 if ask == "together" else 14)
     for request in group:
         text = request.prompt.context + request.prompt.question
         assert {key: str(value) for key, value in json.loads(answer(text)).items()} == {
@@ -42,16 +43,16 @@ def test_truth_and_depth_agree_with_the_prompt(cards, seed, ask):
 
 def test_generate_prints_the_guide_that_is_sent(lcbench, ollama):
     server = ollama()
-    lcbench("sweep fake --cards 20 --trials 1 --seed 5")
+    lcbench("sweep fake --reply json --cards 20 --trials 1 --seed 5")
     assert lcbench("generate --cards 20 --seed 5").out in server.questions[0]["messages"][0]["content"]
 
 
-def test_the_schema_can_abstain_and_be_turned_off(lcbench, ollama):
+def test_the_schema_can_be_turned_off(lcbench, ollama):
     server = ollama()
-    lcbench("sweep fake --cards 10 --trials 1 --tasks count")
-    lcbench("sweep fake --cards 10 --trials 1 --tasks count --no-schema")
+    lcbench("sweep fake --reply json --cards 10 --trials 1 --tasks count")
+    lcbench("sweep fake --reply json --cards 10 --trials 1 --tasks count --no-schema")
     held, free = server.questions
-    assert {"type": "null"} in held["format"]["properties"]["count"]["anyOf"]
+    assert held["format"]["properties"] == {"count": {"type": "integer"}}
     assert "format" not in free
 
 
@@ -65,13 +66,13 @@ def test_a_neighbours_value_is_recorded_as_such(lcbench, ollama):
         return answer("\n".join(lines))
 
     ollama(model=one_line_off)
-    assert "neighbouring card's value" in lcbench("sweep fake --cards 40 --tasks lookup").out
+    assert "neighbouring card's value" in lcbench("sweep fake --reply json --cards 40 --tasks lookup").out
     assert column(answers(outcome="wrong"), "confused_with") == {"neighbour"}
     assert column(answers(outcome="correct"), "confused_with") == {""}
 
 
 def test_a_similar_id_is_one_digit_away():
-    (group,) = Plan(Settings(tasks=("lookup",))).requests(3000, 1)
+    (group,) = Plan(Settings(tasks=("lookup",))).requests(3000, 1, Asking("json", "together"))
     lines = [line for line in group[0].prompt.context.splitlines() if line.startswith("Product")]
     warranties = {line[8:16]: line.split("Warranty: ")[1].split()[0] for line in lines}
     for question in group[0].questions:

@@ -11,7 +11,7 @@ import pytest
 from tests.conftest import answers, column, ledger
 from tests.servers.loopback import Sent
 
-SWEEP = "sweep fake --cards 10,20 --trials 2"
+SWEEP = "sweep fake --reply json --cards 10,20 --trials 2"
 # A job in the background inherits a SIGINT that is ignored, which a terminal's program doesn't.
 PROGRAM = "import signal; signal.signal(signal.SIGINT, signal.default_int_handler); import lcbench.__main__"
 LEDGER = Path("runs/fake/requests.jsonl")
@@ -23,8 +23,8 @@ def test_a_finished_run_sends_nothing_and_more_extends_it(lcbench, ollama):
     before = LEDGER.read_bytes()
     lcbench(SWEEP)
     assert len(server.questions) == 8
-    lcbench("sweep fake --cards 20,30 --trials 3")
-    assert len(server.questions) == len({record["request"] for record in ledger()}) == 16
+    lcbench("sweep fake --reply json --cards 20,30 --trials 10")
+    assert len(server.questions) == len({record["request"] for record in ledger()}) == 44
     assert LEDGER.read_bytes().startswith(before)
 
 
@@ -58,7 +58,7 @@ def test_a_torn_last_line(lcbench, ollama, lost, resent):
     server = ollama()
     lcbench(SWEEP)
     LEDGER.write_bytes(LEDGER.read_bytes()[:-lost])
-    lcbench("sweep fake --cards 10,20 --trials 3")
+    lcbench("sweep fake --reply json --cards 10,20,30 --trials 2")
     assert (len(ledger()), len(server.questions)) == (12, 12 + resent)
 
 
@@ -84,7 +84,7 @@ def test_failed_requests_are_unscored_and_then_retried(lcbench, ollama):
 )
 def test_unlike_answers_never_share_a_folder(lcbench, ollama, before, change, said):
     server = ollama(**before)
-    command = "sweep fake --cards 10 --trials 1 --num-ctx server"
+    command = "sweep fake --reply json --cards 10 --trials 1 --num-ctx server"
     lcbench(command)
     first = LEDGER.read_bytes()
     if isinstance(change, str):
@@ -101,9 +101,9 @@ def test_fresh_deletes_nothing_and_is_what_resumes(lcbench, ollama):
     ollama()
     lcbench(SWEEP)
     lcbench(SWEEP, "--fresh")
-    lcbench("sweep fake --cards 30 --trials 1")
+    lcbench("sweep fake --reply json --cards 30 --trials 1")
     assert (len(ledger()), len(ledger("runs/fake--2"))) == (8, 10)
-    lcbench("sweep fake --cards 30 --trials 1 --fresh --out runs/fake")
+    lcbench("sweep fake --reply json --cards 30 --trials 1 --fresh --out runs/fake")
     assert (len(ledger()), len(ledger("runs/fake.old1"))) == (2, 8)
     assert "Product LF-" in lcbench("show runs/fake.old1 --request count-full-20-2-1").out
 
@@ -120,7 +120,7 @@ def test_a_newer_format_is_refused_and_left_alone(lcbench, ollama, command):
 
 def test_a_mended_server_that_tells_no_window_gets_a_new_run(lcbench, ollama):
     server = ollama(remote=True, default_window=1024)
-    command = "sweep fake --cards 10,50 --trials 1"
+    command = "sweep fake --reply json --cards 10,50 --trials 1"
     lcbench(command)
     assert "Resuming" in lcbench(command).err
     server.default_window = 8192

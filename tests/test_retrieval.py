@@ -13,7 +13,7 @@ PRICES = '["sim/perfect"]\ninput = 2\noutput = 0\ncache_read = 0.2\n'
 
 def test_both_strategies_get_the_same_questions_one_at_a_time(lcbench, ollama):
     server = ollama()
-    result = lcbench("sweep fake --cards 60 --trials 1 --strategy full,retrieve")
+    result = lcbench("sweep fake --reply json --cards 60 --trials 1 --strategy full,retrieve")
     full, retrieved = (answers(task="lookup", strategy=name) for name in ("full", "retrieve"))
     assert [(row["key"], row["truth"]) for row in full] == [(row["key"], row["truth"]) for row in retrieved]
     assert (

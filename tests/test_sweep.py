@@ -24,10 +24,10 @@ def test_a_sweep_writes_the_whole_run(lcbench, ollama):
     assert [(point["scored"], point["accuracy"]) for point in curve["points"]] == [(30, 1), (30, 1), (30, 0)]
     assert (curve["effective"]["cards"], curve["effective"]["limited_by"]) == (50, "recall")
     assert curve["crossing"]["low"] < curve["crossing"]["cards"] < curve["crossing"]["high"]
-    assert result.curve("count")["effective"] is None
+    assert result.curve("count")["effective"]["cards"] == 50
     assert Path("runs/fake/answers.csv").read_text().startswith(CONTRACT)
-    assert len(answers()) == 99
-    assert len(list(Path("runs/fake/texts").iterdir())) == 9
+    assert len(answers()) == 126
+    assert len(list(Path("runs/fake/texts").iterdir())) == 9 + 2  # the control has two guides of its own
     deployment = json.loads(Path("runs/fake/run.json").read_text())["deployment"]
     assert (deployment["digest"], deployment["quantisation"], deployment["loaded"]["gpu_share"]) == (
         "abc123",
@@ -45,7 +45,10 @@ def test_the_table_and_the_verdict(lcbench, ollama):
     assert "cards tokens window delivery accuracy (95%) wrong abstained seconds" in " ".join(out.split())
     assert "Effective context for lookup is 25 cards" in out
     assert "of the 131,072 advertised" in out
-    assert "Not enough data for count: a size needs 10 answers and has 3. Use --trials 10." in out
+    assert "Effective context for count is 25 cards" in out
+    assert (
+        "a size needs 10 answers and has 2. Use --trials 3." in lcbench("sweep fake --cards 20 --trials 2 --fresh").out
+    )
 
 
 def test_counts_report_the_size_of_the_error(lcbench, ollama):
@@ -77,7 +80,7 @@ def test_running_out_of_tokens_is_a_gap_and_stops_the_task(lcbench, ollama):
 
 def test_a_size_cannot_pass_on_the_answers_that_got_through(lcbench, ollama):
     server = ollama(model=lambda text: answer(text) if len(server.questions) <= 4 else " " * 3000)
-    curve = lcbench("sweep fake --cards 10,20 --tasks lookup --json").curve()
+    curve = lcbench("sweep fake --reply json --cards 10,20 --tasks lookup --json").curve()
     assert (curve["points"][1]["accuracy"], curve["points"][1]["out_of_tokens"]) == (1, 20)
     assert (curve["effective"]["cards"], curve["effective"]["limited_by"]) == (10, "output")
 
@@ -98,19 +101,22 @@ def test_max_time_stops_and_resumes(lcbench, ollama, monkeypatch):
     server = ollama()
     monkeypatch.setattr("lcbench.settings.monotonic", lambda: 0.0)
     monkeypatch.setattr("lcbench.runner.session.monotonic", lambda: 10.0 * len(server.questions))
-    result = lcbench("sweep fake --cards 10,20,30 --tasks lookup --max-time 0.9 --json", status=3)
+    result = lcbench("sweep fake --reply json --cards 10,20,30 --tasks lookup --max-time 0.9 --json", status=3)
     assert (sizes(result.curve()), result.curve()["effective"]["limited_by"]) == ([10, 20], "budget")
-    assert lcbench("sweep fake --cards 10,20,30 --tasks lookup --json").curve()["effective"]["limited_by"] == "untested"
+    assert (
+        lcbench("sweep fake --reply json --cards 10,20,30 --tasks lookup --json").curve()["effective"]["limited_by"]
+        == "untested"
+    )
     assert len(server.questions) == len(ledger()) == 9
 
 
 def test_report_and_show_need_no_server(lcbench, ollama):
     server = ollama(model=fails_from(20, '{"count": 99} \x1b[31m'))
-    swept = lcbench("sweep fake --cards 10,20 --json").json
+    swept = lcbench("sweep fake --reply json --cards 10,20 --json").json
     server.stop()
     Path("runs/fake/answers.csv").unlink()
     assert lcbench("report runs/fake --json").json["curves"] == swept["curves"]
-    assert len(answers()) == 66
+    assert len(answers()) == 84
     wrong = lcbench("show runs/fake --wrong").out
     assert "count-full-20-1-1" in wrong
     assert "count-full-10-1-1" not in wrong

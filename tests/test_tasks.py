@@ -8,6 +8,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from lcbench.files import GENERATORS
+from lcbench.ledger.records import Asking
 from lcbench.runner.plan import Plan
 from lcbench.settings import Settings
 from tests.conftest import answers, column
@@ -19,7 +20,8 @@ quick = settings(derandomize=True, deadline=None, max_examples=30)
 
 
 def posed(task, cards, seed, recipe, **more):
-    ((request,),) = Plan(Settings(tasks=(task,), seed=seed, recipe=recipe, **more)).requests(cards, 1)
+    plan = Plan(Settings(tasks=(task,), seed=seed, recipe=recipe, **more))
+    ((request,),) = plan.requests(cards, 1, Asking("json", "together"))
     return request.prompt.context.splitlines()[2:-1], request.questions
 
 

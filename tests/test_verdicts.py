@@ -68,7 +68,7 @@ def test_confident_wrong_answers_are_told_from_abstentions(lcbench, ollama):
     server = ollama(
         model=lambda text: always('{"answer": null}' if len(server.questions) % 4 else '{"answer": 7}')(text)
     )
-    result = lcbench("sweep fake --cards 10 --tasks lookup --ask separately --trials 2 --json")
+    result = lcbench("sweep fake --cards 10 --tasks lookup --ask separately --reply json-or-null --trials 2 --json")
     assert result.curve()["confident_wrong_share"] == 0.25
     assert "5 of 20 misses on lookup (25%)" in remarks(result)
 
@@ -118,7 +118,7 @@ def test_a_relative_target_needs_a_short_guide(lcbench):
 def test_larger_guides_cannot_vouch_for_one_that_was_refused(lcbench, ollama):
     refusal = Sent({"error": "the input length exceeds the context length"}, 400)
     ollama(fault=lambda number: refusal if number == 1 else None)
-    command = "sweep fake --cards 20,40 --trials 9 --tasks lookup --num-ctx 4096 --require-cards 20 --json"
+    command = "sweep fake --reply json --cards 20,40 --trials 9 --tasks lookup --num-ctx 4096 --require-cards 20 --json"
     assert lcbench(command, status=1).curve()["effective"]["cards"] is None
 
 
@@ -129,6 +129,6 @@ def test_a_task_with_few_answers_can_still_fail_the_gate(lcbench, ollama):
 
 def test_a_gateway_that_gave_up_says_nothing_of_the_window(lcbench, ollama):
     ollama(fault=lambda number: Sent({"error": "upstream took too long"}, 504) if number > 1 else None)
-    curve = lcbench("sweep fake --cards 10,20 --trials 1 --tasks lookup --json", status=3).curve()
+    curve = lcbench("sweep fake --reply json --cards 10,20 --trials 1 --tasks lookup --json", status=3).curve()
     assert column(answers(cards=20), "delivery") == {"failed"}
     assert "at 20 cards too few answers" in curve["verdict"]

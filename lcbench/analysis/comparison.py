@@ -6,6 +6,7 @@ from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
+from lcbench.analysis.asking import wording_options
 from lcbench.analysis.delivery import DAMAGED
 from lcbench.analysis.findings import Findings
 from lcbench.analysis.grading import SCORED
@@ -44,6 +45,7 @@ class Comparison:
     simulated: bool
     reason: str | None  # why the two can't be compared
     changed: list[str]  # what differs in their set-up
+    asked_differently: bool
     left_out: int  # questions that both were asked, and that one or both have no score for
     differences: list[Difference]
 
@@ -104,7 +106,9 @@ def _marks(run: Findings) -> _Marks:
         for answer in request.answers:
             correct = answer.outcome == "correct" if answer.outcome in SCORED else None
             cluster = answer.question.key if answer.question.check else cell
-            marks[place, answer.question.key, answer.question.truth] = _Mark(cell, correct, damaged, cluster)
+            # All counts have the same key, so the request tells them apart.
+            key = request.record.request if answer.question.is_count else answer.question.key
+            marks[place, key, answer.question.truth] = _Mark(cell, correct, damaged, cluster)
     return marks
 
 
@@ -120,6 +124,7 @@ def _compare(runs: Sequence[Findings], marks: Sequence[_Marks], earlier: int, la
         simulated=baseline.manifest.deployment.simulated or run.manifest.deployment.simulated,
         reason=reason,
         changed=_changed(baseline, run),
+        asked_differently=wording_options(baseline) != wording_options(run),
         left_out=len(shared) - len(scored),
         differences=[] if reason else list(_differences(scored)),
     )
@@ -143,7 +148,8 @@ def _obstacle(baseline: Findings, run: Findings, shared: int, scored: int) -> st
 
 def _changed(baseline: Findings, run: Findings) -> list[str]:
     before, after = (
-        found.manifest.identity | {"quantisation": found.manifest.deployment.quantisation} for found in (baseline, run)
+        found.manifest.identity | wording_options(found) | {"quantisation": found.manifest.deployment.quantisation}
+        for found in (baseline, run)
     )
     return [name for name in before | after if name != "--label" and before.get(name) != after.get(name)]
 

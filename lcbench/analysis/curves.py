@@ -8,7 +8,7 @@ from typing import Literal
 from lcbench import stats
 from lcbench.analysis.delivery import DAMAGED, INTACT
 from lcbench.analysis.depth import Dip, middle_dip
-from lcbench.analysis.effective import BySize, Effective, effective_of, resolve, samples_of
+from lcbench.analysis.effective import FEWEST_ANSWERS, BySize, Effective, effective_of, resolve, samples_of
 from lcbench.analysis.grading import Graded
 from lcbench.analysis.points import Point, point_of
 from lcbench.ledger.records import CONVERSATION_TASK, Manifest
@@ -39,8 +39,13 @@ class Curve:
     relative_target: float | None = None
     effective: Effective | None = None
     crossing: Crossing | None = None
-    confident_wrong_share: float | None = None  # of misses; the rest were abstentions or unreadable
+    confident_wrong_share: float | None = None  # of misses, where abstaining was offered
     middle_dip: Dip | None = None
+
+    @property
+    def is_thin(self) -> bool:
+        """Whether it is a count on few guides. That has a verdict, but seldom enough answers to confirm a size."""
+        return self.task == "count" and all(point.trials < FEWEST_ANSWERS for point in self.points)
 
 
 def curves_of(run: str, manifest: Manifest, graded: Sequence[Graded], target: Target) -> Iterator[Curve]:
@@ -75,8 +80,9 @@ def _judged(curve: Curve, by_size: BySize, target: Target, over_budget: bool) ->
     effective = effective_of(by_size, curve.points, target, over_budget=over_budget)
     falls = effective and effective.limited_by in ("recall", "unknown")
     fitted = stats.crossing(samples, goal) if goal and falls else None
-    misses = sum(point.scored - point.correct for point in curve.points)
     intact = [request for requests in by_size.values() for request in requests if request.delivery in INTACT]
+    offered = all(request.record.questions[0].may_abstain for request in intact)
+    misses = sum(point.scored - point.correct for point in curve.points) if offered else 0
     return replace(
         curve,
         target=goal,

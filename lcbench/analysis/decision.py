@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from statistics import fmean
 from typing import Literal
 
+from lcbench.analysis.asking import ways_used
 from lcbench.analysis.curves import Curve
 from lcbench.analysis.delivery import tokens_sent
 from lcbench.analysis.effective import FEWEST_ANSWERS
@@ -76,6 +77,8 @@ def decide(runs: Sequence[Findings], cards: int, requests_per_day: float, tasks:
     ]
     # A task that nobody has enough answers for, as `count` by default, decides nothing unless it was named.
     measured = {r.task for option in options for r in option.results if r.status not in (*_UNKNOWN, "can't be served")}
+    curves = [curve for run in runs for curve in run.curves if curve.points]
+    measured = measured & {curve.task for curve in curves if not curve.is_thin} or measured
     deciding = set(wanted if tasks or not measured else measured)
     best, sentence = _conclude(options, deciding, cards)
     if unlike := _unlike(runs):
@@ -83,6 +86,8 @@ def decide(runs: Sequence[Findings], cards: int, requests_per_day: float, tasks:
     elif best:
         if left_out := [task for task in wanted if task not in deciding]:
             sentence += f" That leaves out {' and '.join(left_out)}, for too few answers; --tasks makes it count."
+        if len({way for run in runs for way in ways_used(run)}) > 1:
+            sentence += " The options were asked in different ways, which can itself change a score."
         if any(run.manifest.settings.get("embedder") for run in runs):
             sentence += " The monthly costs leave out embeddings."
     choice = {"run": best.run, "strategy": best.strategy} if best else None

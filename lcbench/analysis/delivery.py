@@ -69,8 +69,8 @@ def loss_of(record: Record, *, cuts_from_start: bool) -> Loss:
     kept = count if record.evidence.full_counts or count in ceilings(record.evidence.window) else None
     if not (kept and cuts_from_start):
         return Loss(sent, kept, None)
-    characters = record.prompt.context_characters + len(record.prompt.question)
-    lost_up_to = characters * (1 - kept / sent)
+    before = len(record.prompt.system)
+    lost_up_to = (before + record.prompt.context_characters + len(record.prompt.question)) * (1 - kept / sent) - before
     lost = [q.key for q in record.questions if q.offset is not None and q.offset < lost_up_to]
     return Loss(sent, kept, lost)
 

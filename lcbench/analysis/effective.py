@@ -16,7 +16,8 @@ Limit = Literal["recall", "window", "output", "memory", "budget", "baseline", "u
 BySize = Mapping[int, Sequence[Graded]]
 
 FEWEST_ANSWERS = 10
-SHORT_GUIDE = 100  # cards; a failure up to here says more about the task or the set-up than about length
+SHORT_GUIDE = 10  # cards; only a failure up to here says more about the task or the set-up than about length
+LARGEST_BASELINE = 100  # cards; a relative target is a share of the score on a guide no larger than this
 # A size can't pass on the few answers that got through, so those that ran out of tokens count against it.
 ATTEMPTED = (*SCORED, "out_of_tokens")
 
@@ -55,7 +56,7 @@ def resolve(target: Target, samples: Sequence[stats.Sample]) -> float | None:
     if not target.relative:
         return target.value
     # A guide can't be shorter than its questions.
-    if not samples or samples[0].size > max(SHORT_GUIDE, *(asked for _, asked in samples[0].tallies)):
+    if not samples or samples[0].size > max(LARGEST_BASELINE, *(asked for _, asked in samples[0].tallies)):
         return None
     return target.value * stats.baseline(samples)
 

@@ -13,7 +13,7 @@ from lcbench.analysis.grading import Graded, grade
 from lcbench.analysis.spending import Spending, spending_of
 from lcbench.errors import InputError
 from lcbench.ledger.folder import RunFolder
-from lcbench.ledger.records import CONVERSATION_TASK, Carried, Cell, Manifest, Record
+from lcbench.ledger.records import CONTROL_TASK, CONVERSATION_TASK, Carried, Cell, Manifest, Record
 from lcbench.models.prices import Price
 from lcbench.settings import Target
 from lcbench.strategies import GUIDE_STRATEGIES, HISTORY_STRATEGIES
@@ -28,6 +28,7 @@ class Findings:
     target: Target
     helpers: dict[str, Record]  # requests that hold no question: extraction, summaries, the judge
     carried: dict[Cell, Carried]
+    control: list[Graded]  # the requests that chose the way of asking, which are never scored
     repriced: bool = False  # the user gave the model another price than the run was made with
 
     @property
@@ -90,7 +91,8 @@ def load_findings(path: Path, target: Target | None = None, prices: Mapping[str,
     if price:
         manifest = replace(manifest, prices=manifest.prices | {manifest.model: price})
     everything = folder.records()
-    records = [record for record in everything.values() if record.questions]
+    records = [record for record in everything.values() if record.questions and record.cell.task != CONTROL_TASK]
+    control = [grade(record) for record in everything.values() if record.cell.task == CONTROL_TASK]
     tasks, strategies = [*TASKS, CONVERSATION_TASK], [*HISTORY_STRATEGIES, *GUIDE_STRATEGIES]
     if unknown := {name for r in records for name in (r.cell.task, r.cell.strategy)} - {*tasks, *strategies}:
         raise InputError(
@@ -109,7 +111,7 @@ def load_findings(path: Path, target: Target | None = None, prices: Mapping[str,
     if any(record.questions[0].check for record in records):
         graded = annotate(graded, helpers, carried, manifest.settings.get("judge"))
     stored = Target.of(manifest.settings.get("target"), manifest.settings.get("relative_target"))
-    return Findings(folder, manifest, graded, target or stored, helpers, carried, repriced=bool(price))
+    return Findings(folder, manifest, graded, target or stored, helpers, carried, control, repriced=bool(price))
 
 
 def _place(tasks: list[str], strategies: list[str], request: Graded) -> tuple[int, int, int, int, int, str]:

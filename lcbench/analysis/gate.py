@@ -20,9 +20,14 @@ def enforce(runs: Sequence[Findings], cards: int | None, tokens: int | None) -> 
         problems = [problem for run in runs for problem in _problems(run, unit, size)]
         if problems:
             raise min(problems, key=lambda problem: problem.exit_status)
-        left_out = {subject(c) for run in runs for c in run.curves if c.series == "intact" and not c.effective}
+        curves = (curve for run in runs for curve in run.curves if curve.series == "intact")
+        left_out = {subject(curve) for curve in curves if not _can_confirm(curve)}
         but = f" Not checked, for too few answers: {', '.join(sorted(left_out))}." if left_out else ""
         note(f"--require-{unit} {size} is met.{but}")
+
+
+def _can_confirm(curve: Curve) -> bool:
+    return curve.effective is not None and not curve.is_thin
 
 
 def _problems(run: Findings, unit: str, size: int) -> Iterator[LcbenchError]:
@@ -30,7 +35,7 @@ def _problems(run: Findings, unit: str, size: int) -> Iterator[LcbenchError]:
         raise InputError(f"{run.name} compares conversations, and has no size to require. Give a sweep or a limit.")
     curves = [curve for curve in run.curves if curve.series == "intact"]
     silent = any(not (curve.effective or any(point.scored for point in curve.points)) for curve in curves)
-    if silent or not any(curve.effective for curve in curves):
+    if silent or not any(map(_can_confirm, curves)):
         yield Incomplete(f"--require-{unit} {size} is undecided: {run.title} has too few answers. Add --trials.")
     for curve in curves:
         if (getattr(curve.effective, f"confirmed_{unit}", None) or 0) >= size:
@@ -38,7 +43,7 @@ def _problems(run: Findings, unit: str, size: int) -> Iterator[LcbenchError]:
         who = f"{run.title} on {subject(curve)}"
         if cause := _refutation(run, curve, unit, size):
             yield CheckFailed(f"--require-{unit} {size} is missed by {who}: {cause}.")
-        elif curve.effective:  # a task with too few answers, as `count` has by default, can only fail clearly
+        elif _can_confirm(curve):  # a task with too few answers, as `count` has by default, can only fail clearly
             advice = _advice(run, curve, unit, size)
             yield Incomplete(f"--require-{unit} {size} is undecided for {who}: it is not confirmed. {advice}.")
 

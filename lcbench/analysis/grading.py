@@ -6,7 +6,7 @@ from typing import Literal
 
 from lcbench import patterns
 from lcbench.analysis.delivery import Delivery, delivery_of, loss_of
-from lcbench.ledger.records import Record
+from lcbench.ledger.records import CONTROL_TASK, Record
 from lcbench.reading import Reading, canonical, spoken_part
 from lcbench.tasks import TASKS
 from lcbench.tasks.base import Check, Question
@@ -65,7 +65,9 @@ def grade(record: Record, *, cuts_from_start: bool = False, first_read: bool = T
         return Graded(
             record, delivery, [_by_patterns(record.questions[0], check, reply.text, cut_off=cut_off)], first_read
         )
-    readings = TASKS[record.cell.task].read(reply.text, record.questions, cut_off=cut_off)
+    readings = TASKS["lookup" if record.cell.task == CONTROL_TASK else record.cell.task].read(
+        reply.text, record.questions, cut_off=cut_off
+    )
     lost_keys = loss_of(record, cuts_from_start=cuts_from_start).lost_keys if delivery == "cut" else None
     answers = []
     for question, reading in zip(record.questions, readings, strict=True):

@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Iterator
 from itertools import product
 
+from lcbench.analysis.asking import wording_remarks
 from lcbench.analysis.curves import Curve
 from lcbench.analysis.delivery import DAMAGED, loss_of, tokens_sent
 from lcbench.analysis.depth import lost_block
@@ -25,7 +26,7 @@ KEYS_NAMED = 10
 
 
 def remarks(run: Findings) -> list[str]:
-    of_answers = [] if run.is_conversation else [*_patterns(run), *_unserved(run)]
+    of_answers = [] if run.is_conversation else [*wording_remarks(run), *_patterns(run), *_unserved(run)]
     return [
         *_cuts(run),
         *_shifts(run),
@@ -147,14 +148,17 @@ def _patterns(run: Findings) -> Iterator[str]:
 
 def _mistakes(run: Findings, curve: Curve) -> Iterator[str]:
     wrong = [answer for request in run.behind(curve) for answer in request.answers if answer.outcome == "wrong"]
-    if not wrong or curve.confident_wrong_share is None:
+    if not wrong:
         return
     misses = sum(point.scored - point.correct for point in curve.points)
-    share = curve.confident_wrong_share
-    line = f"{len(wrong):,} of {misses:,} misses on {subject(curve)} ({share:.0%}) were confident wrong answers"
+    kind = "wrong values" if curve.confident_wrong_share is None else "confident wrong answers"
+    line = f"{len(wrong):,} of {misses:,} misses on {subject(curve)} ({len(wrong) / misses:.0%}) were {kind}"
     confusions = Counter(name for answer in wrong for name in (answer.confused_with or "").split("+"))
     kinds = [f"{confusions[name]:,} gave {words}" for name, words in _LURES.items() if confusions[name]]
-    yield f"{line}: {' and '.join(kinds)} (some would by chance)." if kinds else f"{line}."
+    if kinds:
+        yield f"{line}: {' and '.join(kinds)} (some would by chance)."
+    elif curve.confident_wrong_share is not None:
+        yield f"{line}."
 
 
 def _may_be_cut(request: Graded) -> bool:

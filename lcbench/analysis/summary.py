@@ -5,6 +5,7 @@ from dataclasses import asdict
 from typing import TYPE_CHECKING, Any
 
 from lcbench.analysis.agreement import agreements, disagreements, unstable
+from lcbench.analysis.asking import control_scores
 from lcbench.analysis.audit import audit_of
 from lcbench.analysis.comparison import comparisons
 from lcbench.analysis.conversation import conversation_verdict, scores_of
@@ -67,6 +68,7 @@ def summary_of(runs: Sequence[Findings]) -> dict[str, Any]:
 
 
 def _about(run: Findings) -> dict[str, Any]:
+    asking = run.manifest.asking
     return {
         "run": run.name,
         "model_versions": run.model_versions,
@@ -74,6 +76,8 @@ def _about(run: Findings) -> dict[str, Any]:
         "cost_by_kind_usd": run.spending.parts,
         "unsettled_usd": run.spending.unsettled_usd,
         "remarks": remarks(run),
+        "asking": asking
+        and {"reply": asking.reply, "ask": asking.ask, "control": list(map(asdict, control_scores(run)))},
         **({"conversation": _conversation(run)} if run.is_conversation else {}),
     }
 

@@ -4,6 +4,7 @@ import math
 
 from lcbench.analysis.curves import Curve
 from lcbench.analysis.effective import FEWEST_ANSWERS, Effective
+from lcbench.tasks.count import COUNTS_BY_TRIALS
 
 _WHY = {
     "recall": "accuracy falls short at {next} cards",
@@ -109,4 +110,6 @@ def _too_few(curve: Curve) -> str:
     if curve.relative_target and answers >= FEWEST_ANSWERS:
         return f"{opening}: a relative target needs the score on a short guide. Add 10 to --cards."
     trials = math.ceil(FEWEST_ANSWERS * best.trials / answers)
+    if curve.task == "count" and best.trials < min(COUNTS_BY_TRIALS):
+        trials = min(COUNTS_BY_TRIALS)
     return f"{opening}: a size needs {FEWEST_ANSWERS} answers and has {answers}. Use --trials {trials}."

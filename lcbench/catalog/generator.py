@@ -57,7 +57,7 @@ class Generator:
         wanted = {name: dice.pick(options) for name, options in fields.items()}
         combinations = math.prod(map(len, fields.values()))
         if len(rows) >= PLANTED_COUNTS[-1] * combinations:
-            return Counted(wanted, _likeliest_count(len(rows), 1 / combinations))
+            return Counted(wanted, _likeliest_count(len(rows), 1 / combinations), list(fields.values()), False)
 
         possible = PLANTED_COUNTS if len(rows) >= PLANTED_COUNTS[-1] else range(len(rows) + 1)
         # Successive trials go through every count before one comes again.
@@ -68,7 +68,7 @@ class Generator:
                 row.update({name: dice.pick(options) for name, options in fields.items()})
         for row in dice.sample(rows, matches):
             row.update(wanted)
-        return Counted(wanted, 1 / len(possible))
+        return Counted(wanted, 1 / len(possible), list(fields.values()), True)
 
 
 def _likeliest_count(cards: int, chance: float) -> float:

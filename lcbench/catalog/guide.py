@@ -26,6 +26,8 @@ class Counted:
 
     values: Mapping[str, str]
     floor: float
+    options: Sequence[Sequence[str]]  # every value of each of those fields
+    is_planted: bool  # the guide is too small for chance alone to give varied counts
 
 
 @dataclass(frozen=True)

@@ -24,6 +24,11 @@ def _open(settings: Settings) -> Source:
     if settings.guide:
         from lcbench.catalog.own import open_catalog
 
+        if settings.recipe.removeprefix("larkfield-") not in ("en", "fr"):
+            raise InputError(
+                f"--recipe {settings.recipe} can't be used with --guide, whose cards are your own rows. "
+                "Give --recipe en or fr for the language, and --question for your own wording."
+            )
         return open_catalog(settings)
     for name in ("key", "field", "decimal", "dates", "sheet"):
         if getattr(settings, name):

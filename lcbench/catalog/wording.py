@@ -7,6 +7,7 @@ from typing import Annotated
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field
 
 _SLOT = re.compile(r"\{(\w+)\}")
+_FRENCH = re.compile(r"\b(voici|quel(le)?s? (est|sont)|combien|du produit)\b", re.IGNORECASE)
 
 
 def slots(template: str) -> set[str]:
@@ -73,3 +74,8 @@ class Wording(Section):
     chain: ChainWording | None = None
     paraphrase: ParaphraseWording | None = None
     documents_intro: str | None = None
+
+    @property
+    def language(self) -> str:
+        """Recipes don't name their language. Replies are read in English and French, so those are told apart."""
+        return "fr" if _FRENCH.search(f"{self.intro} {self.lookup.one}") else "en"

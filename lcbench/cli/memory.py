@@ -21,5 +21,5 @@ def memory(models: tuple[str, ...], out: Path | None, json: bool, dry_run: bool,
     from lcbench.runner.starter import with_starter
     from lcbench.settings import Settings
 
-    models, chosen = with_starter("memory", models, given(values))
+    models, chosen = with_starter("memory", models, given(values), out)
     measure(models, Conversation(Settings(**chosen)), out, as_json=json, dry_run=dry_run)

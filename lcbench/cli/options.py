@@ -6,8 +6,8 @@ from typing import Any, TypeVar, get_args
 
 import click
 
-from lcbench.models.base import Thinking
-from lcbench.settings import Ask, flag
+from lcbench.models.base import ContextRole, Thinking
+from lcbench.settings import Ask, ReplyForm, flag
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -54,8 +54,15 @@ OPTIONS: dict[str, dict[str, Any]] = {
     "lookups": _value(int, "N", "Questions about each guide. Default: 10."),
     "ask": {
         "type": click.Choice(get_args(Ask)),
-        "help": "All questions in one request (default), or one each.",
+        "help": "A guide's lookups in one request, or one each. Default: together, unless --reply auto finds better.",
     },
+    "reply": {
+        "type": click.Choice(["auto", *get_args(ReplyForm)]),
+        "help": "The form of the answer. Default: auto, which tries them on short guides if the model misses.",
+    },
+    "system": _value(str, "TEXT|@FILE", "Your own system prompt."),
+    "question": _value(str, "TEMPLATE", "Your own wording of a lookup, with {id}. The reply is free text."),
+    "guide_in": {"type": click.Choice(get_args(ContextRole)), "help": "The message that has the guide. Default: user."},
     "schema": {"help": "Hold replies to a JSON schema where the server can. Default: on."},
     "seed": _value(int, "S", "The same seed gives the same guides and questions. Default: 0."),
     "recipe": _value(str, "NAME|FILE", "larkfield-en (default), larkfield-fr, or your own recipe file."),
@@ -105,7 +112,8 @@ OPTIONS: dict[str, dict[str, Any]] = {
 }
 
 SOURCE = ("seed", "recipe", "guide", "key", "field", "decimal", "dates", "sheet", "documents")
-QUESTIONS = ("strategy", "lookups", "ask", "schema", "hops", "top_k", "embedder", *SOURCE)
+WORDING = ("ask", "reply", "schema", "system", "question", "guide_in")
+QUESTIONS = ("strategy", "lookups", *WORDING, "hops", "top_k", "embedder", *SOURCE)
 CARRYING = ("messages", "scenarios", "history_tokens", "extractor", "embedder", "top_k", "weights", "standing", "judge")
 MODEL = ("num_ctx", "max_output", "thinking", "advertised_tokens", "pull", "timeout")
 TARGET = ("target", "relative_target", "require_cards", "require_tokens")

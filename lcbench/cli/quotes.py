@@ -35,6 +35,12 @@ def print_quotes(quotes: Sequence[Quote], *, as_json: bool = False) -> None:
         if quote.price:
             earlier = f" Already spent: {dollars(quote.spent_usd)}." if quote.spent_usd else ""
             say(f"{quote.model}: prices from {quote.price.source}, as of {quote.price.date}.{earlier}")
+        if quote.high_if_passing_usd is not None:
+            say(
+                f"{quote.model}: if it passes on short guides at once, these are the requests, and they cost at most "
+                f"{dollars(quote.high_if_passing_usd)}. The high cost allows for trying other ways of asking, and for "
+                "keeping the dearest. --reply json rules that out."
+            )
     if any(quote.price for quote in quotes):
         say("The low cost has terse replies and a cache that always hits. The high one has neither.")
 

@@ -18,7 +18,7 @@ def show(run: Path, wrong: bool, request: str | None) -> None:
     from lcbench.report.text import say
 
     findings = load_findings(run)
-    requests = [find_request(findings, request)] if request else findings.graded
+    requests = [find_request(findings, request)] if request else findings.graded or findings.control
     if request:
         print_prompt(findings, requests[0])
     for graded in requests:

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from lcbench.catalog.sources import check_size, open_source
-from lcbench.cli.options import given
+from lcbench.cli.options import SOURCE, given
 from lcbench.errors import InputError
 from lcbench.files import MEGABYTE, decode, read_bytes
 from lcbench.settings import Settings
@@ -26,6 +26,7 @@ def models_and_text(
         source = open_source(settings)
         check_size(cards, source)
         return models, source.guide(cards, settings.seed, 1).text
+    Settings(**given(values)).warn_of_unused("without --cards", *SOURCE)
     if not files:
         return models, None
     text = decode(read_bytes(Path(files[0]), 100 * MEGABYTE))

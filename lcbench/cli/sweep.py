@@ -22,5 +22,5 @@ def sweep(models: tuple[str, ...], out: Path | None, json: bool, dry_run: bool, 
     from lcbench.runner.sweep import Sweep
     from lcbench.settings import Settings
 
-    models, chosen = with_starter("sweep", models, given(values))
+    models, chosen = with_starter("sweep", models, given(values), out)
     measure(models, Sweep(Settings(**chosen)), out, as_json=json, dry_run=dry_run)

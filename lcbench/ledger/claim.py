@@ -38,8 +38,14 @@ def claim(manifest: Manifest, name: str, out: Path | None, *, fresh: bool) -> It
             if change := _difference(earlier, manifest):
                 raise InputError(f"{folder.path} holds another run: {change}. Choose another --out, or add --fresh.")
             # This sitting may use fewer helpers than the run has.
-            identity, prices = earlier.identity | manifest.identity, earlier.prices | manifest.prices
-            manifest = replace(manifest, created=earlier.created, identity=identity, prices=prices)
+            identity = manifest.identity | earlier.identity if earlier.asking else earlier.identity | manifest.identity
+            # A run goes on with the sampling that it began with.
+            deployment = replace(manifest.deployment, sampling=earlier.deployment.sampling)
+            manifest = replace(manifest, deployment=deployment)
+            prices = earlier.prices | manifest.prices
+            manifest = replace(
+                manifest, created=earlier.created, identity=identity, prices=prices, asking=earlier.asking
+            )
         elif folder.ledger.path.exists():
             raise InputError(f"{folder.path} has a ledger but no run.json. Restore it, or choose another --out.")
         folder.write_manifest(manifest)
@@ -87,10 +93,13 @@ def check_writable(path: Path) -> None:
 
 
 def _difference(earlier: Manifest, now: Manifest) -> str | None:
+    chosen = earlier.asking.options() if earlier.asking else {}
     for key, value in now.identity.items():
         # A key that an older version didn't store can't differ.
-        if (before := earlier.identity.get(key, value)) != value:
-            return f"its {key} is {before}, and now it is {value}"
+        before = earlier.identity.get(key, value)
+        # Naming what the control chose is no change. Nor is leaving out the way that it tries first.
+        if value not in (before, chosen.get(key, before)) and (key, before, value) != ("--ask", "together", "auto"):
+            return f"its {key} is {chosen.get(key, before)}, and now it is {value}"
     return None
 
 

@@ -37,7 +37,7 @@ class RunFolder:
             raise InputError(f"{self.path} is not a run: it has no run.json. Give a folder such as runs/<name>.")
         data = read_data(self._manifest)
         refuse_newer(data, FORMAT, self._manifest)
-        return validate(Manifest, data, self._manifest)
+        return validate(Manifest, data, self._manifest).upgraded()
 
     def write_manifest(self, manifest: Manifest) -> None:
         write_atomically(self._manifest, TypeAdapter(Manifest).dump_json(manifest, indent=2) + b"\n")
@@ -59,6 +59,7 @@ class RunFolder:
             system=prompt.system,
             history=self._store_text(json.dumps(turns, ensure_ascii=False)) if turns else None,
             schema=prompt.schema,
+            context_in=prompt.context_in,
         )
 
     def restore(self, stored: StoredPrompt) -> Prompt:
@@ -70,6 +71,7 @@ class RunFolder:
             system=stored.system,
             history=tuple(Turn(role, text) for role, text in turns),
             schema=stored.schema,
+            context_in=stored.context_in,
         )
 
     def _store_text(self, text: str) -> str:

@@ -1,14 +1,16 @@
 """What a run folder stores. Released formats only ever gain fields that have defaults."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
-from lcbench.models.base import Deployment, Reply, Usage
+from lcbench.models.base import ContextRole, Deployment, Reply, Usage
 from lcbench.models.prices import Price
+from lcbench.settings import Ask, ReplyForm
 from lcbench.tasks.base import Question
 
 FORMAT = 1
 CONVERSATION_TASK = "memory"
+CONTROL_TASK = "control"
 
 
 @dataclass(frozen=True)
@@ -38,6 +40,7 @@ class StoredPrompt:
     system: str = ""
     history: str | None = None
     schema: dict[str, Any] | None = None
+    context_in: ContextRole = "user"
 
 
 @dataclass(frozen=True)
@@ -159,6 +162,22 @@ class Label:
 
 
 @dataclass(frozen=True)
+class Asking:
+    """A way of asking: the form of the reply, and whether a guide's questions share a request."""
+
+    reply: ReplyForm
+    ask: Ask
+    one_count: bool = False  # runs of the first release ask a single count about each guide
+
+    @property
+    def name(self) -> str:
+        return f"{self.reply}-{self.ask}"
+
+    def options(self) -> dict[str, str]:
+        return {"--reply": self.reply, "--ask": self.ask}
+
+
+@dataclass(frozen=True)
 class Manifest:
     """`run.json`."""
 
@@ -173,3 +192,14 @@ class Manifest:
     versions: dict[str, str] = field(default_factory=dict)
     created: str = ""
     stopped: Literal["budget"] | None = None  # why the last session left requests unsent
+    asking: Asking | None = None  # None until the control has chosen, and for conversations
+
+    def upgraded(self) -> "Manifest":
+        """Spell out what the first release, which had a single wording, did not need to store."""
+        if "--reply" in self.identity or self.settings.get("command") == "memory":
+            return self
+        ask: Ask = "separately" if self.identity.get("--ask") == "separately" else "together"
+        # Retrieval chose for the user, as the control does now.
+        chosen = "auto" if "retrieve" in (self.settings.get("strategy") or ()) else ask
+        added = {"--reply": "auto", "--ask": chosen, "--system": None, "--question": None, "--guide-in": "user"}
+        return replace(self, identity=self.identity | added, asking=Asking("json-or-null", ask, one_count=True))

@@ -8,6 +8,7 @@ from typing import Any, Literal
 from lcbench.errors import InputError
 
 Thinking = Literal["default", "off", "low", "medium", "high"]
+ContextRole = Literal["user", "system"]
 NumCtx = Literal["auto", "server"] | int
 
 
@@ -19,22 +20,34 @@ class Turn:
 
 @dataclass(frozen=True)
 class Prompt:
-    """The last user message is `context + question`: what several requests share comes first."""
+    """What several requests share is the `context`. It comes before the question, so that servers can cache it."""
 
     question: str
     context: str = ""
     system: str = ""
     history: tuple[Turn, ...] = ()
     schema: dict[str, Any] | None = None
+    # Left out of the repr, from which the IDs of stored helper requests are made.
+    context_in: ContextRole = field(default="user", repr=False)
+
+    @property
+    def system_text(self) -> str:
+        if self.context_in != "system":
+            return self.system
+        return "\n\n".join(filter(None, (self.system, self.context.rstrip())))
+
+    @property
+    def user_text(self) -> str:
+        return self.context + self.question if self.context_in == "user" else self.question
 
     @property
     def characters(self) -> int:
         return len(self.system) + len(self.context) + len(self.question) + sum(len(turn.text) for turn in self.history)
 
     def messages(self) -> list[dict[str, str]]:
-        system = [{"role": "system", "content": self.system}] if self.system else []
+        system = [{"role": "system", "content": self.system_text}] if self.system_text else []
         history = [{"role": turn.role, "content": turn.text} for turn in self.history]
-        return [*system, *history, {"role": "user", "content": self.context + self.question}]
+        return [*system, *history, {"role": "user", "content": self.user_text}]
 
 
 @dataclass(frozen=True)
@@ -45,6 +58,7 @@ class Call:
     timeout: float = 600
     window: int | None = None  # the window to load, where lcbench sizes it
     shared: bool = False  # other requests have the same context and history, so caching them pays
+    sampling: dict[str, float] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -107,6 +121,7 @@ class Deployment:
     simulated: bool = False
     thinks: bool = False
     thinking_sent: dict[str, Any] = field(default_factory=dict)
+    sampling: dict[str, float] = field(default_factory=dict)  # what is set in place of the server's own penalties
 
     def fix_for(self, window: int) -> str:
         return (self.window_fix or "give the server a window of {tokens} tokens").replace("{tokens}", str(window))

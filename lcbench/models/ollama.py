@@ -43,6 +43,8 @@ from lcbench.terminal import one_line, stderr
 
 LOAD_SECONDS = 900
 EMBED_BATCH = 64  # keeps a reply of the longest vectors under the size limit
+# Copying a value out of the guide is a repeat, which Ollama's defaults and some Modelfiles penalise.
+NO_PENALTIES = {"repeat_penalty": 1.0, "presence_penalty": 0.0, "frequency_penalty": 0.0}
 SERVER_WINDOW_FIX = "start the server with OLLAMA_CONTEXT_LENGTH={tokens}"
 _WINDOW_FIX = 'send "options": {"num_ctx": {tokens}} with each request'
 _TOO_LONG = re.compile(
@@ -140,6 +142,7 @@ class Ollama(Model):
             window_fix=f"{_WINDOW_FIX}, or {SERVER_WINDOW_FIX}" if self._has_window else None,
             thinks=can_think and self._thinking.get("think") is not False,
             thinking_sent=self._thinking,
+            sampling=NO_PENALTIES if asked == "auto" else {},
         )
 
     def send(self, prompt: Prompt, call: Call) -> Reply:
@@ -176,7 +179,7 @@ class Ollama(Model):
         return vectors, Usage(sum(counts), 0) if counts and all(counts) else Usage()
 
     def body(self, prompt: Prompt, call: Call) -> dict[str, Any]:
-        options: dict[str, Any] = {"temperature": 0, "seed": 0, "num_predict": call.max_output}
+        options: dict[str, Any] = {"temperature": 0, "seed": 0, "num_predict": call.max_output, **call.sampling}
         body = {"model": self._name, "messages": prompt.messages(), "stream": False, "options": options}
         if call.window:
             options["num_ctx"] = call.window

@@ -65,6 +65,8 @@ def _row(found: Difference) -> tuple[str, ...]:
 def _notes(comparison: Comparison, *, same_target: bool) -> Iterator[str]:
     if comparison.changed:
         yield f"The two differ in: {', '.join(comparison.changed)}."
+    if comparison.asked_differently:
+        yield "They were asked differently, and wording alone can change a score. Give both the same --reply and --ask."
     if comparison.left_out:
         yield f"{comparison.left_out:,} shared question(s) are left out, because one run or both have no score."
     if not same_target:

@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
+from lcbench.analysis.asking import wording_of
 from lcbench.analysis.findings import Findings
 from lcbench.terminal import one_line
 
@@ -29,6 +30,10 @@ def unit_of(run: Findings) -> Unit:
 def names_of(runs: Sequence[Findings]) -> list[str]:
     """A name for each run that tells it from the others."""
     titles = [one_line(run.title, 60) for run in runs]
+    if len({wording_of(run) for run in runs} - {""}) > 1:
+        titles = [
+            f"{title} ({way})" if (way := wording_of(run)) else title for title, run in zip(titles, runs, strict=True)
+        ]
     folders = [one_line(run.name, 40) for run in runs]
     same_title, same_folder = Counter(titles), Counter(zip(titles, folders, strict=True))
     names = []

@@ -12,7 +12,7 @@ from lcbench.terminal import printable
 
 
 def find_request(run: Findings, name: str) -> Graded:
-    for request in run.graded:
+    for request in (*run.control, *run.graded):
         if request.record.request == name:
             return request
     raise InputError(f"{run.folder.path} has no request {name!r}. `lcbench show {run.folder.path}` lists them.")

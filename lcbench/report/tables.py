@@ -3,6 +3,7 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
+from lcbench.analysis.asking import control_scores, in_words
 from lcbench.analysis.findings import Findings
 from lcbench.analysis.points import Point
 from lcbench.analysis.spending import dollars
@@ -63,7 +64,29 @@ _ONLY_WHEN_USED = ("unreadable", "out of tokens", "unscored", "mean error", "tok
 
 
 def run_tables(run: Findings, run_name: str) -> list[Table]:
-    return [table for table in (*size_tables(run, run_name), window_table(run, run_name)) if table]
+    return [
+        table
+        for table in (control_table(run, run_name), *size_tables(run, run_name), window_table(run, run_name))
+        if table
+    ]
+
+
+def control_table(run: Findings, run_name: str) -> Table | None:
+    rows = [
+        (
+            in_words(score),
+            f"{score.correct} of {score.asked}",
+            percent(score.correct / score.asked),
+            "kept" * score.kept,
+        )
+        for score in control_scores(run)
+    ]
+    header = ("way of asking", "right", "share", "")
+    return (
+        Table(f"{run_name}: control, on short guides that are not scored", header, rows, header[:1])
+        if len(rows) > 1
+        else None
+    )
 
 
 def size_tables(run: Findings, run_name: str) -> list[Table]:

@@ -2,7 +2,7 @@
 
 import json
 import tempfile
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import closing
 from dataclasses import replace
 from pathlib import Path
@@ -10,7 +10,7 @@ from pathlib import Path
 from lcbench.analysis.delivery import tokens_sent
 from lcbench.catalog.wording import fill
 from lcbench.errors import Incomplete, InputError
-from lcbench.ledger.records import CONVERSATION_TASK, Cell, judge_request
+from lcbench.ledger.records import CONVERSATION_TASK, Asking, Cell, judge_request
 from lcbench.memory.extractor import VERBATIM
 from lcbench.memory.script import load_script
 from lcbench.models.base import Deployment, Prompt, RequestError
@@ -52,6 +52,12 @@ class Conversation(Experiment):
         self._carriers = [HISTORY_STRATEGIES[name] for name in strategies]
         trials = range(1, settings.trials + 1)
         self._cells = [Cell(CONVERSATION_TASK, way, n, trial) for n in sizes for trial in trials for way in strategies]
+        if not any(carrier.has_budget for carrier in self._carriers):
+            settings.warn_of_unused("without the trim or compact strategy", "history_tokens")
+        if not any(carrier.asks_a_model for carrier in self._carriers):
+            settings.warn_of_unused("without the compact or memory strategy", "extractor")
+        if not any(carrier.stores_facts for carrier in self._carriers):
+            settings.warn_of_unused("without the memory strategy", "embedder", "top_k", "weights", "standing")
 
     def identity(self) -> dict[str, object]:
         chosen = {flag(name): str(getattr(self.settings, name)) for name in _DECISIVE}
@@ -87,7 +93,10 @@ class Conversation(Experiment):
                 session.drain()
         self._judge(session)
 
-    def outline(self, deployment: Deployment) -> Iterator[list[Request]]:
+    def outlines(self, deployment: Deployment, asking: Asking | None) -> list[Iterable[Sequence[Request]]]:
+        return [self._outline()]
+
+    def _outline(self) -> Iterator[list[Request]]:
         for cell in self._cells:
             calls: list[Request] = []
             with tempfile.TemporaryDirectory() as scratch:

@@ -4,6 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterable, Sequence
 
 from lcbench.ledger.claim import slug
+from lcbench.ledger.records import Asking
 from lcbench.models.base import Deployment
 from lcbench.runner.sender import Request
 from lcbench.runner.session import Session
@@ -21,8 +22,8 @@ class Experiment(ABC):
         """What else must be equal for two runs to share a folder."""
 
     @abstractmethod
-    def outline(self, deployment: Deployment) -> Iterable[Sequence[Request]]:
-        """The requests that it may send, in groups that share a context, for a quote."""
+    def outlines(self, deployment: Deployment, asking: Asking | None) -> list[Iterable[Sequence[Request]]]:
+        """For a quote: the requests in groups that share a context, then the dearest course if that is another."""
 
     @abstractmethod
     def run(self, session: Session) -> None:

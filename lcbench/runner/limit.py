@@ -11,6 +11,7 @@ from lcbench.analysis.delivery import DAMAGED, tokens_sent
 from lcbench.analysis.effective import FEWEST_ANSWERS, BySize, only_guesses, resolve, samples_of
 from lcbench.analysis.grading import Graded, grade
 from lcbench.errors import InputError, OverBudget
+from lcbench.ledger.records import Asking
 from lcbench.models.base import Deployment
 from lcbench.runner.experiment import Experiment
 from lcbench.runner.plan import Plan
@@ -60,15 +61,16 @@ class Limit(Plan, Experiment):
     def stored(self) -> dict[str, object]:
         return {"max_cards": self.max_cards, "precision": self.search.precision}
 
-    def outline(self, deployment: Deployment) -> Iterator[list[Request]]:
+    def _outline(self, deployment: Deployment, asking: Asking) -> Iterator[list[Request]]:
         for cards, guides in self._long_search().items():
             for trial in range(1, guides + 1):
-                yield from self.requests(cards, trial, one_schema=deployment.one_schema)
+                yield from self.requests(cards, trial, asking, one_schema=deployment.one_schema)
 
     def run(self, session: Session) -> None:
+        asking = self.control.choose(session)
         ledger = _Ledger(session, self.tasks[0], self.strategies[0])
         with Progress(session.link.name, 0) as progress:
-            guide = _Guides(session, self, progress)
+            guide = _Guides(session, self, asking, progress)
             try:
                 # Finish what an earlier sitting began. Where that fails again, larger guides would too.
                 for cards, requests in sorted(ledger.by_size().items()):
@@ -161,8 +163,8 @@ class _Ledger:
 class _Guides:
     """Sends one guide at a time. Nobody knows how many are to come, so the bar is shown a guess."""
 
-    def __init__(self, session: Session, plan: Plan, progress: Progress) -> None:
-        self._session, self._plan, self._progress = session, plan, progress
+    def __init__(self, session: Session, plan: Plan, asking: Asking, progress: Progress) -> None:
+        self._session, self._plan, self._asking, self._progress = session, plan, asking, progress
         self._sent = self._ahead = 0
 
     def send(self, cards: int, trial: int) -> None:
@@ -171,7 +173,7 @@ class _Guides:
         ahead = max(2 * work, LONG_SEARCH * work - self._sent)
         self._progress.skip(self._ahead - ahead - work)
         self._ahead = ahead
-        submit_guide(self._session, self._plan, cards, trial, self._progress, None)
+        submit_guide(self._session, self._plan, self._asking, cards, trial, self._progress, None)
         self._session.drain()
 
 

@@ -23,7 +23,7 @@ from lcbench.models.base import (
     Usage,
 )
 from lcbench.models.prices import Price, find_price, read_prices
-from lcbench.models.registry import open_model
+from lcbench.models.registry import open_model, split_name
 from lcbench.runner.budget import Budget
 from lcbench.runner.meter import guess
 from lcbench.runner.retry import Throttle, with_retries
@@ -65,7 +65,7 @@ class Link:
         """The reply, and the seconds that the attempt which got it took."""
         work = sent.tokens / READ_PER_SECOND + call.max_output / WRITTEN_PER_SECOND
         patience = LOAD_SECONDS + work / (HOSTED_SPEED_UP if self.deployment.billing == "metered" else 1)
-        call = replace(call, timeout=self.settings.timeout or patience)
+        call = replace(call, timeout=self.settings.timeout or patience, sampling=self.deployment.sampling)
         # Only a count is sure enough to reserve on. Otherwise allow a token for every byte.
         most = sent.high if sent.basis == "counted" else guess(prompt).high
         most += len(json.dumps(prompt.schema)) + SCHEMA_TOKENS if prompt.schema else 0
@@ -137,9 +137,20 @@ def connect(name: str, settings: Settings, *, may_generate: bool = True) -> Iter
     own_prices = read_prices(settings.prices)
     with open_model(name, ModelOptions(settings.num_ctx, settings.thinking, settings.pull, may_generate)) as model:
         deployment = describe(name, model)
+        if may_generate:
+            _warn_of_unused(name, deployment, settings)
         if settings.advertised_tokens:
             deployment = replace(deployment, advertised_tokens=settings.advertised_tokens)
         yield Link(name, model, deployment, find_price(name, deployment, own_prices), settings)
+
+
+def _warn_of_unused(name: str, deployment: Deployment, settings: Settings) -> None:
+    if deployment.provider not in ("ollama", "sim"):
+        settings.warn_of_unused(f"on {name}, whose server sets its own window", "num_ctx")
+    if split_name(name)[0] != "ollama":
+        settings.warn_of_unused(f"on {name}, which is not on your Ollama", "pull")
+    if not (deployment.thinks or deployment.thinking_sent or settings.thinking == "off"):
+        settings.warn_of_unused(f"on {name}, which doesn't think", "thinking")
 
 
 def describe(name: str, model: Model) -> Deployment:

@@ -77,7 +77,7 @@ class Meter:
         ]
         framing = self._template + TOKENS_PER_TURN * len(prompt.history)
         # A system message replaces the template's own, and uncached-only counts hide part of the template.
-        least_framing = 0 if prompt.system else self._template
+        least_framing = 0 if prompt.system_text else self._template
         most_framing = 2 * framing + (8 if self.full_counts else 100)
         return Estimate(
             tokens=framing + round(self._ratio * sum(size for size, _ in parts)),
@@ -91,8 +91,10 @@ class Meter:
 
         It costs a second reading, so it is kept for prompts that the estimate can't settle.
         """
-        empty = Prompt(".", system=prompt.system)
-        bare = self._probe(empty)
+        # A template may add a system message of its own to a prompt that has none.
+        if prompt.system_text and not prompt.system:
+            prompt = replace(prompt, system=prompt.context[0], context=prompt.context[1:])
+        bare = self._probe(Prompt(".", system=prompt.system))
         if not (bare and self._ratio and self.full_counts):
             return None
         characters = max(20, int((room * 0.45 - bare) / self._ratio))

@@ -1,27 +1,23 @@
 """The requests of the guide benchmark. A guide is built when its turn comes, and not kept."""
 
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import replace
 
 from lcbench.catalog.sources import check_size, open_source
-from lcbench.catalog.wording import fill
 from lcbench.dice import Dice
 from lcbench.errors import InputError
-from lcbench.ledger.records import Cell
+from lcbench.ledger.records import Asking, Cell
 from lcbench.models.base import Deployment, Prompt
-from lcbench.runner.layout import Layout
+from lcbench.runner.control import Control
+from lcbench.runner.prompts import Prompts
 from lcbench.runner.sender import Request
-from lcbench.settings import DEFAULT_CARDS, Settings
+from lcbench.settings import CONVERSATION_OPTIONS, DEFAULT_CARDS, Settings
 from lcbench.strategies import GUIDE_STRATEGIES, can_serve
 from lcbench.strategies.base import Embed
-from lcbench.tasks import TASKS, reply_format
-from lcbench.tasks.base import Quiz
+from lcbench.tasks import TASKS
+from lcbench.tasks.lookup import Lookup
 
 DEFAULT_TASKS = ("lookup", "count")
-# Raise this when the same settings would give other prompts, so that old runs are not extended.
-PROMPT_VERSION = 1
-# Enough for indented JSON, and for a sentence or two from a model that isn't held to a schema.
-REPLY_TOKENS, UNCONSTRAINED_REPLY_TOKENS, TOKENS_PER_ANSWER = 96, 512, 40
 
 
 def known(names: Sequence[str], table: Collection[str], noun: str) -> tuple[str, ...]:
@@ -37,18 +33,19 @@ class Plan:
     def __init__(self, settings: Settings) -> None:
         self.strategies = known(settings.strategy or ("full",), GUIDE_STRATEGIES, "strategy")
         retrieves = not all(GUIDE_STRATEGIES[name].sends_everything for name in self.strategies)
-        if retrieves and settings.ask == "together":
-            raise InputError("Retrieval serves one question a request, as in an application. Leave out --ask together.")
+        if settings.ask == "together" and (retrieves or settings.question):
+            cause = "Retrieval serves" if retrieves else "--question asks"
+            raise InputError(f"{cause} one question a request, as in an application. Leave out --ask together.")
         if settings.embedder and not retrieves:
             raise InputError("--embedder is for retrieval. Add --strategy full,retrieve.")
         self.source = open_source(settings)
-        supported = [name for name in DEFAULT_TASKS if TASKS[name].supports(self.source)]
+        usual = ("lookup",) if settings.question else DEFAULT_TASKS
+        supported = [name for name in usual if TASKS[name].supports(self.source)]
         self.tasks = known(settings.tasks or supported, TASKS, "task")
         for name in self.tasks:
             if not TASKS[name].supports(self.source):
                 raise InputError(f"{self.source.name} can't be asked {name} questions. Leave it out of --tasks.")
-        ask = settings.ask or ("separately" if retrieves else "together")
-        self.settings = replace(settings, ask=ask, tasks=self.tasks, strategy=self.strategies)
+        self.settings = replace(settings, tasks=self.tasks, strategy=self.strategies)
         self.series = [(task, way) for task in self.tasks for way in self.strategies if can_serve(way, task)]
         if not self.series:
             raise InputError(
@@ -56,17 +53,24 @@ class Plan:
             )
         self.fewest_cards = max(TASKS[name].fewest_cards(settings) for name in self.tasks)
         self.sizes = self._sizes()
+        self._prompts = Prompts(settings, self.source)
+        self.control = Control(settings, self.source, self._prompts, separately=retrieves)
+        self._warn_of_unused(retrieves)
 
     def identity(self) -> dict[str, object]:
-        return {"guide": f"{self.source.name} ({self.source.fingerprint})", "prompt version": PROMPT_VERSION}
+        chosen = {"--reply": self.settings.reply, "--ask": self.settings.ask or "auto"}
+        return {"guide": f"{self.source.name} ({self.source.fingerprint})", **chosen, **self._prompts.identity()}
 
     def helpers(self) -> dict[str, str]:
         return {"embedder": self.settings.embedder} if self.settings.embedder else {}
 
-    def outline(self, deployment: Deployment) -> Iterator[list[Request]]:
+    def outlines(self, deployment: Deployment, asking: Asking | None) -> list[Iterable[Sequence[Request]]]:
+        return self.control.outlines(deployment, asking, lambda way: self._outline(deployment, way))
+
+    def _outline(self, deployment: Deployment, asking: Asking) -> Iterator[list[Request]]:
         for cards in self.sizes:
             for trial in range(1, self.settings.trials + 1):
-                yield from self.requests(cards, trial, one_schema=deployment.one_schema)
+                yield from self.requests(cards, trial, asking, one_schema=deployment.one_schema)
                 if embedder := self.settings.embedder:  # each task embeds its own guide
                     whole = Prompt(self.source.guide(cards, self.settings.seed, trial).text)
                     cells = (Cell(task, "retrieve", cards, trial) for task in self.tasks)
@@ -76,22 +80,38 @@ class Plan:
         self,
         cards: int,
         trial: int,
+        asking: Asking,
         series: Collection[tuple[str, str]] | None = None,
         *,
         one_schema: bool = False,
         embed: Embed | None = None,
     ) -> list[list[Request]]:
         """One guide's requests, in groups that share a context. `series` picks (task, strategy) pairs."""
-        seed = self.settings.seed
-        guide = self.source.guide(cards, seed, trial)
+        settings = replace(self.settings, trials=1) if asking.one_count else self.settings
+        guide = self.source.guide(cards, settings.seed, trial)
         groups: dict[str, list[Request]] = {}
-        for task in self.tasks:
-            quiz = TASKS[task].pose(guide, self.source, Dice(seed, task, cards, trial), self.settings)
-            for strategy in self.strategies:
-                if (task, strategy) in self.series and (series is None or (task, strategy) in series):
-                    for request in self._ask(quiz, Cell(task, strategy, cards, trial), one_schema, embed):
-                        groups.setdefault(request.prompt.context, []).append(request)
+        for task, name in self.series:
+            if series is None or (task, name) in series:
+                quiz = TASKS[task].pose(guide, self.source, Dice(settings.seed, task, cards, trial), settings)
+                strategy, cell = GUIDE_STRATEGIES[name], Cell(task, name, cards, trial)
+                way = asking if strategy.sends_everything else replace(asking, ask="separately")
+                select = strategy.prepare(quiz.guide, settings, embed)
+                for request in self._prompts.requests(TASKS[task], quiz, cell, way, select, one_schema=one_schema):
+                    groups.setdefault(request.prompt.context, []).append(request)
         return list(groups.values())
+
+    def _warn_of_unused(self, retrieves: bool) -> None:
+        settings = self.settings
+        if "chain" not in self.tasks:
+            settings.warn_of_unused("without the chain task", "hops")
+        if not retrieves:
+            settings.warn_of_unused("without --strategy retrieve", "top_k")
+        if self.tasks == ("count",):
+            settings.warn_of_unused("on count", "lookups")
+        for task in self.tasks:
+            if not isinstance(TASKS[task], Lookup):
+                settings.warn_of_unused(f"on {task}, which doesn't ask by ID", "question")
+        settings.warn_of_unused("outside `lcbench memory`", *CONVERSATION_OPTIONS)
 
     def _sizes(self) -> tuple[int, ...]:
         for cards in self.settings.cards or ():
@@ -109,33 +129,3 @@ class Plan:
         if sizes := tuple(cards for cards in usual if cards >= self.fewest_cards):
             return sizes
         raise InputError(f"{self.source.name} has too few rows for {self.fewest_cards} questions. Lower --lookups.")
-
-    def _ask(self, quiz: Quiz, cell: Cell, one_schema: bool, embed: Embed | None) -> Iterator[Request]:
-        task = TASKS[cell.task]
-        select = GUIDE_STRATEGIES[cell.strategy].prepare(quiz.guide, self.settings, embed)
-        together = self.settings.ask == "together"
-        batches = [quiz.questions] if together else [[question] for question in quiz.questions]
-        layout = None
-        for number, questions in enumerate(batches, 1):
-            asked = task.word(questions, quiz.guide, self.source)
-            cards = select(asked)
-            if layout is None or layout.cards is not cards:
-                layout = Layout(self.source.wording.intro, cards, quiz.guide)
-            placeholder = task.placeholder(self.source)
-            if one_schema and self.settings.schema:
-                form, schema = reply_format.listed(questions, placeholder, self.source.kind)
-            else:
-                form, schema = reply_format.keyed(questions, placeholder)
-            prompt = Prompt(
-                context=layout.text,
-                question=f"{asked} {fill(self.source.wording.reply, {'form': form})}",
-                schema=schema if self.settings.schema else None,
-            )
-            room = REPLY_TOKENS if self.settings.schema else UNCONSTRAINED_REPLY_TOKENS
-            yield Request(
-                id=cell.request(number),
-                cell=cell,
-                prompt=prompt,
-                questions=[layout.locate(question) for question in questions],
-                reply_tokens=room + TOKENS_PER_ANSWER * len(questions),
-            )

@@ -33,6 +33,7 @@ class Quote:
     max_output_tokens: int = 0
     low_usd: float | None = None
     high_usd: float | None = None
+    high_if_passing_usd: float | None = None  # the high cost if the control keeps its first way of asking
     estimated: bool = True  # the provider didn't count the tokens
 
     @property
@@ -60,22 +61,27 @@ def quote(name: str, experiment: Experiment, out: Path | None, *, forecast: bool
             quotes[model] = Quote(model, deployments[model].billing, price)
 
         done: set[str] = set()
+        asking = None
         if name in links and not settings.fresh:
             manifest = manifest_of(name, experiment, links)
             if folder := resumable(manifest, experiment.folder_name(name), out):
+                asking = folder.manifest().asking
                 done = {request for request, record in folder.records().items() if record.finished}
                 quotes[name] = replace(
                     quotes[name], spent_usd=spending_of(folder.spend.read(), manifest.prices).at_most
                 )
         for model in quotes if forecast else ():
-            groups = (
-                [request for request in group if request.id not in done and (request.model or name) == model]
-                for group in experiment.outline(deployments[name])
-            )
             counter = _Counter(model, links[model].count if model in links else None)
-            quotes[model] = _forecast(
-                quotes[model], filter(None, groups), deployments[model], counter, settings.max_output
-            )
+            courses = []
+            for outline in experiment.outlines(deployments[name], asking):
+                groups = ([r for r in group if r.id not in done and (r.model or name) == model] for group in outline)
+                courses.append(
+                    _forecast(quotes[model], filter(None, groups), deployments[model], counter, settings.max_output)
+                )
+                if not quotes[model].price:
+                    break
+            passing = courses[0].high_usd if len(courses) > 1 else None
+            quotes[model] = replace(courses[0], high_usd=courses[-1].high_usd, high_if_passing_usd=passing)
         return list(quotes.values())
 
 

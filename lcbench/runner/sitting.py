@@ -47,6 +47,7 @@ def sit(name: str, experiment: Experiment, out: Path | None, deadline: float | N
             note(f"{change}, so this is a new run.")
             fresh = True
         folder = stack.enter_context(claim(manifest, folder_name, out, fresh=fresh))
+        links[name].deployment = folder.manifest().deployment
         budget = Budget(folder.spend, folder.manifest().prices, settings.max_cost, elsewhere)
         for link in links.values():
             link.budget = budget

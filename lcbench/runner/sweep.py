@@ -2,13 +2,14 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 
 from lcbench.analysis.delivery import INTACT
 from lcbench.analysis.effective import SHORT_GUIDE
 from lcbench.analysis.grading import Graded, Outcome, grade
 from lcbench.analysis.points import point_of
 from lcbench.errors import InputError
+from lcbench.ledger.records import CONTROL_TASK, Asking
 from lcbench.runner.experiment import Experiment
 from lcbench.runner.plan import Plan
 from lcbench.runner.progress import Progress
@@ -26,12 +27,13 @@ class Sweep(Plan, Experiment):
     command = "sweep"
 
     def run(self, session: Session) -> None:
+        asking = self.control.choose(session)
         trials = range(1, self.settings.trials + 1)
         strikes = dict.fromkeys(self.series, 0)
         with Progress(session.link.name, len(trials) * sum(cards + REPLY_WORK for cards in self.sizes)) as progress:
             for cards in self.sizes:
                 for trial in trials:
-                    submit_guide(session, self, cards, trial, progress, strikes)
+                    submit_guide(session, self, asking, cards, trial, progress, strikes)
                 if cards == self.sizes[0]:
                     check_set_up(session, cards)
                 if self.settings.cards is None and cards != self.sizes[-1]:
@@ -45,6 +47,7 @@ class Sweep(Plan, Experiment):
 def submit_guide(
     session: Session,
     plan: Plan,
+    asking: Asking,
     cards: int,
     trial: int,
     progress: Progress,
@@ -52,9 +55,11 @@ def submit_guide(
 ) -> None:
     embedder = session.links.get(plan.helpers().get("embedder", ""))
     embed = (lambda texts: embedder.embed(texts)[0]) if embedder else None
-    if embed and all(session.has_finished(r.id) for group in plan.requests(cards, trial, series) for r in group):
+    if embed and all(
+        session.has_finished(r.id) for group in plan.requests(cards, trial, asking, series) for r in group
+    ):
         embed = None  # nothing will be sent, and embedding the guide again would be billed again
-    groups = plan.requests(cards, trial, series, one_schema=session.link.deployment.one_schema, embed=embed)
+    groups = plan.requests(cards, trial, asking, series, one_schema=session.link.deployment.one_schema, embed=embed)
     # The request that reads a context first does most of the work.
     work = {request.id: REPLY_WORK / sum(map(len, groups)) for group in groups for request in group}
     for group in groups:
@@ -68,16 +73,16 @@ def submit_guide(
         session.submit(group, done)
 
 
-def graded_at(session: Session, cards: int) -> list[Graded]:
-    return [grade(record) for record in list(session.records.values()) if record.cell.size == cards]
+def graded_at(session: Session, cards: int) -> Iterator[Graded]:
+    records = list(session.records.values())
+    return (grade(record) for record in records if record.cell.size == cards and record.cell.task != CONTROL_TASK)
 
 
 def check_set_up(session: Session, cards: int) -> None:
     """Stop if no reply about a short guide could be read: larger guides would only measure that."""
 
     def outcomes() -> Iterator[Outcome]:
-        requests = (grade(record) for record in list(session.records.values()) if record.cell.size == cards)
-        intact = (request for request in requests if request.delivery in INTACT)
+        intact = (request for request in graded_at(session, cards) if request.delivery in INTACT)
         return (answer.outcome for request in intact for answer in request.answers if answer.outcome != "unscored")
 
     unread = {"unreadable", "out_of_tokens"}
@@ -92,7 +97,7 @@ def check_set_up(session: Session, cards: int) -> None:
         )
 
 
-def _drop_hopeless(strikes: dict[Series, int], graded: Sequence[Graded]) -> None:
+def _drop_hopeless(strikes: dict[Series, int], graded: Iterable[Graded]) -> None:
     by_series: dict[Series, list[Graded]] = defaultdict(list)
     for request in graded:
         by_series[request.record.cell.task, request.record.cell.strategy].append(request)

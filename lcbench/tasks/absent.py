@@ -14,6 +14,8 @@ from lcbench.tasks.lookup import Lookup, near_keys, question_about, spread
 
 
 class Absent(Lookup):
+    has_unanswerable = True
+
     def pose(self, guide: Guide, source: Source, dice: Dice, settings: Settings) -> Quiz:
         places = spread(len(guide.cards), settings.lookups, dice)
         # Half are absent, so abstaining on everything scores one half, and so does never abstaining.

@@ -38,6 +38,7 @@ class Question:
     retrieved: bool | None = None  # whether a strategy that sends only a part sent all that is needed
     text: str = ""  # what is asked, where the key doesn't say
     check: Check | None = None
+    may_abstain: bool = True  # the prompt offered a way to give no answer
 
     @property
     def is_count(self) -> bool:
@@ -56,6 +57,8 @@ class Quiz:
 
 class Task(ABC):
     needs_whole_guide = False  # then retrieval can't serve it
+    has_unanswerable = False  # then the prompt says how to abstain
+    one_at_a_time = False  # its questions never share a request
 
     @abstractmethod
     def supports(self, source: Source) -> bool:

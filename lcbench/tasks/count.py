@@ -1,6 +1,8 @@
 """Count: how many cards meet two conditions? The answer depends on the whole guide."""
 
+from collections import Counter
 from collections.abc import Sequence
+from itertools import islice, product
 
 from lcbench.catalog.guide import Guide, Source
 from lcbench.catalog.wording import fill
@@ -9,9 +11,13 @@ from lcbench.reading import AnswerKind, Reading, read_count
 from lcbench.settings import Settings
 from lcbench.tasks.base import COUNT_KEY, Question, Quiz, Task
 
+# A verdict needs ten answers at a size. With these numbers of trials, further counts about each guide supply them.
+COUNTS_BY_TRIALS = {3: 4, 4: 3} | dict.fromkeys(range(5, 10), 2)
+MOST_COMBINATIONS = 10_000
+
 
 class Count(Task):
-    needs_whole_guide = True
+    needs_whole_guide = one_at_a_time = True
 
     def supports(self, source: Source) -> bool:
         return source.wording.count is not None
@@ -20,14 +26,26 @@ class Count(Task):
         return 1
 
     def pose(self, guide: Guide, source: Source, dice: Dice, settings: Settings) -> Quiz:
-        assert guide.counted
-        wanted = guide.counted.values.items()
-        matches = sum(wanted <= card.values.items() for card in guide.cards)
-        return Quiz(guide, [Question(COUNT_KEY, str(matches), AnswerKind("number"), guide.counted.floor)])
+        assert guide.counted and source.wording.count
+        fields, counted = list(guide.counted.values), guide.counted
+        matches = Counter(tuple(card.values[name] for name in fields) for card in guide.cards)
+        asked = [tuple(counted.values.values())]
+        others = dice.shuffled(islice(product(*counted.options), MOST_COMBINATIONS))
+        for _ in range(COUNTS_BY_TRIALS.get(settings.trials, 1) - 1):
+            # In a small guide most counts are 0, so each next question has the answer that was used least.
+            used = Counter(matches[values] for values in asked if counted.is_planted)
+            unasked = [values for values in others if values not in asked]
+            asked += sorted(unasked, key=lambda values: used[matches[values]])[:1]
+        floor = counted.floor
+        if counted.is_planted and len(asked) > 1:
+            floor = max(floor, max(Counter(matches[values] for values in asked).values()) / len(asked))
+        template = source.wording.count.question
+        texts = {values: fill(template, dict(zip(fields, values, strict=True))) for values in asked}
+        kind = AnswerKind("number")
+        return Quiz(guide, [Question(COUNT_KEY, str(matches[v]), kind, floor, text=text) for v, text in texts.items()])
 
     def word(self, questions: Sequence[Question], guide: Guide, source: Source) -> str:
-        assert guide.counted and source.wording.count
-        return fill(source.wording.count.question, guide.counted.values)
+        return questions[0].text
 
     def placeholder(self, source: Source) -> str:
         assert source.wording.count

@@ -1,39 +1,76 @@
-"""The JSON that a model is asked to write, as an example and as a schema. Null abstains."""
+"""The sentence that tells a model how to reply, and the schema that holds it to that.
+
+A model that is offered null may take it for every question, so it is only offered where it can be the right answer.
+"""
 
 import json
+import re
 from collections.abc import Sequence
+from functools import cache
 from typing import Any
 
+from lcbench.catalog.wording import Wording, fill
+from lcbench.files import GENERATORS, read_data
 from lcbench.reading import AnswerKind
 from lcbench.tasks.base import Question
 
+Schema = dict[str, Any]
+
 _JSON_TYPES = {"months": "integer", "number": "number", "date": "string", "text": "string"}
+_SENTENCE_END = re.compile(r"(?<=[.!?])\s+")
+_NULL = re.compile(r"\bnull\b", re.IGNORECASE)
 
 
-def keyed(questions: Sequence[Question], placeholder: str) -> tuple[str, dict[str, Any]]:
-    """An object with one member per question, so that a constrained model can't skip or invent a key."""
-    shown = [f"{json.dumps(question.key, ensure_ascii=False)}: {placeholder}" for question in questions[:2]]
-    form = "{" + ", ".join(shown) + (", ...}" if len(questions) > 2 else "}")
-    return form, _object({question.key: _or_null(_json_type(question)) for question in questions})
+def as_json(
+    questions: Sequence[Question], wording: Wording, placeholder: str, listed_as: AnswerKind | None
+) -> tuple[str, Schema]:
+    """With `listed_as`, the schema is the same for every question about a guide, so that a prompt cache survives."""
+    offers_null = questions[0].may_abstain
+    sentence = wording.reply if offers_null else _without_null(wording)
+    keys = [json.dumps(question.key, ensure_ascii=False) for question in questions]
+    if listed_as:
+        form = f'{{"answers": [{{"id": {keys[0]}, "value": {placeholder}}}{", ..." if len(keys) > 1 else ""}]}}'
+        value = _any_of([_JSON_TYPES[listed_as.type], "integer"], offers_null)
+        schema = _object({"answers": {"type": "array", "items": _object({"id": {"type": "string"}, "value": value})}})
+    else:
+        form = "{" + ", ".join(f"{key}: {placeholder}" for key in keys[:2]) + (", ...}" if len(keys) > 2 else "}")
+        # With one member for each question, a model that is held to the schema can't skip or invent a key.
+        schema = _object({question.key: _any_of([_json_type(question)], offers_null) for question in questions})
+    return fill(sentence, {"form": form}), schema
 
 
-def listed(questions: Sequence[Question], placeholder: str, kind: AnswerKind) -> tuple[str, dict[str, Any]]:
-    """A list whose schema is the same for every question about a guide, so that a prompt cache survives."""
-    first = f'{{"id": {json.dumps(questions[0].key, ensure_ascii=False)}, "value": {placeholder}}}'
-    form = f'{{"answers": [{first}{", ..." if len(questions) > 1 else ""}]}}'
-    value = _or_null(*dict.fromkeys([_JSON_TYPES[kind.type], "integer"]))
-    return form, _object({"answers": {"type": "array", "items": _object({"id": {"type": "string"}, "value": value})}})
+def as_text(questions: Sequence[Question], wording: Wording, placeholder: str) -> str:
+    """A single lookup gets a sentence. Elsewhere, a sentence would hold IDs and numbers that aren't the answer."""
+    first, sentences = questions[0], _sentences(wording.language)
+    if first.is_count:
+        instruction = sentences["number"]
+    elif len(questions) > 1 or first.text or len(first.needs) > 1:
+        form = f"{first.key}: " + placeholder.strip('"')
+        instruction = fill(sentences["lines" if len(questions) > 1 else "line"], {"form": form})
+    else:
+        instruction = sentences["sentence"]
+    return f"{instruction} {sentences['unknown']}" if first.may_abstain else instruction
+
+
+def _without_null(wording: Wording) -> str:
+    """A recipe has a single `reply`, whose sentences about null are left out."""
+    kept = " ".join(sentence for sentence in _SENTENCE_END.split(wording.reply) if not _NULL.search(sentence))
+    return kept if "{form}" in kept else _sentences(wording.language)["json"]
+
+
+@cache
+def _sentences(language: str) -> dict[str, str]:
+    return dict(read_data(GENERATORS / "replies.toml")[language])
 
 
 def _json_type(question: Question) -> str:
-    if question.is_count:
-        return "integer"
-    return _JSON_TYPES[question.kind.type]
+    return "integer" if question.is_count else _JSON_TYPES[question.kind.type]
 
 
-def _or_null(*types: str) -> dict[str, Any]:
-    return {"anyOf": [{"type": name} for name in (*types, "null")]}
+def _any_of(types: Sequence[str], or_null: bool) -> Schema:
+    options = [{"type": name} for name in dict.fromkeys([*types, "null"] if or_null else types)]
+    return {"anyOf": options} if len(options) > 1 else options[0]
 
 
-def _object(members: dict[str, Any]) -> dict[str, Any]:
+def _object(members: Schema) -> Schema:
     return {"type": "object", "properties": members, "required": list(members), "additionalProperties": False}

@@ -61,7 +61,9 @@ def completion(content="{}", reason="stop"):
 
 
 def sweep(lcbench, server, options, status=0):
-    return lcbench(f"sweep {server.name} --trials 1 --tasks lookup --yes --out run {options}", status=status)
+    return lcbench(
+        f"sweep {server.name} --reply json --trials 1 --tasks lookup --yes --out run {options}", status=status
+    )
 
 
 @pytest.mark.parametrize(
@@ -91,7 +93,7 @@ def test_delivery(lcbench, start, kind, overflow, delivery):
 @pytest.mark.parametrize(("kind", "overflow"), [("llama.cpp", "shift"), ("ollama", None), ("lmstudio", None)])
 def test_a_reply_that_runs_past_the_window(lcbench, start, kind, overflow):
     server = start(kind, overflow=overflow)
-    lcbench(f"sweep {server.name} --trials 1 --tasks lookup --cards 25 --out roomy")
+    lcbench(f"sweep {server.name} --reply json --trials 1 --tasks lookup --cards 25 --out roomy")
     server.window = max(bill["input"] for bill in server.billed) + 20
     sweep(lcbench, server, "--cards 25")
     assert column(answers("run"), "delivery") == {server.truths[-1]} == {"shifted"}

@@ -15,7 +15,7 @@ from tests.real import MODEL, real_ollama, skip_if_unavailable
 
 pytestmark = pytest.mark.real
 WINDOW = 512
-SWEEP = f"sweep openai/{MODEL} --cards 4,30 --tasks count --trials 1 --out run"
+SWEEP = f"sweep openai/{MODEL} --reply json --cards 4,30 --tasks count --trials 1 --out run"
 
 
 @contextmanager

@@ -78,7 +78,7 @@ def test_sizes_of_a_conversation_are_messages(swept):
 def test_the_csv_files_hold_every_run_and_no_formula(swept):
     runs = [swept("sim/perfect --cards 10,20 --label", label) for label in ("=1+1", "plain")]
     folder = publish(runs, pages=True)
-    for name, count in (("answers.csv", 132), ("points.csv", 8)):
+    for name, count in (("answers.csv", 168), ("points.csv", 8)):
         found = rows(folder / name)
         assert len(found) == count
         assert {(row["label"], row["source"]) for row in found} == {("'=1+1", "SIMULATED"), ("plain", "SIMULATED")}

@@ -13,7 +13,7 @@ def tokenize(text):
 
 def is_question(text):
     """Whether this is a request of the benchmark, and not a probe for a token count."""
-    return "Answer with JSON only" in text.rpartition("\n\n")[2] and "\n\n" in text
+    return bool(re.search("Answer (with|in) ", text.rpartition("\n\n")[2])) and "\n\n" in text
 
 
 def answer(text):
@@ -26,7 +26,11 @@ def answer(text):
         values = {key: cards.get(key, [None])[0] for key in re.findall(r"LF-\d+", question)}
     if '{"answers"' in question:
         return json.dumps({"answers": [{"id": key, "value": value} for key, value in values.items()]})
-    return json.dumps(values)
+    if "JSON" in question or not values:
+        return json.dumps(values)
+    if counted:
+        return str(values["count"])
+    return "\n".join(f"{key}: {months} months" if months else f"{key}: unknown" for key, months in values.items())
 
 
 def always(reply):
@@ -40,6 +44,6 @@ def fails_from(cards, reply=None):
         right = answer(text)
         if text.count("Product LF-") < cards:
             return right
-        return re.sub(r": \d+", ": 99", right) if reply is None else reply
+        return re.sub(r"(: |^)\d+", r"\g<1>99", right) if reply is None else reply
 
     return model

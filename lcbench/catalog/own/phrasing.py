@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Mapping
-from pathlib import Path
 
 from lcbench.catalog.wording import Wording, fill
 from lcbench.files import GENERATORS, read_data, validate
@@ -10,7 +9,7 @@ from lcbench.reading import AnswerKind
 
 
 def load_wording(recipe: str, key: str, kind: AnswerKind) -> Wording:
-    language = "fr" if Path(recipe).name in ("fr", "larkfield-fr") else "en"
+    language = recipe.removeprefix("larkfield-")
     path = GENERATORS / f"catalog-{language}.toml"
     data = read_data(path)
     wording = _filled(data["wording"], {"key": _inert(key), "field": _inert(kind.field)})

@@ -72,8 +72,6 @@ class Compatible(Model):
         )
         deployment = self._backend.describe(by_address)
         self._thinking, self._output_limit = deployment.thinking_sent, deployment.output_limit
-        if isinstance(self._options.num_ctx, int):
-            warn(f"--num-ctx has no effect on openai/{self._name}: the server sets its own window.")
         if self._backend.loads_on_demand and self._options.may_generate:
             self.send(Prompt("Hello"), Call(1, LOAD_SECONDS))
         return replace(deployment, loaded=self._backend.loaded())

@@ -95,9 +95,9 @@ class Claude(Model):
         return {}  # a gateway that passes on messages only
 
     def _fields(self, prompt: Prompt, shared: bool) -> dict[str, Any]:
-        system = _blocks(prompt.system)
+        system = _blocks(prompt.system_text)
         history = [(turn.role, _blocks(turn.text)) for turn in prompt.history]
-        context, question = _blocks(prompt.context), _blocks(prompt.question)
+        context, question = _blocks(prompt.context if prompt.context_in == "user" else ""), _blocks(prompt.question)
         common = [*system, *(block for _, blocks in history for block in blocks), *context]
         if shared and common:
             common[-1]["cache_control"] = {"type": "ephemeral"}

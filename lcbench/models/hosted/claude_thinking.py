@@ -41,8 +41,6 @@ def accepted_by(name: str, capabilities: object) -> Accepted:
 def thinking_fields(name: str, level: Thinking, accepted: Accepted) -> tuple[dict[str, Any], bool]:
     """The request's fields, and whether the model will think."""
     if not {"adaptive", "enabled"} & set(accepted.types):
-        if level not in ("default", "off"):
-            warn(f"{name} doesn't think, so --thinking {level} has no effect.")
         return {}, False
     if level == "default":
         return {}, not _THINKS_ONLY_WHEN_ASKED.match(name)

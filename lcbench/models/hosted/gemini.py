@@ -67,7 +67,7 @@ class Gemini(Model):
 
     def send(self, prompt: Prompt, call: Call) -> Reply:
         config = types.GenerateContentConfig(
-            system_instruction=prompt.system or None,
+            system_instruction=prompt.system_text or None,
             max_output_tokens=min(call.max_output, self._output_limit or call.max_output),
             response_mime_type="application/json" if prompt.schema else None,
             response_json_schema=prompt.schema or None,
@@ -86,7 +86,7 @@ class Gemini(Model):
         if not self._can_count:
             return None
         # The SDK counts a system instruction on Vertex AI only. As a turn it has the same tokens.
-        system = [_content("user", prompt.system)] if prompt.system else []
+        system = [_content("user", prompt.system_text)] if prompt.system_text else []
         with self._own_errors(ASK_SECONDS):
             try:
                 counted = self._client.models.count_tokens(model=self._name, contents=[*system, *_turns(prompt)])
@@ -143,7 +143,7 @@ def _content(role: str, text: str) -> types.Content:
 def _turns(prompt: Prompt) -> list[Any]:
     """The API rejects a turn without text."""
     history = [_content("user" if turn.role == "user" else "model", turn.text) for turn in prompt.history if turn.text]
-    return [*history, _content("user", prompt.context + prompt.question)]
+    return [*history, _content("user", prompt.user_text)]
 
 
 def _embedded_tokens(response: types.EmbedContentResponse) -> int:

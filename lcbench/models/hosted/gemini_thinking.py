@@ -15,8 +15,6 @@ _LEAST_PRO_BUDGET = 128
 def thinking_config(name: str, level: Thinking, can_think: bool | None) -> tuple[dict[str, Any], bool]:
     """The request's thinking_config, and whether the model will think. `can_think` is None where nothing tells."""
     if can_think is False or (can_think is None and _NEVER_THINKS.search(name)):
-        if level not in ("default", "off"):
-            warn(f"{name} doesn't think, so --thinking {level} has no effect.")
         return {}, False
     if level == "default":
         return {}, "gemini-2.5-flash-lite" not in name

@@ -20,7 +20,8 @@ def answer(text: str, traits: Traits) -> str:
 
     if (count := reader.count()) is not None:
         draw = random.Random(seed + question)
-        return json.dumps({"count": count if draw.random() < skill else count + draw.choice((1, 2, 3))})
+        count += 0 if draw.random() < skill else draw.choice((1, 2, 3))
+        return json.dumps({"count": count}) if "JSON" in question else str(count)
     replies: dict[str, object] = {}
     for label, key in reader.asked().items():
         draw, truth = random.Random(seed + label), reader.value(key)
@@ -31,7 +32,9 @@ def answer(text: str, traits: Traits) -> str:
         remembers = draw.random() < skill * (1 - traits.dip * in_the_middle)
         value = truth if remembers else draw.choice([other for other in reader.values if other != truth] or ["0"])
         replies[label] = int(value) if value.isdecimal() and value[0] != "0" and len(value) < 16 else value
-    return json.dumps(replies)
+    if "JSON" in question:
+        return json.dumps(replies)
+    return "\n".join(f"{label}: {'unknown' if value is None else value}" for label, value in replies.items())
 
 
 def _skill(traits: Traits, cards: int, draw: random.Random) -> float:

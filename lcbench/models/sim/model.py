@@ -35,7 +35,7 @@ class Simulated(Model):
         )
 
     def send(self, prompt: Prompt, call: Call) -> Reply:
-        seen = self._fit("\n".join(message["content"] for message in prompt.messages()))
+        seen = self._fit(("\n\n" if prompt.context else "\n").join(message["content"] for message in prompt.messages()))
         text = chat(prompt, seen) or answer(seen, self._traits)
         allowed = text[: int(call.max_output * CHARACTERS_PER_TOKEN)]
         usage = Usage(_tokens(seen), _tokens(allowed)) if self._traits.counts else Usage()

@@ -33,7 +33,8 @@ class Reader:
     def asked(self) -> dict[str, str]:
         """The key of the card behind each label of the reply."""
         if described := _DESCRIBED.findall(self._question):
-            return {label: self._described(text) for label, text in described}
+            # The form of a plain reply names the first label again.
+            return {label: self._described(text) for label, text in reversed(described)}
         return {key: key for key in _KEY.findall(self._question)}
 
     def value(self, key: str) -> str | None:
