@@ -28,11 +28,11 @@ Outline = Iterable[Sequence[Request]]
 Marks = dict[tuple[int, str], bool]  # whether the answer was right, by guide and question
 
 # A round asks about ten questions in each way that is still in the running.
-OPENING_ROUNDS, ROUNDS_FOR_A_TIE, MOST_ROUNDS = 2, 4, 6
+OPENING_ROUNDS, ROUNDS_FOR_A_TIE, MOST_ROUNDS = 2, 4, 12
 # Scores this close to the best one are as good.
 CLOSE = 0.05
 # The chance at which a gap counts as clear. It is stricter before the last round, since each look can err.
-CLEAR_EARLY, CLEAR_AT_THE_END = 0.01, 0.05
+CLEAR_EARLY, CLEAR_AT_THE_END = 0.01, 0.1
 
 
 class Control:
@@ -89,6 +89,8 @@ class Control:
                 needed = OPENING_ROUNDS if _score(best) >= 1 - CLOSE else ROUNDS_FOR_A_TIE
                 if len(running) == 1 or not _score(best) or (close[0] == running[0] and rounds >= needed):
                     break
+                if rounds >= ROUNDS_FOR_A_TIE:  # only the preferred way and its best rival are still in question
+                    running = [running[0], close[0]]
         return self._ways[0] if self._ways[0] in running else close[0]
 
     def _marks(self, session: Session, way: Asking, rounds: int) -> Marks:
