@@ -11,10 +11,10 @@ from multiprocessing import get_context
 from pathlib import Path
 
 from benchmarks.figure import Figure
-from lcbench.catalog.own import open_catalog
-from lcbench.catalog.wording import fill
 from lcbench.dice import Dice
 from lcbench.settings import Settings
+from lcbench.sources.tables import open_catalog
+from lcbench.sources.wording import fill
 from lcbench.strategies import GUIDE_STRATEGIES
 
 _WOODS = ("Oak", "Walnut", "Birch", "Ash", "Maple")

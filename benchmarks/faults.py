@@ -9,11 +9,11 @@ from pathlib import Path
 
 from benchmarks.figure import Figure
 from benchmarks.timing import seconds
-from lcbench.catalog.own import open_catalog
 from lcbench.errors import InputError
 from lcbench.ledger.folder import RunFolder
-from lcbench.reading import AnswerKind, read_count, read_keyed
+from lcbench.parsing import AnswerKind, read_count, read_keyed
 from lcbench.settings import Settings
+from lcbench.sources.tables import open_catalog
 from tests import faults
 
 EXAMPLE = Path(__file__).parents[1] / "runs/example/requests.jsonl"

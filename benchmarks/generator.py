@@ -4,8 +4,8 @@ import tracemalloc
 
 from benchmarks.figure import Figure
 from benchmarks.timing import seconds
-from lcbench.catalog.generator import Generator
-from lcbench.catalog.recipe import load_recipe
+from lcbench.sources.generator import Generator
+from lcbench.sources.recipe import load_recipe
 
 
 def measure(cards: int) -> tuple[float, int]:

@@ -9,8 +9,8 @@ import numpy as np
 from benchmarks.figure import Figure
 from benchmarks.intervals import FLOOR, LOOKUPS, REFERENCE_CURVES, TARGET, draw
 from lcbench import stats
+from lcbench.experiments.limit import Limit
 from lcbench.models.sim.traits import Traits, traits_of
-from lcbench.runner.limit import Limit
 from lcbench.settings import Settings
 
 SEEDS = range(200)

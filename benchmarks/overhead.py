@@ -9,14 +9,14 @@ import httpx
 
 from benchmarks.figure import Figure
 from benchmarks.timing import seconds
-from lcbench.analysis.findings import load_findings
+from lcbench.experiments.sweep import Sweep
 from lcbench.ledger.folder import RunFolder
 from lcbench.models.base import Call, ModelOptions
 from lcbench.models.embedded import private_ollama
 from lcbench.models.ollama import Ollama
 from lcbench.report.publish import publish
-from lcbench.runner.campaign import run_models
-from lcbench.runner.sweep import Sweep
+from lcbench.results import load_findings
+from lcbench.runner.run import run_models
 from lcbench.settings import Settings
 
 MODEL = "smollm2-135m"

@@ -9,7 +9,7 @@ import numpy as np
 
 from benchmarks.figure import Figure
 from benchmarks.timing import seconds
-from lcbench.memory.store import FactStore
+from lcbench.conversation.store import FactStore
 
 FEW, MANY = 2_000, 20_000
 DIMENSIONS = 384

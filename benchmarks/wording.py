@@ -14,11 +14,11 @@ from scipy.stats import betabinom
 
 import lcbench
 from benchmarks.figure import Figure
+from lcbench.experiments.sweep import Sweep
 from lcbench.ledger.records import Asking
 from lcbench.models.base import Call, ModelOptions
 from lcbench.models.embedded import private_ollama
 from lcbench.models.ollama import NO_PENALTIES, Ollama
-from lcbench.runner.sweep import Sweep
 from lcbench.settings import Settings
 from lcbench.stats import Tally
 from lcbench.tasks import TASKS

@@ -7,13 +7,14 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from lcbench.analysis.findings import Findings, load_findings
+from lcbench.analysis.findings import Findings
 from lcbench.analysis.gate import enforce
-from lcbench.analysis.summary import answers_of, summary_of
+from lcbench.experiments.defaults import with_starter
+from lcbench.experiments.sweep import Sweep
 from lcbench.report.publish import publish
-from lcbench.runner.campaign import run_models
-from lcbench.runner.starter import with_starter
-from lcbench.runner.sweep import Sweep
+from lcbench.report.summary import answers_of, summary_of
+from lcbench.results import load_findings
+from lcbench.runner.run import run_models
 from lcbench.settings import Settings
 
 if TYPE_CHECKING:

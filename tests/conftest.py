@@ -41,7 +41,7 @@ def _apart_from_the_user(request, tmp_path, monkeypatch):
 def _figures_only_when_asked(request, monkeypatch):
     """Drawing takes longer than most tests do. Mark a test `figures` to get them."""
     if not request.node.get_closest_marker("figures"):
-        monkeypatch.setattr("lcbench.report.plots.PLOTS", {})
+        monkeypatch.setattr("lcbench.report.figures.write.PLOTS", {})
 
 
 @dataclass

@@ -9,15 +9,15 @@ import threading
 from collections import Counter
 from pathlib import Path
 
-from lcbench.analysis.delivery import delivery_of
-from lcbench.catalog.generator import Generator
-from lcbench.catalog.recipe import load_recipe
 from lcbench.ledger.folder import RunFolder
 from lcbench.ledger.records import Cell, StoredPrompt
 from lcbench.models.base import Prompt, Turn
-from lcbench.runner.link import connect
-from lcbench.runner.sender import Request, Sender
+from lcbench.runner.client import connect
+from lcbench.runner.request import Request, Sender
 from lcbench.settings import Settings
+from lcbench.sources.generator import Generator
+from lcbench.sources.recipe import load_recipe
+from lcbench.truncation.delivery import delivery_of
 from tests.servers.ollama import FakeOllama
 from tests.servers.reader import always, tokenize
 
@@ -27,7 +27,7 @@ TOKENIZERS = [tokenize, lambda text: [text[n : n + 4] for n in range(0, len(text
 
 def _sweep(arguments, host):
     from lcbench.cli.main import run
-    from lcbench.report import plots
+    from lcbench.report.figures import write as plots
 
     os.environ["OLLAMA_HOST"] = host
     plots.PLOTS.clear()
@@ -43,7 +43,9 @@ def kill_and_resume(folder, kills, seed=0):
     dice, progress, asked = random.Random(seed), threading.Semaphore(0), Counter()
     # Forked from a process that has lcbench loaded, a sitting starts in milliseconds.
     context = multiprocessing.get_context("forkserver")
-    context.set_forkserver_preload(["lcbench.cli.measure", "lcbench.report.plots", "lcbench.models.ollama", __name__])
+    context.set_forkserver_preload(
+        ["lcbench.cli.measure", "lcbench.report.figures.write", "lcbench.models.ollama", __name__]
+    )
 
     def slow(number):
         progress.release()

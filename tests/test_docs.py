@@ -7,10 +7,10 @@ from pathlib import Path
 
 import pytest
 
-from lcbench.analysis.summary import COLUMNS
 from lcbench.cli.main import lcbench as group
 from lcbench.models.sim.answers import answer
 from lcbench.models.sim.traits import traits_of
+from lcbench.report.summary import COLUMNS
 from scripts.command_reference import PAGE, reference
 
 ROOT = Path(__file__).parents[1]

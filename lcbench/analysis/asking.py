@@ -6,12 +6,12 @@ from itertools import product
 from typing import get_args
 
 from lcbench.analysis.curves import Curve
-from lcbench.analysis.delivery import INTACT
 from lcbench.analysis.effective import ATTEMPTED
 from lcbench.analysis.findings import Findings
-from lcbench.analysis.verdict import subject
 from lcbench.ledger.records import Asking
+from lcbench.report.sections.verdict import subject
 from lcbench.settings import Ask, ReplyForm
+from lcbench.truncation.delivery import INTACT
 
 _REPLIES = {"json": "JSON", "plain": "plain text", "json-or-null": "JSON or null"}
 _OWN_WORDING = {"--system": "own system prompt", "--question": "own question"}

@@ -7,10 +7,10 @@ from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
 from lcbench.analysis.asking import wording_options
-from lcbench.analysis.delivery import DAMAGED
 from lcbench.analysis.findings import Findings
 from lcbench.analysis.grading import SCORED
 from lcbench.ledger.records import Cell
+from lcbench.truncation.delivery import DAMAGED
 
 Series = Literal["intact", "damaged"]
 # A few guides that happen to agree don't prove that all would, so the spread never starts from nothing:

@@ -6,7 +6,6 @@ from dataclasses import dataclass, replace
 from typing import Literal
 
 from lcbench import stats
-from lcbench.analysis.delivery import DAMAGED, INTACT
 from lcbench.analysis.depth import Dip, middle_dip
 from lcbench.analysis.effective import FEWEST_ANSWERS, BySize, Effective, effective_of, resolve, samples_of
 from lcbench.analysis.grading import Graded
@@ -14,6 +13,7 @@ from lcbench.analysis.points import Point, point_of
 from lcbench.ledger.records import CONVERSATION_TASK, Manifest
 from lcbench.models.prices import Price
 from lcbench.settings import Target
+from lcbench.truncation.delivery import DAMAGED, INTACT
 
 
 @dataclass(frozen=True)

@@ -7,7 +7,6 @@ from typing import Literal
 
 from lcbench.analysis.asking import ways_used
 from lcbench.analysis.curves import Curve
-from lcbench.analysis.delivery import tokens_sent
 from lcbench.analysis.effective import FEWEST_ANSWERS
 from lcbench.analysis.findings import Findings
 from lcbench.analysis.grading import Graded
@@ -16,6 +15,7 @@ from lcbench.analysis.spending import dollars
 from lcbench.analysis.traffic import traffic_cost
 from lcbench.models.base import Usage
 from lcbench.strategies import can_serve
+from lcbench.truncation.delivery import tokens_sent
 
 Status = Literal[
     "confirmed",

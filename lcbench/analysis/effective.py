@@ -7,10 +7,10 @@ from statistics import fmean
 from typing import Literal
 
 from lcbench import stats
-from lcbench.analysis.delivery import DAMAGED, INTACT
 from lcbench.analysis.grading import SCORED, Graded
 from lcbench.analysis.points import Point, clustered, tallies
 from lcbench.settings import Target
+from lcbench.truncation.delivery import DAMAGED, INTACT
 
 Limit = Literal["recall", "window", "output", "memory", "budget", "baseline", "untested", "unknown"]
 BySize = Mapping[int, Sequence[Graded]]

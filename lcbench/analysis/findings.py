@@ -1,23 +1,17 @@
 """Everything that a run's ledger says, graded afresh."""
 
 from collections import defaultdict
-from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from functools import cached_property, partial
-from pathlib import Path
+from functools import cached_property
 
-from lcbench.analysis.attribution import annotate
 from lcbench.analysis.curves import Curve, curves_of
-from lcbench.analysis.delivery import DAMAGED, INTACT
-from lcbench.analysis.grading import Graded, grade
+from lcbench.analysis.grading import Graded
 from lcbench.analysis.spending import Spending, spending_of
-from lcbench.errors import InputError
 from lcbench.ledger.folder import RunFolder
-from lcbench.ledger.records import CONTROL_TASK, CONVERSATION_TASK, Carried, Cell, Manifest, Record
+from lcbench.ledger.records import Carried, Cell, Manifest, Record
 from lcbench.models.prices import Price
 from lcbench.settings import Target
-from lcbench.strategies import GUIDE_STRATEGIES, HISTORY_STRATEGIES
-from lcbench.tasks import TASKS
+from lcbench.truncation.delivery import DAMAGED, INTACT
 
 
 @dataclass(frozen=True)
@@ -81,40 +75,3 @@ class Findings:
             cell = request.record.cell
             grouped[cell.task, cell.strategy, series.get(request.delivery)].append(request)
         return grouped
-
-
-def load_findings(path: Path, target: Target | None = None, prices: Mapping[str, Price] | None = None) -> Findings:
-    """Grade a run with this target and these prices, or with those that it was made with."""
-    folder = RunFolder(path.parent if path.name in ("run.json", "requests.jsonl") else path)
-    manifest = folder.manifest()
-    price = prices and (prices.get(manifest.model) or prices.get(manifest.deployment.model))
-    if price:
-        manifest = replace(manifest, prices=manifest.prices | {manifest.model: price})
-    everything = folder.records()
-    records = [record for record in everything.values() if record.questions and record.cell.task != CONTROL_TASK]
-    control = [grade(record) for record in everything.values() if record.cell.task == CONTROL_TASK]
-    tasks, strategies = [*TASKS, CONVERSATION_TASK], [*HISTORY_STRATEGIES, *GUIDE_STRATEGIES]
-    if unknown := {name for r in records for name in (r.cell.task, r.cell.strategy)} - {*tasks, *strategies}:
-        raise InputError(
-            f"{path} holds the task or strategy {min(unknown)!r}, which this lcbench lacks. Upgrade lcbench."
-        )
-    cuts_from_start, seen = manifest.deployment.cuts_from_start, set()
-    graded = []
-    for record in records:
-        shared = (record.prompt.context, record.prompt.history)
-        graded.append(grade(record, cuts_from_start=cuts_from_start, first_read=not any(shared) or shared not in seen))
-        if record.reply:
-            seen.add(shared)
-    graded.sort(key=partial(_place, tasks, strategies))
-    helpers = {name: record for name, record in everything.items() if not record.questions}
-    carried = {entry.cell: entry for entry in folder.carried.read()}
-    if any(record.questions[0].check for record in records):
-        graded = annotate(graded, helpers, carried, manifest.settings.get("judge"))
-    stored = Target.of(manifest.settings.get("target"), manifest.settings.get("relative_target"))
-    return Findings(folder, manifest, graded, target or stored, helpers, carried, control, repriced=bool(price))
-
-
-def _place(tasks: list[str], strategies: list[str], request: Graded) -> tuple[int, int, int, int, int, str]:
-    """The order of a ledger depends on which reply came first. Results must not."""
-    cell, name = request.record.cell, request.record.request
-    return tasks.index(cell.task), strategies.index(cell.strategy), cell.size, cell.trial, len(name), name

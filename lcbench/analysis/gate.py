@@ -6,8 +6,8 @@ from lcbench.analysis.curves import Curve
 from lcbench.analysis.effective import ATTEMPTED
 from lcbench.analysis.findings import Findings
 from lcbench.analysis.points import clustered, tallies
-from lcbench.analysis.verdict import subject, target_in_words
 from lcbench.errors import CheckFailed, Incomplete, InputError, LcbenchError
+from lcbench.report.sections.verdict import subject, target_in_words
 from lcbench.stats import interval
 from lcbench.terminal import note
 

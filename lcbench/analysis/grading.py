@@ -5,11 +5,11 @@ from dataclasses import dataclass
 from typing import Literal
 
 from lcbench import patterns
-from lcbench.analysis.delivery import Delivery, delivery_of, loss_of
 from lcbench.ledger.records import CONTROL_TASK, Record
-from lcbench.reading import Reading, canonical, spoken_part
+from lcbench.parsing import Reading, canonical, spoken_part
 from lcbench.tasks import TASKS
 from lcbench.tasks.base import Check, Question
+from lcbench.truncation.delivery import Delivery, delivery_of, loss_of
 
 Outcome = Literal["correct", "wrong", "abstained", "unreadable", "out_of_tokens", "unscored"]
 LONGEST_READ = 300

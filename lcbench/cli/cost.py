@@ -31,7 +31,7 @@ def cost(
     The prompt is --cards N, --tokens N or a FILE. Without --requests-per-day, it is sent once a day.
     """
     from lcbench.analysis.traffic import check_rate
-    from lcbench.cli.estimates import estimate, print_estimates
+    from lcbench.cli.cost_table import estimate, print_estimates
     from lcbench.cli.subject import models_and_text
     from lcbench.models.prices import read_prices
 

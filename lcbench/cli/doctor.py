@@ -10,7 +10,7 @@ from lcbench.cli.options import example, given, options
 from lcbench.errors import CheckFailed, Incomplete
 
 if TYPE_CHECKING:
-    from lcbench.runner.doctor import Checkup
+    from lcbench.truncation.doctor import Checkup
 
 _DELIVERY = {
     "whole": "arrives whole, by the server's own count",
@@ -36,9 +36,9 @@ def doctor(model: str, tokens: int | None, json: bool, **values: Any) -> None:
     the --num-ctx N that you give. Exit 1 means lost text, or a window other than the one requested.
     """
     from lcbench.cli.quotes import can_ask
-    from lcbench.report.text import print_json
-    from lcbench.runner.doctor import examine
+    from lcbench.report.render.terminal import print_json
     from lcbench.settings import Settings
+    from lcbench.truncation.doctor import examine
 
     def confirm() -> bool:
         return can_ask() and click.confirm(
@@ -61,8 +61,8 @@ def doctor(model: str, tokens: int | None, json: bool, **values: Any) -> None:
 
 
 def _print(model: str, checkups: Sequence["Checkup"]) -> None:
-    from lcbench.report.tables import Table, number, percent
-    from lcbench.report.text import print_table, say
+    from lcbench.report.render.terminal import print_table, say
+    from lcbench.report.sections.sizes import Table, number, percent
 
     facts: dict[str, Callable[[Checkup], str]] = {
         "advertised window": lambda c: number(c.advertised_tokens),

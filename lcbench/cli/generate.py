@@ -13,8 +13,8 @@ from lcbench.cli.options import SOURCE, example, given, options
 @options(*SOURCE)
 def generate(cards: int, trial: int, **values: Any) -> None:
     """Print the guide that a sweep would send, one card a line."""
-    from lcbench.catalog.sources import check_size, open_source
     from lcbench.settings import Settings
+    from lcbench.sources.choice import check_size, open_source
     from lcbench.terminal import printable
 
     settings = Settings(**given(values))

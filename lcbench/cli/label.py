@@ -19,11 +19,11 @@ _PATH = click.Path(path_type=Path)
 @click.option("--read", type=_PATH, metavar="FILE", help="Store your labels in the run, and show the agreement.")
 def label(run: Path, export: Path | None, sample: int, read: Path | None) -> None:
     """Check a memory run's judge and patterns against your own labels."""
-    from lcbench.analysis.findings import load_findings
-    from lcbench.report.conversation import agreement_blocks
-    from lcbench.report.derived import answers_csv, write_derived
-    from lcbench.report.labelling import export_sample, read_labels
-    from lcbench.report.text import print_blocks, say
+    from lcbench.report.export import answers_csv, write_derived
+    from lcbench.report.labels import export_sample, read_labels
+    from lcbench.report.render.terminal import print_blocks, say
+    from lcbench.report.sections.conversation import agreement_blocks
+    from lcbench.results import load_findings
 
     if (export is None) == (read is None):
         raise InputError("Give either --export FILE or --read FILE.")

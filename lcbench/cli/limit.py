@@ -23,7 +23,7 @@ def limit(
     a search, and a finer --precision or a higher --max-cards extends it.
     """
     from lcbench.cli.measure import measure
-    from lcbench.runner.limit import Limit
+    from lcbench.experiments.limit import Limit
     from lcbench.settings import Settings
 
     measure([model], Limit(Settings(**given(values)), max_cards, precision), out, as_json=json, dry_run=dry_run)

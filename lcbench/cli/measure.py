@@ -5,15 +5,16 @@ from dataclasses import asdict
 from pathlib import Path
 
 from lcbench.analysis.decision import Decision
-from lcbench.analysis.findings import Findings, load_findings
+from lcbench.analysis.findings import Findings
 from lcbench.analysis.gate import enforce
-from lcbench.analysis.summary import summary_of
 from lcbench.cli.quotes import can_ask, confirm, print_quotes
 from lcbench.errors import LcbenchError
-from lcbench.report.decision import decision_section
 from lcbench.report.publish import publish
-from lcbench.report.text import print_json, print_results, print_section
-from lcbench.runner import campaign
+from lcbench.report.render.terminal import print_json, print_results, print_section
+from lcbench.report.sections.decision import decision_section
+from lcbench.report.summary import summary_of
+from lcbench.results import load_findings
+from lcbench.runner import run as campaign
 from lcbench.runner.experiment import Experiment
 from lcbench.terminal import note
 

@@ -17,8 +17,8 @@ def memory(models: tuple[str, ...], out: Path | None, json: bool, dry_run: bool,
     The strategies are none, full, trim, compact and memory. With no MODEL, a small embedded one runs.
     """
     from lcbench.cli.measure import measure
-    from lcbench.runner.conversation import Conversation
-    from lcbench.runner.starter import with_starter
+    from lcbench.conversation.experiment import Conversation
+    from lcbench.experiments.defaults import with_starter
     from lcbench.settings import Settings
 
     models, chosen = with_starter("memory", models, given(values), out)

@@ -9,9 +9,9 @@ import click
 
 from lcbench.analysis.spending import dollars
 from lcbench.ledger.records import FORMAT
-from lcbench.report.tables import Table, number
-from lcbench.report.text import print_json, print_table, say
-from lcbench.runner.quote import Quote
+from lcbench.report.render.terminal import print_json, print_table, say
+from lcbench.report.sections.sizes import Table, number
+from lcbench.runner.forecast import Quote
 
 
 def print_quotes(quotes: Sequence[Quote], *, as_json: bool = False) -> None:

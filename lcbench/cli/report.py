@@ -34,12 +34,12 @@ def report(
     It writes one HTML page, Markdown, CSV, and figures as PNG, SVG and PDF.
     """
     from lcbench.analysis.decision import decide
-    from lcbench.analysis.findings import load_findings
     from lcbench.analysis.gate import enforce
     from lcbench.analysis.traffic import check_rate
     from lcbench.cli.measure import present
+    from lcbench.experiments.plan import known
     from lcbench.models.prices import read_prices
-    from lcbench.runner.plan import known
+    from lcbench.results import load_findings
     from lcbench.settings import Settings, Target
     from lcbench.tasks import TASKS
 

@@ -13,9 +13,9 @@ from lcbench.cli.options import example
 @click.option("--request", metavar="ID", help="Only this request, with its exact prompt.")
 def show(run: Path, wrong: bool, request: str | None) -> None:
     """Show truth, reading and raw reply side by side."""
-    from lcbench.analysis.findings import load_findings
+    from lcbench.report.render.terminal import say
     from lcbench.report.show import find_request, is_miss, print_prompt, print_request
-    from lcbench.report.text import say
+    from lcbench.results import load_findings
 
     findings = load_findings(run)
     requests = [find_request(findings, request)] if request else findings.graded or findings.control

@@ -4,11 +4,11 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from lcbench.catalog.sources import check_size, open_source
 from lcbench.cli.options import SOURCE, given
 from lcbench.errors import InputError
 from lcbench.files import MEGABYTE, decode, read_bytes
 from lcbench.settings import Settings
+from lcbench.sources.choice import check_size, open_source
 
 _TEXT_SUFFIXES = (".txt", ".md", ".csv", ".tsv", ".json", ".jsonl", ".html")
 

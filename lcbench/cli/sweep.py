@@ -18,8 +18,8 @@ def sweep(models: tuple[str, ...], out: Path | None, json: bool, dry_run: bool, 
     and more sizes or trials extend it.
     """
     from lcbench.cli.measure import measure
-    from lcbench.runner.starter import with_starter
-    from lcbench.runner.sweep import Sweep
+    from lcbench.experiments.defaults import with_starter
+    from lcbench.experiments.sweep import Sweep
     from lcbench.settings import Settings
 
     models, chosen = with_starter("sweep", models, given(values), out)

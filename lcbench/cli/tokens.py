@@ -30,9 +30,9 @@ def tokens(
     """
     from lcbench.cli.subject import models_and_text
     from lcbench.models.tokenizers import count_with_sentencepiece, count_with_tiktoken
-    from lcbench.report.tables import Table, number
-    from lcbench.report.text import print_json, print_table
-    from lcbench.runner.counting import own_count
+    from lcbench.report.render.terminal import print_json, print_table
+    from lcbench.report.sections.sizes import Table, number
+    from lcbench.truncation.counting import own_count
 
     models, text = models_and_text(arguments, cards, values)
     if text is None:

@@ -38,8 +38,8 @@ from lcbench.models.http import (
     retry_after,
     text_of,
 )
-from lcbench.models.windows import first_window
 from lcbench.terminal import one_line, stderr
+from lcbench.truncation.windows import first_window
 
 LOAD_SECONDS = 900
 EMBED_BATCH = 64  # keeps a reply of the longest vectors under the size limit

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from lcbench.report.tables import Table
+from lcbench.report.sections.sizes import Table
 
 
 @dataclass(frozen=True)

@@ -9,10 +9,10 @@ from lcbench.analysis.findings import Findings
 from lcbench.errors import InputError
 from lcbench.files import write_atomically
 from lcbench.ledger.claim import slug
-from lcbench.report.contents import document_of
-from lcbench.report.derived import answers_csv, joined, points_csv, write_derived
 from lcbench.report.document import Section
-from lcbench.report.markdown import markdown_of
+from lcbench.report.export import answers_csv, joined, points_csv, write_derived
+from lcbench.report.render.markdown import markdown_of
+from lcbench.report.sections.contents import document_of
 from lcbench.terminal import warn
 
 PLOTS = Path("plots")
@@ -41,7 +41,7 @@ def publish(
 
     `pages` adds the whole report, with `opening` before its verdict. `mark_cards` is marked on the curves.
     """
-    from lcbench.report.plots import write_plots
+    from lcbench.report.figures.write import write_plots
 
     answers = [answers_csv(run) for run in runs]
     for run, table in zip(runs, answers, strict=True):
@@ -64,7 +64,7 @@ def publish(
 
 
 def _write_pages(runs: Sequence[Findings], folder: Path, svgs: Mapping[str, bytes], opening: Sequence[Section]) -> None:
-    from lcbench.report.page import page_of
+    from lcbench.report.render.html import page_of
 
     document = document_of(runs, svgs, opening)
     write_atomically(folder / "report.html", page_of(document, svgs).encode())

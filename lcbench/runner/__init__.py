@@ -1,1 +1,1 @@
-"""Plans requests, sends them, and appends what comes back to the ledger."""
+"""Sends the requests of an experiment, and appends what comes back to the ledger."""

@@ -6,8 +6,8 @@ from collections.abc import Iterable, Sequence
 from lcbench.ledger.claim import slug
 from lcbench.ledger.records import Asking
 from lcbench.models.base import Deployment
-from lcbench.runner.sender import Request
-from lcbench.runner.session import Session
+from lcbench.runner.request import Request
+from lcbench.runner.scheduler import Session
 from lcbench.settings import Settings
 
 

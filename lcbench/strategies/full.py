@@ -1,17 +1,10 @@
 """Send everything."""
 
-from datetime import datetime
-
-from lcbench.catalog.guide import Guide
 from lcbench.settings import Settings
-from lcbench.strategies.base import Carrier, Context, Embed, GuideStrategy, Selector
+from lcbench.sources.guide import Guide
+from lcbench.strategies.base import Embed, GuideStrategy, Selector
 
 
 class FullGuide(GuideStrategy):
     def prepare(self, guide: Guide, settings: Settings, embed: Embed | None = None) -> Selector:
         return lambda question: guide.passages
-
-
-class FullHistory(Carrier):
-    def context(self, user: str, question: str, time: datetime) -> Context:
-        return Context(statements=tuple(self.heard[user]))

@@ -7,9 +7,9 @@ from itertools import pairwise
 
 import numpy as np
 
-from lcbench.catalog.guide import Card, Guide
 from lcbench.errors import InputError
 from lcbench.settings import Settings
+from lcbench.sources.guide import Card, Guide
 from lcbench.strategies.base import Embed, GuideStrategy, Selector
 
 TOP_CARDS = 5

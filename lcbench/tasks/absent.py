@@ -5,10 +5,10 @@ import string
 from collections.abc import Iterator
 from dataclasses import replace
 
-from lcbench.catalog.guide import Guide, Source
 from lcbench.dice import Dice
-from lcbench.reading.keys import plain_key
+from lcbench.parsing.keys import plain_key
 from lcbench.settings import Settings
+from lcbench.sources.guide import Guide, Source
 from lcbench.tasks.base import Question, Quiz
 from lcbench.tasks.lookup import Lookup, near_keys, question_about, spread
 

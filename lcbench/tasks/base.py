@@ -4,10 +4,10 @@ from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
-from lcbench.catalog.guide import Guide, Source
 from lcbench.dice import Dice
-from lcbench.reading import AnswerKind, Reading, read_keyed
+from lcbench.parsing import AnswerKind, Reading, read_keyed
 from lcbench.settings import Settings
+from lcbench.sources.guide import Guide, Source
 
 COUNT_KEY = "count"
 

@@ -2,10 +2,10 @@
 
 from dataclasses import replace
 
-from lcbench.catalog.guide import Guide, Source
-from lcbench.catalog.wording import LookupWording
 from lcbench.dice import Dice
 from lcbench.settings import Settings
+from lcbench.sources.guide import Guide, Source
+from lcbench.sources.wording import LookupWording
 from lcbench.tasks.base import Quiz
 from lcbench.tasks.lookup import Lookup, guessing_floor, question_about, spread
 

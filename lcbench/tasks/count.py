@@ -4,11 +4,11 @@ from collections import Counter
 from collections.abc import Sequence
 from itertools import islice, product
 
-from lcbench.catalog.guide import Guide, Source
-from lcbench.catalog.wording import fill
 from lcbench.dice import Dice
-from lcbench.reading import AnswerKind, Reading, read_count
+from lcbench.parsing import AnswerKind, Reading, read_count
 from lcbench.settings import Settings
+from lcbench.sources.guide import Guide, Source
+from lcbench.sources.wording import fill
 from lcbench.tasks.base import COUNT_KEY, Question, Quiz, Task
 
 # A verdict needs ten answers at a size. With these numbers of trials, further counts about each guide supply them.

@@ -4,10 +4,10 @@ import string
 from collections import Counter
 from collections.abc import Iterator, Sequence
 
-from lcbench.catalog.guide import Guide, Source
-from lcbench.catalog.wording import LookupWording, fill
 from lcbench.dice import Dice
 from lcbench.settings import Settings
+from lcbench.sources.guide import Guide, Source
+from lcbench.sources.wording import LookupWording, fill
 from lcbench.tasks.base import Question, Quiz, Task
 
 

@@ -4,10 +4,10 @@ import math
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
-from lcbench.catalog.guide import Guide, Source
-from lcbench.catalog.wording import fill
 from lcbench.dice import Dice
 from lcbench.settings import Settings
+from lcbench.sources.guide import Guide, Source
+from lcbench.sources.wording import fill
 from lcbench.tasks.base import Question, Quiz, Task
 from lcbench.tasks.lookup import guessing_floor, question_about, spread
 

@@ -9,9 +9,9 @@ from collections.abc import Sequence
 from functools import cache
 from typing import Any
 
-from lcbench.catalog.wording import Wording, fill
 from lcbench.files import GENERATORS, read_data
-from lcbench.reading import AnswerKind
+from lcbench.parsing import AnswerKind
+from lcbench.sources.wording import Wording, fill
 from lcbench.tasks.base import Question
 
 Schema = dict[str, Any]

@@ -3,10 +3,10 @@
 from collections import defaultdict
 from dataclasses import replace
 
-from lcbench.catalog.guide import Card, Guide, Source
-from lcbench.catalog.wording import LookupWording, fill
 from lcbench.dice import Dice
 from lcbench.settings import Settings
+from lcbench.sources.guide import Card, Guide, Source
+from lcbench.sources.wording import LookupWording, fill
 from lcbench.tasks.base import Question, Quiz
 from lcbench.tasks.lookup import Lookup, spread
 

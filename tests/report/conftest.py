@@ -2,7 +2,7 @@ from pathlib import Path
 
 import pytest
 
-from lcbench.analysis.findings import load_findings
+from lcbench.results import load_findings
 
 
 @pytest.fixture

@@ -10,7 +10,7 @@ from pathlib import Path
 
 import pytest
 
-from lcbench.report import plots
+from lcbench.report.figures import write as plots
 from lcbench.report.publish import publish
 from tests.servers.reader import fails_from
 

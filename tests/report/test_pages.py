@@ -8,13 +8,13 @@ import pytest
 from markdown_it import MarkdownIt
 
 from lcbench.models.prices import Price, Rates
-from lcbench.report.contents import document_of
 from lcbench.report.document import Code, Document, Paragraph, Section
-from lcbench.report.markdown import markdown_of
 from lcbench.report.publish import publish
-from lcbench.report.reproduce import command_line
-from lcbench.report.tables import Table
-from lcbench.report.text import print_section
+from lcbench.report.render.markdown import markdown_of
+from lcbench.report.render.terminal import print_section
+from lcbench.report.sections.contents import document_of
+from lcbench.report.sections.reproduce import command_line
+from lcbench.report.sections.sizes import Table
 
 MARKUP = "<b>*a*</b> | [b](c) `d` $e^$ &amp; \\"
 

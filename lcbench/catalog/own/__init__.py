@@ -1,5 +1,0 @@
-"""A user's own catalog as a source of guides: file, table, normalised columns, cards."""
-
-from lcbench.catalog.own.catalog import open_catalog
-
-__all__ = ["open_catalog"]

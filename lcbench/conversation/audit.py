@@ -1,0 +1,50 @@
+"""What a fact store holds after the first conversation, against what was stated in it."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from lcbench.analysis.findings import Findings
+from lcbench.conversation.causes import holds
+from lcbench.ledger.records import Carried, StatedFact
+
+
+@dataclass(frozen=True)
+class Finding:
+    """Something wrong with a store after the first conversation."""
+
+    statement: str
+    user: str
+    problem: str  # missing, overwritten, expired early, or still there
+    detail: str
+    asked: bool  # whether any question would have shown it
+    stores: int  # in how many of the run's stores
+
+
+def audit_of(run: Findings) -> list[Finding]:
+    checks = (request.answers[0].question.check for request in run.graded)
+    asked = {(check.user, check.fact) for check in checks if check}
+    found: dict[tuple[StatedFact, str], list[str]] = defaultdict(list)
+    for carried in run.carried.values():
+        for stated, problem, detail in _problems(carried):
+            found[stated, problem].append(detail)
+    return [
+        Finding(stated.id, stated.user, problem, details[0], (stated.user, stated.pattern) in asked, len(details))
+        for (stated, problem), details in found.items()
+    ]
+
+
+def _problems(carried: Carried) -> Iterator[tuple[StatedFact, str, str]]:
+    for stated in carried.stated:
+        matches = [fact for fact in carried.stored if fact.user == stated.user and holds(stated.pattern, [fact.text])]
+        live = [fact for fact in matches if fact.is_live]
+        replaced = [fact for fact in matches if fact.replaced_by is not None]
+        if not stated.current:
+            if live:
+                yield stated, "still there", live[0].text
+        elif not matches:
+            yield stated, "missing", ""
+        elif not live and replaced:
+            yield stated, "overwritten", f"by: {replaced[-1].replaced_by}"
+        elif not live:
+            yield stated, "expired early", matches[-1].text

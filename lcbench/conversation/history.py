@@ -1,0 +1,64 @@
+"""The first conversation, padded to a length, and how it looks in a prompt."""
+
+from collections import defaultdict
+from collections.abc import Iterable
+from datetime import UTC, datetime, timedelta
+
+from lcbench.conversation.scenarios import ASKED_ON_DAY, Chatter, Script, Statement, ToolUse, Wording
+from lcbench.dice import Dice
+from lcbench.models.base import Turn
+from lcbench.sources.wording import fill
+
+START = datetime(2026, 3, 2, 9, tzinfo=UTC)
+ASKED_AT = START + timedelta(days=ASKED_ON_DAY, hours=8)
+TOOL_SHARE = 0.15
+# What a chat template adds around each message, in characters' worth of tokens.
+FRAMING = 16
+
+
+def time_of(statement: Statement, place: int) -> datetime:
+    return START + timedelta(days=statement.day, seconds=place)
+
+
+def padded(script: Script, messages: int, seed: int, trial: int) -> list[Statement]:
+    """The conversation with this many messages of chatter among it, for each of its main users."""
+    dice, conversation = Dice(seed, "chatter", messages, trial), script.conversation
+    after: dict[int, list[Statement]] = defaultdict(list)
+    for user in script.main_users:
+        # Chatter after an erasure would bring the user back.
+        places = next((n for n, said in enumerate(conversation) if said.erase and said.user == user), len(conversation))
+        left = messages
+        while left > 0:
+            place = dice.below(places)
+            with_tool = left >= 4 and dice.fraction() < TOOL_SHARE
+            after[place].append(_chatter(script.chatter, user, conversation[place].day, dice, with_tool))
+            left -= 4 if with_tool else 2
+    return [said for place, statement in enumerate(conversation) for said in (statement, *after[place])]
+
+
+def _chatter(chatter: Chatter, user: str, day: int, dice: Dice, with_tool: bool) -> Statement:
+    topic = {"topic": dice.pick(chatter.topics)}
+    if not with_tool:
+        text, reply = fill(dice.pick(chatter.asks), topic), fill(dice.pick(chatter.replies), topic)
+        return Statement(user=user, day=day, text=text, reply=reply)
+    lines = [fill(chatter.tool_line, topic | {"number": str(100 + dice.below(900))}) for _ in range(8)]
+    tool = ToolUse(call=fill(chatter.tool_call, topic), result="\n".join(lines))
+    return Statement(
+        user=user, day=day, text=fill(chatter.tool_ask, topic), reply=fill(chatter.tool_reply, topic), tool=tool
+    )
+
+
+def turns_of(statements: Iterable[Statement], wording: Wording) -> tuple[Turn, ...]:
+    """Tool calls are written out as text, so that every model and provider gets the same conversation."""
+    turns = []
+    for statement in statements:
+        turns.append(Turn("user", statement.text))
+        if statement.tool:
+            turns.append(Turn("assistant", fill(wording.tool_call, {"call": statement.tool.call})))
+            turns.append(Turn("user", fill(wording.tool_result, {"result": statement.tool.result})))
+        turns.append(Turn("assistant", statement.reply))
+    return tuple(turns)
+
+
+def length_of(statements: Iterable[Statement], wording: Wording) -> int:
+    return sum(len(turn.text) + FRAMING for turn in turns_of(statements, wording))

@@ -1,0 +1,205 @@
+"""Plays one history to one strategy, and turns what it carries into requests."""
+
+import hashlib
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Literal
+
+from lcbench import patterns
+from lcbench.conversation.history import ASKED_AT, FRAMING, length_of, padded, time_of, turns_of
+from lcbench.conversation.scenarios import ASKED_ON_DAY, Scenario, Script
+from lcbench.conversation.store import FactStore
+from lcbench.conversation.strategies import HISTORY_STRATEGIES
+from lcbench.conversation.strategies.base import Context
+from lcbench.conversation.strategies.trim import trimmed
+from lcbench.errors import InputError
+from lcbench.ledger.records import Carried, Cell, StatedFact, StoredFact
+from lcbench.models.base import Prompt
+from lcbench.parsing import AnswerKind
+from lcbench.runner.request import Request
+from lcbench.settings import Settings
+from lcbench.tasks.base import Check, Question
+from lcbench.truncation.estimates import USUAL_RATIO
+
+ANSWER_TOKENS = 96
+HISTORY_TOKENS = 2000
+GROWTH_POINTS = 60
+
+
+@dataclass(frozen=True)
+class Services:
+    """The model calls that carrying needs: real ones in a run, stand-ins in a quote."""
+
+    ask: Callable[[Request], str]
+    embed: Callable[[Sequence[str]], tuple[list[list[float]], int]]  # the vectors, and the tokens that they took
+    measure: Callable[[Request], int]  # a prompt's tokens
+
+
+def _framed(prompt: Prompt) -> int:
+    return prompt.characters + FRAMING * len(prompt.messages())
+
+
+class Carrying:
+    """Also the `Tools` of the strategy that it plays to."""
+
+    def __init__(self, script: Script, settings: Settings, cell: Cell, services: Services, store: Path) -> None:
+        self.settings = settings
+        self.wording = script.wording
+        self._script = script
+        self._cell = cell
+        self._services = services
+        self._store_path = store
+        self._history = padded(script, cell.size, settings.seed, cell.trial)
+        self._carrier = HISTORY_STRATEGIES[cell.strategy](self)
+        self._calls: list[str] = []
+        self._vectors: dict[str, list[float]] = {}
+        self._embedding_tokens = 0
+        self._room: int | None = None
+        self._longest_question = max((scenario.q for scenario in script.scenarios), key=len)
+
+    @cached_property
+    def store(self) -> FactStore:
+        """Built afresh each time. The calls that fill it come from the ledger."""
+        self._store_path.parent.mkdir(exist_ok=True)
+        for leftover in self._store_path.parent.glob(f"{self._store_path.name}*"):
+            leftover.unlink()
+        return FactStore(self._store_path)
+
+    def close(self) -> None:
+        if "store" in vars(self):
+            self.store.close()
+
+    def play(self) -> tuple[Carried, list[list[Request]]]:
+        """What was carried, and the questions in groups that share a context."""
+        growth, turn, first_user = [], 0, self._script.main_users[0]
+        every = len(self._history) // GROWTH_POINTS + 1
+        for place, statement in enumerate(self._history):
+            time = time_of(statement, place)
+            if statement.erase:
+                self._carrier.forget(statement.user)
+                continue
+            if statement.user == first_user:
+                if turn % every == 0:
+                    context = self._carrier.context(first_user, statement.text, time)
+                    growth.append((turn + 1, _framed(self._prompt(context, statement.text))))
+                turn += 1
+            self._carrier.hear(statement, time)
+
+        groups: dict[object, list[Request]] = {}
+        for user in dict.fromkeys(scenario.user for scenario in self._script.scenarios):
+            self._keep_to_budget(user)
+        for number, scenario in enumerate(self._script.scenarios, 1):
+            request = self._question(number, scenario)
+            groups.setdefault((request.prompt.system, request.prompt.history), []).append(request)
+        audited = self._carrier.stores_facts
+        carried = Carried(
+            self._cell,
+            self._calls,
+            self._embedding_tokens,
+            growth,
+            questions=len(self._script.scenarios),
+            asked_characters=sum(_framed(request.prompt) for group in groups.values() for request in group),
+            stated=self._stated() if audited else [],
+            stored=self._stored() if audited else [],
+        )
+        return carried, list(groups.values())
+
+    def ask(self, purpose: Literal["extract", "summary"], prompt: Prompt, reply_tokens: int) -> str:
+        request = self._helper(purpose, prompt, reply_tokens, self.settings.extractor)
+        self._calls.append(request.id)
+        return self._services.ask(request)
+
+    def embed(self, texts: Sequence[str]) -> list[list[float]]:
+        if new := [text for text in dict.fromkeys(texts) if text not in self._vectors]:
+            vectors, tokens = self._services.embed(new)
+            self._vectors.update(zip(new, vectors, strict=True))
+            self._embedding_tokens += tokens
+        return [self._vectors[text] for text in texts]
+
+    def room(self) -> int:
+        if self._room is None:
+            bare = self._tokens(Context())
+            if bare >= self._allowed:
+                raise InputError(
+                    f"--history-tokens leaves no room for history: instructions, tools, question and reply take "
+                    f"{bare + self._reply_room:,} tokens. Give more than that."
+                )
+            # How many characters make a token is measured on this very history.
+            own = [said for said in self._history if said.user == self._script.main_users[0] and not said.erase]
+            sample = trimmed(own, int((self._allowed - bare) / USUAL_RATIO), self.wording)
+            tokens = self._tokens(Context(statements=sample)) - bare
+            ratio = tokens / length_of(sample, self.wording) if tokens > 0 else USUAL_RATIO
+            self._room = int((self._allowed - bare) / ratio)
+        return self._room
+
+    @property
+    def _reply_room(self) -> int:
+        return self.settings.max_output or ANSWER_TOKENS
+
+    @property
+    def _allowed(self) -> int:
+        return (self.settings.history_tokens or HISTORY_TOKENS) - self._reply_room
+
+    def _keep_to_budget(self, user: str) -> None:
+        """Characters only approximate tokens, so the final context is measured, and shrunk until it fits."""
+        while self._carrier.has_budget and self.room() > 0:
+            # The longest question need not have the most tokens, so a few are left to spare.
+            tokens = self._tokens(self._carrier.context(user, self._longest_question, ASKED_AT)) + 8
+            if tokens <= self._allowed:
+                return
+            self._room = int(self.room() * min(0.97, self._allowed / tokens))
+
+    def _tokens(self, context: Context) -> int:
+        return self._services.measure(self._helper("measure", self._prompt(context, self._longest_question), 0, None))
+
+    def _helper(self, purpose: str, prompt: Prompt, reply_tokens: int, model: str | None) -> Request:
+        # Named by its content, so that what two histories have in common is asked once.
+        name = f"{purpose}-{hashlib.sha256(repr(prompt).encode()).hexdigest()[:16]}"
+        cell = Cell(purpose, self._cell.strategy, self._cell.size, self._cell.trial)
+        return Request(name, cell, prompt, [], reply_tokens, model=model)
+
+    def _prompt(self, context: Context, question: str) -> Prompt:
+        system = "\n\n".join(filter(None, (self.wording.instructions, self.wording.tools, context.notes)))
+        return Prompt(question, system=system, history=turns_of(context.statements, self.wording))
+
+    def _question(self, number: int, scenario: Scenario) -> Request:
+        context = self._carrier.context(scenario.user, scenario.q, ASKED_AT)
+        prompt = self._prompt(context, scenario.q)
+        carried = "\n".join([context.notes, *(turn.text for turn in prompt.history)])
+        question = Question(
+            key=scenario.id,
+            truth=" and ".join([*scenario.expect, *(f"not {pattern}" for pattern in scenario.forbid)]),
+            kind=AnswerKind("text"),
+            floor=0.0,
+            retrieved=patterns.found(scenario.fact, carried) if scenario.fact else None,
+            text=scenario.q,
+            check=Check(scenario.user, scenario.expect, scenario.forbid, scenario.fact, scenario.kind, scenario.rubric),
+        )
+        return Request(self._cell.request(number), self._cell, prompt, [question], ANSWER_TOKENS)
+
+    def _stated(self) -> list[StatedFact]:
+        conversation, stated = self._script.conversation, []
+        for place, said in enumerate(conversation):
+            ended = (said.until_day is not None and said.until_day < ASKED_ON_DAY) or any(
+                later.user == said.user and (later.erase or (said.id and later.replaces == said.id))
+                for later in conversation[place + 1 :]
+            )
+            if said.fact:
+                stated.append(StatedFact(said.id or said.fact, said.user, said.fact, current=not ended))
+        listed = {(fact.user, fact.pattern) for fact in stated}
+        asked = [s for s in self._script.scenarios if s.fact and (s.user, s.fact) not in listed]
+        return stated + [StatedFact(scenario.id, scenario.user, scenario.fact or "", True) for scenario in asked]
+
+    def _stored(self) -> list[StoredFact]:
+        texts = {fact.id: fact.text for fact in self.store.facts()}
+        return [
+            StoredFact(
+                fact.user,
+                fact.text,
+                replaced_by=texts.get(fact.superseded_by or -1),
+                expired=fact.expires is not None and fact.expires <= ASKED_AT,
+            )
+            for fact in self.store.facts()
+        ]

@@ -1,0 +1,59 @@
+"""What a history strategy is: it decides what a new conversation is told of an earlier one."""
+
+from abc import ABC, abstractmethod
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Literal, Protocol
+
+from lcbench.conversation.scenarios import Statement, Wording
+from lcbench.conversation.store import FactStore
+from lcbench.models.base import Prompt
+from lcbench.settings import Settings
+
+
+@dataclass(frozen=True)
+class Context:
+    """What a fresh conversation is given of the earlier one."""
+
+    notes: str = ""  # goes after the instructions
+    statements: Sequence[Statement] = ()
+
+
+class Tools(Protocol):
+    """What a way of carrying a conversation can call on. Model calls are recorded, billed and resumed."""
+
+    settings: Settings
+    wording: Wording
+
+    @property
+    def store(self) -> FactStore: ...
+
+    def room(self) -> int:
+        """How many characters of context fit the token budget."""
+
+    def ask(self, purpose: Literal["extract", "summary"], prompt: Prompt, reply_tokens: int) -> str: ...
+
+    def embed(self, texts: Sequence[str]) -> list[list[float]]: ...
+
+
+class Carrier(ABC):
+    """Hears a conversation one exchange at a time, as an application would."""
+
+    has_budget = False  # its context must fit `Tools.room()`
+    asks_a_model = False
+    stores_facts = False
+
+    def __init__(self, tools: Tools) -> None:
+        self.tools = tools
+        self.heard: dict[str, list[Statement]] = defaultdict(list)
+
+    def hear(self, statement: Statement, time: datetime) -> None:
+        self.heard[statement.user].append(statement)
+
+    def forget(self, user: str) -> None:
+        self.heard.pop(user, None)
+
+    @abstractmethod
+    def context(self, user: str, question: str, time: datetime) -> Context: ...

@@ -1,0 +1,55 @@
+"""Write facts to a store as the conversation goes, and bring back the few that rank highest."""
+
+from datetime import datetime
+
+from lcbench.conversation.extraction import VERBATIM, extraction, read_drafts, verbatim
+from lcbench.conversation.ranking import Weights
+from lcbench.conversation.scenarios import Statement
+from lcbench.conversation.strategies.base import Carrier, Context
+
+TOP_FACTS = 4
+RELEVANCE_ALONE = Weights(0, 0, 1)
+
+
+class Memory(Carrier):
+    asks_a_model = stores_facts = True
+
+    def hear(self, statement: Statement, time: datetime) -> None:
+        tools, user = self.tools, statement.user
+        if tools.settings.extractor == VERBATIM:
+            drafts = verbatim(statement)
+        else:
+            # The extractor can only supersede what it is shown.
+            known = tools.store.recall(
+                user, tools.embed([statement.text])[0], time, top=TOP_FACTS, weights=RELEVANCE_ALONE
+            )
+            reply = tools.ask("extract", *extraction(statement, known, time, tools.wording))
+            drafts = list(read_drafts(reply, statement, known))
+        for draft, vector in zip(drafts, tools.embed([draft.text for draft in drafts]), strict=True):
+            tools.store.add(
+                user,
+                draft.text,
+                vector,
+                source=draft.source,
+                time=time,
+                importance=draft.importance,
+                expires=draft.expires,
+                standing=draft.standing,
+                replaces=draft.replaces,
+            )
+
+    def forget(self, user: str) -> None:
+        self.tools.store.erase(user)
+
+    def context(self, user: str, question: str, time: datetime) -> Context:
+        settings = self.tools.settings
+        facts = self.tools.store.recall(
+            user,
+            self.tools.embed([question])[0],
+            time,
+            top=settings.top_k or TOP_FACTS,
+            weights=Weights(*settings.weights),
+            standing=settings.standing,
+        )
+        lines = [f"- {fact.time.date()}: {fact.text}" for fact in sorted(facts, key=lambda fact: fact.id)]
+        return Context("\n".join([self.tools.wording.facts, *lines]) if lines else "")

@@ -1,0 +1,10 @@
+"""Carry nothing. What passes here passes without the facts."""
+
+from datetime import datetime
+
+from lcbench.conversation.strategies.base import Carrier, Context
+
+
+class Nothing(Carrier):
+    def context(self, user: str, question: str, time: datetime) -> Context:
+        return Context()

@@ -1,0 +1,1 @@
+"""What to ask next: the sweep, the search for the limit, and the prompts that they send."""

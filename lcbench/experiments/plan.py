@@ -1,0 +1,131 @@
+"""The requests of the guide benchmark. A guide is built when its turn comes, and not kept."""
+
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from dataclasses import replace
+
+from lcbench.dice import Dice
+from lcbench.errors import InputError
+from lcbench.experiments.control import Control
+from lcbench.experiments.prompts import Prompts
+from lcbench.ledger.records import Asking, Cell
+from lcbench.models.base import Deployment, Prompt
+from lcbench.runner.request import Request
+from lcbench.settings import CONVERSATION_OPTIONS, DEFAULT_CARDS, Settings
+from lcbench.sources.choice import check_size, open_source
+from lcbench.strategies import GUIDE_STRATEGIES, can_serve
+from lcbench.strategies.base import Embed
+from lcbench.tasks import TASKS
+from lcbench.tasks.lookup import Lookup
+
+DEFAULT_TASKS = ("lookup", "count")
+
+
+def known(names: Sequence[str], table: Collection[str], noun: str) -> tuple[str, ...]:
+    for name in names:
+        if name not in table:
+            raise InputError(f"There is no {noun} {name!r}. Choose from: {', '.join(table)}.")
+    return tuple(dict.fromkeys(names))
+
+
+class Plan:
+    """Checks the settings against the source, before any server is started."""
+
+    def __init__(self, settings: Settings) -> None:
+        self.strategies = known(settings.strategy or ("full",), GUIDE_STRATEGIES, "strategy")
+        retrieves = not all(GUIDE_STRATEGIES[name].sends_everything for name in self.strategies)
+        if settings.ask == "together" and (retrieves or settings.question):
+            cause = "Retrieval serves" if retrieves else "--question asks"
+            raise InputError(f"{cause} one question a request, as in an application. Leave out --ask together.")
+        if settings.embedder and not retrieves:
+            raise InputError("--embedder is for retrieval. Add --strategy full,retrieve.")
+        self.source = open_source(settings)
+        usual = ("lookup",) if settings.question else DEFAULT_TASKS
+        supported = [name for name in usual if TASKS[name].supports(self.source)]
+        self.tasks = known(settings.tasks or supported, TASKS, "task")
+        for name in self.tasks:
+            if not TASKS[name].supports(self.source):
+                raise InputError(f"{self.source.name} can't be asked {name} questions. Leave it out of --tasks.")
+        self.settings = replace(settings, tasks=self.tasks, strategy=self.strategies)
+        self.series = [(task, way) for task in self.tasks for way in self.strategies if can_serve(way, task)]
+        if not self.series:
+            raise InputError(
+                f"{self.tasks[0]} needs the whole guide, so retrieval can't serve it. Use --strategy full."
+            )
+        self.fewest_cards = max(TASKS[name].fewest_cards(settings) for name in self.tasks)
+        self.sizes = self._sizes()
+        self._prompts = Prompts(settings, self.source)
+        self.control = Control(settings, self.source, self._prompts, separately=retrieves)
+        self._warn_of_unused(retrieves)
+
+    def identity(self) -> dict[str, object]:
+        chosen = {"--reply": self.settings.reply, "--ask": self.settings.ask or "auto"}
+        return {"guide": f"{self.source.name} ({self.source.fingerprint})", **chosen, **self._prompts.identity()}
+
+    def helpers(self) -> dict[str, str]:
+        return {"embedder": self.settings.embedder} if self.settings.embedder else {}
+
+    def outlines(self, deployment: Deployment, asking: Asking | None) -> list[Iterable[Sequence[Request]]]:
+        return self.control.outlines(deployment, asking, lambda way: self._outline(deployment, way))
+
+    def _outline(self, deployment: Deployment, asking: Asking) -> Iterator[list[Request]]:
+        for cards in self.sizes:
+            for trial in range(1, self.settings.trials + 1):
+                yield from self.requests(cards, trial, asking, one_schema=deployment.one_schema)
+                if embedder := self.settings.embedder:  # each task embeds its own guide
+                    whole = Prompt(self.source.guide(cards, self.settings.seed, trial).text)
+                    cells = (Cell(task, "retrieve", cards, trial) for task in self.tasks)
+                    yield from ([Request(cell.request(1), cell, whole, [], 0, model=embedder)] for cell in cells)
+
+    def requests(
+        self,
+        cards: int,
+        trial: int,
+        asking: Asking,
+        series: Collection[tuple[str, str]] | None = None,
+        *,
+        one_schema: bool = False,
+        embed: Embed | None = None,
+    ) -> list[list[Request]]:
+        """One guide's requests, in groups that share a context. `series` picks (task, strategy) pairs."""
+        settings = replace(self.settings, trials=1) if asking.one_count else self.settings
+        guide = self.source.guide(cards, settings.seed, trial)
+        groups: dict[str, list[Request]] = {}
+        for task, name in self.series:
+            if series is None or (task, name) in series:
+                quiz = TASKS[task].pose(guide, self.source, Dice(settings.seed, task, cards, trial), settings)
+                strategy, cell = GUIDE_STRATEGIES[name], Cell(task, name, cards, trial)
+                way = asking if strategy.sends_everything else replace(asking, ask="separately")
+                select = strategy.prepare(quiz.guide, settings, embed)
+                for request in self._prompts.requests(TASKS[task], quiz, cell, way, select, one_schema=one_schema):
+                    groups.setdefault(request.prompt.context, []).append(request)
+        return list(groups.values())
+
+    def _warn_of_unused(self, retrieves: bool) -> None:
+        settings = self.settings
+        if "chain" not in self.tasks:
+            settings.warn_of_unused("without the chain task", "hops")
+        if not retrieves:
+            settings.warn_of_unused("without --strategy retrieve", "top_k")
+        if self.tasks == ("count",):
+            settings.warn_of_unused("on count", "lookups")
+        for task in self.tasks:
+            if not isinstance(TASKS[task], Lookup):
+                settings.warn_of_unused(f"on {task}, which doesn't ask by ID", "question")
+        settings.warn_of_unused("outside `lcbench memory`", *CONVERSATION_OPTIONS)
+
+    def _sizes(self) -> tuple[int, ...]:
+        for cards in self.settings.cards or ():
+            check_size(cards, self.source)
+            if cards < self.fewest_cards:
+                raise InputError(
+                    f"A guide of {cards} cards is too small for these questions, which need {self.fewest_cards}. "
+                    "Lower --lookups or --hops, or give larger --cards."
+                )
+        if self.settings.cards:
+            return tuple(sorted(set(self.settings.cards)))
+        # The user's own material is tested up to its whole, which takes the place of a size just under it.
+        whole = self.source.whole
+        usual = [*(cards for cards in DEFAULT_CARDS if cards * 1.2 <= whole), whole] if whole else DEFAULT_CARDS
+        if sizes := tuple(cards for cards in usual if cards >= self.fewest_cards):
+            return sizes
+        raise InputError(f"{self.source.name} has too few rows for {self.fewest_cards} questions. Lower --lookups.")

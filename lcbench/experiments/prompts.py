@@ -1,0 +1,86 @@
+"""Turns the questions about a guide into requests, in our wording or the user's."""
+
+import hashlib
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from lcbench.errors import InputError
+from lcbench.experiments.context import Layout
+from lcbench.files import MEGABYTE, decode, read_bytes
+from lcbench.ledger.records import Asking, Cell
+from lcbench.models.base import Prompt
+from lcbench.runner.request import Request
+from lcbench.settings import Settings
+from lcbench.sources.guide import Source
+from lcbench.sources.wording import check_slots, fill
+from lcbench.strategies.base import Selector
+from lcbench.tasks import reply_format
+from lcbench.tasks.base import Question, Quiz, Task
+from lcbench.tasks.lookup import Lookup
+
+# Raise this when the same settings would give other prompts, so that old runs are not extended.
+PROMPT_VERSION = 1
+# Enough for indented JSON, and for a sentence or two from a model that isn't held to a schema.
+REPLY_TOKENS, UNCONSTRAINED_REPLY_TOKENS, TOKENS_PER_ANSWER = 96, 512, 40
+
+
+class Prompts:
+    def __init__(self, settings: Settings, source: Source) -> None:
+        self._settings = settings
+        self._source = source
+        self._system = _system_prompt(settings.system)
+        if settings.question is not None:
+            try:
+                check_slots(settings.question, ["id"])
+            except ValueError as error:
+                raise InputError(f"--question: {error}. Write it like 'How long is {{id}} covered?'") from None
+
+    def identity(self) -> dict[str, object]:
+        system = f"the text {hashlib.sha256(self._system.encode()).hexdigest()[:12]}" if self._system else None
+        return {"prompt version": PROMPT_VERSION, "--system": system}
+
+    def requests(
+        self, task: Task, quiz: Quiz, cell: Cell, asking: Asking, select: Selector, *, one_schema: bool
+    ) -> Iterator[Request]:
+        """`select` picks the passages that are sent with a question."""
+        template = self._settings.question if isinstance(task, Lookup) else None
+        verbatim = template is not None and asking.reply == "plain"
+        may_abstain = (task.has_unanswerable and not verbatim) or asking.reply == "json-or-null"
+        questions = [replace(question, may_abstain=may_abstain) for question in quiz.questions]
+        together = asking.ask == "together" and not task.one_at_a_time
+        layout = None
+        for number, batch in enumerate([questions] if together else [[question] for question in questions], 1):
+            asked = fill(template, {"id": batch[0].key}) if template else task.word(batch, quiz.guide, self._source)
+            cards = select(asked)
+            if layout is None or layout.cards is not cards:
+                layout = Layout(self._source.wording.intro, cards, quiz.guide)
+            instruction, schema = ("", None) if verbatim else self._reply_format(task, batch, asking, one_schema)
+            prompt = Prompt(
+                question=f"{asked} {instruction}" if instruction else asked,
+                context=layout.text,
+                system=self._system,
+                schema=schema,
+                context_in=self._settings.guide_in,
+            )
+            room = (REPLY_TOKENS if schema else UNCONSTRAINED_REPLY_TOKENS) + TOKENS_PER_ANSWER * len(batch)
+            yield Request(cell.request(number), cell, prompt, list(map(layout.locate, batch)), room)
+
+    def _reply_format(
+        self, task: Task, questions: Sequence[Question], asking: Asking, one_schema: bool
+    ) -> tuple[str, reply_format.Schema | None]:
+        source, held = self._source, self._settings.schema
+        if asking.reply == "plain":
+            return reply_format.as_text(questions, source.wording, task.placeholder(source)), None
+        listed_as = source.kind if one_schema and held else None
+        instruction, schema = reply_format.as_json(questions, source.wording, task.placeholder(source), listed_as)
+        return instruction, schema if held else None
+
+
+def _system_prompt(given: str | None) -> str:
+    if given is None:
+        return ""
+    text = decode(read_bytes(Path(given[1:]).expanduser(), MEGABYTE)).strip() if given.startswith("@") else given
+    if not text.strip() or "\0" in text:
+        raise InputError("--system is empty or is not plain text. Give the prompt itself, or @FILE with a text file.")
+    return text

@@ -1,0 +1,125 @@
+"""The sweep: every size in turn, small first, until more would teach nothing."""
+
+import math
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Iterator, Sequence
+
+from lcbench.analysis.effective import SHORT_GUIDE
+from lcbench.analysis.grading import Graded, Outcome, grade
+from lcbench.analysis.points import point_of
+from lcbench.errors import InputError
+from lcbench.experiments.plan import Plan
+from lcbench.ledger.records import CONTROL_TASK, Asking
+from lcbench.runner.experiment import Experiment
+from lcbench.runner.progress import Progress
+from lcbench.runner.request import Request
+from lcbench.runner.scheduler import Session
+from lcbench.terminal import note
+from lcbench.truncation.delivery import INTACT
+
+Series = tuple[str, str]  # task and strategy
+# Writing the replies of one guide takes about as long as reading this many cards.
+REPLY_WORK = 20
+HOPELESS_SIZES = 2
+
+
+class Sweep(Plan, Experiment):
+    command = "sweep"
+
+    def run(self, session: Session) -> None:
+        asking = self.control.choose(session)
+        trials = range(1, self.settings.trials + 1)
+        strikes = dict.fromkeys(self.series, 0)
+        with Progress(session.link.name, len(trials) * sum(cards + REPLY_WORK for cards in self.sizes)) as progress:
+            for cards in self.sizes:
+                for trial in trials:
+                    submit_guide(session, self, asking, cards, trial, progress, strikes)
+                if cards == self.sizes[0]:
+                    check_set_up(session, cards)
+                if self.settings.cards is None and cards != self.sizes[-1]:
+                    session.drain()
+                    _drop_hopeless(strikes, graded_at(session, cards))
+                if not strikes:
+                    break
+            session.drain()
+
+
+def submit_guide(
+    session: Session,
+    plan: Plan,
+    asking: Asking,
+    cards: int,
+    trial: int,
+    progress: Progress,
+    series: Collection[Series] | None,
+) -> None:
+    embedder = session.links.get(plan.helpers().get("embedder", ""))
+    embed = (lambda texts: embedder.embed(texts)[0]) if embedder else None
+    if embed and all(
+        session.has_finished(r.id) for group in plan.requests(cards, trial, asking, series) for r in group
+    ):
+        embed = None  # nothing will be sent, and embedding the guide again would be billed again
+    groups = plan.requests(cards, trial, asking, series, one_schema=session.link.deployment.one_schema, embed=embed)
+    # The request that reads a context first does most of the work.
+    work = {request.id: REPLY_WORK / sum(map(len, groups)) for group in groups for request in group}
+    for group in groups:
+        work[group[0].id] += cards / len(groups)
+
+    def done(request: Request) -> None:
+        progress.advance(work[request.id], f"{cards:,} cards, trial {trial}")
+
+    for group in groups:
+        progress.skip(sum(work[request.id] for request in group if session.has_finished(request.id)))
+        session.submit(group, done)
+
+
+def graded_at(session: Session, cards: int) -> Iterator[Graded]:
+    records = list(session.records.values())
+    return (grade(record) for record in records if record.cell.size == cards and record.cell.task != CONTROL_TASK)
+
+
+def check_set_up(session: Session, cards: int) -> None:
+    """Stop if no reply about a short guide could be read: larger guides would only measure that."""
+
+    def outcomes() -> Iterator[Outcome]:
+        intact = (request for request in graded_at(session, cards) if request.delivery in INTACT)
+        return (answer.outcome for request in intact for answer in request.answers if answer.outcome != "unscored")
+
+    unread = {"unreadable", "out_of_tokens"}
+    if cards > SHORT_GUIDE or not all(outcome in unread for outcome in outcomes()):
+        return
+    session.drain()
+    if (seen := set(outcomes())) and seen <= unread:
+        fix = "raise --max-output or set --thinking off" if "out_of_tokens" in seen else "check the chat template"
+        raise InputError(
+            f"No reply at {cards} cards could be read, so the set-up is at fault, not the context. "
+            f"See `lcbench show {session.folder.path}`, then {fix}."
+        )
+
+
+def _drop_hopeless(strikes: dict[Series, int], graded: Iterable[Graded]) -> None:
+    by_series: dict[Series, list[Graded]] = defaultdict(list)
+    for request in graded:
+        by_series[request.record.cell.task, request.record.cell.strategy].append(request)
+    for series in list(strikes):
+        requests = by_series[series]
+        if requests and all(request.record.limit for request in requests):
+            # Sizes that are not sent cost nothing, and the table then shows them as not fitting.
+            if all(request.record.status == "too_long" for request in requests):
+                del strikes[series]
+            continue
+        reason = _hopeless(requests) if requests else None
+        strikes[series] = strikes[series] + 1 if reason else 0
+        if strikes[series] >= HOPELESS_SIZES:
+            del strikes[series]
+            note(f"{series[0]} ({series[1]}) stayed {reason}, so larger sizes are skipped. --cards runs any size.")
+
+
+def _hopeless(requests: Sequence[Graded]) -> str | None:
+    point = point_of(requests)
+    if point.out_of_tokens > point.scored:
+        return "out of tokens"
+    if point.accuracy is None:
+        return None
+    noise = math.sqrt(point.floor * (1 - point.floor) / point.scored)
+    return "at its guessing floor" if point.accuracy <= point.floor + noise and point.accuracy < 0.7 else None

@@ -1,1 +1,0 @@
-"""The conversation benchmark's material: scenarios, histories, and the fact store."""

@@ -1,0 +1,13 @@
+"""Turns a model's raw reply into answers: read leniently, compare exactly.
+
+Grading is `reading.value == canonical(truth, kind)`. Crediting an answer that the model did not
+commit to is the worst error, so every rule here gives `none` when in doubt.
+"""
+
+from lcbench.parsing.cleanup import spoken_part
+from lcbench.parsing.count import read_count
+from lcbench.parsing.keyed import read_keyed
+from lcbench.parsing.kinds import AnswerKind, Reading
+from lcbench.parsing.values import canonical
+
+__all__ = ["AnswerKind", "Reading", "canonical", "read_count", "read_keyed", "spoken_part"]

@@ -1,0 +1,77 @@
+"""Takes away what is not the answer: thinking, chat-template tokens, markup and an unfinished end."""
+
+import re
+import unicodedata
+
+from lcbench.parsing.wording import CORRECTION
+
+_LOOK_ALIKES = str.maketrans(
+    dict.fromkeys("‐‑‒–−", "-")
+    | dict.fromkeys("‘’", "'")
+    | dict.fromkeys("“”„«»", '"')
+    | dict.fromkeys("\u200b\ufeff\u00ad")
+    | {"½": ".5"}
+)
+# keys.py marks IDs with characters of these planes.
+_PRIVATE_USE = re.compile("[\U000f0000-\U0010ffff]")
+
+_THOUGHT = r"(?:think|thinking|thought|reasoning|reflection|scratchpad|analysis)"
+_THINKING_TAG = re.compile(
+    rf"(?P<opening><{_THOUGHT}>|\[think\]|<\|channel\|?>(?:analysis|thought)|<\|begin_of_thought\|>|◁think▷"
+    r"|\AThinking\.\.\.(?=\n))"
+    rf"|</{_THOUGHT}>|\[/think\]|<\|channel\|>final|<channel\|>|<\|end_of_thought\|>|◁/think▷"
+    r"|\.\.\.done thinking\.",
+    re.IGNORECASE,
+)
+_END_OF_TURN = re.compile(r"<end_of_turn>|</s>|<eos>|<\|(?:im_end|eot_id|endoftext|end|return)\|>")
+_TEMPLATE_TOKEN = re.compile(r"<\|[^<>|]{1,30}\|>|</?(?:answer|output|response|result|s)>|```[a-zA-Z]{0,10}")
+_BOXED = re.compile(r"\$?\\boxed\{([^{}]{1,100})\}\$?")
+_MARKUP = re.compile(r"[*`]++|(?<!\w)_++|(?<!_)_++(?!\w)|\\[()\[\]]|</?(?:b|strong|em|li|ul|p)>")
+_LIST_MARKER = re.compile(r"^ *+(?:(?:[-+•>]|#{1,6}|\d{1,4}[.)]) ++(?=\S))++")
+_CLAUSE_END = re.compile(r"\n|[.!?;,] |(?<!\d)[.!?;,]$")
+_SENTENCE_END = re.compile(r"(?<=[.!?])(?<!\bapprox\.)(?<!\be\.g\.)(?<!\b[Nn]o\.) (?![a-z]|\d{1,2}, \d{4})")
+
+
+def plain_characters(text: str) -> str:
+    """Typographic hyphens, quotes and spaces as their ASCII forms."""
+    if text.isascii():
+        return text
+    text = _PRIVATE_USE.sub("", text.translate(_LOOK_ALIKES))
+    # Normalising a long run of combining marks takes quadratic time.
+    return "".join(unicodedata.normalize("NFKC", text[at : at + 2000]) for at in range(0, len(text), 2000))
+
+
+def spoken_part(reply: str) -> str:
+    """The reply without its thinking and template tokens."""
+    kept: list[str] = []
+    start, thinking = 0, False
+    for tag in _THINKING_TAG.finditer(reply):
+        if tag["opening"] and not thinking:
+            kept.append(reply[start : tag.start()])
+        elif not tag["opening"] and not thinking:
+            kept.clear()  # the chat template opened the thought, so all before was thinking
+        start, thinking = tag.end(), bool(tag["opening"])
+    if not thinking:
+        kept.append(reply[start:])
+    # What follows the end of the turn is a conversation that the model made up.
+    text = _END_OF_TURN.split("\n".join(kept), maxsplit=1)[0]
+    text = _BOXED.sub(r"\1", _TEMPLATE_TOKEN.sub("\n", text))
+    return plain_characters(text).replace("\r\n", "\n")
+
+
+def without_markup(line: str) -> str:
+    return _LIST_MARKER.sub("", " ".join(_MARKUP.sub("", line).split()))
+
+
+def finished_part(prose: str) -> str:
+    """Prose that was cut off, up to its last whole clause: a final "1" may be the start of "18"."""
+    finished = prose[: max((end.end() for end in _CLAUSE_END.finditer(prose)), default=0)]
+    if cue := CORRECTION.search(prose, len(finished)):  # kept, as it puts the earlier answer in doubt
+        return f"{finished}\n{cue[0]}"
+    earlier_lines, _, last_line = finished.rpartition("\n")
+    is_list_marker = re.fullmatch(r" *+\d++[.,] ", last_line)
+    return earlier_lines if is_list_marker else finished
+
+
+def sentences(line: str) -> list[str]:
+    return _SENTENCE_END.split(line)

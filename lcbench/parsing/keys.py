@@ -1,0 +1,144 @@
+"""Recognises the asked keys, and other products' IDs, however they are spelled.
+
+In prose each ID is replaced by one private-use character, its mark, so that its digits can't be taken
+for a value and its punctuation can't end a sentence.
+"""
+
+import re
+from collections.abc import Sequence
+from functools import cached_property
+
+from lcbench.parsing.cleanup import plain_characters
+from lcbench.parsing.dates import DATE
+from lcbench.parsing.numbers import with_digits
+from lcbench.parsing.values import CURRENCY
+from lcbench.parsing.wording import FILLER, vocabulary, words
+
+OTHER = "\U000f0000"  # the mark of any ID that was not asked for
+MARK = "[\U000f0000-\U0010ffff]"
+
+_CODE = re.compile(r"(?=.*[^\W\d_])(?=.*\d)\S+")
+_PREFIXED = re.compile(r"[^\W\d_]+[-_](\d{4,})")
+_ANY_CODE = r"(?-i:[A-Z]{1,6}[-_]?\d{2,20}|[A-Z]{2,6}[-_]\d|[a-z]{2,3}[-_]\d{3,20})(?:[-_/]?[^\W_]{1,10}+){0,3}"
+_START, _END = r"(?<![^\W_])(?<!\w[-/])(?<!\d[.,])", r"(?![^\W_]|[-/._]\w)"
+_SEPARATOR = r"[-_ ]?"
+# "The product after LF-1 has 12 months" says nothing of LF-1.
+_LANDMARK = re.compile(
+    r"\b(?:after|before|unlike|than|near|(?:next|similar|close|closest) to|same as|not|après|avant"
+    r"|contrairement à|proche de) (?:product |produit )?$",
+    re.IGNORECASE,
+)
+_BESIDE_A_NAME = FILLER | vocabulary("find locate see but while or does not isn doesn warranty garantie ne n pas mais")
+_NOUN_BEFORE = re.compile(r"\b(?:product|produit|item|article|id) #?$", re.IGNORECASE)
+_WORD_BEFORE = re.compile(r"([^\W\d_]+) $")
+_VALUE = re.compile(rf"{DATE.pattern}|{CURRENCY}|\d+(?:[ -]?[^\W\d]+)?", re.IGNORECASE)
+_WORD_AFTER = re.compile(r" (\w+)")
+
+
+class Keys:
+    """The keys of one request. Patterns are built on first use: well-formed replies need none."""
+
+    def __init__(self, keys: Sequence[str], field: str = "") -> None:
+        self.asked = list(dict.fromkeys(keys))
+        self._exact = frozenset(keys)
+        self._field = field
+
+    def named(self, name: str) -> str | None:
+        """The key that a whole JSON name, cell or label stands for."""
+        if name in self._exact:
+            return name
+        if len(name) > 200:
+            return None
+        name = plain_characters(name)
+        if (spelling := plain_key(name)) in self._by_spelling:
+            return self._by_spelling[spelling]
+        marked = re.sub(r"\([^()]*\)", "", self.marked(name.replace("_", " ")))
+        marks = re.findall(MARK, marked)
+        return self.of_mark(marks[0]) if len(marks) == 1 and self.is_filler(marked) else None
+
+    def is_filler(self, text: str) -> bool:
+        """Whether the text holds no word that could name another product."""
+        return all(word in self._filler for word in words(text))
+
+    def may_name_another(self, marked: str) -> bool:
+        """Where keys are names, any unknown word beside the values may be another product's name."""
+        if self.are_codes:
+            return OTHER in marked
+        return OTHER in marked or not self.is_filler(_VALUE.sub(" ", with_digits(marked)))
+
+    def of_mark(self, mark: str) -> str | None:
+        return None if mark == OTHER else self.asked[ord(mark) - ord(OTHER) - 1]
+
+    def marked(self, text: str) -> str:
+        return self._pattern.sub(self._mark, text)
+
+    @cached_property
+    def are_codes(self) -> bool:
+        """Whether the keys look like LF-52445, so that another product's can be told by its look."""
+        return all(_CODE.fullmatch(key[:100]) for key in self.asked)
+
+    @cached_property
+    def _filler(self) -> frozenset[str]:
+        return FILLER | {*words(self._field), "warranty", "garantie", "months", "mois"}
+
+    @cached_property
+    def _marks(self) -> dict[str, str]:
+        return {key: chr(ord(OTHER) + number) for number, key in enumerate(self.asked, 1)}
+
+    @cached_property
+    def _by_spelling(self) -> dict[str, str | None]:
+        """Each key by its loose spellings; None where two keys share one."""
+        found: dict[str, str | None] = {}
+        for key in self.asked:
+            for form in _forms(key):
+                spelling = plain_key(form)
+                found[spelling] = key if found.get(spelling, key) == key else None
+        return found
+
+    @cached_property
+    def _pattern(self) -> re.Pattern[str]:
+        forms = sorted({form for key in self.asked for form in _forms(key)}, key=len, reverse=True)
+        asked = [_SEPARATOR.join(map(re.escape, _parts(form))) for form in forms]
+        # The same shape with other digits is another product.
+        shapes = {
+            _SEPARATOR.join(r"\d{1,20}" if part.isdigit() else re.escape(part) for part in _parts(form))
+            for form in forms
+            if not form.isdigit()
+        } | {rf"\d{{{len(form)}}}" for form in forms if form.isdigit()}
+        return re.compile(f"{_START}(?:{'|'.join([*asked, *sorted(shapes), _ANY_CODE])}){_END}", re.I)
+
+    def _mark(self, match: re.Match[str]) -> str:
+        written = match[0]
+        key = written if written in self._exact else self._by_spelling.get(plain_key(written))
+        before = match.string[max(0, match.start() - 30) : match.start()]
+        after = match.string[match.end() : match.end() + 30]
+        is_label = re.match(r" ?[:=]", after) or _NOUN_BEFORE.search(before)
+        if key is None:
+            is_amount = (written.isdigit() and not is_label) or re.match(rf"{CURRENCY}\d", written)
+            return written if is_amount else OTHER
+        if _LANDMARK.search(before):
+            return OTHER
+        if _CODE.fullmatch(key) and len(written) > 1:
+            return self._marks[key]
+        if len(written) < 3 or (written.isdigit() and len(written) < 4):
+            # A key such as "12" or "A" could as well be a value or a word.
+            return self._marks[key] if is_label else written
+        # "Blue chair" is not meant in "Dark blue chair" or in "Blue chair XL".
+        neighbours = [_WORD_BEFORE.search(before), None if written.isdigit() else _WORD_AFTER.match(after)]
+        beside = {word for neighbour in neighbours if neighbour for word in words(neighbour[1])}
+        return self._marks[key] if beside - self._filler <= _BESIDE_A_NAME else OTHER
+
+
+def _forms(key: str) -> list[str]:
+    """The key, and its number alone if that is long enough to be unmistakable."""
+    key = plain_characters(key)
+    prefixed = _PREFIXED.fullmatch(key)
+    return [key, prefixed[1]] if prefixed else [key] if _parts(key) else []
+
+
+def _parts(key: str) -> list[str]:
+    return re.findall(r"\d+|[^\W\d_]+|[^-\w\s]", key)
+
+
+def plain_key(key: str) -> str:
+    return " ".join(_parts(key.casefold()))

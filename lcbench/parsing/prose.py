@@ -1,0 +1,186 @@
+"""Binds values to keys in lists and sentences."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from lcbench.parsing.cleanup import sentences
+from lcbench.parsing.keys import MARK, Keys
+from lcbench.parsing.kinds import ABSTAINED, NONE, AnswerKind, Reading, reading_of
+from lcbench.parsing.numbers import MAX_PHRASE
+from lcbench.parsing.phrases import mentions, read_phrase, read_value
+from lcbench.parsing.values import canonical
+from lcbench.parsing.wording import ABSTENTION, CORRECTION, EXAMPLE, GUESS, HEDGE, RETRACTION, ROUGH, any_of
+
+_AND = r"(?:and|et|&|or|ou|nor|ni)"
+# IDs that share what is said of them: "A, B and C", or "A, B" with nothing but a colon after it.
+_SUBJECTS = re.compile(
+    rf"({MARK}(?:(?:, ?{MARK}){{0,50}}+,? {_AND} {MARK}(?: {_AND} {MARK}){{0,50}}+"
+    rf"|(?:, ?{MARK}){{1,50}}+(?= ?:|\.?$))?)"
+)
+_CLAUSE_BREAK = re.compile(r";|,(?!\d)|\b(?:and|et|but|mais|while|whereas|tandis que|alors que)\b")
+_RESPECTIVELY = any_of("respectively", "respectivement")
+_LABEL_END = re.compile(r" ?(?::|=>?|->|→|—|\|) ?| - ")
+_FOR = any_of("for", "pour")
+_ALTERNATIVE = re.compile(r"(?:or|ou)\b", re.IGNORECASE)
+
+
+@dataclass(frozen=True)
+class Statement:
+    """One sentence, and what it says of each key."""
+
+    text: str
+    readings: list[tuple[str, Reading]]
+    names_a_product: bool
+    is_firm: bool = True  # a number in passing, with no unit, can't contradict data
+
+
+def read_prose(lines: list[str], keys: Keys, kind: AnswerKind) -> Iterator[Statement]:
+    if kind.type == "text":
+        yield from (_text_statement(line, keys, kind) for line in lines if line)
+        return
+    subjects: list[str] = []  # what a sentence without an ID is about
+    answered = False
+    ids_follow_values = _opens_with_value(lines, keys, kind)
+    for line in lines:
+        if ids_follow_values or (answered and not _offers_another(line, kind)):
+            subjects = []
+        for sentence in sentences(keys.marked(line)) if line else []:
+            marks = re.findall(MARK, sentence)
+            if marks:
+                pairs = list(_bind(sentence, keys, kind))
+                subjects = marks if len(marks) == 1 else []
+                answered = bool(pairs)
+            else:
+                reading = _follow_up(sentence, kind, answered) if subjects else None
+                if reading and reading.value and keys.may_name_another(sentence):
+                    reading = NONE if CORRECTION.search(sentence) else None
+                pairs = [(subjects[0], reading)] if reading else []
+                answered = answered or bool(pairs)
+            readings = [(key, reading) for mark, reading in pairs if (key := keys.of_mark(mark)) is not None]
+            yield Statement(sentence, readings, bool(marks or pairs), _is_firm(sentence, pairs, kind))
+
+
+def read_unbound(sentence: str, keys: Keys, kind: AnswerKind) -> Reading | None:
+    """A sentence that names no product, as the answer to the only question asked."""
+    if kind.type == "text":
+        *labels, rest = _LABEL_END.split(sentence, maxsplit=1)
+        if labels and not keys.is_filler(labels[0]):
+            return None
+        return ABSTAINED if ABSTENTION.search(rest) and re.match("I |Je ", rest) else read_value(rest, kind)
+    if (value := canonical(sentence, kind)) is not None:
+        return reading_of(value)
+    reading = read_phrase(sentence, kind)
+    if reading is None or reading.value is None:
+        return reading
+    return None if EXAMPLE.search(sentence) or keys.may_name_another(sentence) else reading
+
+
+def _opens_with_value(lines: list[str], keys: Keys, kind: AnswerKind) -> bool:
+    """Whether a value comes before the first ID, so that the line after an ID is the next product's."""
+    for line in lines:
+        if re.search(MARK, keys.marked(line)):
+            break
+        if canonical(_LABEL_END.split(line)[-1], kind) is not None:
+            return True
+    return False
+
+
+def _offers_another(line: str, kind: AnswerKind) -> bool:
+    return bool(CORRECTION.match(line) or _ALTERNATIVE.match(line) or canonical(line, kind))
+
+
+def _text_statement(line: str, keys: Keys, kind: AnswerKind) -> Statement:
+    for end in list(_LABEL_END.finditer(line[:200]))[:3]:
+        if (key := keys.named(line[: end.start()].strip("\"' "))) is not None:
+            return Statement(line[: end.start()], [(key, read_value(line[end.end() :], kind))], True)
+    asked = [key for mark in re.findall(MARK, keys.marked(line)) if (key := keys.of_mark(mark)) is not None]
+    if len(asked) == 1 and CORRECTION.search(line):
+        return Statement(line, [(asked[0], NONE)], True)
+    abstains = len(asked) == 1 and ABSTENTION.search(line)
+    return Statement(line, [(asked[0], ABSTAINED)] if abstains else [], bool(asked), is_firm=False)
+
+
+def _is_firm(sentence: str, pairs: list[tuple[str, Reading]], kind: AnswerKind) -> bool:
+    if not pairs or GUESS.search(sentence) or re.search(rf"{MARK} ?(?:[:=]|is|est) ?\d", sentence):
+        return True
+    return read_phrase(sentence, kind, firm_only=True) is not None
+
+
+def _follow_up(sentence: str, kind: AnswerKind, answered: bool) -> Reading | None:
+    """What a sentence without an ID adds about the product named last."""
+    reconsiders = CORRECTION.search(sentence) or HEDGE.search(sentence) or _ALTERNATIVE.match(sentence)
+    if (value := canonical(sentence.lstrip(": "), kind)) is not None:
+        return reading_of(value)
+    reading = read_phrase(sentence, kind, firm_only=not reconsiders)
+    if answered and reading == ABSTAINED:
+        return None
+    return reading or (NONE if GUESS.search(sentence) else None)
+
+
+def _bind(sentence: str, keys: Keys, kind: AnswerKind) -> Iterator[tuple[str, Reading]]:
+    """Each mark in the sentence with what its own clause says."""
+    if EXAMPLE.search(sentence):
+        return
+    pieces = _SUBJECTS.split(sentence)
+    gaps, groups = pieces[::2], pieces[1::2]
+    # A hedge that opens or closes the sentence covers every product in it.
+    closing_clauses = _CLAUSE_BREAK.split(gaps[-1])[1:]
+    is_hedged = sentence.endswith("?") or any(HEDGE.search(text) for text in [gaps[0], *closing_clauses])
+    for group, (before, after) in zip(groups, _clauses(gaps, kind), strict=True):
+        marks = re.findall(MARK, group)
+        clause = f"{before.strip()} {after.strip()}".strip()
+        if _RESPECTIVELY.search(clause):
+            yield from _in_order(marks, clause, kind)
+            continue
+        reading = read_phrase(_corrected(clause, kind), kind)
+        if reading is None:
+            if GUESS.search(clause) or RETRACTION.search(after) or _is_garbled_correction(clause):
+                yield from ((mark, NONE) for mark in marks)
+            continue
+        later_clauses = _CLAUSE_BREAK.split(after, maxsplit=1)[1:]
+        drifts = any(keys.may_name_another(text) and mentions(text, kind) for text in later_clauses)
+        if reading.value and (is_hedged or drifts or re.search(" (?:or|ou|nor|ni) ", group)):
+            reading = NONE
+        yield from ((mark, reading) for mark in marks)
+
+
+def _clauses(gaps: list[str], kind: AnswerKind) -> Iterator[tuple[str, str]]:
+    """The text before and after each group of IDs that belongs to it."""
+    values_lead = len(gaps) > 2 and bool(mentions(gaps[0][-MAX_PHRASE:], kind))
+    before = gaps[0]
+    for gap in gaps[1:-1]:
+        breaks = list(_CLAUSE_BREAK.finditer(gap))
+        if not breaks:
+            after, next_before = ("", gap) if values_lead else (gap, "")
+        else:
+            split = breaks[0] if values_lead else breaks[-1]
+            after, next_before = gap[: split.start()], gap[split.end() :]
+            if not values_lead and re.search(r"\d\D{0,8}$", next_before) and not _FOR.search(next_before):
+                after, next_before = gap, ""
+        yield before, after
+        before = next_before
+    yield before, gaps[-1]
+
+
+def _corrected(clause: str, kind: AnswerKind) -> str:
+    """Of "12, sorry, 24", the part that stands."""
+    start = max((cue.end() for cue in CORRECTION.finditer(clause)), default=0)
+    if not start or HEDGE.search(clause):
+        return clause
+    if mentions(clause[start:][:MAX_PHRASE], kind):
+        return clause[start:]
+    return "" if RETRACTION.search(clause) else clause
+
+
+def _is_garbled_correction(clause: str) -> bool:
+    return bool(CORRECTION.search(clause) and re.search(r"\d", clause))
+
+
+def _in_order(marks: list[str], clause: str, kind: AnswerKind) -> Iterator[tuple[str, Reading]]:
+    found = mentions(clause[:MAX_PHRASE], kind)
+    in_doubt = HEDGE.search(clause) or any(ROUGH.search(mention.before) for mention in found)
+    # In "1, 2 and 3 years" the unit is said once, and only months need no converting.
+    shares_years = re.search(r"\b(?:years?|ans?)\b", clause) and not all(each.has_unit for each in found)
+    if len(found) == len(marks) and not in_doubt and not shares_years:
+        yield from zip(marks, (reading_of(mention.value) for mention in found), strict=True)

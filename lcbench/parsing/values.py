@@ -1,0 +1,73 @@
+"""One clean value in canonical form."""
+
+import re
+import unicodedata
+from decimal import Decimal
+
+from lcbench.parsing.cleanup import plain_characters
+from lcbench.parsing.dates import DATE, iso_date
+from lcbench.parsing.kinds import AnswerKind
+from lcbench.parsing.numbers import EXACT, MAX_DIGITS, MONTHS, NUMBER, YEARS, parse_number, plain, with_digits
+from lcbench.parsing.wording import HEDGE
+
+DURATION = re.compile(
+    rf"(?P<years>{NUMBER})[ -]?{YEARS}(?:,? (?:and |et )?(?P<extra>\d\d?)[ -]?{MONTHS})?(?!\w)"
+    rf"|(?P<months>{NUMBER})[ -]?{MONTHS}(?!\w)",
+    re.IGNORECASE,
+)
+CURRENCY = r"(?:[A-Z]{0,3} ?[$€£¥₹₩₽]|USD|CAD|EUR|GBP|CHF|AUD|JPY|INR)"
+# Dropping one of these as if it were a unit would turn 1.2 million into 1.2.
+MULTIPLIER = re.compile(r" ?(?:[kKM]|bn|(?i:thousand|mille|millions?|billions?|milliards?|dozens?))\b")
+
+_AMOUNT = re.compile(
+    rf"(?P<sign>[-+]?)(?:{CURRENCY} ?)?(?P<late_sign>-?)(?P<digits>\d[\d.]*[eE][-+]?\d+|{NUMBER})"
+    r"(?P<unit>(?: ?(?:[$€£¥₹₩₽%°\"]|[^\W\d_]{1,15}(?:/\w{1,8}|[23]\b)?+)){0,2})"
+)
+_LONGEST_CLEAN_VALUE = 100
+
+
+def canonical(text: str, kind: AnswerKind) -> str | None:
+    """One clean value (a truth, a spreadsheet cell) in canonical form, or None if it isn't of that kind."""
+    if kind.type in ("months", "number") and text.isascii() and text.isdigit():
+        return (text.lstrip("0") or "0") if len(text) <= MAX_DIGITS else None
+    text = _unwrapped(" ".join(plain_characters(text).split()))
+    if kind.type == "text":
+        return unicodedata.normalize("NFC", text.casefold()) or None
+    if len(text) > _LONGEST_CLEAN_VALUE:
+        return None
+    if kind.type == "date":
+        match = DATE.fullmatch(text)
+        return iso_date(match, day_first=kind.day_first) if match else None
+    parse = _months if kind.type == "months" else _amount
+    number = parse(text, kind)
+    if number is None:
+        number = parse(with_digits(text), kind)
+    return None if number is None else plain(number)
+
+
+def months_in(duration: re.Match[str], kind: AnswerKind) -> Decimal | None:
+    """The length in months of what `DURATION` matched."""
+    number = parse_number(duration["years"] or duration["months"], decimal_comma=kind.decimal_comma)
+    if number is None or duration["months"]:
+        return number
+    return EXACT.fma(number, 12, int(duration["extra"] or 0))
+
+
+def _unwrapped(text: str) -> str:
+    return text.lstrip("\"'` ").rstrip("\"'`. ")
+
+
+def _months(text: str, kind: AnswerKind) -> Decimal | None:
+    if duration := DURATION.fullmatch(text):
+        return months_in(duration, kind)
+    return parse_number(text, decimal_comma=kind.decimal_comma)
+
+
+def _amount(text: str, kind: AnswerKind) -> Decimal | None:
+    match = _AMOUNT.fullmatch(text)
+    if not match or MULTIPLIER.match(match["unit"]) or HEDGE.search(match["unit"]):
+        return None
+    if re.search(r"\d", with_digits(match["unit"]).rstrip("23")):  # "2 hundred", "12 or thirteen"
+        return None
+    number = parse_number(match["digits"], decimal_comma=kind.decimal_comma)
+    return number.copy_negate() if number and "-" in (match["sign"], match["late_sign"]) else number

@@ -1,0 +1,125 @@
+"""Figures of accuracy: against size, and against depth."""
+
+import math
+from collections import Counter
+from collections.abc import Callable, Sequence
+from operator import attrgetter
+
+from matplotlib.artist import Artist
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.ticker import PercentFormatter
+
+from lcbench.analysis.depth import by_depth
+from lcbench.analysis.points import Point
+from lcbench.report.figures.lines import Line, by_task
+from lcbench.report.figures.style import GREY, legend, mark_size, panels, share_axis, size_axis
+
+Size = Callable[[Point], int]
+
+
+def accuracy_plot(lines: Sequence[Line], *, by_tokens: bool = False) -> Figure | None:
+    tasks = by_task(lines)
+    if not any(line.curve.points for line in lines):
+        return None
+    size: Size = attrgetter("tokens" if by_tokens else "cards")
+    figure, all_axes = panels(
+        len(tasks), f"Accuracy against {'tokens' if by_tokens else 'size'}, with 95% intervals", lines
+    )
+    entries: dict[str, Artist] = {}
+    references: dict[str, Artist] = {}
+    for axes, (task, drawn) in zip(all_axes, tasks.items(), strict=True):
+        sizes = [size(point) for line in drawn for point in (*line.curve.points, *line.curve.gaps)]
+        for line in drawn:
+            if line.curve.points:
+                entries[line.name] = _draw_curve(axes, line, size, max(sizes) / min(sizes))
+        mark = None if by_tokens else drawn[0].mark
+        references |= _draw_references(axes, drawn, size) | mark_size(axes, mark)
+        _label_gaps(axes, drawn, size)
+        size_axis(axes, sizes, "Tokens in the prompt" if by_tokens else drawn[0].unit.axis, mark)
+        share_axis(axes, "Correct answers")
+        axes.set_title(task)
+    legend(figure, entries | references)
+    return figure
+
+
+def _draw_curve(axes: Axes, line: Line, size: Size, span: float) -> Artist:
+    curve = line.curve
+    measured = {point.cards: point for point in curve.points}
+    # A size without a score breaks the line, and is never drawn as 0%.
+    points = sorted(({point.cards: point for point in curve.gaps} | measured).values(), key=lambda point: point.cards)
+    shift = max(span, 2) ** (min(0.06, 0.012 * line.of) * line.nudge)
+    sizes = [size(point) * shift for point in points]
+    scores, lows, highs = ([_or_gap(point, name) for point in points] for name in ("accuracy", "low", "high"))
+    axes.vlines(sizes, lows, highs, color=line.colour, alpha=0.45, linewidth=1.4)
+    if curve.effective and curve.effective.cards:
+        passed = measured[curve.effective.cards]
+        ring = {"s": 190, "facecolors": "none", "edgecolors": line.colour, "linewidths": 1.3}
+        axes.scatter([size(passed) * shift], [_or_gap(passed, "accuracy")], **ring)  # type: ignore[arg-type]
+    return axes.plot(sizes, scores, **line.look)[0]
+
+
+def _draw_references(axes: Axes, lines: Sequence[Line], size: Size) -> dict[str, Artist]:
+    entries: dict[str, Artist] = {}
+    if any(line.curve.effective and line.curve.effective.cards for line in lines):
+        entries["effective context"] = axes.scatter([], [], s=120, facecolors="none", edgecolors=GREY)
+    targets = {line.curve.target: line.colour for line in lines if line.curve.target is not None}
+    for target, colour in targets.items():
+        entries["target"] = axes.axhline(
+            target, color=colour if len(targets) > 1 else GREY, linestyle=(0, (6, 3)), linewidth=1
+        )
+    # One point a size: runs differ in their tokens, and share the floor.
+    by_cards = {point.cards: point for line in lines for point in line.curve.points}
+    floors = sorted((size(point), point.floor) for point in by_cards.values())
+    if floors:
+        sizes = [floors[0][0] / 1.3, *(cards for cards, _ in floors), floors[-1][0] * 1.3]
+        heights = [floors[0][1], *(floor for _, floor in floors), floors[-1][1]]
+        entries["guessing floor"] = axes.plot(sizes, heights, color=GREY, linestyle=":", linewidth=1.5)[0]
+    return entries
+
+
+def _label_gaps(axes: Axes, lines: Sequence[Line], size: Size) -> None:
+    scored = {(line.place, point.cards) for line in lines for point in line.curve.points if point.scored}
+    labels: Counter[int] = Counter()
+    for line in lines:
+        for point in (*line.curve.points, *line.curve.gaps):
+            if (line.place, point.cards) not in scored:
+                scored.add((line.place, point.cards))
+                beside = (12 + 11 * labels[point.cards], 0)
+                labels[point.cards] += 1
+                text = axes.annotate(_why_unscored(point), (size(point), 0.3), beside, textcoords="offset points")
+                text.set(color=line.colour, rotation=90, ha="center", va="center", fontsize=9, weight="bold")
+
+
+def _why_unscored(point: Point) -> str:
+    if point.out_of_tokens:
+        return "out of tokens"
+    return "doesn't fit" if set(point.delivery) <= {"too_long", "not_sent"} else "no answer"
+
+
+def _or_gap(point: Point, name: str) -> float:
+    value: float | None = getattr(point, name)
+    return math.nan if value is None else value
+
+
+def depth_plot(lines: Sequence[Line]) -> Figure | None:
+    bands = {id(line): by_depth(line.run.behind(line.curve)) for line in lines if line.curve.strategy == "full"}
+    tasks = by_task([line for line in lines if bands.get(id(line))])
+    if not tasks:
+        return None
+    figure, all_axes = panels(
+        len(tasks), "Accuracy by depth, all sizes together", [line for drawn in tasks.values() for line in drawn]
+    )
+    entries: dict[str, Artist] = {}
+    for axes, (task, drawn) in zip(all_axes, tasks.items(), strict=True):
+        for line in drawn:
+            found = bands[id(line)]
+            depths = [band.depth + 0.03 * line.nudge + 0.01 * (line.curve.series == "damaged") for band in found]
+            lows, highs = [band.low for band in found], [band.high for band in found]
+            axes.vlines(depths, lows, highs, color=line.colour, alpha=0.45, linewidth=1.4)
+            entries[line.name] = axes.plot(depths, [band.accuracy for band in found], **line.look)[0]
+        axes.set(xlim=(0, 1), xlabel="Position of the card (0% is the start of the guide)", title=task)
+        axes.xaxis.set_major_formatter(PercentFormatter(1))
+        share_axis(axes, "Correct answers")
+    legend(figure, entries)
+    return figure

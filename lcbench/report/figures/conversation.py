@@ -1,0 +1,88 @@
+"""Figures of the conversation benchmark: a row of panels for each run, and a colour for each strategy."""
+
+import math
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from matplotlib.artist import Artist
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.ticker import FuncFormatter, MaxNLocator
+
+from lcbench.conversation.scores import Score, scores_of
+from lcbench.conversation.strategies import HISTORY_STRATEGIES
+from lcbench.report.figures.lines import COLOURS, MARKERS, Line
+from lcbench.report.figures.style import GREY, legend, panels, share_axis, thousands
+
+
+def _runs(lines: Sequence[Line]) -> Iterator[tuple[str, dict[str, list[Score]]]]:
+    for name, run in {line.run_name: line.run for line in lines}.items():
+        scores = scores_of(run)
+        yield name, {way: own for way in HISTORY_STRATEGIES if (own := [s for s in scores if s.strategy == way])}
+
+
+def _look(strategy: str) -> dict[str, Any]:
+    place = list(HISTORY_STRATEGIES).index(strategy)
+    return {
+        "color": COLOURS[place % len(COLOURS)],
+        "marker": MARKERS[place % len(MARKERS)],
+        "linewidth": 2.4 - 0.3 * place,
+    }
+
+
+def strategies_plot(lines: Sequence[Line]) -> Figure | None:
+    runs = list(_runs(lines))
+    figure, all_axes = panels(2 * len(runs), "Ways to carry a conversation", lines)
+    entries: dict[str, Artist] = {}
+    for (name, strategies), quality, tokens in zip(runs, all_axes[::2], all_axes[1::2], strict=True):
+        sizes = sorted({score.messages for scores in strategies.values() for score in scores})
+        for number, (strategy, scores) in enumerate(strategies.items()):
+            # One length of history gives a column to each strategy; several give a line.
+            nudge = 0.2 * ((number + 0.5) / len(strategies) - 0.5)
+            places = [sizes.index(score.messages) + nudge if len(sizes) > 1 else number for score in scores]
+            entries |= _draw_scores(quality, places, scores)
+            tokens.plot(places, [score.mean_input_tokens or math.nan for score in scores], **_look(strategy))
+        ticks = [f"{size:,}" for size in sizes] if len(sizes) > 1 else list(strategies)
+        for axes in (quality, tokens):
+            axes.set_xticks(range(len(ticks)), ticks)
+            label = "Messages of padding" if len(sizes) > 1 else f"With {sizes[0]:,} messages of padding"
+            axes.set(xlim=(-0.5, len(ticks) - 0.5), xlabel=label, title=name)
+        share_axis(quality, "Passed, with 95% intervals")
+        _token_axis(tokens, "Mean input tokens a question")
+    legend(figure, entries)
+    return figure
+
+
+def _draw_scores(axes: Axes, places: Sequence[float], scores: Sequence[Score]) -> dict[str, Artist]:
+    """A score that lacks some of the questions is a gap, since the easy ones may be all that is left."""
+    strategy = scores[0].strategy
+    shares = [score.passed / score.asked if score.complete else math.nan for score in scores]
+    entries: dict[str, Artist] = {strategy: axes.plot(places, shares, **_look(strategy))[0]}
+    for place, share, score in zip(places, shares, scores, strict=True):
+        if score.complete:
+            axes.vlines(place, score.low, score.high, color=_look(strategy)["color"], alpha=0.45, linewidth=1.4)
+            if score.lost_text:
+                entries["text lost"] = axes.scatter([place], [share], s=170, marker="x", color=GREY, zorder=3)
+    return entries
+
+
+def growth_plot(lines: Sequence[Line]) -> Figure | None:
+    runs = list(_runs(lines))
+    figure, all_axes = panels(len(runs), "Input tokens turn by turn, in the longest history", lines)
+    entries: dict[str, Artist] = {}
+    for (name, strategies), axes in zip(runs, all_axes, strict=True):
+        for strategy, scores in strategies.items():
+            if growth := scores[-1].growth:
+                entries[strategy] = axes.plot(*zip(*growth, strict=True), markevery=0.2, **_look(strategy))[0]
+        axes.set(xlabel="Turn of the user", title=name)
+        axes.xaxis.set_major_locator(MaxNLocator(integer=True))
+        _token_axis(axes, "Input tokens (estimated)")
+    if not entries:
+        return None
+    legend(figure, entries)
+    return figure
+
+
+def _token_axis(axes: Axes, label: str) -> None:
+    axes.set(ylabel=label, ylim=(0, None))
+    axes.yaxis.set_major_formatter(FuncFormatter(thousands))

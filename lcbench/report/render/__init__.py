@@ -1,0 +1,1 @@
+"""Sections become terminal text, Markdown or HTML."""

@@ -1,0 +1,44 @@
+"""A document as Markdown, with its figures as PNG files beside it."""
+
+import re
+
+from lcbench.report.document import Block, Code, Document, Paragraph, Picture
+from lcbench.report.sections.sizes import Table
+from lcbench.terminal import printable
+
+# Markup anywhere, what opens a list or a rule, and what viewers turn into a link.
+_MARKUP = re.compile(r"[\\`*_\[\]<>|&#~$@]|^[-+=](?!\d)|:(?=//)|(?<=www)\.", re.IGNORECASE)
+_LIST_NUMBER = re.compile(r"^(\d+)([.)])(?= |$)")
+
+
+def markdown_of(document: Document) -> str:
+    parts = [f"# {_text(document.title)}"]
+    if document.warning:
+        parts.append(f"> **{_text(document.warning)}**")
+    for section in document.sections:
+        parts += [f"## {_text(section.title)}", *map(_block, section.blocks)]
+    return "\n\n".join(parts) + "\n"
+
+
+def _text(text: str) -> str:
+    escaped = _MARKUP.sub(r"\\\g<0>", printable(" ".join(text.split())))
+    return _LIST_NUMBER.sub(r"\1\\\2", escaped)
+
+
+def _block(block: Block) -> str:
+    match block:
+        case Paragraph(text, lead):
+            return f"**{_text(lead)}:** {_text(text)}" if lead else _text(text)
+        case Picture(name, caption):
+            return f"![{_text(name)}]({name}.png)\n\n{_text(caption)}"
+        case Code(text):
+            fence = "`" * max([3, *(len(ticks) + 1 for ticks in re.findall("`+", text))])
+            return f"{fence}text\n{printable(text)}\n{fence}"
+        case Table():
+            return _table(block)
+
+
+def _table(table: Table) -> str:
+    rows = [[_text(cell) for cell in row] for row in (table.header, *table.rows)]
+    rows.insert(1, [":--" if name in table.text_columns else "--:" for name in table.header])
+    return f"### {_text(table.title)}\n\n" + "\n".join(f"| {' | '.join(row)} |" for row in rows)

@@ -1,0 +1,95 @@
+"""The sections of a report, in the order in which they are read."""
+
+from collections.abc import Collection, Iterable, Iterator, Sequence
+
+from lcbench.analysis.comparison import comparisons
+from lcbench.analysis.findings import Findings
+from lcbench.conversation.scores import conversation_verdict, scores_of
+from lcbench.report.document import Block, Code, Document, Paragraph, Picture, Section
+from lcbench.report.naming import names_of, stamped
+from lcbench.report.sections.conversation import conversation_blocks
+from lcbench.report.sections.differences import difference_blocks, difference_table
+from lcbench.report.sections.examples import example_blocks
+from lcbench.report.sections.overview import causes_table, context_table, deployment_table, intact
+from lcbench.report.sections.remarks import remarks
+from lcbench.report.sections.reproduce import command_line
+from lcbench.report.sections.sizes import Table, run_tables
+from lcbench.report.sections.verdict import verdict
+
+CAPTIONS = {
+    "context": "Advertised is what the model claims, loaded is what the server gave it, and effective is the largest "
+    "tested size that meets the target.",
+    "accuracy": "Lines are set slightly apart, so that equal scores stay visible. Dashed lines with crosses are "
+    "prompts that lost text: what users get, not what the model can do. A size without a score is a gap.",
+    "accuracy-tokens": "The same answers against the size of the prompt in each model's own tokens.",
+    "depth": "Accuracy by where the answer stands, with 95% intervals.",
+    "heatmap": "Each cell holds few answers, so read patterns and not single cells. A cross marks a size that lost "
+    "text, and a hatched cell has no scored answer.",
+    "outcomes": "What became of every question, all sizes together. The shares depend on the sizes that a run tested.",
+    "tokens": "A point below the diagonal is a prompt of which the server reported only a part.",
+    "latency": "The median request, loading the model aside. Cached means that an earlier request had the same "
+    "context, so the server was able to reuse it.",
+    "strategies": "The intervals take the scenarios as a sample of what users might ask.",
+    "growth": "What each turn of the first conversation would send, scaled from its characters by the measured "
+    "tokens of the questions.",
+    "cost": "The mean request, at the prices stored with the run. A model without a price is not drawn.",
+}
+_PAIRING = (
+    "Each run is set against an earlier one, on the questions that both answered about the same guides. "
+    'Single sizes are listed further down, and among many, one may differ by chance. "No clear difference" '
+    "does not say that there is none: the interval shows how large it could be."
+)
+_SIMULATED = "Results marked SIMULATED come from a formula, and say nothing about any real model."
+
+
+def document_of(runs: Sequence[Findings], figures: Collection[str], opening: Sequence[Section] = ()) -> Document:
+    """`figures` names those that were drawn. A section with nothing to show is left out."""
+    named = list(zip(runs, names_of(runs), strict=True))
+    compared = comparisons(runs)
+    guides = [run for run in runs if not run.is_conversation]
+
+    def pictures(*kinds: str) -> list[Picture]:
+        # Some kinds have a figure for each task: heatmap-lookup.
+        kind_of = {name: name if name in CAPTIONS else name.partition("-")[0] for name in figures}
+        return [Picture(name, CAPTIONS[kind]) for kind in kinds for name in figures if kind_of[name] == kind]
+
+    parts: dict[str, Iterable[Block]] = {
+        "Verdict": [block for run, name in named for block in verdict_blocks(run, name)],
+        "Advertised, loaded, effective": [context_table(guides), *pictures("context")] if guides else [],
+        "Worth knowing": [Paragraph(remark, name) for run, name in named for remark in remarks(run)],
+        "Conversations": [
+            *pictures("strategies", "growth"),
+            *(block for run, name in named if run.is_conversation for block in conversation_blocks(run, name)),
+        ],
+        "Accuracy": pictures("accuracy", "accuracy-tokens"),
+        "Differences": [Paragraph(_PAIRING), *difference_blocks(runs, compared)] if compared else [],
+        "Depth": pictures("heatmap", "depth"),
+        "Outcomes": [*pictures("outcomes"), causes_table(runs), *pictures("tokens")],
+        "Time and cost": pictures("latency", "cost"),
+        "Example failures": [block for run, name in named for block in example_blocks(run, name)],
+        "Every size": [table for run, name in named if not run.is_conversation for table in run_tables(run, name)],
+        "Differences by size": [difference_table(runs, comparison, by_size=True) for comparison in compared],
+        "Reproduce": [deployment_table(runs), *(Code(command_line(run)) for run in runs)],
+    }
+    sections = [
+        Section(title, shown)
+        for title, blocks in parts.items()
+        if (shown := [block for block in blocks if not isinstance(block, Table) or block.rows])
+    ]
+    title = (
+        f"{'Effective context' if guides else 'Conversations'} of {named[0][1]}"
+        if len(runs) == 1
+        else stamped(f"{len(runs)} runs compared", runs)
+    )
+    simulated = any(run.manifest.deployment.simulated for run in runs)
+    return Document(title, _SIMULATED if simulated else None, [*opening, *sections])
+
+
+def verdict_blocks(run: Findings, name: str) -> Iterator[Paragraph]:
+    if run.is_conversation:
+        yield Paragraph(conversation_verdict(scores_of(run)), name)
+        return
+    for curve in intact(run):
+        yield Paragraph(verdict(curve), name)
+    if not run.curves:
+        yield Paragraph("Not enough data: no request has finished.", name)

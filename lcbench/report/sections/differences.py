@@ -1,0 +1,73 @@
+"""Paired differences in words and tables."""
+
+from collections.abc import Iterator, Sequence
+
+from lcbench.analysis.comparison import Comparison, Difference
+from lcbench.analysis.findings import Findings
+from lcbench.ledger.records import CONVERSATION_TASK
+from lcbench.report.document import Block, Paragraph
+from lcbench.report.naming import names_of, unit_of
+from lcbench.report.sections.sizes import Table, number, percent
+
+_FINDINGS = {"worse": "worse", "better": "better", "unclear": "no clear difference"}
+
+
+def difference_blocks(runs: Sequence[Findings], compared: Sequence[Comparison]) -> Iterator[Block]:
+    """All sizes together, or the reason why there is no comparison."""
+    for comparison in compared:
+        if comparison.reason:
+            yield Paragraph(f"Not comparable: {comparison.reason}.", _title(runs, comparison))
+            continue
+        yield difference_table(runs, comparison, by_size=False)
+        baseline, place = comparison.places
+        if notes := " ".join(_notes(comparison, same_target=runs[place].target == runs[baseline].target)):
+            yield Paragraph(notes)
+
+
+def difference_table(runs: Sequence[Findings], comparison: Comparison, *, by_size: bool) -> Table:
+    run = runs[comparison.places[1]]
+    subject, clusters = ("strategy", "scenarios") if run.is_conversation else ("task", "guides")
+    header = (
+        subject,
+        unit_of(run).plural,
+        clusters,
+        "pairs",
+        "baseline",
+        "this run",
+        "difference in points (95%)",
+        "finding",
+    )
+    rows = [_row(found) for found in comparison.differences if (found.cards is not None) == by_size]
+    return Table(_title(runs, comparison), header, rows, (subject, "finding"))
+
+
+def _title(runs: Sequence[Findings], comparison: Comparison) -> str:
+    names, (baseline, place) = names_of(runs), comparison.places
+    return f"{names[place]} against {names[baseline]}"
+
+
+def _row(found: Difference) -> tuple[str, ...]:
+    subject = found.task if found.strategy == "full" else f"{found.task} with {found.strategy}"
+    if found.task == CONVERSATION_TASK:
+        subject = found.strategy
+    return (
+        subject + (", text lost" if found.series == "damaged" else ""),
+        "all" if found.cards is None else number(found.cards),
+        number(found.guides),
+        number(found.pairs),
+        percent(found.baseline_accuracy),
+        percent(found.accuracy),
+        f"{100 * found.difference:+z.1f} ({100 * found.low:+z.1f} to {100 * found.high:+z.1f})",
+        _FINDINGS[found.finding],
+    )
+
+
+def _notes(comparison: Comparison, *, same_target: bool) -> Iterator[str]:
+    if comparison.changed:
+        yield f"The two differ in: {', '.join(comparison.changed)}."
+    if comparison.asked_differently:
+        yield "They were asked differently, and wording alone can change a score. Give both the same --reply and --ask."
+    if comparison.left_out:
+        yield f"{comparison.left_out:,} shared question(s) are left out, because one run or both have no score."
+    if not same_target:
+        yield "Their targets differ, so their effective contexts are not comparable: give the report one --target."

@@ -1,0 +1,182 @@
+"""What else a reader should know about a run: lost text, memory, and the kinds of mistake."""
+
+import math
+from collections import Counter
+from collections.abc import Iterator
+from itertools import product
+
+from lcbench.analysis.asking import wording_remarks
+from lcbench.analysis.curves import Curve
+from lcbench.analysis.depth import lost_block
+from lcbench.analysis.findings import Findings
+from lcbench.analysis.grading import Graded
+from lcbench.analysis.spending import dollars
+from lcbench.models.registry import is_another_model
+from lcbench.report.sections.verdict import subject
+from lcbench.strategies import can_serve
+from lcbench.truncation.delivery import DAMAGED, loss_of, tokens_sent
+from lcbench.truncation.windows import window_for
+
+_LURES = {
+    "neighbour": "a neighbouring card's value",
+    "similar_id": "the value of a similar ID",
+    "stale": "a stale value",
+}
+KEYS_NAMED = 10
+
+
+def remarks(run: Findings) -> list[str]:
+    of_answers = [] if run.is_conversation else [*wording_remarks(run), *_patterns(run), *_unserved(run)]
+    return [
+        *_cuts(run),
+        *_shifts(run),
+        *_fix(run),
+        *_unverified(run),
+        *_gpu(run),
+        *of_answers,
+        *_versions(run),
+        *_cost(run),
+    ]
+
+
+def _with(run: Findings, *deliveries: str) -> list[Graded]:
+    return [request for request in run.graded if request.delivery in deliveries]
+
+
+def _cuts(run: Findings) -> Iterator[str]:
+    cut = _with(run, "cut")
+    for cards in sorted({request.record.cell.size for request in cut}):
+        requests = [request for request in cut if request.record.cell.size == cards]
+        loss = loss_of(requests[0].record, cuts_from_start=run.manifest.deployment.cuts_from_start)
+        kept = f"kept {loss.kept:,} ({loss.kept / loss.sent:.0%})" if loss.kept else "kept only a part"
+        line = f"At {cards:,} {run.unit} the server silently cut the prompt: of about {loss.sent:,} tokens it {kept}."
+        placed = [answer for request in requests for answer in request.answers if answer.lost is not None]
+        if placed:
+            lost = [answer.question.key for answer in placed if answer.lost]
+            line += f" It drops the start, which held the cards of {len(lost)} of {len(placed)} questions"
+            more = ", ... (`lcbench show` marks them all)" if len(lost) > KEYS_NAMED else ""
+            line += f": {', '.join(lost[:KEYS_NAMED])}{more}." if lost else "."
+        yield line
+
+
+def _shifts(run: Findings) -> Iterator[str]:
+    if shifted := _with(run, "shifted"):
+        cards = min(request.record.cell.size for request in shifted)
+        yield (
+            f"In {len(shifted):,} request(s), from {cards:,} {run.unit}, the prompt fitted but the reply didn't, "
+            "and the server dropped text while it wrote."
+        )
+
+
+def _fix(run: Findings) -> Iterator[str]:
+    deployment = run.manifest.deployment
+    damaged = [request.record for request in _with(run, *DAMAGED)]
+    if not damaged:
+        return
+    advertised = deployment.advertised_tokens
+    needed = [tokens_sent(record) + record.max_output for record in damaged]
+    fitting = [tokens for tokens in needed if not advertised or tokens <= advertised]
+    if fitting:
+        yield f"To stop the loss, {deployment.fix_for(window_for(max(fitting), advertised))}."
+    if len(fitting) < len(needed):
+        yield f"No setting makes room past the model's own window of {advertised:,} tokens."
+
+
+def _unverified(run: Findings) -> Iterator[str]:
+    if unverified := _with(run, "unverified"):
+        yield (
+            f"{len(unverified):,} request(s) are unverified: the server's token counts can't show "
+            "whether they arrived whole."
+        )
+
+
+def _gpu(run: Findings) -> Iterator[str]:
+    points = [point for curve in run.curves for point in curve.points]
+    shares = sorted((point.cards, point.gpu_share) for point in points if point.gpu_share is not None)
+    first = run.manifest.deployment.loaded.gpu_share or 0
+    for cards, share in shares:
+        if share < first - 0.01:
+            yield f"At {cards:,} {run.unit} the GPU's share of the model falls from {first:.0%} to {share:.0%}."
+            return
+
+
+def _versions(run: Findings) -> Iterator[str]:
+    asked, versions = run.manifest.deployment.model, run.model_versions
+    if len(versions) > 1 or any(is_another_model(asked, version) for version in versions):
+        yield f"{asked} was asked for, and the answers came from {' and '.join(versions)}."
+
+
+def _cost(run: Findings) -> Iterator[str]:
+    spending = run.spending
+    if spending.usd is None:
+        yield "Cost: unknown. " + ("The server sent no counts." if spending.unsettled_usd else "Give a --prices file.")
+    elif price := next(iter(run.manifest.prices.values()), None):
+        parts = ", ".join(f"{kind.replace('_', ' ')} {dollars(usd)}" for kind, usd in spending.parts.items() if usd)
+        total = (
+            f"{dollars(spending.usd)} ({parts})"
+            if parts and math.isclose(sum(spending.parts.values()), spending.usd, rel_tol=0.01)
+            else dollars(spending.usd)
+        )
+        yield f"Cost: {total}, at prices from {price.source} as of {price.date}."
+    if spending.unsettled_usd:
+        yield f"Calls whose bill never came back may have cost up to {dollars(spending.unsettled_usd)} on top."
+
+
+def _unserved(run: Findings) -> Iterator[str]:
+    settings = run.manifest.settings
+    for task, strategy in product(settings.get("tasks") or (), settings.get("strategy") or ()):
+        if not can_serve(strategy, task):
+            yield f"{task} needs the whole guide, so it can't be served by retrieval, and was not run with {strategy}."
+
+
+def _retrieval(run: Findings, curve: Curve) -> Iterator[str]:
+    answers = [a for request in run.behind(curve) for a in request.answers if a.question.retrieved is not None]
+    found = [answer for answer in answers if answer.question.retrieved]
+    if answers:
+        right = sum(answer.outcome == "correct" for answer in found)
+        then = f", and the model then answered {right:,} of those right" if found else ""
+        yield f"On {curve.task}, retrieval sent the right cards for {len(found):,} of {len(answers):,} questions{then}."
+
+
+def _patterns(run: Findings) -> Iterator[str]:
+    for curve in run.curves:
+        if curve.series == "intact":
+            yield from _retrieval(run, curve)
+            yield from _mistakes(run, curve)
+            yield from _depths(run, curve)
+
+
+def _mistakes(run: Findings, curve: Curve) -> Iterator[str]:
+    wrong = [answer for request in run.behind(curve) for answer in request.answers if answer.outcome == "wrong"]
+    if not wrong:
+        return
+    misses = sum(point.scored - point.correct for point in curve.points)
+    kind = "wrong values" if curve.confident_wrong_share is None else "confident wrong answers"
+    line = f"{len(wrong):,} of {misses:,} misses on {subject(curve)} ({len(wrong) / misses:.0%}) were {kind}"
+    confusions = Counter(name for answer in wrong for name in (answer.confused_with or "").split("+"))
+    kinds = [f"{confusions[name]:,} gave {words}" for name, words in _LURES.items() if confusions[name]]
+    if kinds:
+        yield f"{line}: {' and '.join(kinds)} (some would by chance)."
+    elif curve.confident_wrong_share is not None:
+        yield f"{line}."
+
+
+def _may_be_cut(request: Graded) -> bool:
+    """A gateway that tells no window may count a prompt before the server behind it cuts it."""
+    evidence = request.record.evidence
+    return request.delivery == "unverified" or not (evidence.window or evidence.refuses_overflow)
+
+
+def _depths(run: Findings, curve: Curve) -> Iterator[str]:
+    if curve.strategy != "full":
+        return
+    if dip := curve.middle_dip:
+        yield (
+            f"On {subject(curve)}, the middle third of the guide scores {dip.middle:.0%}, against {dip.start:.0%} "
+            f"at the start and {dip.end:.0%} at the end. That is more than noise."
+        )
+    if block := lost_block([request for request in run.behind(curve) if _may_be_cut(request)]):
+        yield (
+            f"At {block.cards:,} cards, {subject(curve)} fails from {block.start:.0%} to {block.end:.0%} of the guide "
+            "and works elsewhere. The server may have cut that part, though weak models show the same pattern."
+        )

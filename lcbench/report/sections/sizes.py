@@ -1,0 +1,117 @@
+"""Tables as plain text cells, for the terminal and for pages alike."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+from lcbench.analysis.asking import control_scores, in_words
+from lcbench.analysis.findings import Findings
+from lcbench.analysis.points import Point
+from lcbench.analysis.spending import dollars
+from lcbench.report.naming import unit_of
+from lcbench.report.sections.verdict import subject
+
+GAP = "-"
+
+
+@dataclass(frozen=True)
+class Table:
+    title: str
+    header: Sequence[str]
+    rows: Sequence[Sequence[str]]
+    text_columns: Sequence[str] = ()  # aligned left; the others hold numbers
+
+
+def number(value: float | None, decimals: int = 0) -> str:
+    return GAP if value is None else f"{value:,.{decimals}f}"
+
+
+def percent(value: float | None) -> str:
+    return GAP if value is None else f"{value:.0%}"
+
+
+def accuracy(point: Point) -> str:
+    if point.accuracy is None or point.low is None or point.high is None:
+        return GAP
+    return f"{point.accuracy:.0%} ({100 * point.low:.0f}-{100 * point.high:.0f})"
+
+
+def _delivery(point: Point) -> str:
+    if len(point.delivery) == 1:
+        return next(iter(point.delivery))
+    return ", ".join(f"{count} {name}" for name, count in point.delivery.items())
+
+
+def _count(field: str) -> Callable[[Point], str]:
+    return lambda point: GAP if point.seconds is None else number(getattr(point, field))
+
+
+_COLUMNS: dict[str, Callable[[Point], str]] = {
+    "tokens": lambda point: number(point.tokens),
+    "window": lambda point: number(point.window),
+    "delivery": _delivery,
+    "accuracy (95%)": accuracy,
+    "wrong": _count("wrong"),
+    "abstained": _count("abstained"),
+    "unreadable": _count("unreadable"),
+    "out of tokens": _count("out_of_tokens"),
+    "unscored": _count("unscored"),
+    "mean error": lambda point: number(point.mean_error, 1),
+    "seconds": lambda point: number(point.seconds, 1),
+    "tokens/s": lambda point: number(point.tokens_per_second),
+    "cost a request": lambda point: GAP if point.cost_usd is None else dollars(point.cost_usd),
+}
+_ONLY_WHEN_USED = ("unreadable", "out of tokens", "unscored", "mean error", "tokens/s", "cost a request")
+
+
+def run_tables(run: Findings, run_name: str) -> list[Table]:
+    return [
+        table
+        for table in (control_table(run, run_name), *size_tables(run, run_name), window_table(run, run_name))
+        if table
+    ]
+
+
+def control_table(run: Findings, run_name: str) -> Table | None:
+    rows = [
+        (
+            in_words(score),
+            f"{score.correct} of {score.asked}",
+            percent(score.correct / score.asked),
+            "kept" * score.kept,
+        )
+        for score in control_scores(run)
+    ]
+    header = ("way of asking", "right", "share", "")
+    return (
+        Table(f"{run_name}: control, on short guides that are not scored", header, rows, header[:1])
+        if len(rows) > 1
+        else None
+    )
+
+
+def size_tables(run: Findings, run_name: str) -> list[Table]:
+    """One table per task and strategy, one row per size and kind of delivery."""
+    points: dict[str, list[Point]] = {}
+    for curve in run.curves:
+        points.setdefault(subject(curve), []).extend([*curve.points, *curve.gaps])
+    tables = []
+    for title, listed in points.items():
+        listed.sort(key=lambda point: point.cards)
+        columns = {unit_of(run).plural: [number(point.cards) for point in listed]}
+        columns |= {name: [cell(point) for point in listed] for name, cell in _COLUMNS.items()}
+        shown = {
+            name: cells for name, cells in columns.items() if name not in _ONLY_WHEN_USED or set(cells) - {GAP, "0"}
+        }
+        tables.append(Table(f"{run_name}: {title}", list(shown), list(zip(*shown.values(), strict=True)), ["delivery"]))
+    return tables
+
+
+def window_table(run: Findings, run_name: str) -> Table | None:
+    """What each loaded window took."""
+    points = [point for curve in run.curves for point in curve.points if point.window and point.memory_bytes]
+    by_window = {point.window or 0: point for point in points}
+    rows = [
+        (number(window), number((point.memory_bytes or 0) / 1e9, 2), percent(point.gpu_share))
+        for window, point in sorted(by_window.items())
+    ]
+    return Table(f"{run_name}: memory", ("window", "GB", "on the GPU"), rows) if rows else None

@@ -1,0 +1,115 @@
+"""`summary.json` and `answers.csv`, as data."""
+
+from collections.abc import Sequence
+from dataclasses import asdict
+from typing import TYPE_CHECKING, Any
+
+from lcbench.analysis.asking import control_scores
+from lcbench.analysis.comparison import comparisons
+from lcbench.analysis.findings import Findings
+from lcbench.conversation.agreement import agreements, disagreements, unstable
+from lcbench.conversation.audit import audit_of
+from lcbench.conversation.scores import conversation_verdict, scores_of
+from lcbench.ledger.records import FORMAT
+from lcbench.report.sections.remarks import remarks
+from lcbench.report.sections.verdict import verdict
+from lcbench.truncation.delivery import tokens_sent
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+# Each column of the answers table, with its pandas type.
+COLUMNS = {
+    "run": "object",
+    "label": "object",
+    "model": "object",
+    "task": "object",
+    "strategy": "object",
+    "cards": "int64",
+    "trial": "int64",
+    "request": "object",
+    "key": "object",
+    "depth": "float64",
+    "truth": "object",
+    "read": "object",
+    "outcome": "object",
+    "delivery": "object",
+    "prompt_tokens": "Int64",
+    "tokens_sent": "int64",
+    "window": "Int64",
+    "seconds": "float64",
+    "error": "float64",
+    "confused_with": "object",
+    "lost": "boolean",
+    "retrieved": "boolean",
+    "reason": "object",
+    "source": "object",
+    "lucky": "boolean",
+    "cause": "object",
+    "judge": "object",
+}
+
+
+def summary_of(runs: Sequence[Findings]) -> dict[str, Any]:
+    costs = [run.spending.usd for run in runs]
+    return {
+        "format": FORMAT,
+        "cost_usd": None if None in costs else round(sum(cost or 0.0 for cost in costs), 10),
+        "unsettled_usd": round(sum(run.spending.unsettled_usd for run in runs), 10),
+        "curves": [
+            asdict(curve)
+            | {"verdict": verdict(curve) if curve.series == "intact" and not run.is_conversation else None}
+            for run in runs
+            for curve in run.curves
+        ],
+        "comparisons": [asdict(pair) for pair in comparisons(runs)],
+        "runs": [_about(run) for run in runs],
+    }
+
+
+def _about(run: Findings) -> dict[str, Any]:
+    asking = run.manifest.asking
+    return {
+        "run": run.name,
+        "model_versions": run.model_versions,
+        "cost_usd": run.spending.usd,
+        "cost_by_kind_usd": run.spending.parts,
+        "unsettled_usd": run.spending.unsettled_usd,
+        "remarks": remarks(run),
+        "asking": asking
+        and {"reply": asking.reply, "ask": asking.ask, "control": list(map(asdict, control_scores(run)))},
+        **({"conversation": _conversation(run)} if run.is_conversation else {}),
+    }
+
+
+def _conversation(run: Findings) -> dict[str, Any]:
+    scores = scores_of(run)
+    return {
+        "verdict": conversation_verdict(scores),
+        "strategies": list(map(asdict, scores)),
+        "lucky": sorted({answer.question.key for request in run.graded for answer in request.answers if answer.lucky}),
+        "audit": list(map(asdict, audit_of(run))),
+        "disagreements": [request.record.request for request in disagreements(run)],
+        "unstable": list(map(asdict, unstable(run))),
+        "agreement": list(map(asdict, agreements(run))),
+    }
+
+
+def answers_of(runs: Sequence[Findings]) -> "pd.DataFrame":
+    import pandas as pd
+
+    rows = []
+    for run in runs:
+        deployment = (run.name, run.manifest.label, run.manifest.model)
+        source = "SIMULATED" if run.manifest.deployment.simulated else "measured"
+        for request in run.graded:
+            record, cell = request.record, request.record.cell
+            place = (*deployment, cell.task, cell.strategy, cell.size, cell.trial, record.request)
+            count, seconds = (record.reply.usage.input, record.seconds) if record.reply else (None, None)
+            arrival = (request.delivery, count, tokens_sent(record), record.evidence.window, seconds)
+            for answer in request.answers:
+                question = answer.question
+                result = (question.key, question.depth, question.truth, answer.read, answer.outcome)
+                notes = (answer.error, answer.confused_with, answer.lost, question.retrieved, answer.reason, source)
+                rows.append((*place, *result, *arrival, *notes, answer.lucky, answer.cause, answer.judge))
+    return pd.DataFrame(rows, columns=list(COLUMNS), dtype="object").astype(COLUMNS)

@@ -1,0 +1,45 @@
+"""Which source of guides the settings ask for."""
+
+from pathlib import Path
+
+from lcbench.errors import InputError
+from lcbench.settings import Settings, flag
+from lcbench.sources.documents import Haystack
+from lcbench.sources.generator import Generator
+from lcbench.sources.guide import Source
+from lcbench.sources.recipe import load_recipe
+from lcbench.terminal import note, warn
+
+
+def open_source(settings: Settings) -> Source:
+    source = _open(settings)
+    for line in source.notes:
+        note(line)
+    return source
+
+
+def _open(settings: Settings) -> Source:
+    if settings.guide and settings.documents:
+        raise InputError("--guide and --documents exclude each other. Give one of them.")
+    if settings.guide:
+        from lcbench.sources.tables import open_catalog
+
+        if settings.recipe.removeprefix("larkfield-") not in ("en", "fr"):
+            raise InputError(
+                f"--recipe {settings.recipe} can't be used with --guide, whose cards are your own rows. "
+                "Give --recipe en or fr for the language, and --question for your own wording."
+            )
+        return open_catalog(settings)
+    for name in ("key", "field", "decimal", "dates", "sheet"):
+        if getattr(settings, name):
+            raise InputError(f"{flag(name)} describes a catalog of your own. Add --guide FILE.")
+    recipe = load_recipe(settings.recipe)
+    return Haystack(recipe, Path(settings.documents), settings.lookups) if settings.documents else Generator(recipe)
+
+
+def check_size(cards: int, source: Source) -> None:
+    if type(cards) is not int or not 1 <= cards <= source.max_cards:
+        rows = f", the rows of {source.name}" if source.max_cards == source.whole else ""
+        raise InputError(f"--cards is {cards}. Give a size from 1 to {source.max_cards:,}{rows}.")
+    if source.whole and cards > source.whole:
+        warn(f"{source.name} is too short for {cards:,} cards, so its text repeats.")

@@ -1,0 +1,80 @@
+"""A guide, and what every source of guides provides."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Protocol
+
+from lcbench.parsing import AnswerKind
+from lcbench.sources.wording import Wording
+
+MAX_CARDS = 1_000_000
+
+
+@dataclass(slots=True)
+class Card:
+    """One passage of a guide. Without `values` it is never asked about: prose, a notice, or an unusable row."""
+
+    key: str
+    values: Mapping[str, str]
+    text: str
+
+
+@dataclass(frozen=True)
+class Counted:
+    """The cards that a count question asks about, and how often the best fixed guess is right."""
+
+    values: Mapping[str, str]
+    floor: float
+    options: Sequence[Sequence[str]]  # every value of each of those fields
+    is_planted: bool  # the guide is too small for chance alone to give varied counts
+
+
+@dataclass(frozen=True)
+class Guide:
+    passages: Sequence[Card]
+    counted: Counted | None = None
+    is_prose: bool = False  # passages are paragraphs of any length, not lines of about the same
+
+    @cached_property
+    def cards(self) -> list[Card]:
+        """The passages that can be asked about."""
+        return [card for card in self.passages if card.values]
+
+    @cached_property
+    def by_key(self) -> dict[str, Card]:
+        return {card.key: card for card in self.passages}
+
+    @property
+    def separator(self) -> str:
+        return "\n\n" if self.is_prose else "\n"
+
+    @property
+    def text(self) -> str:
+        return self.separator.join(card.text for card in self.passages)
+
+    def with_cards(self, changed: Iterable[Card]) -> "Guide":
+        by_key = {card.key: card for card in changed}
+        return replace(self, passages=[by_key.get(card.key, card) for card in self.passages])
+
+
+class Source(Protocol):
+    """Makes guides of any size, and knows how to ask about them."""
+
+    name: str
+    fingerprint: str  # changes when the guides or the questions would
+    wording: Wording
+    kind: AnswerKind  # `kind.field` is the key in `Card.values` of what is asked for
+    choices: Sequence[str]  # the different answers that there are
+    floor: float  # how often the best fixed answer to a lookup is right
+    max_cards: int
+    whole: int | None  # the size of all of the user's material
+    notes: Sequence[str]  # what the user should be told about it
+
+    def guide(self, cards: int, seed: int, trial: int) -> Guide: ...
+
+    def card(self, key: str, values: Mapping[str, str]) -> Card:
+        """A card with these values."""
+
+    def refer(self, card: Card, other: str) -> Card:
+        """The same card, giving the key of another in place of its answer. It has no `values`."""

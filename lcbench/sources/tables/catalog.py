@@ -1,0 +1,111 @@
+"""Guides that are samples of a catalog's rows."""
+
+import hashlib
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+from lcbench.dice import Dice
+from lcbench.errors import InputError
+from lcbench.files import read_bytes
+from lcbench.parsing import AnswerKind
+from lcbench.settings import Settings
+from lcbench.sources.guide import Card, Guide, Source
+from lcbench.sources.tables.cells import quoted
+from lcbench.sources.tables.columns import normalise
+from lcbench.sources.tables.formats import read_table
+from lcbench.sources.tables.limits import MAX_BYTES
+from lcbench.sources.tables.names import choose_columns
+from lcbench.sources.tables.phrasing import load_wording
+from lcbench.sources.tables.screening import screen
+from lcbench.sources.tables.table import Table
+from lcbench.sources.wording import fill
+from lcbench.terminal import one_line
+
+_GUESSABLE = 0.5  # from this floor on, a score says little about the model
+
+
+def open_catalog(settings: Settings) -> Source:
+    assert settings.guide is not None
+    path = Path(settings.guide).expanduser()
+    data = read_bytes(path, MAX_BYTES)
+    try:
+        return Catalog(path.name, read_table(data, path.suffix.lower(), settings), settings)
+    except InputError as error:
+        raise InputError(f"{one_line(path.name)}: {error}") from None
+
+
+class Catalog:
+    def __init__(self, name: str, table: Table, settings: Settings) -> None:
+        if not table.places:
+            raise InputError("It has no rows under its header. Give a row for each item.")
+        self._key, field, guesses = choose_columns(table.columns, settings.key, settings.field)
+        columns, readings = normalise(table, self._key, field, settings)
+        # By name, since JSON has no order and the same data must give the same guides.
+        self._cells = {heading: columns[heading].cells for heading in (self._key, *sorted(columns))}
+        self._lookups = settings.lookups
+        self.name = name
+        self.kind = AnswerKind(columns[field].type, field)
+        self._answers, faults = screen(table, self._cells[self._key], columns[field], self.kind)
+        if not self._answers:
+            raise InputError(f"No row can be asked about. {' '.join(faults)} Check --key and --field.")
+        counts = Counter(self._answers.values())
+        ((commonest, times),) = counts.most_common(1)
+        self.choices: Sequence[str] = list(counts)
+        self.floor = times / len(self._answers)
+        self.max_cards = len(table.places)
+        self.whole: int | None = self.max_cards
+        self.wording = load_wording(settings.recipe, self._key, self.kind)
+        self.fingerprint = self._digest()
+        self.notes: Sequence[str] = [*table.notes, *guesses, *readings, *faults, *self._floor_warning(commonest)]
+
+    def guide(self, cards: int, seed: int, trial: int) -> Guide:
+        needed = min(self._lookups, cards)
+        if cards > self.max_cards:
+            raise InputError(f"{self.name} has {self.max_cards:,} rows, not {cards:,}. Give a smaller --cards.")
+        if needed > len(self._answers):
+            raise InputError(
+                f"{self.name}: Only {len(self._answers):,} of its rows can be asked about, and {needed:,} are needed. "
+                f"Give --lookups {len(self._answers)}, or another --key or --field."
+            )
+        dice = Dice(seed, "catalog", cards, trial)
+        rows = dice.sample(range(self.max_cards), cards)
+        if (short := needed - sum(row in self._answers for row in rows)) > 0:
+            drawn = set(rows)
+            spare = dice.sample([row for row in self._answers if row not in drawn], short)
+            places = dice.sample([place for place, row in enumerate(rows) if row not in self._answers], short)
+            for place, row in zip(places, spare, strict=True):
+                rows[place] = row
+        return Guide([self._passage(row) for row in rows])
+
+    def card(self, key: str, values: Mapping[str, str]) -> Card:
+        return Card(key, values, self._line({**values, self._key: key}))
+
+    def refer(self, card: Card, other: str) -> Card:
+        assert self.wording.chain
+        pointer = fill(self.wording.chain.card, {"other": other})
+        return Card(card.key, {}, self.card(card.key, {**card.values, self.kind.field: pointer}).text)
+
+    def _passage(self, row: int) -> Card:
+        values = {heading: cells[row] for heading, cells in self._cells.items()}
+        text = self._line(values)
+        key = values.pop(self._key)
+        return Card(key, values | {self.kind.field: self._answers[row]} if row in self._answers else {}, text)
+
+    def _line(self, values: Mapping[str, str]) -> str:
+        shown = [f"{heading}: {values[heading]}" for heading in self._cells if values.get(heading)]
+        return " | ".join(shown) or f"{self._key}:"
+
+    def _digest(self) -> str:
+        digest = hashlib.sha256(f"{self.wording.model_dump_json(exclude_defaults=True)}{self.kind.type}".encode())
+        for row in range(self.max_cards):
+            digest.update(f"\n{row in self._answers} {self._passage(row).text}".encode())
+        return digest.hexdigest()[:16]
+
+    def _floor_warning(self, commonest: str) -> list[str]:
+        if self.floor < _GUESSABLE:
+            return []
+        return [
+            f"Always answering {quoted(commonest)} scores {self.floor:.0%} without reading the guide, so this test "
+            "says little. Choose a --field with more varied values."
+        ]

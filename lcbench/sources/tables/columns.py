@@ -1,0 +1,128 @@
+"""Finds what each column holds, and writes its values one way."""
+
+import re
+from collections import Counter
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+from lcbench.errors import InputError
+from lcbench.parsing import AnswerKind, canonical
+from lcbench.settings import Settings
+from lcbench.sources.tables.cells import Exact, is_nothing, quoted
+from lcbench.sources.tables.dates import read_date
+from lcbench.sources.tables.numbers import is_currency, read_number
+from lcbench.sources.tables.table import Table
+
+Type = Literal["number", "date", "text"]
+# A cell's value in each of two notations, None where it can't be read that way, and its unit.
+_Readings = tuple[str | None, str | None, str]
+
+_READERS: dict[Type, Callable[[str], _Readings | None]] = {"number": read_number, "date": read_date}
+_OPTIONS = {"number": ("decimal", ("point", "comma")), "date": ("dates", ("mdy", "dmy"))}
+_STRAYS = 0.3  # the share of cells such as "on request" that a column of numbers or dates may hold
+_PADDED = re.compile(r"0\d+")
+_WHOLE_FLOAT = re.compile(r"\d+(?:[.,]00?)?")
+_BOOLEANS = ("true", "false")
+
+
+@dataclass(frozen=True)
+class Column:
+    type: Type
+    cells: Sequence[str]
+    unreadable: frozenset[str] = frozenset()  # cells that are not of the column's type
+
+
+@dataclass(frozen=True)
+class _Survey:
+    type: Type
+    readings: Mapping[str, _Readings]
+
+    def notations(self) -> set[int]:
+        """The notations that some cell can only be in."""
+        return {int(first is None) for first, second, _ in self.readings.values() if None in (first, second)}
+
+
+def normalise(table: Table, key: str, field: str, settings: Settings) -> tuple[dict[str, Column], list[str]]:
+    """The columns, and notes on how the field was read."""
+    cells = {name: ["" if is_nothing(cell) else cell for cell in column] for name, column in table.columns.items()}
+    columns = {key: Column("text", _codes(cells.pop(key)))}
+    surveys = {name: _survey(column) for name, column in cells.items()}
+    shown = {name: survey.notations() for name, survey in surveys.items()}
+    in_file = {kind: {n for name in shown if surveys[name].type == kind for n in shown[name]} for kind in _READERS}
+    notes = []
+    for name, survey in surveys.items():
+        if survey.type == "text":
+            columns[name] = Column("text", _texts(cells[name]))
+            continue
+        option, choices = _OPTIONS[survey.type]
+        given = getattr(settings, option)
+        possible = {choices.index(given)} if given in choices else shown[name] or in_file[survey.type]
+        notation = min(possible) if len(possible) == 1 else None
+        columns[name] = _rewritten(cells[name], survey, notation)
+        if name == field and not given and (row := _first_ambiguous(cells[name], survey)) is not None:
+            cell = f"{quoted(cells[name][row])} ({table.where([row])})"
+            first, second, _ = survey.readings[cells[name][row]]
+            if notation is None:
+                raise InputError(
+                    f"In {quoted(name)}, {cell} may be {first} or {second}. "
+                    f"Give --{option} {choices[0]} for the first, or --{option} {choices[1]} for the second."
+                )
+            if not shown[name]:
+                read, other = (first, second)[notation], choices[1 - notation]
+                notes.append(f"Reading {cell} as {read}, like other columns (--{option} {other} if that is wrong).")
+    return columns, notes
+
+
+def _codes(cells: Sequence[str]) -> Sequence[str]:
+    """IDs stay as they are written, unless a program has made floats of them."""
+    if all(_WHOLE_FLOAT.fullmatch(cell) for cell in cells if cell):
+        return [cell.replace(",", ".").partition(".")[0] for cell in cells]
+    return cells
+
+
+def _texts(cells: Sequence[str]) -> Sequence[str]:
+    return [cell.lower() if cell.lower() in _BOOLEANS else cell for cell in cells]
+
+
+def _survey(cells: Sequence[str]) -> _Survey:
+    filled = sum(map(bool, cells))
+    written = Counter(cell for cell in cells if cell and not isinstance(cell, Exact))
+    if filled and not any(map(_PADDED.fullmatch, written)):  # leading zeros make it a column of codes
+        for kind, read in _READERS.items():
+            readings: dict[str, _Readings] = {}
+            strays = 0 if kind == "number" else filled - written.total()
+            for cell, count in written.items():
+                if found := read(cell):
+                    readings[cell] = found
+                elif (strays := strays + count) > _STRAYS * filled:
+                    break
+            if strays <= _STRAYS * filled and _has_one_unit(readings):
+                return _Survey(kind, readings)
+    return _Survey("text", {})
+
+
+def _has_one_unit(readings: Mapping[str, _Readings]) -> bool:
+    """2 kg and 2 g are different answers, which a number alone can't tell apart."""
+    units = {unit.lower().removesuffix("s"): unit for _, _, unit in readings.values() if unit}
+    return len(units) < 2 and all(
+        is_currency(unit) or canonical(f"2 {unit}", AnswerKind("number")) == "2" for unit in units.values()
+    )
+
+
+def _first_ambiguous(cells: Sequence[str], survey: _Survey) -> int | None:
+    ambiguous = {cell for cell, (first, second, _) in survey.readings.items() if first and second and first != second}
+    return next((row for row, cell in enumerate(cells) if cell in ambiguous and not isinstance(cell, Exact)), None)
+
+
+def _rewritten(cells: Sequence[str], survey: _Survey, notation: int | None) -> Column:
+    """Ambiguous cells stay as they are written when the notation is unknown."""
+    units = {unit for _, _, unit in survey.readings.values()}
+    suffixes = {unit: "" if not unit or is_currency(unit) else unit if unit == "%" else f" {unit}" for unit in units}
+    new = {}
+    for cell, (first, second, unit) in survey.readings.items():
+        if notation is not None or first == second or None in (first, second):
+            new[cell] = f"{second or first if notation else first or second}{suffixes[unit]}"
+    rewritten = [cell if isinstance(cell, Exact) else new.get(cell, cell) for cell in cells]
+    readable = {cell for cell in cells if isinstance(cell, Exact) and survey.type == "number"} | survey.readings.keys()
+    return Column(survey.type, rewritten, frozenset(cells) - readable)

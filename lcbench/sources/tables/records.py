@@ -1,0 +1,135 @@
+"""JSON and JSON Lines."""
+
+import json
+from collections.abc import Iterator, Sequence
+
+from lcbench.errors import InputError
+from lcbench.sources.tables.cells import clean, heading, listed
+from lcbench.sources.tables.layout import find_table
+from lcbench.sources.tables.limits import MAX_CELLS, MAX_ROWS, check_limit, check_shape
+from lcbench.sources.tables.names import choose_part, matching
+from lcbench.sources.tables.numbers import exact
+from lcbench.sources.tables.table import Table, name_columns
+
+# Objects are kept as pairs, since a dict would hide an ID that comes twice.
+_Object = tuple[tuple[str, object], ...]
+_DECODER = json.JSONDecoder(object_pairs_hook=tuple, parse_float=exact, parse_int=exact, parse_constant=lambda _: None)
+_MAX_DEPTH = 20
+
+
+def read_json(text: str, sheet: str | None, key: str | None) -> Table:
+    check_limit(text.count(","), MAX_CELLS, "cells")
+    first, _, rest = text.strip().partition("\n")
+    if first.startswith("{") and first.rstrip().endswith("}") and rest.lstrip().startswith("{"):
+        return _read_lines(text)
+    found = dict(_collections(_parse(text), ""))
+    if not found:
+        raise InputError("It holds no items. Give a list of objects, or an object with a member for each ID.")
+    if len(found) > 1 and sheet is None:
+        raise InputError(f"It has several lists: {listed(found)}. Choose one with --sheet.")
+    items = found[choose_part(sheet, list(found))] if sheet and len(found) > 1 else next(iter(found.values()))
+    check_limit(len(items), MAX_ROWS, "rows")
+    if isinstance(items, tuple):
+        items = _with_ids(items, key)
+    elif isinstance(items[0], list):
+        rows = (row if isinstance(row, list) else [row] for row in items)
+        return find_table(enumerate(([_text(cell) for cell in row] for row in rows), 1), "record", key)
+    return _tabulate(list(enumerate(items, 1)), "record")
+
+
+def _read_lines(text: str) -> Table:
+    check_limit(text.count("\n{"), MAX_ROWS, "rows")
+    lines = enumerate(text.split("\n"), 1)
+    return _tabulate([(number, _parse(line, number)) for number, line in lines if line.strip()], "line")
+
+
+def _parse(text: str, line: int = 1) -> object:
+    try:
+        return _DECODER.decode(text)
+    except json.JSONDecodeError as error:
+        place = f"Line {line + error.lineno - 1}"
+        cause = error.msg
+        if text.startswith(("//", "/*", "#"), error.pos):
+            cause = "comments are not allowed"
+        elif text.startswith(("]", "}"), error.pos) and text[: error.pos].rstrip().endswith(","):
+            cause = "there is a comma before the closing bracket"
+        raise InputError(f"{place} is not valid JSON: {cause} (column {error.colno}). Correct it there.") from None
+    except RecursionError:
+        raise _too_deep() from None
+
+
+def _too_deep() -> InputError:
+    return InputError(f"It is nested over {_MAX_DEPTH} levels deep. Give a list of flat objects.")
+
+
+def _collections(node: object, path: str, depth: int = 0) -> Iterator[tuple[str, list[object] | _Object]]:
+    """The lists of items in a document, by the names that lead to them."""
+    if isinstance(node, list) and node and isinstance(node[0], tuple | list):
+        yield path, node
+    elif isinstance(node, tuple) and node and depth < _MAX_DEPTH:
+        if _is_keyed(node, depth):
+            yield path, node
+        else:
+            for name, member in node:
+                yield from _collections(member, f"{path[:100]} {name}".strip(), depth + 1)
+
+
+def _is_keyed(node: _Object, depth: int) -> bool:
+    """Whether the members are items under their IDs, and not the parts of a wrapper."""
+    if not any(isinstance(member, tuple | list) for _, member in node):
+        return depth == 0
+    shapes = [{name for name, _ in member} for _, member in node if isinstance(member, tuple) and member]
+    return 2 * len(shapes) > len(node) > 1 and 2 * sum(not shape.isdisjoint(shapes[0]) for shape in shapes) > len(
+        shapes
+    )
+
+
+def _with_ids(items: _Object, key: str | None) -> list[object]:
+    records = [(name, member if isinstance(member, tuple) else (("value", member),)) for name, member in items]
+    first_id, first = records[0]
+    if any(member == first_id for _, member in first) and all(
+        any(member == name for _, member in record) for name, record in records
+    ):
+        return [record for _, record in records]
+    names = [heading(name) for name, _ in first]
+    column = key if key and not matching(key, names) else "key" if "id" in names else "id"
+    return [((column, name), *record) for name, record in records]
+
+
+def _tabulate(records: Sequence[tuple[int, object]], unit: str) -> Table:
+    order: dict[str, None] = {}
+    headings: dict[str, str] = {}
+    rows, places = [], []
+    for place, record in records:
+        if record in (None, ()):
+            continue
+        if not isinstance(record, tuple):
+            raise InputError(f"{unit.capitalize()} {place} is not an object. Give an object for each item.")
+        row = {}
+        for written, cell in _flattened(record, ""):
+            if written not in headings:
+                headings[written] = heading(written)
+                order[headings[written]] = None
+                check_shape(len(records), len(order))
+            row[headings[written]] = cell
+        rows.append(row)
+        places.append(place)
+    return Table(name_columns(list(order), [[row.get(name, "") for row in rows] for name in order]), places, unit)
+
+
+def _flattened(record: _Object, prefix: str, depth: int = 0) -> Iterator[tuple[str, str]]:
+    for name, member in record:
+        if isinstance(member, tuple) and depth < _MAX_DEPTH:
+            yield from _flattened(member, f"{prefix[:100]}{name} ", depth + 1)
+        else:
+            yield prefix + name, _text(member, depth)
+
+
+def _text(node: object, depth: int = 0) -> str:
+    if depth > _MAX_DEPTH:
+        raise _too_deep()
+    if isinstance(node, list):
+        return ", ".join(filter(None, (_text(item, depth + 1) for item in node)))
+    if isinstance(node, tuple):
+        return ", ".join(f"{heading(name)} {_text(member, depth + 1)}" for name, member in node)
+    return "" if node is None else clean(node if isinstance(node, str) else str(node))

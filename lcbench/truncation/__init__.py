@@ -1,0 +1,1 @@
+"""Did the whole prompt reach the model? Token estimates, probes, window sizes and the verdict."""

@@ -1,0 +1,94 @@
+"""What the first release stored. Every later version must open these files, so they are never made again."""
+
+import json
+import shutil
+from contextlib import nullcontext
+from datetime import UTC, datetime
+from pathlib import Path
+
+import pytest
+
+import lcbench as package
+from lcbench.conversation.store import FactStore
+from tests.conftest import ledger
+
+
+@pytest.fixture(autouse=True)
+def _copies():
+    shutil.copytree(Path(__file__).parents[1] / "fixtures", ".", dirs_exist_ok=True)
+
+
+def test_a_sweep(lcbench):
+    run = package.load("sweep")
+    assert run.answers.groupby(["cards", "delivery"]).size().to_dict() == {(10, "whole"): 11, (30, "cut"): 11}
+    assert run.answers.query("cards == 10").outcome.eq("correct").all()
+    assert run.summary["cost_usd"] == pytest.approx(0.002969)
+    assert run.summary["curves"][0]["effective"]["limited_by"] == "window"
+    assert lcbench("show sweep --request lookup-full-30-1-1").out.count("Product LF-") == 30
+
+
+def test_a_conversation_run(lcbench):
+    found = lcbench("report memory --json").json["runs"][0]["conversation"]
+    assert [(score["strategy"], score["passed"]) for score in found["strategies"]] == [
+        ("none", 1),
+        ("full", 2),
+        ("memory", 2),
+    ]
+    assert found["strategies"][2]["upkeep_tokens"] > 0
+    assert [(entry["grader"], entry["labelled"]) for entry in found["agreement"]] == [("judge", 1), ("patterns", 1)]
+    assert "Pilchard" in lcbench("show memory --request memory-full-2-1-1").out.partition("What is my cat")[0]
+
+
+def test_a_fact_store():
+    with FactStore(Path("facts.sqlite")) as store:
+        assert [(fact.user, fact.importance, fact.standing, fact.superseded_by) for fact in store.facts()] == [
+            ("a", 5, False, 2),
+            ("a", 7, False, None),
+            ("a", 3, False, None),
+            ("b", 9, True, None),
+        ]
+        assert [fact.text for fact in store.recall("a", [1, 0], datetime(2026, 4, 1, tzinfo=UTC))] == [
+            "In the Juniper team."
+        ]
+        assert store.summary("a") == "Changed teams."
+
+
+def test_a_recipe_and_a_scenario_file(lcbench):
+    assert lcbench("generate --cards 1 --recipe recipe.toml").out.startswith(
+        "Product LF-74675: cedar plant stand. Warranty: 60 months."
+    )
+    assert (
+        "full 2 of 2"
+        in lcbench("memory sim/perfect --scenarios scenarios.json --strategy full --messages 0 --trials 1").out
+    )
+
+
+def test_the_starter_run():
+    run = package.load("starter")
+    assert [point["correct"] for point in run.summary["curves"][0]["points"]] == [16, 10, 5]
+
+
+def test_a_run_resumes_and_extends_in_the_wording_that_it_began_with(lcbench, ollama, monkeypatch):
+    stored = json.loads(Path("starter/run.json").read_text())["deployment"]
+    server = ollama(digest=stored["digest"], advertised=8192)
+    monkeypatch.setattr("lcbench.models.embedded.private_ollama", lambda name: nullcontext(server.url))
+    before = Path("starter/requests.jsonl").read_bytes()
+    assert "smollm2-360m" in lcbench("sweep --out starter").out
+    assert (server.questions, Path("starter/requests.jsonl").read_bytes()) == ([], before)
+
+    lcbench("sweep --out starter --cards 12")
+    assert len(server.questions) == 33
+    for body in server.questions:
+        assert body["messages"][0]["content"].endswith(">}. Write null where the guide does not tell.")
+        assert "null" in str(body["format"])
+        assert "repeat_penalty" not in body["options"]
+    assert "--reply is json-or-null" in lcbench("sweep --out starter --reply plain", status=2).error
+
+
+def test_the_first_wording_can_still_be_asked_for(lcbench):
+    lcbench("sweep sim/perfect --cards 10 --trials 1 --ask separately --reply json-or-null --out new")
+    stored = {record["request"]: record["prompt"] for record in ledger("starter")}
+    assert len(ledger("new")) == 11
+    for record in ledger("new"):
+        for part in ("question", "context", "system", "schema"):
+            assert record["prompt"][part] == stored[record["request"]][part]

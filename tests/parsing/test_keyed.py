@@ -1,0 +1,108 @@
+"""Single questions, users' own keys, and values other than months."""
+
+import pytest
+
+from lcbench.parsing import AnswerKind, Reading, read_count, read_keyed
+
+WARRANTY = AnswerKind("months", field="warranty")
+PRICE = AnswerKind("number", field="Unit price")
+EURO_PRICE = AnswerKind("number", field="Prix", decimal_comma=True)
+RELEASE = AnswerKind("date", field="Released", day_first=True)
+CITY = AnswerKind("text", field="Ships from")
+
+
+def read(reply: str, keys: list[str], kind: AnswerKind) -> list[str]:
+    readings = read_keyed(reply, keys, kind, cut_off=False)
+    return [readings[key].value or readings[key].status for key in keys]
+
+
+@pytest.mark.parametrize(
+    ("reply", "expected"),
+    [
+        ("12", "12"),
+        ("Twelve months.", "12"),
+        ("null", "abstained"),
+        ('{"answer": 12}', "12"),
+        ('{"answer": null}', "abstained"),
+        ('```json\n{"warranty_months": 12}\n```', "12"),
+        ("The warranty is 2 years.", "24"),
+        ("The 10 L can has a 12-month warranty.", "12"),
+        ("I looked for LF-52445.\n\nAnswer: 12", "12"),
+        ("It is 6 months. Sorry, it is 12 months.", "12"),
+        ("I don't know.", "abstained"),
+        ("12 or 24", "none"),
+        ("12\n24", "none"),
+        ("I don't know. Warranties are often 12 months.", "none"),
+        ('{"LF-52446": 12}', "none"),
+        ('{"LF-52446": {"warranty": 12}}', "none"),
+        ('{"id": "LF-52446", "warranty": 12}', "none"),
+        ('{"product_number": "LF-52446", "warranty": 12}', "none"),
+        ('{"answers": [{"id": "LF-52446", "value": 12}]}', "none"),
+        ('{"answer": "LF-52446 has 12 months"}', "none"),
+        ('{"LF-52445": {"id": "LF-52446", "warranty": 12}}', "none"),
+        ("LF-52446 has a 12-month warranty.", "none"),
+        ("Product LF-52446: rake.\nWarranty: 12 months.", "none"),
+        ("Product 52446 has a 12-month warranty.", "none"),
+        ("52446: 12 months", "none"),
+    ],
+)
+def test_single_question(reply: str, expected: str) -> None:
+    assert read(reply, ["LF-52445"], WARRANTY) == [expected]
+
+
+@pytest.mark.parametrize(
+    ("reply", "keys", "expected"),
+    [
+        ('{"00123": 5, "123": 6}', ["00123", "0123"], ["5", "none"]),
+        ("00123: $5\n00124: $6", ["00123"], ["5"]),
+        ("00124: $6", ["00123"], ["none"]),
+        ("12: 7\n7: 12", ["7", "12"], ["12", "7"]),
+        ('[{"id": 7, "unit_price": 12}, {"id": 12, "unit_price": 3}]', ["7", "12"], ["12", "3"]),
+        ("ab 12/x: $1,234.50\nAB 12/y: $3", ["AB 12/x", "AB 12"], ["1234.5", "none"]),
+        ("The blue chair costs $40 and the Red table costs $90.", ["Blue chair", "Red table"], ["40", "90"]),
+        ("The blue chair is sold out, and the Red table costs $90.", ["Blue chair"], ["none"]),
+        ("Blue chair: sold out\nRed table: 90", ["Blue chair"], ["none"]),
+        ("Dark blue chair: 40\nBlue chair XL: 50", ["Blue chair"], ["none"]),
+        ("The Red table costs $90.", ["Blue chair"], ["none"]),
+        ("$90 for the Red table.", ["Blue chair"], ["none"]),
+        ('{"name": "Red table", "price": 90}', ["Blue chair"], ["none"]),
+        ("The unit price is $40.", ["Blue chair"], ["40"]),
+        ('{"a-1": 1, "A-1": 2}', ["A-1", "a-1"], ["2", "1"]),
+        ("Q1: 5\nQ2: 6\nQ10: 7", ["q1", "q2"], ["5", "6"]),
+        ("q2: 6", ["q1"], ["none"]),
+        ('{"q1": {"weight": 3, "unitPrice": 9.90}}', ["q1"], ["9.9"]),
+        ("| Name | Weight | Unit price |\n|-|-|-|\n| Blue chair | 3 | $40 |", ["Blue chair"], ["40"]),
+        ("q1: -5\nq2 - 6", ["q1", "q2"], ["-5", "6"]),
+    ],
+)
+def test_users_own_keys(reply: str, keys: list[str], expected: list[str]) -> None:
+    assert read(reply, keys, PRICE) == expected
+
+
+@pytest.mark.parametrize(
+    ("reply", "kind", "expected"),
+    [
+        ('{"A-1": 1.234, "A-2": "1.234"}', EURO_PRICE, ["1.234", "1234"]),
+        ('{"A-1": 12,50, "A-2": 3}', EURO_PRICE, ["12.5", "3"]),
+        ("A-1 : 1 234,50 €, A-2 : 3 €", EURO_PRICE, ["1234.5", "3"]),
+        ("A-1 was released on March 3, 2024 and A-2 on 01/02/2024.", RELEASE, ["2024-03-03", "2024-02-01"]),
+        ('{"A-1": "2024-03-03 or 2024-03-04", "A-2": "unknown"}', RELEASE, ["none", "abstained"]),
+        ('{"A-1": "HALIFAX.", "A-2": "N/A"}', CITY, ["halifax", "abstained"]),
+        ('{"A-1": "Halifax or Laval", "A-2": "Missing Lake"}', CITY, ["halifax or laval", "missing lake"]),
+        ("- **A-1**: St. John's\n- A-2: not found in the guide", CITY, ["st. john's", "abstained"]),
+        ("| ID | Item | Ships from |\n|-|-|-|\n| A-1 | rake | Laval |", CITY, ["laval", "none"]),
+    ],
+)
+def test_other_kinds(reply: str, kind: AnswerKind, expected: list[str]) -> None:
+    assert read(reply, ["A-1", "A-2"], kind) == expected
+
+
+def test_bare_text_answers_a_single_question() -> None:
+    assert read("Halifax.", ["A-1"], CITY) == ["halifax"]
+    assert read("A-2: Halifax", ["A-1"], CITY) == ["none"]
+
+
+def test_schema_forms() -> None:
+    reply = '{"answers": [{"id": "LF-1", "value": 12}, {"id": "LF-2", "value": null}]}'
+    assert read(reply, ["LF-1", "LF-2"], WARRANTY) == ["12", "abstained"]
+    assert read_count('{"answers": [{"id": "count", "value": 7}]}', cut_off=False) == Reading("value", "7")

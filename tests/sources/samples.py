@@ -1,0 +1,64 @@
+import io
+import zipfile
+from datetime import date
+from pathlib import Path
+from xml.sax.saxutils import escape
+
+from lcbench.settings import Settings
+from lcbench.sources.tables import open_catalog
+
+_XML = 'xmlns="http://schemas.openxmlformats.org/spreadsheetml/2006/main"'
+_LINKS = "http://schemas.openxmlformats.org/officeDocument/2006/relationships"
+
+
+def catalog(content, name="shop.csv", **options):
+    Path(name).write_bytes(content if isinstance(content, bytes) else content.encode())
+    return open_catalog(Settings(guide=str(Path(name).resolve()), **{"lookups": 1, **options}))
+
+
+def everything(source):
+    return source.guide(source.whole, 0, 1)
+
+
+def truths(source):
+    return {card.key: card.values[source.kind.field] for card in everything(source).cards}
+
+
+def column_of(*cells, name="price"):
+    return f"sku\t{name}\n" + "".join(f"A{number}\t{cell}\n" for number, cell in enumerate(cells, 1))
+
+
+def workbook(extra="", **sheets):
+    """The least that makes an XLSX file. `extra` is XML for the end of each sheet's rows."""
+    numbered = list(enumerate(sheets, 1))
+    names = "".join(f'<sheet name="{name}" sheetId="{n}" r:id="r{n}"/>' for n, name in numbered)
+    links = "".join(
+        f'<Relationship Id="r{n}" Type="{_LINKS}/worksheet" Target="worksheets/sheet{n}.xml"/>' for n, _ in numbered
+    )
+    parts = {
+        "_rels/.rels": f'<Relationships><Relationship Id="r" Type="{_LINKS}/officeDocument" Target="xl/workbook.xml"/>'
+        "</Relationships>",
+        "xl/workbook.xml": f'<workbook {_XML} xmlns:r="{_LINKS}"><sheets>{names}</sheets></workbook>',
+        "xl/_rels/workbook.xml.rels": f"<Relationships>{links}</Relationships>",
+        "xl/styles.xml": f'<styleSheet {_XML}><cellXfs><xf numFmtId="0"/><xf numFmtId="14"/></cellXfs></styleSheet>',
+    }
+    for n, name in numbered:
+        rows = "".join(_row(number, cells) for number, cells in enumerate(sheets[name], 1))
+        parts[f"xl/worksheets/sheet{n}.xml"] = f"<worksheet {_XML}><sheetData>{rows}{extra}</sheetData></worksheet>"
+    saved = io.BytesIO()
+    with zipfile.ZipFile(saved, "w", zipfile.ZIP_DEFLATED) as archive:
+        for name, xml in parts.items():
+            archive.writestr(zipfile.ZipInfo(name), xml, zipfile.ZIP_DEFLATED)
+    return saved.getvalue()
+
+
+def _row(number, cells):
+    return f'<row r="{number}">{"".join(_cell(f"{chr(65 + at)}{number}", c) for at, c in enumerate(cells))}</row>'
+
+
+def _cell(place, value):
+    if isinstance(value, date):
+        return f'<c r="{place}" s="1"><v>{(value - date(1899, 12, 30)).days}</v></c>'
+    if isinstance(value, str):
+        return f'<c r="{place}" t="inlineStr"><is><t>{escape(value)}</t></is></c>'
+    return f'<c r="{place}"><v>{value}</v></c>'

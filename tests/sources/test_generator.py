@@ -1,0 +1,99 @@
+import hashlib
+import re
+import subprocess
+import sys
+import zipfile
+from collections import Counter
+from pathlib import Path
+
+import pytest
+from platformdirs import user_cache_path
+
+from lcbench.files import GENERATORS
+from lcbench.sources.generator import Generator
+from lcbench.sources.recipe import load_recipe
+from tests.conftest import answers, column
+from tests.real import Unavailable, skip_if_unavailable
+from tests.servers.reader import always
+
+CARD = re.compile(r"Product (LF-\d{5,}): [a-z ]+\. Warranty: (\d+) months\. Ships from (\w+)\. [A-Z][a-z ]+\.")
+ENGLISH = (GENERATORS / "larkfield-en.toml").read_text(encoding="utf-8")
+
+
+def test_cards_have_the_documented_form(lcbench):
+    cards = [CARD.fullmatch(line).groups() for line in lcbench("generate --cards 500").out.splitlines()]
+    assert [len(set(values)) for values in zip(*cards, strict=True)] == [500, 8, 7]
+
+
+@pytest.mark.parametrize(("recipe", "digest"), [("en", "102bbb5e982e8ff6"), ("fr", "f641f317e10610e5")])
+def test_a_seed_gives_the_same_bytes_everywhere(lcbench, recipe, digest):
+    text = lcbench("generate --cards 100 --seed 7 --recipe", recipe).out
+    assert hashlib.sha256(text.encode()).hexdigest()[:16] == digest
+
+
+def test_each_seed_size_and_trial_has_its_own_guide(lcbench):
+    options = ["--cards 20", "--cards 21", "--cards 20 --seed 1", "--cards 20 --trial 2"]
+    assert len({lcbench(f"generate {chosen}").out.splitlines()[0] for chosen in options}) == 4
+
+
+def test_ids_do_not_run_out():
+    assert len(Generator(load_recipe("en")).guide(250_000, 0, 1).by_key) == 250_000
+
+
+@pytest.mark.parametrize("cards", [3, 5, 10, 25, 100, 279, 280])
+def test_no_constant_count_scores_over_a_quarter(cards):
+    generator, truths = Generator(load_recipe("en")), Counter()
+    for trial in range(1, 201):
+        guide = generator.guide(cards, 0, trial)
+        truths[sum(guide.counted.values.items() <= card.values.items() for card in guide.cards)] += 1
+    best = max(truths.values()) / 200
+    assert best <= 0.25
+    assert guide.counted.floor == pytest.approx(best, abs=0.06)
+
+
+@pytest.mark.real
+def test_a_card_weighs_what_the_reference_ones_do(lcbench):
+    import sentencepiece
+
+    folder = user_cache_path("lcbench") / "test-vocabularies"
+    if not list(folder.glob("mistral_common-*.whl")):
+        download = [sys.executable, "-m", "pip", "download", "--no-deps", "-qd", folder, "mistral-common==1.13.1"]
+        with skip_if_unavailable():
+            if subprocess.run(download, check=False).returncode:
+                raise Unavailable("pip can't download the wheel that holds Mistral's vocabulary.")
+    with zipfile.ZipFile(next(folder.glob("mistral_common-*.whl"))) as wheel:
+        (name,) = [name for name in wheel.namelist() if name.endswith(".model.v3")]
+        tokenizer = sentencepiece.SentencePieceProcessor(model_proto=wheel.read(name))
+    assert len(tokenizer.encode(lcbench("generate --cards 400").out)) == pytest.approx(19_100, rel=0.1)
+
+
+def test_a_recipe_of_ones_own_with_text_answers(lcbench, ollama):
+    recipe = ENGLISH.partition("[wording.update]")[0]
+    recipe = recipe.replace('field = "warranty"\ntype = "months"', 'field = "warehouse"\ntype = "text"')
+    Path("mine.toml").write_bytes(recipe.replace("\n", "\r\n").encode("utf-16"))
+    ollama(model=always('{"answer": "halifax"}'))
+    lcbench("sweep fake --recipe mine.toml --cards 30 --tasks lookup --ask separately")
+    assert column(answers(outcome="correct"), "truth") == {"Halifax"}
+    assert "Halifax" not in column(answers(outcome="wrong"), "truth")
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "said"),
+    [
+        ("[fields]", "[fields", "not valid TOML"),
+        ("format = 1", "format = 2", "Upgrade lcbench"),
+        ("Product {id}:", "Product:", "add {id}"),
+        ("{care}", "{cares}", "{cares} stands for nothing"),
+        ("[3, 6, 12, 18, 24, 36, 48, 60]", "[]", "fields.warranty"),
+        ("[3, 6, 12, 18, 24, 36, 48, 60]", '["long", "short"]', "of type months"),
+        ("[3, 6, 12, 18, 24, 36, 48, 60]", '[12, "1 year"]', "different values"),
+        ('"cedar"', '"ce\\ndar"', "one line"),
+        ("id_prefix", "prefix", "id_prefix"),
+        ("{ids}", "them", "add {ids}"),
+    ],
+)
+def test_a_broken_recipe_is_explained(lcbench, old, new, said):
+    Path("mine.toml").write_text(ENGLISH.replace(old, new), encoding="utf-8")
+    error = lcbench("generate --cards 5 --recipe mine.toml", status=2).error
+    assert "mine.toml" in error
+    assert said in error
