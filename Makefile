@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/$(if $(filter Windows_NT,$(OS)),Scripts,bin)
 
-.PHONY: install sweep memory test lint wheel docs bench
+.PHONY: install sweep memory quick test lint wheel docs bench
 
 install: .venv/installed
 
@@ -15,6 +15,9 @@ sweep: install
 
 memory: install
 	@$(BIN)/lcbench memory $(MODEL) $(ARGS)
+
+quick: install
+	$(BIN)/python -m pytest -n auto -m "not (real or slow or figures)" $(ARGS)
 
 test: install
 	$(BIN)/python -m pytest $(ARGS)

@@ -12,7 +12,7 @@ from pathlib import Path
 
 from benchmarks.figure import Figure
 from lcbench.dice import Dice
-from lcbench.settings import Settings
+from lcbench.settings import SourceSettings
 from lcbench.sources.tables import open_catalog
 from lcbench.sources.wording import fill
 from lcbench.strategies import GUIDE_STRATEGIES
@@ -42,8 +42,8 @@ def _peak_megabytes() -> float:
 def _read_and_index(path: Path) -> tuple[float, float, float]:
     """Wall time, processor time and peak memory."""
     started, started_work = time.perf_counter(), time.process_time()
-    settings = Settings(guide=str(path))
-    source = open_catalog(settings)
+    settings = SourceSettings(guide=str(path))
+    source = open_catalog(settings, 10)
     guide = source.guide(source.max_cards, 0, 1)
     select = GUIDE_STRATEGIES["retrieve"].prepare(guide, settings)
     wanted = guide.cards[0]

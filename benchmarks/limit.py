@@ -17,7 +17,7 @@ SEEDS = range(200)
 FEWER_SEEDS = range(50)
 HIT = 1.5
 GRIDS = {"the three-trial grid": (19_125, 4), "the one-needle grid": (70_125, 15)}
-SEARCH = Limit(Settings()).search
+SEARCH = Limit(Settings.of()).search
 
 
 @dataclass(frozen=True)
@@ -25,7 +25,7 @@ class Result:
     """What `summary.json` would say, and the sizes that were sent."""
 
     steps: list[int]
-    effective: stats.Effective
+    effective: stats.PassingSize
     crossing: stats.Crossing | None
 
 

@@ -16,7 +16,7 @@ from lcbench.models.embedded import private_ollama
 from lcbench.models.ollama import Ollama
 from lcbench.report.publish import publish
 from lcbench.results import load_findings
-from lcbench.runner.run import run_models
+from lcbench.runner.run import run as run_experiment
 from lcbench.settings import Settings
 
 MODEL = "smollm2-135m"
@@ -36,12 +36,12 @@ def run() -> list[Figure]:
     with tempfile.TemporaryDirectory() as scratch, private_ollama(MODEL) as url:
         os.environ["OLLAMA_HOST"] = url
         # The model is loaded before either clock starts.
-        start_up = seconds(Ollama(MODEL, ModelOptions(), url).describe)
+        start_up = seconds(Ollama(MODEL, ModelOptions(), url).load)
         started = time.perf_counter()
-        (sitting,) = run_models([f"ollama/{MODEL}"], Sweep(Settings(cards=(10, 25, 50))), Path(scratch, "run"))
+        (path,), _ = run_experiment([f"ollama/{MODEL}"], Sweep(Settings.of(cards=(10, 25, 50))), Path(scratch, "run"))
         swept = time.perf_counter() - started
-        bare = bare_loop(url, RunFolder(sitting.path))
-        plotting = seconds(lambda: publish([load_findings(sitting.path)], Path(scratch, "plots")))
+        bare = bare_loop(url, RunFolder(path))
+        plotting = seconds(lambda: publish([load_findings(path)], Path(scratch, "plots")))
     return [
         Figure("bare loop", bare, "s"),
         Figure("sweep against the bare loop, calibration included", swept / bare, "times", at_most=1.05),

@@ -70,7 +70,7 @@ def _chosen_by_the_control(name: str, url: str) -> Asking:
 
 
 def _ask(model: Ollama, asking: Asking, question: str | None, cards: int, trial: int) -> Tally:
-    (requests,) = Sweep(Settings(tasks=("lookup",), question=question)).requests(cards, trial, asking)
+    (requests,) = Sweep(Settings.of(tasks=("lookup",), question=question)).requests(cards, trial, asking)
     marks = []
     for request in requests:
         reply = model.send(request.prompt, Call(request.reply_tokens, window=4096, sampling=NO_PENALTIES))

@@ -1,8 +1,6 @@
 """The Python interface."""
 
 import os
-from collections.abc import Iterable
-from dataclasses import fields
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -14,8 +12,8 @@ from lcbench.experiments.sweep import Sweep
 from lcbench.report.publish import publish
 from lcbench.report.summary import answers_of, summary_of
 from lcbench.results import load_findings
-from lcbench.runner.run import run_models
-from lcbench.settings import Settings
+from lcbench.runner.run import run
+from lcbench.settings import Settings, convert
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -47,7 +45,7 @@ class Run:
 
 def load(path: str | os.PathLike[str]) -> Run:
     """Grade a run folder again, offline and without changing it."""
-    return Run(load_findings(Path(path)))
+    return Run(load_findings(Path(convert("path", path, str))))
 
 
 def sweep(model: str | None = None, *, out: str | os.PathLike[str] | None = None, **options: Any) -> Run:
@@ -55,25 +53,15 @@ def sweep(model: str | None = None, *, out: str | os.PathLike[str] | None = None
 
     Raises `LcbenchError` on bad input, and when the run stops early. The same call then resumes it.
     """
-    if unknown := set(options) - {field.name for field in fields(Settings)}:
-        raise TypeError(f"sweep() got an unexpected keyword argument {min(unknown)!r}")
-    options = {name: _as_setting(name, value) for name, value in options.items() if value is not None}
-    folder = Path(out) if out else None
-    models, options = with_starter("sweep", [] if model is None else [model], options, folder)
-    (sitting,) = run_models(models, Sweep(Settings(**options)), folder)
-    findings = load_findings(sitting.path)
-    publish([findings])
-    if sitting.stop:
-        raise sitting.stop
-    enforce([findings], options.get("require_cards"), options.get("require_tokens"))
-    return Run(findings)
-
-
-def _as_setting(name: str, value: Any) -> Any:
-    if isinstance(value, os.PathLike):
-        return os.fspath(value)
-    if name not in ("cards", "tasks", "strategy"):
-        return value
-    items = value.split(",") if isinstance(value, str) else value if isinstance(value, Iterable) else [value]
-    # NumPy's integers, and digits from a string, are as good as Python's own.
-    return tuple(int(item) if name == "cards" and str(item).strip().isdigit() else item for item in items)
+    folder = Path(convert("out", out, str)) if out else None
+    given = {name: value for name, value in options.items() if value is not None}
+    models, given = with_starter("sweep", [] if model is None else [model], given, folder)
+    settings = Settings.of(**given)
+    paths, stop = run(models, Sweep(settings), folder)
+    runs = list(map(load_findings, paths))
+    if runs:
+        publish(runs)
+    if stop:
+        raise stop
+    enforce(runs, settings.goal.require_cards, settings.goal.require_tokens)
+    return Run(runs[0])

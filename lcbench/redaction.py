@@ -9,14 +9,29 @@ from urllib.parse import unquote
 _SECRET_NAME = re.compile(r"(API_KEY|AUTH_TOKEN|ACCESS_TOKEN|HF_TOKEN)$")
 _ADDRESS_NAME = re.compile(r"(BASE_URL|OLLAMA_HOST|_PROXY)$", re.I)
 _USER_INFO = re.compile(r"(?<=://)[^/\s]{1,500}@")
+_URL_TRAIT = re.compile(r"(\burl=(?:\w+://)?)(?:[^/,]*@)?([^?,]*)[^,]*")
 # Servers that need no key are given words such as "none", which must stay readable elsewhere.
 _SHORTEST = 7
+_from_the_command: set[str] = set()
+
+
+def hide_secret(secret: str) -> None:
+    _from_the_command.add(secret)
+
+
+def hide_credentials_of(url: str) -> None:
+    _from_the_command.update(_credentials(url))
+
+
+def without_credentials(deployment: str) -> str:
+    """A deployment as it was written, with nothing but the address left in its `url=`."""
+    return _URL_TRAIT.sub(r"\1\2", deployment)
 
 
 def redact(text: str) -> str:
     if len(text) < _SHORTEST:
         return text
-    for secret in sorted(_secrets(), key=len, reverse=True):
+    for secret in sorted({*_secrets(), *_from_the_command}, key=len, reverse=True):
         if len(secret) >= _SHORTEST:
             text = text.replace(secret, "[hidden]")
     return _USER_INFO.sub("", text)
@@ -27,8 +42,11 @@ def _secrets() -> Iterator[str]:
         if _SECRET_NAME.search(name):
             yield value.strip()
         elif _ADDRESS_NAME.search(name):
-            user_info = value.split("://")[-1].rpartition("@")[0]
-            in_query = re.findall(r"[?&][^=&]*=([^&]*)", value)
-            for secret in (user_info, user_info.partition(":")[2], *in_query):
-                yield from (secret, unquote(secret))
-            yield base64.b64encode(unquote(user_info).encode(errors="replace")).decode()
+            yield from _credentials(value)
+
+
+def _credentials(url: str) -> Iterator[str]:
+    user_info = url.split("://")[-1].rpartition("@")[0]
+    for secret in (user_info, user_info.partition(":")[2], *re.findall(r"[?&][^=&]*=([^&]*)", url)):
+        yield from (secret, unquote(secret))
+    yield base64.b64encode(unquote(user_info).encode(errors="replace")).decode()

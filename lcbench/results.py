@@ -22,9 +22,9 @@ def load_findings(path: Path, target: Target | None = None, prices: Mapping[str,
     """Grade a run with this target and these prices, or with those that it was made with."""
     folder = RunFolder(path.parent if path.name in ("run.json", "requests.jsonl") else path)
     manifest = folder.manifest()
-    price = prices and (prices.get(manifest.model) or prices.get(manifest.deployment.model))
+    price = prices and (prices.get(manifest.key) or prices.get(manifest.model) or prices.get(manifest.deployment.model))
     if price:
-        manifest = replace(manifest, prices=manifest.prices | {manifest.model: price})
+        manifest = replace(manifest, prices=manifest.prices | {manifest.key: price})
     everything = folder.records()
     records = [record for record in everything.values() if record.questions and record.cell.task != CONTROL_TASK]
     control = [grade(record) for record in everything.values() if record.cell.task == CONTROL_TASK]
@@ -41,12 +41,11 @@ def load_findings(path: Path, target: Target | None = None, prices: Mapping[str,
         if record.reply:
             seen.add(shared)
     graded.sort(key=partial(_place, tasks, strategies))
-    helpers = {name: record for name, record in everything.items() if not record.questions}
     carried = {entry.cell: entry for entry in folder.carried.read()}
     if any(record.questions[0].check for record in records):
-        graded = annotate(graded, helpers, carried, manifest.settings.get("judge"))
+        graded = annotate(graded, everything, carried, manifest.settings.get("judge"))
     stored = Target.of(manifest.settings.get("target"), manifest.settings.get("relative_target"))
-    return Findings(folder, manifest, graded, target or stored, helpers, carried, control, repriced=bool(price))
+    return Findings(folder, manifest, graded, target or stored, everything, carried, control, repriced=bool(price))
 
 
 def _place(tasks: list[str], strategies: list[str], request: Graded) -> tuple[int, int, int, int, int, str]:

@@ -1,21 +1,25 @@
-"""The options of a run, checked once for the command line and for Python alike."""
+"""The options of a run, grouped by concern and checked once for the command line and for Python alike."""
 
 import math
-from dataclasses import asdict, dataclass
+import os
+from collections.abc import Collection, Iterable, Sequence
+from dataclasses import asdict, dataclass, fields
+from numbers import Integral
 from pathlib import Path
-from time import monotonic
-from typing import Any, Literal, get_args
+from typing import Any, Literal, Self, get_args, get_type_hints
 
 from lcbench.errors import InputError
 from lcbench.models.base import ContextRole, NumCtx, Thinking
+from lcbench.redaction import without_credentials
 from lcbench.terminal import warn
 
 DEFAULT_CARDS = (10, 25, 50, 100, 200, 400, 800, 1600, 3000)
 DEFAULT_TARGET = 0.9
+TOP_CARDS, TOP_FACTS, HISTORY_TOKENS = 5, 4, 2000
 Ask = Literal["together", "separately"]
 ReplyForm = Literal["json", "plain", "json-or-null"]
 
-# Lowest and highest value of each whole-number option.
+# The lowest and highest value of each whole-number option.
 _BOUNDS = {
     "trials": (1, 10_000),
     "lookups": (1, 1000),
@@ -37,27 +41,20 @@ _CHOICES = {
     "decimal": ("point", "comma"),
     "dates": ("dmy", "mdy"),
 }
-CONVERSATION_OPTIONS = ("messages", "scenarios", "history_tokens", "extractor", "weights", "standing", "judge")
+_LISTS = ("cards", "tasks", "strategy", "messages", "weights")
 _FILES = ("recipe", "prices", "guide", "documents", "scenarios")
-# Options that change the answers. Runs that differ in one of them never share a folder.
-_DECISIVE = (
-    "label",
-    "seed",
-    "lookups",
-    "question",
-    "guide_in",
-    "schema",
-    "hops",
-    "top_k",
-    "embedder",
-    "num_ctx",
-    "max_output",
-    "thinking",
-)
+_MODELS = ("embedder", "extractor", "judge")
 
 
 def flag(name: str) -> str:
     return "--" + name.replace("_", "-")
+
+
+def known(names: Sequence[str], table: Collection[str], noun: str) -> tuple[str, ...]:
+    for name in names:
+        if name not in table:
+            raise InputError(f"There is no {noun} {name!r}. Choose from: {', '.join(table)}.")
+    return tuple(dict.fromkeys(names))
 
 
 @dataclass(frozen=True)
@@ -78,18 +75,36 @@ class Target:
 
 
 @dataclass(frozen=True)
-class Settings:
-    cards: tuple[int, ...] | None = None  # None: the default sizes, with an early stop
-    tasks: tuple[str, ...] | None = None  # None: lookup and count
-    strategy: tuple[str, ...] | None = None  # None: full for a guide, and all for a conversation
-    trials: int = 3
-    lookups: int = 10
-    ask: Ask | None = None  # None: the control chooses
-    reply: ReplyForm | Literal["auto"] = "auto"
-    system: str | None = None  # the text, or @FILE
-    question: str | None = None
-    guide_in: ContextRole = "user"
-    schema: bool = True
+class _Group:
+    def __post_init__(self) -> None:
+        for name, value in vars(self).items():
+            if value is not None:
+                _check(name, value)
+
+    def warn_of_unused(self, reason: str, *names: str) -> None:
+        """Say so if one of these options (or of all) was given. It is no error, since scripts may always pass them."""
+        for name in names or vars(self):
+            if (value := getattr(self, name)) != getattr(type(self), name):
+                warn(f"{flag(f'no_{name}' if value is False else name)} has no effect {reason}.")
+
+
+@dataclass(frozen=True)
+class ModelSettings(_Group):
+    """How a model is called. The traits of a deployment override these for it alone."""
+
+    label: str | None = None
+    num_ctx: NumCtx = "auto"
+    thinking: Thinking = "default"
+    max_output: int | None = None
+    advertised_tokens: int | None = None
+    timeout: float | None = None  # seconds
+    pull: bool = False
+
+
+@dataclass(frozen=True)
+class SourceSettings(_Group):
+    """Where the guides come from."""
+
     seed: int = 0
     recipe: str = "larkfield-en"
     guide: str | None = None
@@ -99,9 +114,30 @@ class Settings:
     dates: Literal["dmy", "mdy"] | None = None
     sheet: str | None = None
     documents: str | None = None
+
+
+@dataclass(frozen=True)
+class QuestionSettings(_Group):
+    """What is asked, how often, and in which words."""
+
+    cards: tuple[int, ...] | None = None  # None: the default sizes, with an early stop
+    tasks: tuple[str, ...] | None = None  # None: lookup and count
+    strategy: tuple[str, ...] | None = None  # None: full for a guide, and all for a conversation
+    trials: int = 3
+    lookups: int = 10
     hops: int = 2
     top_k: int | None = None
     embedder: str | None = None
+    ask: Ask | None = None  # None: the control chooses
+    reply: ReplyForm | Literal["auto"] = "auto"
+    schema: bool = True
+    system: str | None = None  # the text, or @FILE
+    question: str | None = None
+    guide_in: ContextRole = "user"
+
+
+@dataclass(frozen=True)
+class ConversationSettings(_Group):
     messages: tuple[int, ...] | None = None
     scenarios: str | None = None
     history_tokens: int | None = None
@@ -109,67 +145,109 @@ class Settings:
     weights: tuple[float, ...] = (0.5, 0.5, 2.0)
     standing: bool = True
     judge: str | None = None
-    num_ctx: NumCtx = "auto"
-    max_output: int | None = None
-    thinking: Thinking = "default"
+
+
+@dataclass(frozen=True)
+class Goal(_Group):
+    """The accuracy to meet, and the size at which it is required."""
+
     target: float | None = None
     relative_target: float | None = None
     require_cards: int | None = None
     require_tokens: int | None = None
-    concurrency: int = 1
-    max_time: float | None = None  # minutes
-    timeout: float | None = None  # seconds
-    max_cost: float | None = None  # US dollars
-    prices: str | None = None
-    advertised_tokens: int | None = None
-    label: str | None = None
-    yes: bool = False
-    pull: bool = False
-    fresh: bool = False
 
     def __post_init__(self) -> None:
-        for name, (lowest, highest) in _BOUNDS.items():
-            value = getattr(self, name)
-            if value is not None and not (type(value) is int and lowest <= value <= highest):
-                raise InputError(f"{flag(name)} is {value}. Give a whole number from {lowest:,} to {highest:,}.")
-        for name, value in vars(self).items():
-            if isinstance(value, str) and any("\ud800" <= character <= "\udfff" for character in value):
-                raise InputError(f"{flag(name)} is not valid UTF-8. Type it again, or rename the file.")
-        for name, choices in _CHOICES.items():
-            if getattr(self, name) not in (None, *choices):
-                raise InputError(f"{flag(name)} is {getattr(self, name)!r}. Choose from: {', '.join(choices)}.")
-        for name in ("max_time", "timeout", "max_cost"):
-            value = getattr(self, name)
-            if value is not None and not (math.isfinite(value) and 0 < value <= 1e6):
-                raise InputError(f"{flag(name)} is {value:g}. Give a number above 0, up to a million.")
-        if self.num_ctx not in ("auto", "server") and not (type(self.num_ctx) is int and 0 < self.num_ctx < 2**31):
-            raise InputError(f"--num-ctx is {self.num_ctx}. Give auto, server, or a number of tokens such as 8192.")
-        for name in ("cards", "tasks", "strategy", "messages"):
-            if getattr(self, name) == ():
-                raise InputError(f"{flag(name)} is empty. Give at least one value.")
-        if (
-            len(self.weights) != 3
-            or not any(self.weights)
-            or not all(0 <= weight < math.inf for weight in self.weights)
-        ):
-            raise InputError("--weights takes three numbers of 0 or more, not all 0. Relevance alone is 0,0,1.")
+        super().__post_init__()
         Target.of(self.target, self.relative_target)
 
+
+@dataclass(frozen=True)
+class Limits(_Group):
+    """What one command may use."""
+
+    concurrency: int = 1
+    max_time: float | None = None  # minutes
+    max_cost: float | None = None  # US dollars
+    prices: str | None = None
+    yes: bool = False
+    fresh: bool = False
+
+
+@dataclass(frozen=True)
+class Settings:
+    model: ModelSettings
+    source: SourceSettings
+    questions: QuestionSettings
+    conversation: ConversationSettings
+    goal: Goal
+    limits: Limits
+
+    @classmethod
+    def of(cls, **options: Any) -> Self:
+        """From options that are named as the flags are. One that is None takes its default."""
+        groups = {}
+        for group in fields(cls):
+            kind: Any = group.type
+            given = {name: (options.pop(name, None), hint) for name, hint in get_type_hints(kind).items()}
+            groups[group.name] = kind(**{n: convert(n, v, hint) for n, (v, hint) in given.items() if v is not None})
+        if options:
+            raise TypeError(f"got an unexpected keyword argument {min(options)!r}")
+        return cls(**groups)
+
+    def flat(self) -> dict[str, Any]:
+        return {name: value for group in asdict(self).values() for name, value in group.items()}
+
     def stored(self) -> dict[str, Any]:
-        """Without one-off switches, and without the paths of the user's machine."""
-        kept = {name: value for name, value in asdict(self).items() if name not in ("pull", "fresh", "yes")}
-        if self.system and self.system.startswith("@"):
-            kept["system"] = f"@{Path(self.system[1:]).name}"
+        """Without one-off switches, credentials, and the paths of the user's machine."""
+        kept = {name: value for name, value in self.flat().items() if name not in ("pull", "fresh", "yes")}
+        if (system := self.questions.system) and system.startswith("@"):
+            kept["system"] = f"@{Path(system[1:]).name}"
+        kept |= {name: without_credentials(kept[name]) for name in _MODELS if kept[name]}
         return kept | {name: Path(kept[name]).name for name in _FILES if kept[name]}
 
-    def warn_of_unused(self, reason: str, *names: str) -> None:
-        """Say so if any of these options was given. It is no error, since scripts may pass them to every command."""
-        for name in names:
-            if (value := getattr(self, name)) != getattr(Settings, name):
-                warn(f"{flag(f'no_{name}' if value is False else name)} has no effect {reason}.")
 
-    def deadline(self) -> float | None:
-        return monotonic() + 60 * self.max_time if self.max_time else None
+def convert(name: str, value: Any, hint: Any) -> Any:
+    """Python callers pass NumPy numbers, paths and strings. What is unambiguous is accepted."""
+    from pydantic import TypeAdapter, ValidationError
 
-    def identity(self) -> dict[str, object]:
-        return {flag(name): getattr(self, name) for name in _DECISIVE}
+    def plain(item: Any) -> Any:
+        if isinstance(item, os.PathLike):
+            return os.fspath(item)
+        return int(item) if isinstance(item, Integral) and not isinstance(item, bool) else item
+
+    given = value
+    if name in _LISTS:
+        items = value.split(",") if isinstance(value, str) else value if isinstance(value, Iterable) else [value]
+        value = tuple(item.strip() if isinstance(item, str) else plain(item) for item in items)
+    if name in _CHOICES or (name == "num_ctx" and isinstance(value, str) and not value.isdecimal()):
+        return value  # its own check names the choices
+    try:
+        # A switch takes no words, so that yes="no" can't agree to pay. Nor does True count as a number.
+        if (hint is bool) == (type(value).__name__ == "bool"):
+            return TypeAdapter(hint).validate_python(plain(value))
+        wanted = "Give True or False" if hint is bool else "It is not a switch"
+    except ValidationError as error:
+        wanted = error.errors()[0]["msg"]
+        if error.errors()[0]["type"] == "string_unicode":
+            return value
+    raise InputError(f"{flag(name)} is {given!r}. {wanted}.")
+
+
+def _check(name: str, value: Any) -> None:
+    fix = None
+    if name in _BOUNDS and not _BOUNDS[name][0] <= value <= _BOUNDS[name][1]:
+        fix = "Give a whole number from {:,} to {:,}".format(*_BOUNDS[name])
+    elif name in _CHOICES and value not in _CHOICES[name]:
+        fix = f"Choose from: {', '.join(_CHOICES[name])}"
+    elif name in ("max_time", "timeout", "max_cost") and not 0 < value <= 1e6:
+        fix = "Give a number above 0, up to a million"
+    elif name == "num_ctx" and value not in ("auto", "server") and not (type(value) is int and 0 < value < 2**31):
+        fix = "Give auto, server, or a number of tokens such as 8192"
+    elif name == "weights" and not (len(value) == 3 and any(value) and all(0 <= part < math.inf for part in value)):
+        fix = "Give three numbers of 0 or more, not all 0. Relevance alone is 0,0,1"
+    elif value == ():
+        raise InputError(f"{flag(name)} is empty. Give at least one value.")
+    elif isinstance(value, str) and any("\ud800" <= character <= "\udfff" for character in value):
+        raise InputError(f"{flag(name)} is not valid UTF-8. Type it again, or rename the file.")
+    if fix:
+        raise InputError(f"{flag(name)} is {value}. {fix}.")

@@ -9,12 +9,16 @@ import threading
 from collections import Counter
 from pathlib import Path
 
+from lcbench.deployment import Deployment
 from lcbench.ledger.folder import RunFolder
 from lcbench.ledger.records import Cell, StoredPrompt
 from lcbench.models.base import Prompt, Turn
-from lcbench.runner.client import connect
-from lcbench.runner.request import Request, Sender
-from lcbench.settings import Settings
+from lcbench.runner.budget import Account, Budget
+from lcbench.runner.client import Client
+from lcbench.runner.connection import connect
+from lcbench.runner.request import Request
+from lcbench.runner.sender import Sender
+from lcbench.settings import ModelSettings
 from lcbench.sources.generator import Generator
 from lcbench.sources.recipe import load_recipe
 from lcbench.truncation.delivery import delivery_of
@@ -111,8 +115,8 @@ def truncation_cases(servers, seed=0):
         num_ctx = dice.choice(["server", "server", window, 65_536, "auto"])
         with FakeOllama(**behaviour) as server:
             os.environ["OLLAMA_HOST"] = server.url
-            with connect("fake", Settings(num_ctx=num_ctx)) as link:
-                sender = Sender(link)
+            with connect(Deployment.parse("fake", ModelSettings(num_ctx=num_ctx)), {}) as connection:
+                sender = Sender(Client(connection.loaded(), Account(Budget(None))))
                 loaded = min({"server": window, "auto": 4096}.get(num_ctx, num_ctx), behaviour["advertised"])
                 for case in range(5):
                     # Most prompts lie close to where a verdict changes: the window, and its half.

@@ -4,7 +4,7 @@ from contextlib import closing
 
 import pytest
 
-from lcbench.models.registry import PROVIDERS
+from lcbench.models.registry import PROVIDERS, Provider
 from lcbench.strategies import GUIDE_STRATEGIES
 from lcbench.tasks import TASKS
 from tests.conftest import answers, column
@@ -19,7 +19,9 @@ def added():
 
 
 def test_a_provider(lcbench, monkeypatch, added):
-    monkeypatch.setitem(PROVIDERS, "silent", lambda name, options: closing(added["Silent"](name, options)))
+    monkeypatch.setitem(
+        PROVIDERS, "silent", Provider(lambda name, options: closing(added["Silent"](name, options)), "free")
+    )
     lcbench("sweep silent/one --cards 10 --out run")
     assert (column(answers("run"), "outcome"), column(answers("run"), "delivery")) == ({"abstained"}, {"unverified"})
 

@@ -9,7 +9,6 @@ from lcbench.analysis.curves import Curve
 from lcbench.analysis.effective import ATTEMPTED
 from lcbench.analysis.findings import Findings
 from lcbench.ledger.records import Asking
-from lcbench.report.sections.verdict import subject
 from lcbench.settings import Ask, ReplyForm
 from lcbench.truncation.delivery import INTACT
 
@@ -99,7 +98,7 @@ def _mass_abstention(run: Findings, curve: Curve) -> Iterator[str]:
                 else "`lcbench show --wrong` has the replies."
             )
             yield (
-                f"At {cards:,} cards it abstained on {sum(marks):,} of {len(marks):,} {subject(curve)} questions "
+                f"At {cards:,} cards it abstained on {sum(marks):,} of {len(marks):,} {curve.subject} questions "
                 f"whose answer is in the guide. {advice}"
             )
             return

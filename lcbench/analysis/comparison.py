@@ -100,14 +100,15 @@ def paired_interval(guides: Sequence[GuidePairs]) -> tuple[float, float, float]:
 def _marks(run: Findings) -> _Marks:
     marks: _Marks = {}
     for request in run.graded:
-        cell, prompt = request.record.cell, request.record.prompt
-        place = (cell.task, cell.strategy, cell.size, cell.trial, prompt.context)
+        cell = request.record.cell
+        # The seed and the source decide the guide. What a strategy then sends of it is what is being compared.
+        place = (run.manifest.guide_fingerprint, cell)
         damaged = request.delivery in DAMAGED
         for answer in request.answers:
             correct = answer.outcome == "correct" if answer.outcome in SCORED else None
             cluster = answer.question.key if answer.question.check else cell
             # All counts have the same key, so the request tells them apart.
-            key = request.record.request if answer.question.is_count else answer.question.key
+            key = request.record.request if answer.question.is_count else (answer.question.key, answer.question.needs)
             marks[place, key, answer.question.truth] = _Mark(cell, correct, damaged, cluster)
     return marks
 
@@ -138,9 +139,11 @@ def _obstacle(baseline: Findings, run: Findings, shared: int, scored: int) -> st
         return f"their seeds differ ({one.seed} and {other.seed})"
     if not (baseline.graded and run.graded):
         return "one has no finished request"
+    if one.identity.get("scenarios") != other.identity.get("scenarios"):
+        return "their scenarios differ"
     if not shared:
         guides = one.identity.get("guide"), other.identity.get("guide")
-        if guides[0] != guides[1]:
+        if one.guide_fingerprint != other.guide_fingerprint:
             return f"their guides differ ({guides[0]} and {guides[1]})"
         return "they share no question about the same guide, so their sizes, tasks, strategies or --lookups differ"
     return None if scored else "no question was scored in both"
@@ -148,10 +151,12 @@ def _obstacle(baseline: Findings, run: Findings, shared: int, scored: int) -> st
 
 def _changed(baseline: Findings, run: Findings) -> list[str]:
     before, after = (
-        found.manifest.identity | wording_options(found) | {"quantisation": found.manifest.deployment.quantisation}
+        found.manifest.identity
+        | wording_options(found)
+        | {"quantisation": found.manifest.deployment.quantisation, "guide": found.manifest.guide_fingerprint}
         for found in (baseline, run)
     )
-    return [name for name in before | after if name != "--label" and before.get(name) != after.get(name)]
+    return [name for name in before if name != "--label" and before[name] != after.get(name, before[name])]
 
 
 def _differences(scored: Sequence[_Pair]) -> Iterator[Difference]:

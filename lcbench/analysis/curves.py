@@ -17,7 +17,7 @@ from lcbench.truncation.delivery import DAMAGED, INTACT
 
 
 @dataclass(frozen=True)
-class Crossing:
+class CrossingInCards:
     cards: int
     low: int
     high: int
@@ -38,9 +38,20 @@ class Curve:
     target: float | None = None
     relative_target: float | None = None
     effective: Effective | None = None
-    crossing: Crossing | None = None
+    crossing: CrossingInCards | None = None
     confident_wrong_share: float | None = None  # of misses, where abstaining was offered
     middle_dip: Dip | None = None
+
+    @property
+    def subject(self) -> str:
+        return self.task if self.strategy == "full" else f"{self.task} with {self.strategy}"
+
+    @property
+    def target_in_words(self) -> str:
+        if self.relative_target:
+            goal = f", so {self.target:.0%}" if self.target is not None else ""
+            return f"{100 * self.relative_target:g}% of its short-guide score{goal}"
+        return f"{100 * (self.target or 0):g}%"
 
     @property
     def is_thin(self) -> bool:
@@ -54,7 +65,7 @@ def curves_of(run: str, manifest: Manifest, graded: Sequence[Graded], target: Ta
         cell = request.record.cell
         grouped[cell.task, cell.strategy][cell.size].append(request)
 
-    price = manifest.prices.get(manifest.model)
+    price = manifest.prices.get(manifest.key)
     for (task, strategy), by_size in grouped.items():
         plain = Curve(
             run=run,
@@ -88,7 +99,7 @@ def _judged(curve: Curve, by_size: BySize, target: Target, over_budget: bool) ->
         target=goal,
         relative_target=target.value if target.relative else None,
         effective=effective,
-        crossing=Crossing(round(fitted.size), round(fitted.low), round(fitted.high)) if fitted else None,
+        crossing=CrossingInCards(round(fitted.size), round(fitted.low), round(fitted.high)) if fitted else None,
         confident_wrong_share=sum(point.wrong for point in curve.points) / misses if misses else None,
         middle_dip=middle_dip(intact) if curve.strategy == "full" else None,
     )

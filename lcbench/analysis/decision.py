@@ -95,7 +95,7 @@ def decide(runs: Sequence[Findings], cards: int, requests_per_day: float, tasks:
 
 
 def _unlike(runs: Sequence[Findings]) -> str | None:
-    if len({run.manifest.identity.get("guide") for run in runs}) > 1:
+    if len({run.manifest.guide_fingerprint for run in runs}) > 1:
         return "the runs were asked about different guides"
     return (
         "only some of the runs are simulated" if len({run.manifest.deployment.simulated for run in runs}) > 1 else None

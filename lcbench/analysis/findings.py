@@ -6,7 +6,7 @@ from functools import cached_property
 
 from lcbench.analysis.curves import Curve, curves_of
 from lcbench.analysis.grading import Graded
-from lcbench.analysis.spending import Spending, spending_of
+from lcbench.analysis.spending import Spending, charges_of, spending_of
 from lcbench.ledger.folder import RunFolder
 from lcbench.ledger.records import Carried, Cell, Manifest, Record
 from lcbench.models.prices import Price
@@ -20,7 +20,7 @@ class Findings:
     manifest: Manifest
     graded: list[Graded]
     target: Target
-    helpers: dict[str, Record]  # requests that hold no question: extraction, summaries, the judge
+    records: dict[str, Record]  # every request, those for extraction, summaries and the judge included
     carried: dict[Cell, Carried]
     control: list[Graded]  # the requests that chose the way of asking, which are never scored
     repriced: bool = False  # the user gave the model another price than the run was made with
@@ -40,7 +40,7 @@ class Findings:
     @property
     def title(self) -> str:
         label = self.manifest.label
-        name = f"{self.manifest.model} ({label})" if label else self.manifest.model
+        name = f"{self.manifest.model} ({label})" if label else self.manifest.key
         return f"SIMULATED {name}" if self.manifest.deployment.simulated else name
 
     @cached_property
@@ -49,13 +49,13 @@ class Findings:
 
     @property
     def price(self) -> Price | None:
-        return self.manifest.prices.get(self.manifest.model)
+        return self.manifest.prices.get(self.manifest.key)
 
     @cached_property
     def spending(self) -> Spending:
-        charges = self.folder.spend.read()
+        charges = charges_of(self.folder, self.records)
         if self.repriced:
-            charges = [replace(c, usd=None) if c.model == self.manifest.model else c for c in charges]
+            charges = [replace(c, usd=None) if c.model == self.manifest.key else c for c in charges]
         return spending_of(charges, self.manifest.prices)
 
     @property

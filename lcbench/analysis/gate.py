@@ -7,7 +7,6 @@ from lcbench.analysis.effective import ATTEMPTED
 from lcbench.analysis.findings import Findings
 from lcbench.analysis.points import clustered, tallies
 from lcbench.errors import CheckFailed, Incomplete, InputError, LcbenchError
-from lcbench.report.sections.verdict import subject, target_in_words
 from lcbench.stats import interval
 from lcbench.terminal import note
 
@@ -21,7 +20,7 @@ def enforce(runs: Sequence[Findings], cards: int | None, tokens: int | None) -> 
         if problems:
             raise min(problems, key=lambda problem: problem.exit_status)
         curves = (curve for run in runs for curve in run.curves if curve.series == "intact")
-        left_out = {subject(curve) for curve in curves if not _can_confirm(curve)}
+        left_out = {curve.subject for curve in curves if not _can_confirm(curve)}
         but = f" Not checked, for too few answers: {', '.join(sorted(left_out))}." if left_out else ""
         note(f"--require-{unit} {size} is met.{but}")
 
@@ -40,7 +39,7 @@ def _problems(run: Findings, unit: str, size: int) -> Iterator[LcbenchError]:
     for curve in curves:
         if (getattr(curve.effective, f"confirmed_{unit}", None) or 0) >= size:
             continue
-        who = f"{run.title} on {subject(curve)}"
+        who = f"{run.title} on {curve.subject}"
         if cause := _refutation(run, curve, unit, size):
             yield CheckFailed(f"--require-{unit} {size} is missed by {who}: {cause}.")
         elif _can_confirm(curve):  # a task with too few answers, as `count` has by default, can only fail clearly
@@ -80,5 +79,5 @@ def _refutation(run: Findings, curve: Curve, unit: str, size: int) -> str | None
             for tally in tallies(clustered(r for r in requests if r.record.cell.size == cards), ATTEMPTED)
         ]
         if pooled and interval(pooled)[1] < (curve.target or 0):
-            return f"from {first:,} cards, accuracy is clearly under the target of {target_in_words(curve)}"
+            return f"from {first:,} cards, accuracy is clearly under the target of {curve.target_in_words}"
     return None

@@ -5,7 +5,9 @@ from collections import defaultdict
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 
-from lcbench.ledger.records import Charge
+from lcbench.ledger.folder import RunFolder
+from lcbench.ledger.records import Charge, Record
+from lcbench.models.base import Usage
 from lcbench.models.prices import Price
 
 
@@ -15,6 +17,27 @@ class Spending:
     unsettled_usd: float  # the worst case of requests whose bill never came back
     at_most: float  # of the requests that have a price
     parts: dict[str, float]  # by kind of token
+
+
+def charges_of(folder: RunFolder, records: Mapping[str, Record] | None = None) -> list[Charge]:
+    """The lines of `spend.jsonl`. If some are lost, what the ledger shows of them stands in."""
+    manifest, charges = folder.manifest(), folder.spend.read()
+    if not manifest.prices and manifest.deployment.billing == "free":
+        return charges
+    records = folder.records() if records is None else records
+    charged = {charge.request for charge in charges}
+    for record in records.values():
+        model = record.model or manifest.key
+        is_paid = model in manifest.prices or (model == manifest.key and manifest.deployment.billing != "free")
+        if record.reply and is_paid and record.request not in charged:
+            known = record.reply.usage.input is not None
+            usage = record.reply.usage if known else Usage(record.evidence.sent.high, record.max_output)
+            charges.append(Charge(record.request, model, record.request, usage, None, settled=known))
+    # Probes and failed attempts have no line in the ledger, but they are in its running total.
+    total = max((record.spent_usd for record in records.values()), default=0.0)
+    if (lost := total - spending_of(charges, manifest.prices).at_most) > 1e-9:
+        charges.append(Charge("lost", manifest.key, "lost", Usage(), lost))
+    return charges
 
 
 def spending_of(charges: Iterable[Charge], prices: Mapping[str, Price]) -> Spending:

@@ -6,39 +6,45 @@ from dataclasses import asdict, dataclass, fields
 
 from lcbench.analysis.spending import dollars
 from lcbench.analysis.traffic import CACHE_MINUTES, DAYS_A_MONTH, TrafficCost, traffic_cost
+from lcbench.deployment import Deployment
 from lcbench.errors import LcbenchError
 from lcbench.ledger.records import FORMAT
 from lcbench.models.base import Usage
-from lcbench.models.prices import Price, find_price
-from lcbench.models.registry import assumed_deployment, is_local, tokens_per_character
+from lcbench.models.prices import Price
+from lcbench.models.registry import assumed_info, tokens_per_character
 from lcbench.report.render.terminal import print_json, print_table, say
 from lcbench.report.sections.sizes import Table, number
+from lcbench.runner.connection import price_of
+from lcbench.settings import ModelSettings
 from lcbench.truncation.counting import own_count
 
 
 @dataclass(frozen=True)
-class Estimate:
+class CostRow:
     model: str
     tokens: int
     estimated: bool  # from the number of characters
     output_tokens: int
     price: Price | None
     cost: TrafficCost | None
+    local: bool
 
 
-def estimate(name: str, prompt: str | int, output: int, requests_per_day: float, own: dict[str, Price]) -> Estimate:
+def estimate(name: str, prompt: str | int, output: int, requests_per_day: float, own: dict[str, Price]) -> CostRow:
     """`prompt` is a text, or its number of tokens."""
+    deployment = Deployment.parse(name, ModelSettings())
+    info = assumed_info(deployment.model, deployment.options)
     tokens = prompt if isinstance(prompt, int) else round(len(prompt) * tokens_per_character(name))
     estimated = isinstance(prompt, str)
-    if isinstance(prompt, str) and not is_local(name):
+    if isinstance(prompt, str) and info.billing != "free":
         with suppress(LcbenchError):  # no key, or no way to count: the figure is then labelled as an estimate
             tokens, estimated = own_count(name, prompt, may_generate=False), False
-    price = find_price(name, assumed_deployment(name), own)
+    price = price_of(deployment, info, own)
     cost = traffic_cost(price, Usage(tokens, output), tokens, requests_per_day) if price else None
-    return Estimate(name, tokens, estimated, output, price, cost)
+    return CostRow(deployment.name, tokens, estimated, output, price, cost, info.billing == "free")
 
 
-def print_estimates(estimates: Sequence[Estimate], requests_per_day: float, *, as_json: bool) -> None:
+def print_estimates(estimates: Sequence[CostRow], requests_per_day: float, *, as_json: bool) -> None:
     if as_json:
         no_cost = dict.fromkeys(field.name for field in fields(TrafficCost))
         rows = [asdict(found) for found in estimates]
@@ -53,22 +59,22 @@ def print_estimates(estimates: Sequence[Estimate], requests_per_day: float, *, a
         say(f"{found.model}: {' '.join(_remarks(found))}")
 
 
-def _row(found: Estimate) -> list[str]:
+def _row(found: CostRow) -> list[str]:
     tokens = f"{'about ' if found.estimated else ''}{number(found.tokens)}"
     if found.cost is None:
-        return [found.model, tokens, *["local" if is_local(found.model) else "unknown"] * 4]
+        return [found.model, tokens, *["local" if found.local else "unknown"] * 4]
     cost = found.cost
     amounts = (cost.per_request_usd, cost.per_request_cached_usd, cost.per_month_usd, cost.per_month_cached_usd)
     return [found.model, tokens, *map(dollars, amounts)]
 
 
-def _remarks(found: Estimate) -> Iterator[str]:
+def _remarks(found: CostRow) -> Iterator[str]:
     price, cost = found.price, found.cost
     if found.estimated:
         yield "The tokens are an estimate from the length of the text."
     if price is None or cost is None:
         local = "It runs on your hardware, where a sweep shows seconds and tokens per second."
-        yield local if is_local(found.model) else "Its price is unknown. Give it in a --prices file."
+        yield local if found.local else "Its price is unknown. Give it in a --prices file."
         return
     for below, tier in zip(price.tiers, price.tiers[1:], strict=False):
         yield (

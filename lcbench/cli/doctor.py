@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from lcbench.cli.options import example, given, options
+from lcbench.cli.options import example, options
 from lcbench.errors import CheckFailed, Incomplete
 
 if TYPE_CHECKING:
@@ -45,7 +45,7 @@ def doctor(model: str, tokens: int | None, json: bool, **values: Any) -> None:
             f"Send {model} a paid prompt of about {tokens or 10_000:,} tokens?", err=True
         )
 
-    checkups = examine(model, Settings(**given(values)), tokens, confirm)
+    checkups = examine(model, Settings.of(**values), tokens, confirm)
     faults = [f"With {checkup.route}, {fault}." for checkup in checkups for fault in checkup.faults]
     unsure = any(checkup.delivery == "unverified" for checkup in checkups)
     if json:

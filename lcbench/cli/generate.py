@@ -4,7 +4,7 @@ from typing import Any
 
 import click
 
-from lcbench.cli.options import SOURCE, example, given, options
+from lcbench.cli.options import SOURCE, example, options
 
 
 @click.command(epilog=example("generate --cards 400 --seed 7"))
@@ -17,7 +17,7 @@ def generate(cards: int, trial: int, **values: Any) -> None:
     from lcbench.sources.choice import check_size, open_source
     from lcbench.terminal import printable
 
-    settings = Settings(**given(values))
+    settings = Settings.of(**values).source
     source = open_source(settings)
     check_size(cards, source)
     print(printable(source.guide(cards, settings.seed, trial).text))

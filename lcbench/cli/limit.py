@@ -5,7 +5,7 @@ from typing import Any
 
 import click
 
-from lcbench.cli.options import MODEL, QUESTIONS, RUN, TARGET, example, given, names, options
+from lcbench.cli.options import MODEL, QUESTIONS, RUN, TARGET, example, names, options
 
 
 @click.command(epilog=example("limit gemma3:4b", "limit gemma3:4b --relative-target 0.85 --max-cards 800"))
@@ -26,4 +26,4 @@ def limit(
     from lcbench.experiments.limit import Limit
     from lcbench.settings import Settings
 
-    measure([model], Limit(Settings(**given(values)), max_cards, precision), out, as_json=json, dry_run=dry_run)
+    measure([model], Limit(Settings.of(**values), max_cards, precision), out, as_json=json, dry_run=dry_run)

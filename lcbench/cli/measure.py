@@ -8,13 +8,12 @@ from lcbench.analysis.decision import Decision
 from lcbench.analysis.findings import Findings
 from lcbench.analysis.gate import enforce
 from lcbench.cli.quotes import can_ask, confirm, print_quotes
-from lcbench.errors import LcbenchError
 from lcbench.report.publish import publish
 from lcbench.report.render.terminal import print_json, print_results, print_section
 from lcbench.report.sections.decision import decision_section
 from lcbench.report.summary import summary_of
 from lcbench.results import load_findings
-from lcbench.runner import run as campaign
+from lcbench.runner import run
 from lcbench.runner.experiment import Experiment
 from lcbench.terminal import note
 
@@ -23,21 +22,16 @@ def measure(
     models: Sequence[str], experiment: Experiment, out: Path | None, *, as_json: bool, dry_run: bool
 ) -> list[Findings]:
     if dry_run:
-        print_quotes(campaign.quotes_for(models, experiment, out, offline_ok=True), as_json=as_json)
+        print_quotes(run.dry_run(models, experiment, out), as_json=as_json)
         return []
-    runs, stop = [], None
-    try:
-        for sitting in campaign.run_models(models, experiment, out, confirm if can_ask() else None):
-            runs.append(load_findings(sitting.path))
-            stop = sitting.stop
-    except LcbenchError as error:
-        stop = error
+    paths, stop = run.run(models, experiment, out, confirm if can_ask() else None)
+    runs = list(map(load_findings, paths))
     # What was measured before a stop is still worth showing.
     if runs and (as_json or stop is None or any(found.graded for found in runs)):
         present(runs, None, as_json=as_json)
     if stop:
         raise stop
-    enforce(runs, experiment.settings.require_cards, experiment.settings.require_tokens)
+    enforce(runs, experiment.settings.goal.require_cards, experiment.settings.goal.require_tokens)
     return runs
 
 
@@ -55,4 +49,4 @@ def present(
     if pages:
         note(f"The report is {folder / 'report.html'}, with Markdown, CSV and figures beside it.")
     else:
-        note(f"Answers are in {', '.join(str(run.folder.path) for run in runs)}, and plots in {folder}.")
+        note(f"Answers are in {', '.join(str(found.folder.path) for found in runs)}, and plots in {folder}.")

@@ -22,4 +22,4 @@ def memory(models: tuple[str, ...], out: Path | None, json: bool, dry_run: bool,
     from lcbench.settings import Settings
 
     models, chosen = with_starter("memory", models, given(values), out)
-    measure(models, Conversation(Settings(**chosen)), out, as_json=json, dry_run=dry_run)
+    measure(models, Conversation(Settings.of(**chosen)), out, as_json=json, dry_run=dry_run)

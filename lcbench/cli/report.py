@@ -5,7 +5,7 @@ from typing import Any
 
 import click
 
-from lcbench.cli.options import TARGET, example, given, names, options
+from lcbench.cli.options import TARGET, example, names, options
 from lcbench.errors import InputError
 
 
@@ -37,21 +37,21 @@ def report(
     from lcbench.analysis.gate import enforce
     from lcbench.analysis.traffic import check_rate
     from lcbench.cli.measure import present
-    from lcbench.experiments.plan import known
     from lcbench.models.prices import read_prices
     from lcbench.results import load_findings
-    from lcbench.settings import Settings, Target
+    from lcbench.settings import Settings, Target, known
     from lcbench.tasks import TASKS
 
-    asked = Settings(**given(values))
-    if (guide_cards is None) != (requests_per_day is None) or (asked.tasks and not guide_cards):
+    settings = Settings.of(**values)
+    asked, tasks = settings.goal, settings.questions.tasks
+    if (guide_cards is None) != (requests_per_day is None) or (tasks and not guide_cards):
         raise InputError("A decision needs both --guide-cards N and --requests-per-day R. Add the missing one.")
     target = Target.of(asked.target, asked.relative_target) if asked.target or asked.relative_target else None
-    prices = read_prices(asked.prices)
+    prices = read_prices(settings.limits.prices)
     findings = [load_findings(path, target, prices) for path in dict.fromkeys(runs)]
     decision = None
     if guide_cards and requests_per_day is not None:
         check_rate(requests_per_day)
-        decision = decide(findings, guide_cards, requests_per_day, known(asked.tasks or (), TASKS, "task"))
+        decision = decide(findings, guide_cards, requests_per_day, known(tasks or (), TASKS, "task"))
     present(findings, out, as_json=json, pages=True, decision=decision)
     enforce(findings, asked.require_cards, asked.require_tokens)

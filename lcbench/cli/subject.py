@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from lcbench.cli.options import SOURCE, given
 from lcbench.errors import InputError
 from lcbench.files import MEGABYTE, decode, read_bytes
 from lcbench.settings import Settings
@@ -22,11 +21,11 @@ def models_and_text(
     if len(files) + (cards is not None) > 1:
         raise InputError("More than one text was given. Give one FILE, or --cards N.")
     if cards is not None:
-        settings = Settings(**given(values))
+        settings = Settings.of(**values).source
         source = open_source(settings)
         check_size(cards, source)
         return models, source.guide(cards, settings.seed, 1).text
-    Settings(**given(values)).warn_of_unused("without --cards", *SOURCE)
+    Settings.of(**values).source.warn_of_unused("without --cards")
     if not files:
         return models, None
     text = decode(read_bytes(Path(files[0]), 100 * MEGABYTE))

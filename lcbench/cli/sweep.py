@@ -23,4 +23,4 @@ def sweep(models: tuple[str, ...], out: Path | None, json: bool, dry_run: bool, 
     from lcbench.settings import Settings
 
     models, chosen = with_starter("sweep", models, given(values), out)
-    measure(models, Sweep(Settings(**chosen)), out, as_json=json, dry_run=dry_run)
+    measure(models, Sweep(Settings.of(**chosen)), out, as_json=json, dry_run=dry_run)

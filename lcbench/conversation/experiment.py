@@ -2,25 +2,24 @@
 
 import json
 import tempfile
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import closing
 from dataclasses import replace
 from pathlib import Path
 
 from lcbench.conversation.extraction import VERBATIM
-from lcbench.conversation.replay import Carrying, Services
+from lcbench.conversation.replay import ModelCalls, Replay
 from lcbench.conversation.scenarios import load_script
 from lcbench.conversation.strategies import HISTORY_STRATEGIES
 from lcbench.errors import Incomplete, InputError
-from lcbench.experiments.plan import known
 from lcbench.ledger.records import CONVERSATION_TASK, Asking, Cell, judge_request
-from lcbench.models.base import Deployment, Prompt, RequestError
+from lcbench.models.base import Prompt, RequestError, ServerInfo
 from lcbench.parsing import spoken_part
-from lcbench.runner.experiment import Experiment
+from lcbench.runner.experiment import Experiment, Outline
 from lcbench.runner.progress import Progress
 from lcbench.runner.request import Request
-from lcbench.runner.scheduler import Session
-from lcbench.settings import Settings, flag
+from lcbench.runner.scheduler import Scheduler
+from lcbench.settings import HISTORY_TOKENS, TOP_FACTS, Settings, known
 from lcbench.sources.wording import fill
 from lcbench.tasks.base import Question
 from lcbench.truncation.delivery import tokens_sent
@@ -36,82 +35,92 @@ JUDGE_SCHEMA = {
     "required": ["pass"],
     "additionalProperties": False,
 }
-_DECISIVE = ("history_tokens", "extractor", "weights", "standing")
 
 
 class Conversation(Experiment):
     command = "memory"
 
     def __init__(self, settings: Settings) -> None:
-        strategies = known(settings.strategy or list(HISTORY_STRATEGIES), HISTORY_STRATEGIES, "strategy")
-        sizes = tuple(sorted(set(settings.messages or DEFAULT_MESSAGES)))
+        questions, own = settings.questions, settings.conversation
+        names = known(questions.strategy or list(HISTORY_STRATEGIES), HISTORY_STRATEGIES, "strategy")
+        sizes = tuple(sorted(set(own.messages or DEFAULT_MESSAGES)))
         if not 0 <= sizes[0] <= sizes[-1] <= MOST_MESSAGES:
             raise InputError(f"--messages is out of range. Give lengths from 0 to {MOST_MESSAGES:,}.")
-        self.settings = replace(settings, strategy=strategies, messages=sizes)
-        self._script = load_script(settings.recipe, settings.scenarios)
-        self._carriers = [HISTORY_STRATEGIES[name] for name in strategies]
-        trials = range(1, settings.trials + 1)
-        self._cells = [Cell(CONVERSATION_TASK, way, n, trial) for n in sizes for trial in trials for way in strategies]
-        if not any(carrier.has_budget for carrier in self._carriers):
-            settings.warn_of_unused("without the trim or compact strategy", "history_tokens")
-        if not any(carrier.asks_a_model for carrier in self._carriers):
-            settings.warn_of_unused("without the compact or memory strategy", "extractor")
-        if not any(carrier.stores_facts for carrier in self._carriers):
-            settings.warn_of_unused("without the memory strategy", "embedder", "top_k", "weights", "standing")
+        self.settings = replace(
+            settings, questions=replace(questions, strategy=names), conversation=replace(own, messages=sizes)
+        )
+        self._script = load_script(settings.source.recipe, own.scenarios)
+        trials = range(1, questions.trials + 1)
+        self._cells = [Cell(CONVERSATION_TASK, way, n, trial) for n in sizes for trial in trials for way in names]
+        self._has_budget = any(HISTORY_STRATEGIES[name].has_budget for name in names)
+        self._asks_a_model = any(HISTORY_STRATEGIES[name].asks_a_model for name in names)
+        self._stores_facts = any(HISTORY_STRATEGIES[name].stores_facts for name in names)
+        if not self._has_budget:
+            own.warn_of_unused("without the trim or compact strategy", "history_tokens")
+        if not self._asks_a_model:
+            own.warn_of_unused("without the compact or memory strategy", "extractor")
+        if not self._stores_facts:
+            questions.warn_of_unused("without the memory strategy", "embedder", "top_k")
+            own.warn_of_unused("without the memory strategy", "weights", "standing")
+        self._name_helpers(
+            extractor=own.extractor if self._asks_a_model and own.extractor != VERBATIM else None,
+            embedder=(questions.embedder or "minilm") if self._stores_facts else None,
+            judge=own.judge,
+        )
 
     def identity(self) -> dict[str, object]:
-        chosen = {flag(name): str(getattr(self.settings, name)) for name in _DECISIVE}
-        return {"scenarios": self._script.fingerprint, "prompt version": PROMPT_VERSION, **chosen}
+        own = self.settings.conversation
+        identity: dict[str, object] = {"scenarios": self._script.fingerprint, "prompt version": PROMPT_VERSION}
+        if self._has_budget:
+            identity["--history-tokens"] = str(own.history_tokens or HISTORY_TOKENS)
+        if self._asks_a_model:
+            identity["--extractor"] = str(self._helper("extractor") or own.extractor)
+        if self._stores_facts:
+            identity |= {"--top-k": self.settings.questions.top_k or TOP_FACTS, "--embedder": self._helper("embedder")}
+            identity |= {"--weights": str(own.weights), "--standing": str(own.standing)}
+        return identity
 
-    def helpers(self) -> dict[str, str]:
-        settings = self.settings
-        asks = any(carrier.asks_a_model for carrier in self._carriers) and settings.extractor != VERBATIM
-        embeds = any(carrier.stores_facts for carrier in self._carriers)
-        roles = {
-            "extractor": settings.extractor if asks else None,
-            "embedder": (settings.embedder or "minilm") if embeds else None,
-            "judge": settings.judge,
-        }
-        return {role: name for role, name in roles.items() if name}
+    def _helper(self, role: str) -> str | None:
+        return self.helpers[role].name if role in self.helpers else None
 
-    def run(self, session: Session) -> None:
-        services, count = self._services(session), len(self._script.scenarios)
+    def run(self, scheduler: Scheduler) -> None:
+        models, count = self._model_calls(scheduler), len(self._script.scenarios)
         work = {cell: count + cell.size * HISTORY_STRATEGIES[cell.strategy].asks_a_model for cell in self._cells}
-        with Progress(session.link.name, sum(work.values())) as progress:
+        with Progress(scheduler.client.name, sum(work.values())) as progress:
             for cell in self._cells:
-                if all(session.has_finished(cell.request(number + 1)) for number in range(count)):
+                if all(scheduler.has_finished(cell.request(number + 1)) for number in range(count)):
                     progress.skip(work[cell])
                     continue
-                store = session.folder.path / "stores" / f"{cell.strategy}-{cell.size}-{cell.trial}.sqlite"
-                with closing(Carrying(self._script, self.settings, cell, services, store)) as carrying:
-                    carried, groups = carrying.play()
-                session.folder.carried.append(carried)
+                store = scheduler.folder.path / "stores" / f"{cell.strategy}-{cell.size}-{cell.trial}.sqlite"
+                with closing(Replay(self._script, self.settings, cell, models, store)) as replay:
+                    carried, groups = replay.play()
+                scheduler.folder.carried.append(carried)
                 place = f"{cell.strategy}, {cell.size:,} messages, trial {cell.trial}"
                 for group in groups:
-                    session.submit(group, progress.stepper(work[cell] / count, place))
+                    scheduler.submit(group, progress.stepper(work[cell] / count, place))
                 # The next history's calls would push this one out of the server's cache.
-                session.drain()
-        self._judge(session)
+                scheduler.drain()
+        self._judge(scheduler)
 
-    def outlines(self, deployment: Deployment, asking: Asking | None) -> list[Iterable[Sequence[Request]]]:
+    def outlines(self, info: ServerInfo, asking: Asking | None) -> list[Outline]:
         return [self._outline()]
 
     def _outline(self) -> Iterator[list[Request]]:
         for cell in self._cells:
             calls: list[Request] = []
             with tempfile.TemporaryDirectory() as scratch:
-                carrying = Carrying(self._script, self.settings, cell, self._stand_ins(calls), Path(scratch, "store"))
-                with closing(carrying):
-                    _, groups = carrying.play()
+                replay = Replay(self._script, self.settings, cell, self._imagined_calls(calls), Path(scratch, "store"))
+                with closing(replay):
+                    _, groups = replay.play()
             # Under the name of the last question, they count as done when it is.
             yield from ([replace(call, id=cell.request(len(self._script.scenarios)))] for call in calls)
             yield from groups
-            for request in (request for group in groups for request in group if self.settings.judge):
+            for request in (request for group in groups for request in group if self._helper("judge")):
                 yield [self._judging(request.id, cell, request.questions[0], "word " * 40)]
 
-    def _services(self, session: Session) -> Services:
+    def _model_calls(self, scheduler: Scheduler) -> ModelCalls:
         def ask(request: Request) -> str:
-            record = session.ask(self._routed(request))
+            record = scheduler.ask(self._routed(request))
             if record.status == "failed":
                 # Going on would blame the strategy for facts that a broken request lost.
                 raise Incomplete(f"A call for {request.cell.task} failed: {record.detail}. The same command resumes.")
@@ -119,13 +128,13 @@ class Conversation(Experiment):
 
         def measure(request: Request) -> int:
             try:
-                return session.link.count(request.prompt) or tokens_sent(session.ask(request))
+                return scheduler.client.count(request.prompt) or tokens_sent(scheduler.ask(request))
             except RequestError:
                 return guess(request.prompt).tokens
 
-        return Services(ask, lambda texts: session.links[self.helpers()["embedder"]].embed(texts), measure)
+        return ModelCalls(ask, lambda texts: scheduler.clients[self.helpers["embedder"].name].embed(texts), measure)
 
-    def _stand_ins(self, calls: list[Request]) -> Services:
+    def _imagined_calls(self, calls: list[Request]) -> ModelCalls:
         def ask(request: Request) -> str:
             calls.append(self._routed(request))
             fact = {"facts": [{"text": f"A fact of about the usual length, numbered {len(calls)}."}]}
@@ -133,28 +142,28 @@ class Conversation(Experiment):
 
         def embed(texts: Sequence[str]) -> tuple[list[list[float]], int]:
             cell = Cell("embed", "memory", 0, 0)
-            calls.append(Request("", cell, Prompt(" ".join(texts)), [], 0, model=self.helpers()["embedder"]))
+            calls.append(Request("", cell, Prompt(" ".join(texts)), [], 0, model=self._helper("embedder")))
             return [[1.0] for _ in texts], 0
 
-        return Services(ask, embed, lambda request: guess(request.prompt).tokens)
+        return ModelCalls(ask, embed, lambda request: guess(request.prompt).tokens)
 
     def _routed(self, request: Request) -> Request:
-        """With the verbatim extractor, summaries are left to the model under test."""
-        return replace(request, model=None) if request.model == VERBATIM else request
+        """Without an extractor, facts and summaries are left to the model under test."""
+        return replace(request, model=self._helper("extractor")) if request.reply_tokens else request
 
-    def _judge(self, session: Session) -> None:
-        if not self.settings.judge:
+    def _judge(self, scheduler: Scheduler) -> None:
+        if not self._helper("judge"):
             return
         requests = [
             self._judging(record.request, record.cell, record.questions[0], spoken_part(record.reply.text))
-            for record in list(session.records.values())
+            for record in list(scheduler.records.values())
             if record.questions and record.reply and record.reply.finish != "refused"
         ]
-        waiting = [request for request in requests if not session.has_finished(request.id)]
-        with Progress(self.settings.judge, len(waiting)) as progress:
+        waiting = [request for request in requests if not scheduler.has_finished(request.id)]
+        with Progress(self.helpers["judge"].name, len(waiting)) as progress:
             for request in waiting:
-                session.submit([request], progress.stepper(1, "judging"))
-            session.drain()
+                scheduler.submit([request], progress.stepper(1, "judging"))
+            scheduler.drain()
 
     def _judging(self, name: str, cell: Cell, question: Question, answer: str) -> Request:
         wording, check = self._script.wording, question.check
@@ -162,7 +171,7 @@ class Conversation(Experiment):
         listed = {"expect": ", ".join(check.expect) or "-", "forbid": ", ".join(check.forbid) or "-"}
         values = {"question": question.text, "answer": answer, "rubric": check.rubric or fill(wording.rubric, listed)}
         prompt = Prompt(fill(wording.judge, values), schema=JUDGE_SCHEMA)
-        judge = self.settings.judge
+        judge = self._helper("judge")
         return Request(
             judge_request(judge or "", name), replace(cell, task="judge"), prompt, [], JUDGE_TOKENS, model=judge
         )

@@ -8,7 +8,7 @@ from datetime import UTC, datetime, timedelta
 from typing import Any
 
 from lcbench.conversation.history import turns_of
-from lcbench.conversation.scenarios import Statement, Wording
+from lcbench.conversation.scenarios import Phrases, Statement
 from lcbench.conversation.store import Fact
 from lcbench.models.base import Prompt
 from lcbench.parsing import spoken_part
@@ -52,7 +52,7 @@ def verbatim(statement: Statement) -> list[Draft]:
     return [Draft(statement.text, "user"), *(Draft(line, "tool") for line in lines if line.strip())]
 
 
-def extraction(statement: Statement, known: Sequence[Fact], time: datetime, wording: Wording) -> tuple[Prompt, int]:
+def extraction(statement: Statement, known: Sequence[Fact], time: datetime, wording: Phrases) -> tuple[Prompt, int]:
     """The prompt, and the room that its reply needs."""
     values = {
         "known": "\n".join(f"{number}. {fact.text}" for number, fact in enumerate(known, 1)) or "-",

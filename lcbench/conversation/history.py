@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterable
 from datetime import UTC, datetime, timedelta
 
-from lcbench.conversation.scenarios import ASKED_ON_DAY, Chatter, Script, Statement, ToolUse, Wording
+from lcbench.conversation.scenarios import ASKED_ON_DAY, Chatter, Phrases, Script, Statement, ToolUse
 from lcbench.dice import Dice
 from lcbench.models.base import Turn
 from lcbench.sources.wording import fill
@@ -48,7 +48,7 @@ def _chatter(chatter: Chatter, user: str, day: int, dice: Dice, with_tool: bool)
     )
 
 
-def turns_of(statements: Iterable[Statement], wording: Wording) -> tuple[Turn, ...]:
+def turns_of(statements: Iterable[Statement], wording: Phrases) -> tuple[Turn, ...]:
     """Tool calls are written out as text, so that every model and provider gets the same conversation."""
     turns = []
     for statement in statements:
@@ -60,5 +60,5 @@ def turns_of(statements: Iterable[Statement], wording: Wording) -> tuple[Turn, .
     return tuple(turns)
 
 
-def length_of(statements: Iterable[Statement], wording: Wording) -> int:
+def length_of(statements: Iterable[Statement], wording: Phrases) -> int:
     return sum(len(turn.text) + FRAMING for turn in turns_of(statements, wording))

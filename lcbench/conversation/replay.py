@@ -1,6 +1,5 @@
-"""Plays one history to one strategy, and turns what it carries into requests."""
+"""Replays one history under one strategy, and builds the requests that follow it."""
 
-import hashlib
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -15,22 +14,21 @@ from lcbench.conversation.strategies import HISTORY_STRATEGIES
 from lcbench.conversation.strategies.base import Context
 from lcbench.conversation.strategies.trim import trimmed
 from lcbench.errors import InputError
-from lcbench.ledger.records import Carried, Cell, StatedFact, StoredFact
+from lcbench.ledger.records import Carried, Cell, StatedFact, StoredFact, helper_request
 from lcbench.models.base import Prompt
 from lcbench.parsing import AnswerKind
 from lcbench.runner.request import Request
-from lcbench.settings import Settings
+from lcbench.settings import HISTORY_TOKENS, Settings
 from lcbench.tasks.base import Check, Question
 from lcbench.truncation.estimates import USUAL_RATIO
 
 ANSWER_TOKENS = 96
-HISTORY_TOKENS = 2000
 GROWTH_POINTS = 60
 
 
 @dataclass(frozen=True)
-class Services:
-    """The model calls that carrying needs: real ones in a run, stand-ins in a quote."""
+class ModelCalls:
+    """The model calls that a replay needs: real ones in a run, and imagined ones in a quote."""
 
     ask: Callable[[Request], str]
     embed: Callable[[Sequence[str]], tuple[list[list[float]], int]]  # the vectors, and the tokens that they took
@@ -41,18 +39,18 @@ def _framed(prompt: Prompt) -> int:
     return prompt.characters + FRAMING * len(prompt.messages())
 
 
-class Carrying:
-    """Also the `Tools` of the strategy that it plays to."""
+class Replay:
+    """The experiment calls `play`, which feeds the strategy each message. The strategy calls back through `Tools`."""
 
-    def __init__(self, script: Script, settings: Settings, cell: Cell, services: Services, store: Path) -> None:
+    def __init__(self, script: Script, settings: Settings, cell: Cell, models: ModelCalls, store: Path) -> None:
         self.settings = settings
         self.wording = script.wording
         self._script = script
         self._cell = cell
-        self._services = services
+        self._model_calls = models
         self._store_path = store
-        self._history = padded(script, cell.size, settings.seed, cell.trial)
-        self._carrier = HISTORY_STRATEGIES[cell.strategy](self)
+        self._history = padded(script, cell.size, settings.source.seed, cell.trial)
+        self._strategy = HISTORY_STRATEGIES[cell.strategy](self)
         self._calls: list[str] = []
         self._vectors: dict[str, list[float]] = {}
         self._embedding_tokens = 0
@@ -78,14 +76,14 @@ class Carrying:
         for place, statement in enumerate(self._history):
             time = time_of(statement, place)
             if statement.erase:
-                self._carrier.forget(statement.user)
+                self._strategy.forget(statement.user)
                 continue
             if statement.user == first_user:
                 if turn % every == 0:
-                    context = self._carrier.context(first_user, statement.text, time)
+                    context = self._strategy.context(first_user, statement.text, time)
                     growth.append((turn + 1, _framed(self._prompt(context, statement.text))))
                 turn += 1
-            self._carrier.hear(statement, time)
+            self._strategy.add(statement, time)
 
         groups: dict[object, list[Request]] = {}
         for user in dict.fromkeys(scenario.user for scenario in self._script.scenarios):
@@ -93,7 +91,7 @@ class Carrying:
         for number, scenario in enumerate(self._script.scenarios, 1):
             request = self._question(number, scenario)
             groups.setdefault((request.prompt.system, request.prompt.history), []).append(request)
-        audited = self._carrier.stores_facts
+        audited = self._strategy.stores_facts
         carried = Carried(
             self._cell,
             self._calls,
@@ -107,13 +105,13 @@ class Carrying:
         return carried, list(groups.values())
 
     def ask(self, purpose: Literal["extract", "summary"], prompt: Prompt, reply_tokens: int) -> str:
-        request = self._helper(purpose, prompt, reply_tokens, self.settings.extractor)
+        request = self._helper(purpose, prompt, reply_tokens)
         self._calls.append(request.id)
-        return self._services.ask(request)
+        return self._model_calls.ask(request)
 
     def embed(self, texts: Sequence[str]) -> list[list[float]]:
         if new := [text for text in dict.fromkeys(texts) if text not in self._vectors]:
-            vectors, tokens = self._services.embed(new)
+            vectors, tokens = self._model_calls.embed(new)
             self._vectors.update(zip(new, vectors, strict=True))
             self._embedding_tokens += tokens
         return [self._vectors[text] for text in texts]
@@ -136,36 +134,34 @@ class Carrying:
 
     @property
     def _reply_room(self) -> int:
-        return self.settings.max_output or ANSWER_TOKENS
+        return self.settings.model.max_output or ANSWER_TOKENS
 
     @property
     def _allowed(self) -> int:
-        return (self.settings.history_tokens or HISTORY_TOKENS) - self._reply_room
+        return (self.settings.conversation.history_tokens or HISTORY_TOKENS) - self._reply_room
 
     def _keep_to_budget(self, user: str) -> None:
         """Characters only approximate tokens, so the final context is measured, and shrunk until it fits."""
-        while self._carrier.has_budget and self.room() > 0:
+        while self._strategy.has_budget and self.room() > 0:
             # The longest question need not have the most tokens, so a few are left to spare.
-            tokens = self._tokens(self._carrier.context(user, self._longest_question, ASKED_AT)) + 8
+            tokens = self._tokens(self._strategy.context(user, self._longest_question, ASKED_AT)) + 8
             if tokens <= self._allowed:
                 return
             self._room = int(self.room() * min(0.97, self._allowed / tokens))
 
     def _tokens(self, context: Context) -> int:
-        return self._services.measure(self._helper("measure", self._prompt(context, self._longest_question), 0, None))
+        return self._model_calls.measure(self._helper("measure", self._prompt(context, self._longest_question), 0))
 
-    def _helper(self, purpose: str, prompt: Prompt, reply_tokens: int, model: str | None) -> Request:
-        # Named by its content, so that what two histories have in common is asked once.
-        name = f"{purpose}-{hashlib.sha256(repr(prompt).encode()).hexdigest()[:16]}"
+    def _helper(self, purpose: str, prompt: Prompt, reply_tokens: int) -> Request:
         cell = Cell(purpose, self._cell.strategy, self._cell.size, self._cell.trial)
-        return Request(name, cell, prompt, [], reply_tokens, model=model)
+        return Request(helper_request(purpose, prompt), cell, prompt, [], reply_tokens)
 
     def _prompt(self, context: Context, question: str) -> Prompt:
         system = "\n\n".join(filter(None, (self.wording.instructions, self.wording.tools, context.notes)))
         return Prompt(question, system=system, history=turns_of(context.statements, self.wording))
 
     def _question(self, number: int, scenario: Scenario) -> Request:
-        context = self._carrier.context(scenario.user, scenario.q, ASKED_AT)
+        context = self._strategy.context(scenario.user, scenario.q, ASKED_AT)
         prompt = self._prompt(context, scenario.q)
         carried = "\n".join([context.notes, *(turn.text for turn in prompt.history)])
         question = Question(

@@ -58,7 +58,7 @@ class Scenario(BaseModel):
     rubric: str | None = None
 
 
-class Wording(Section):
+class Phrases(Section):
     instructions: str
     tools: str
     tool_call: str
@@ -86,7 +86,7 @@ class Chatter(Section):
 
 class Script(Section):
     format: Literal[1]
-    wording: Wording
+    wording: Phrases
     chatter: Chatter
     conversation: list[Statement] = Field(min_length=1, max_length=5000)
     scenarios: list[Scenario] = Field(min_length=1, max_length=5000)

@@ -78,7 +78,7 @@ def _score(run: Findings, requests: Sequence[Graded], ratio: float) -> Score:
     facts = [r.answers[0].question.retrieved for r in requests if r.answers[0].question.retrieved is not None]
     answered = [request.record for request in requests if request.record.reply]
     carried = [run.carried[cell] for cell in dict.fromkeys(r.record.cell for r in requests) if cell in run.carried]
-    calls = [[run.helpers[name] for name in dict.fromkeys(one.calls) if name in run.helpers] for one in carried]
+    calls = [[run.records[name] for name in dict.fromkeys(one.calls) if name in run.records] for one in carried]
     upkeep = [_upkeep(run, one, records) for one, records in zip(carried, calls, strict=True)]
     costs = [cost for _, cost in upkeep if cost is not None]
     question_costs = [cost for record in answered if (cost := _uncached_cost(run, record)) is not None]
@@ -115,7 +115,7 @@ def _is_damaged(record: Record) -> bool:
 
 def _uncached_cost(run: Findings, record: Record) -> float | None:
     """Each question opens a fresh conversation, which in real use would find no cache."""
-    price = run.manifest.prices.get(record.model or run.manifest.model)
+    price = run.manifest.prices.get(record.model or run.manifest.key)
     usage = record.reply.usage if record.reply else Usage()
     return price.cost(Usage(usage.input, usage.output, usage.thinking)) if price else None
 

@@ -4,7 +4,7 @@ It uses short guides of its own, which are never scored. Choosing on scored answ
 """
 
 import math
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from itertools import chain
 
@@ -13,18 +13,18 @@ from lcbench.analysis.grading import grade
 from lcbench.dice import Dice
 from lcbench.experiments.prompts import Prompts
 from lcbench.ledger.records import CONTROL_TASK, Asking, Cell
-from lcbench.models.base import Deployment
+from lcbench.models.base import ServerInfo
+from lcbench.runner.experiment import Outline
 from lcbench.runner.progress import Progress
 from lcbench.runner.request import Request
-from lcbench.runner.scheduler import Session
-from lcbench.settings import Ask, ReplyForm, Settings
+from lcbench.runner.scheduler import Scheduler
+from lcbench.settings import Ask, QuestionSettings, ReplyForm
 from lcbench.sources.guide import Source
 from lcbench.strategies.full import FullGuide
 from lcbench.tasks import TASKS
 from lcbench.terminal import note
 from lcbench.truncation.delivery import INTACT
 
-Outline = Iterable[Sequence[Request]]
 Marks = dict[tuple[int, str], bool]  # whether the answer was right, by guide and question
 
 # A round asks about ten questions in each way that is still in the running.
@@ -36,8 +36,11 @@ CLEAR_EARLY, CLEAR_AT_THE_END = 0.01, 0.1
 
 
 class Control:
-    def __init__(self, settings: Settings, source: Source, prompts: Prompts, *, separately: bool) -> None:
+    def __init__(
+        self, settings: QuestionSettings, seed: int, source: Source, prompts: Prompts, *, separately: bool
+    ) -> None:
         self._source, self._prompts = source, prompts
+        self._seed = Dice(seed, CONTROL_TASK).below(2**50)
         self._cards = min(SHORT_GUIDE, source.max_cards)
         self._settings = replace(settings, lookups=min(settings.lookups, self._cards))
         self._guides_a_round = math.ceil(SHORT_GUIDE / self._settings.lookups)
@@ -48,39 +51,37 @@ class Control:
         # In order of preference: the fewest requests first, then the reply that is surest to be read.
         self._ways = [Asking(reply, ask) for ask in ([settings.ask] if settings.ask else asks) for reply in replies]
 
-    def choose(self, session: Session) -> Asking:
+    def choose(self, scheduler: Scheduler) -> Asking:
         """The way of asking that the run has recorded, or else the one that wins now."""
-        manifest = session.folder.manifest()
-        asking = manifest.asking or (self._best(session) if len(self._ways) > 1 else self._ways[0])
+        manifest = scheduler.folder.manifest()
+        asking = manifest.asking or (self._best(scheduler) if len(self._ways) > 1 else self._ways[0])
         if not manifest.asking:
-            session.folder.write_manifest(replace(manifest, asking=asking))
+            scheduler.folder.write_manifest(replace(manifest, asking=asking))
         return asking
 
-    def outlines(
-        self, deployment: Deployment, asking: Asking | None, run: Callable[[Asking], Outline]
-    ) -> list[Outline]:
+    def outlines(self, info: ServerInfo, asking: Asking | None, run: Callable[[Asking], Outline]) -> list[Outline]:
         """For a quote: what is sent if the model passes at once, and then the most that could be."""
         if asking or len(self._ways) == 1:
             return [run(asking or self._ways[0])]
 
         def control(ways: Sequence[Asking], rounds: int) -> Outline:
-            return (group for way in ways for group in self._requests(way, rounds, deployment))
+            return (group for way in ways for group in self._requests(way, rounds, info))
 
         return [
             chain(control(self._ways[:1], OPENING_ROUNDS), run(self._ways[0])),
             chain(control(self._ways, MOST_ROUNDS), run(self._ways[-1])),
         ]
 
-    def _best(self, session: Session) -> Asking:
+    def _best(self, scheduler: Scheduler) -> Asking:
         running = self._ways
-        opening = self._marks(session, running[0], OPENING_ROUNDS)
+        opening = self._marks(scheduler, running[0], OPENING_ROUNDS)
         # Without a single answer, the prompts didn't arrive, and no wording would change that.
         if not opening or _score(opening) >= 1 - CLOSE:
             return running[0]
-        note(f"{session.link.name} misses on short guides, so other ways of asking are tried first.")
-        with Progress(session.link.name, MOST_ROUNDS) as progress:
+        note(f"{scheduler.client.name} misses on short guides, so other ways of asking are tried first.")
+        with Progress(scheduler.client.name, MOST_ROUNDS) as progress:
             for rounds in range(1, MOST_ROUNDS + 1):
-                marks = {way: self._marks(session, way, rounds) for way in running}
+                marks = {way: self._marks(scheduler, way, rounds) for way in running}
                 progress.advance(1, f"ways of asking, round {rounds}")
                 best = max(marks.values(), key=_score)
                 clear = CLEAR_EARLY if rounds < MOST_ROUNDS else CLEAR_AT_THE_END
@@ -93,27 +94,26 @@ class Control:
                     running = [running[0], close[0]]
         return self._ways[0] if self._ways[0] in running else close[0]
 
-    def _marks(self, session: Session, way: Asking, rounds: int) -> Marks:
-        groups = list(self._requests(way, rounds, session.link.deployment))
+    def _marks(self, scheduler: Scheduler, way: Asking, rounds: int) -> Marks:
+        groups = list(self._requests(way, rounds, scheduler.client.info))
         for group in groups:
-            session.submit(group, lambda request: None)
-        session.drain()
-        if failures := session.failures():
+            scheduler.submit(group)
+        scheduler.drain()
+        if failures := scheduler.failures():
             raise failures  # a way that met an outage must not lose by it
         return {
             (graded.record.cell.trial, answer.question.key): answer.outcome == "correct"
-            for graded in (grade(session.records[request.id]) for group in groups for request in group)
+            for graded in (grade(scheduler.records[request.id]) for group in groups for request in group)
             for answer in graded.answers
             if graded.delivery in INTACT and answer.outcome in ATTEMPTED
         }
 
-    def _requests(self, way: Asking, rounds: int, deployment: Deployment) -> Iterator[list[Request]]:
-        settings, task = self._settings, TASKS["lookup"]
-        seed = Dice(settings.seed, CONTROL_TASK).below(2**50)
+    def _requests(self, way: Asking, rounds: int, info: ServerInfo) -> Iterator[list[Request]]:
+        settings, seed, task = self._settings, self._seed, TASKS["lookup"]
         for trial in range(1, rounds * self._guides_a_round + 1):
             quiz = task.pose(self._source.guide(self._cards, seed, trial), self._source, Dice(seed, trial), settings)
             cell, whole = Cell(CONTROL_TASK, way.name, self._cards, trial), FullGuide().prepare(quiz.guide, settings)
-            yield list(self._prompts.requests(task, quiz, cell, way, whole, one_schema=deployment.one_schema))
+            yield list(self._prompts.requests(task, quiz, cell, way, whole, one_schema=info.one_schema))
 
 
 def _score(marks: Marks) -> float:

@@ -13,11 +13,10 @@ from lcbench.errors import InputError, OverBudget
 from lcbench.experiments.plan import Plan
 from lcbench.experiments.sweep import REPLY_WORK, check_set_up, submit_guide
 from lcbench.ledger.records import Asking
-from lcbench.models.base import Deployment
-from lcbench.runner.experiment import Experiment
+from lcbench.models.base import ServerInfo
 from lcbench.runner.progress import Progress
 from lcbench.runner.request import Request
-from lcbench.runner.scheduler import Session
+from lcbench.runner.scheduler import Scheduler
 from lcbench.settings import DEFAULT_CARDS, Settings, Target
 from lcbench.stats.confirmation import passing_size
 from lcbench.stats.search import OPENING_GUIDES, PRECISION
@@ -34,11 +33,12 @@ LONG_SEARCH = 20
 USUAL_TOKENS_PER_CARD = 36
 
 
-class Limit(Plan, Experiment):
+class Limit(Plan):
     command = "limit"
 
     def __init__(self, settings: Settings, max_cards: int | None = None, precision: float = PRECISION) -> None:
-        super().__init__(replace(settings, tasks=settings.tasks or ("lookup",)))
+        questions, goal = settings.questions, settings.goal
+        super().__init__(replace(settings, questions=replace(questions, tasks=questions.tasks or ("lookup",))))
         if len(self.tasks) > 1 or len(self.strategies) > 1:
             raise InputError("limit searches one task with one strategy. Give one of each, or use `lcbench sweep`.")
         if not FINEST <= precision <= COARSEST:
@@ -49,38 +49,38 @@ class Limit(Plan, Experiment):
             raise InputError(f"--max-cards is {max_cards}. Give a size from {smallest} to {most:,}.")
         self.max_cards = max_cards
         self._ceiling = max_cards or most
-        if (settings.require_cards or 0) > self._ceiling:
+        if (goal.require_cards or 0) > self._ceiling:
             raise InputError(
-                f"--require-cards is {settings.require_cards}, but no guide may pass {self._ceiling:,} cards. "
+                f"--require-cards is {goal.require_cards}, but no guide may pass {self._ceiling:,} cards. "
                 f"Lower it{', or raise --max-cards' if max_cards else ''}."
             )
-        self.target = Target.of(settings.target, settings.relative_target)
+        self.target = Target.of(goal.target, goal.relative_target)
         opening = BASELINE_GUIDES if self.target.relative else OPENING_GUIDES
         self.search = stats.Search(smallest, max_cards or min(DEFAULT_CARDS[-1], most), precision, opening)
 
     def stored(self) -> dict[str, object]:
         return {"max_cards": self.max_cards, "precision": self.search.precision}
 
-    def _outline(self, deployment: Deployment, asking: Asking) -> Iterator[list[Request]]:
+    def _outline(self, info: ServerInfo, asking: Asking) -> Iterator[list[Request]]:
         for cards, guides in self._long_search().items():
             for trial in range(1, guides + 1):
-                yield from self.requests(cards, trial, asking, one_schema=deployment.one_schema)
+                yield from self.requests(cards, trial, asking, one_schema=info.one_schema)
 
-    def run(self, session: Session) -> None:
-        asking = self.control.choose(session)
-        ledger = _Ledger(session, self.tasks[0], self.strategies[0])
-        with Progress(session.link.name, 0) as progress:
-            guide = _Guides(session, self, asking, progress)
+    def run(self, scheduler: Scheduler) -> None:
+        asking = self.control.choose(scheduler)
+        ledger = _Ledger(scheduler, self.tasks[0], self.strategies[0])
+        with Progress(scheduler.client.name, 0) as progress:
+            guide = _Guides(scheduler, self, asking, progress)
             try:
-                # Finish what an earlier sitting began. Where that fails again, larger guides would too.
+                # Finish what an earlier command began. Where that fails again, larger guides would too.
                 for cards, requests in sorted(ledger.by_size().items()):
                     for trial in range(1, _trials(requests) + 1):
-                        if cards <= self._ceiling and not session.failed:
+                        if cards <= self._ceiling and not scheduler.failed:
                             guide.send(cards, trial)
                 while True:
                     by_size = ledger.by_size()
                     if _trials(by_size.get(self.search.smallest, ())) >= OPENING_GUIDES:
-                        check_set_up(session, self.search.smallest)
+                        check_set_up(scheduler, self.search.smallest)
                     step = self._step(by_size)
                     if step.size is None:
                         break
@@ -123,20 +123,20 @@ class Limit(Plan, Experiment):
         return None
 
     def _required(self, by_size: BySize) -> Iterator[int]:
-        if cards := self.settings.require_cards:
+        if cards := self.settings.goal.require_cards:
             yield max(cards, self.search.smallest)
         # With other strategies a larger guide doesn't make a longer prompt.
-        if (wanted := self.settings.require_tokens) and self.strategies == ("full",):
+        if (wanted := self.settings.goal.require_tokens) and self.strategies == ("full",):
             tokens = {cards: median(tokens_sent(r.record) for r in requests) for cards, requests in by_size.items()}
             yield min(max(_size_of(wanted, tokens), self.search.smallest), self._ceiling)
 
     def _long_search(self) -> dict[int, int]:
         """Guides of each size, for a model that falters only near the largest."""
-        search, settings = self.search, self.settings
+        search, goal = self.search, self.settings.goal
         guides = dict.fromkeys(search.sizes[::-2], 3)
         guides[search.smallest] = BASELINE_GUIDES
         guides[search.largest] = math.ceil(LONG_SEARCH * (math.log(PRECISION) / math.log(search.precision)) ** 2)
-        for cards in (settings.require_cards, (settings.require_tokens or 0) // USUAL_TOKENS_PER_CARD):
+        for cards in (goal.require_cards, (goal.require_tokens or 0) // USUAL_TOKENS_PER_CARD):
             if cards:
                 size = min(max(cards, search.smallest), self._ceiling)
                 guides[size] = guides.get(size, 0) + LONG_SEARCH
@@ -146,8 +146,8 @@ class Limit(Plan, Experiment):
 class _Ledger:
     """The requests of one task and strategy, each graded once."""
 
-    def __init__(self, session: Session, task: str, strategy: str) -> None:
-        self._records, self._series = session.records, (task, strategy)
+    def __init__(self, scheduler: Scheduler, task: str, strategy: str) -> None:
+        self._records, self._series = scheduler.records, (task, strategy)
         self._graded: dict[str, Graded] = {}
 
     def by_size(self) -> BySize:
@@ -163,8 +163,8 @@ class _Ledger:
 class _Guides:
     """Sends one guide at a time. Nobody knows how many are to come, so the bar is shown a guess."""
 
-    def __init__(self, session: Session, plan: Plan, asking: Asking, progress: Progress) -> None:
-        self._session, self._plan, self._asking, self._progress = session, plan, asking, progress
+    def __init__(self, scheduler: Scheduler, plan: Plan, asking: Asking, progress: Progress) -> None:
+        self._session, self._plan, self._asking, self._progress = scheduler, plan, asking, progress
         self._sent = self._ahead = 0
 
     def send(self, cards: int, trial: int) -> None:

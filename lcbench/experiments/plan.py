@@ -1,6 +1,6 @@
 """The requests of the guide benchmark. A guide is built when its turn comes, and not kept."""
 
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterator
 from dataclasses import replace
 
 from lcbench.dice import Dice
@@ -8,9 +8,10 @@ from lcbench.errors import InputError
 from lcbench.experiments.control import Control
 from lcbench.experiments.prompts import Prompts
 from lcbench.ledger.records import Asking, Cell
-from lcbench.models.base import Deployment, Prompt
+from lcbench.models.base import Prompt, ServerInfo
+from lcbench.runner.experiment import Experiment, Outline
 from lcbench.runner.request import Request
-from lcbench.settings import CONVERSATION_OPTIONS, DEFAULT_CARDS, Settings
+from lcbench.settings import DEFAULT_CARDS, TOP_CARDS, Settings, flag, known
 from lcbench.sources.choice import check_size, open_source
 from lcbench.strategies import GUIDE_STRATEGIES, can_serve
 from lcbench.strategies.base import Embed
@@ -20,17 +21,11 @@ from lcbench.tasks.lookup import Lookup
 DEFAULT_TASKS = ("lookup", "count")
 
 
-def known(names: Sequence[str], table: Collection[str], noun: str) -> tuple[str, ...]:
-    for name in names:
-        if name not in table:
-            raise InputError(f"There is no {noun} {name!r}. Choose from: {', '.join(table)}.")
-    return tuple(dict.fromkeys(names))
+class Plan(Experiment):
+    """What `sweep` and `limit` share: the tasks, the source of guides, and the requests about any one guide."""
 
-
-class Plan:
-    """Checks the settings against the source, before any server is started."""
-
-    def __init__(self, settings: Settings) -> None:
+    def __init__(self, all_settings: Settings) -> None:
+        settings = all_settings.questions
         self.strategies = known(settings.strategy or ("full",), GUIDE_STRATEGIES, "strategy")
         retrieves = not all(GUIDE_STRATEGIES[name].sends_everything for name in self.strategies)
         if settings.ask == "together" and (retrieves or settings.question):
@@ -38,14 +33,17 @@ class Plan:
             raise InputError(f"{cause} one question a request, as in an application. Leave out --ask together.")
         if settings.embedder and not retrieves:
             raise InputError("--embedder is for retrieval. Add --strategy full,retrieve.")
-        self.source = open_source(settings)
+        self.source = open_source(all_settings.source, settings.lookups)
         usual = ("lookup",) if settings.question else DEFAULT_TASKS
         supported = [name for name in usual if TASKS[name].supports(self.source)]
         self.tasks = known(settings.tasks or supported, TASKS, "task")
         for name in self.tasks:
             if not TASKS[name].supports(self.source):
                 raise InputError(f"{self.source.name} can't be asked {name} questions. Leave it out of --tasks.")
-        self.settings = replace(settings, tasks=self.tasks, strategy=self.strategies)
+        self.questions = replace(settings, tasks=self.tasks, strategy=self.strategies)
+        self.settings = replace(all_settings, questions=self.questions)
+        self._seed = all_settings.source.seed
+        self._name_helpers(embedder=settings.embedder)
         self.series = [(task, way) for task in self.tasks for way in self.strategies if can_serve(way, task)]
         if not self.series:
             raise InputError(
@@ -54,27 +52,33 @@ class Plan:
         self.fewest_cards = max(TASKS[name].fewest_cards(settings) for name in self.tasks)
         self.sizes = self._sizes()
         self._prompts = Prompts(settings, self.source)
-        self.control = Control(settings, self.source, self._prompts, separately=retrieves)
+        self.control = Control(settings, self._seed, self.source, self._prompts, separately=retrieves)
         self._warn_of_unused(retrieves)
 
     def identity(self) -> dict[str, object]:
-        chosen = {"--reply": self.settings.reply, "--ask": self.settings.ask or "auto"}
-        return {"guide": f"{self.source.name} ({self.source.fingerprint})", **chosen, **self._prompts.identity()}
+        settings = self.questions
+        identity = {
+            flag(name): getattr(settings, name) for name in ("lookups", "reply", "schema", "question", "guide_in")
+        }
+        identity |= {"--ask": settings.ask or "auto", "guide": f"{self.source.name} ({self.source.fingerprint})"}
+        if "chain" in self.tasks:
+            identity["--hops"] = settings.hops
+        if "retrieve" in self.strategies:
+            embedder = self.helpers.get("embedder")
+            identity |= {"--top-k": settings.top_k or TOP_CARDS, "--embedder": embedder and embedder.name}
+        return identity | self._prompts.identity()
 
-    def helpers(self) -> dict[str, str]:
-        return {"embedder": self.settings.embedder} if self.settings.embedder else {}
+    def outlines(self, info: ServerInfo, asking: Asking | None) -> list[Outline]:
+        return self.control.outlines(info, asking, lambda way: self._outline(info, way))
 
-    def outlines(self, deployment: Deployment, asking: Asking | None) -> list[Iterable[Sequence[Request]]]:
-        return self.control.outlines(deployment, asking, lambda way: self._outline(deployment, way))
-
-    def _outline(self, deployment: Deployment, asking: Asking) -> Iterator[list[Request]]:
+    def _outline(self, info: ServerInfo, asking: Asking) -> Iterator[list[Request]]:
         for cards in self.sizes:
-            for trial in range(1, self.settings.trials + 1):
-                yield from self.requests(cards, trial, asking, one_schema=deployment.one_schema)
-                if embedder := self.settings.embedder:  # each task embeds its own guide
-                    whole = Prompt(self.source.guide(cards, self.settings.seed, trial).text)
+            for trial in range(1, self.questions.trials + 1):
+                yield from self.requests(cards, trial, asking, one_schema=info.one_schema)
+                if embedder := self.helpers.get("embedder"):  # each task embeds its own guide
+                    whole = Prompt(self.source.guide(cards, self._seed, trial).text)
                     cells = (Cell(task, "retrieve", cards, trial) for task in self.tasks)
-                    yield from ([Request(cell.request(1), cell, whole, [], 0, model=embedder)] for cell in cells)
+                    yield from ([Request(cell.request(1), cell, whole, [], 0, model=embedder.name)] for cell in cells)
 
     def requests(
         self,
@@ -87,12 +91,12 @@ class Plan:
         embed: Embed | None = None,
     ) -> list[list[Request]]:
         """One guide's requests, in groups that share a context. `series` picks (task, strategy) pairs."""
-        settings = replace(self.settings, trials=1) if asking.one_count else self.settings
-        guide = self.source.guide(cards, settings.seed, trial)
+        settings = replace(self.questions, trials=1) if asking.one_count else self.questions
+        guide = self.source.guide(cards, self._seed, trial)
         groups: dict[str, list[Request]] = {}
         for task, name in self.series:
             if series is None or (task, name) in series:
-                quiz = TASKS[task].pose(guide, self.source, Dice(settings.seed, task, cards, trial), settings)
+                quiz = TASKS[task].pose(guide, self.source, Dice(self._seed, task, cards, trial), settings)
                 strategy, cell = GUIDE_STRATEGIES[name], Cell(task, name, cards, trial)
                 way = asking if strategy.sends_everything else replace(asking, ask="separately")
                 select = strategy.prepare(quiz.guide, settings, embed)
@@ -101,7 +105,7 @@ class Plan:
         return list(groups.values())
 
     def _warn_of_unused(self, retrieves: bool) -> None:
-        settings = self.settings
+        settings = self.questions
         if "chain" not in self.tasks:
             settings.warn_of_unused("without the chain task", "hops")
         if not retrieves:
@@ -111,18 +115,18 @@ class Plan:
         for task in self.tasks:
             if not isinstance(TASKS[task], Lookup):
                 settings.warn_of_unused(f"on {task}, which doesn't ask by ID", "question")
-        settings.warn_of_unused("outside `lcbench memory`", *CONVERSATION_OPTIONS)
+        self.settings.conversation.warn_of_unused("outside `lcbench memory`")
 
     def _sizes(self) -> tuple[int, ...]:
-        for cards in self.settings.cards or ():
+        for cards in self.questions.cards or ():
             check_size(cards, self.source)
             if cards < self.fewest_cards:
                 raise InputError(
                     f"A guide of {cards} cards is too small for these questions, which need {self.fewest_cards}. "
                     "Lower --lookups or --hops, or give larger --cards."
                 )
-        if self.settings.cards:
-            return tuple(sorted(set(self.settings.cards)))
+        if self.questions.cards:
+            return tuple(sorted(set(self.questions.cards)))
         # The user's own material is tested up to its whole, which takes the place of a size just under it.
         whole = self.source.whole
         usual = [*(cards for cards in DEFAULT_CARDS if cards * 1.2 <= whole), whole] if whole else DEFAULT_CARDS

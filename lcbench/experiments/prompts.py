@@ -11,7 +11,7 @@ from lcbench.files import MEGABYTE, decode, read_bytes
 from lcbench.ledger.records import Asking, Cell
 from lcbench.models.base import Prompt
 from lcbench.runner.request import Request
-from lcbench.settings import Settings
+from lcbench.settings import QuestionSettings
 from lcbench.sources.guide import Source
 from lcbench.sources.wording import check_slots, fill
 from lcbench.strategies.base import Selector
@@ -26,7 +26,7 @@ REPLY_TOKENS, UNCONSTRAINED_REPLY_TOKENS, TOKENS_PER_ANSWER = 96, 512, 40
 
 
 class Prompts:
-    def __init__(self, settings: Settings, source: Source) -> None:
+    def __init__(self, settings: QuestionSettings, source: Source) -> None:
         self._settings = settings
         self._source = source
         self._system = _system_prompt(settings.system)

@@ -10,10 +10,9 @@ from lcbench.analysis.points import point_of
 from lcbench.errors import InputError
 from lcbench.experiments.plan import Plan
 from lcbench.ledger.records import CONTROL_TASK, Asking
-from lcbench.runner.experiment import Experiment
 from lcbench.runner.progress import Progress
 from lcbench.runner.request import Request
-from lcbench.runner.scheduler import Session
+from lcbench.runner.scheduler import Scheduler
 from lcbench.terminal import note
 from lcbench.truncation.delivery import INTACT
 
@@ -23,29 +22,29 @@ REPLY_WORK = 20
 HOPELESS_SIZES = 2
 
 
-class Sweep(Plan, Experiment):
+class Sweep(Plan):
     command = "sweep"
 
-    def run(self, session: Session) -> None:
-        asking = self.control.choose(session)
-        trials = range(1, self.settings.trials + 1)
+    def run(self, scheduler: Scheduler) -> None:
+        asking = self.control.choose(scheduler)
+        trials = range(1, self.questions.trials + 1)
         strikes = dict.fromkeys(self.series, 0)
-        with Progress(session.link.name, len(trials) * sum(cards + REPLY_WORK for cards in self.sizes)) as progress:
+        with Progress(scheduler.client.name, len(trials) * sum(cards + REPLY_WORK for cards in self.sizes)) as progress:
             for cards in self.sizes:
                 for trial in trials:
-                    submit_guide(session, self, asking, cards, trial, progress, strikes)
+                    submit_guide(scheduler, self, asking, cards, trial, progress, strikes)
                 if cards == self.sizes[0]:
-                    check_set_up(session, cards)
-                if self.settings.cards is None and cards != self.sizes[-1]:
-                    session.drain()
-                    _drop_hopeless(strikes, graded_at(session, cards))
+                    check_set_up(scheduler, cards)
+                if self.questions.cards is None and cards != self.sizes[-1]:
+                    scheduler.drain()
+                    _drop_hopeless(strikes, graded_at(scheduler, cards))
                 if not strikes:
                     break
-            session.drain()
+            scheduler.drain()
 
 
 def submit_guide(
-    session: Session,
+    scheduler: Scheduler,
     plan: Plan,
     asking: Asking,
     cards: int,
@@ -53,13 +52,13 @@ def submit_guide(
     progress: Progress,
     series: Collection[Series] | None,
 ) -> None:
-    embedder = session.links.get(plan.helpers().get("embedder", ""))
+    embedder = scheduler.clients[plan.helpers["embedder"].name] if plan.helpers else None
     embed = (lambda texts: embedder.embed(texts)[0]) if embedder else None
     if embed and all(
-        session.has_finished(r.id) for group in plan.requests(cards, trial, asking, series) for r in group
+        scheduler.has_finished(r.id) for group in plan.requests(cards, trial, asking, series) for r in group
     ):
         embed = None  # nothing will be sent, and embedding the guide again would be billed again
-    groups = plan.requests(cards, trial, asking, series, one_schema=session.link.deployment.one_schema, embed=embed)
+    groups = plan.requests(cards, trial, asking, series, one_schema=scheduler.client.info.one_schema, embed=embed)
     # The request that reads a context first does most of the work.
     work = {request.id: REPLY_WORK / sum(map(len, groups)) for group in groups for request in group}
     for group in groups:
@@ -69,31 +68,31 @@ def submit_guide(
         progress.advance(work[request.id], f"{cards:,} cards, trial {trial}")
 
     for group in groups:
-        progress.skip(sum(work[request.id] for request in group if session.has_finished(request.id)))
-        session.submit(group, done)
+        progress.skip(sum(work[request.id] for request in group if scheduler.has_finished(request.id)))
+        scheduler.submit(group, done)
 
 
-def graded_at(session: Session, cards: int) -> Iterator[Graded]:
-    records = list(session.records.values())
+def graded_at(scheduler: Scheduler, cards: int) -> Iterator[Graded]:
+    records = list(scheduler.records.values())
     return (grade(record) for record in records if record.cell.size == cards and record.cell.task != CONTROL_TASK)
 
 
-def check_set_up(session: Session, cards: int) -> None:
+def check_set_up(scheduler: Scheduler, cards: int) -> None:
     """Stop if no reply about a short guide could be read: larger guides would only measure that."""
 
     def outcomes() -> Iterator[Outcome]:
-        intact = (request for request in graded_at(session, cards) if request.delivery in INTACT)
+        intact = (request for request in graded_at(scheduler, cards) if request.delivery in INTACT)
         return (answer.outcome for request in intact for answer in request.answers if answer.outcome != "unscored")
 
     unread = {"unreadable", "out_of_tokens"}
     if cards > SHORT_GUIDE or not all(outcome in unread for outcome in outcomes()):
         return
-    session.drain()
+    scheduler.drain()
     if (seen := set(outcomes())) and seen <= unread:
         fix = "raise --max-output or set --thinking off" if "out_of_tokens" in seen else "check the chat template"
         raise InputError(
             f"No reply at {cards} cards could be read, so the set-up is at fault, not the context. "
-            f"See `lcbench show {session.folder.path}`, then {fix}."
+            f"See `lcbench show {scheduler.folder.path}`, then {fix}."
         )
 
 

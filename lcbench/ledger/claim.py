@@ -3,9 +3,10 @@
 import itertools
 import re
 import tempfile
+import threading
+import zlib
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
-from dataclasses import replace
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 from filelock import FileLock, Timeout
@@ -13,9 +14,11 @@ from filelock import FileLock, Timeout
 from lcbench.errors import InputError
 from lcbench.ledger.folder import RunFolder
 from lcbench.ledger.records import Manifest
+from lcbench.ledger.resuming import continued, difference
 from lcbench.terminal import note
 
 RUNS = Path("runs")
+_CHOOSING = threading.Lock()
 _JOURNALS = ("requests.jsonl", "spend.jsonl", "carried.jsonl", "labels.jsonl")
 _OWN_FILES = (*_JOURNALS, "texts", "stores", "answers.csv", "summary.json", "run.json")
 
@@ -23,43 +26,42 @@ _OWN_FILES = (*_JOURNALS, "texts", "stores", "answers.csv", "summary.json", "run
 def slug(*parts: str | None) -> str:
     """A name that is safe as a folder on every platform."""
     words = "-".join(part for part in parts if part).lower()
-    return re.sub(r"[^a-z0-9._]+", "-", words).strip("-.")[:100] or "run"
+    safe = re.sub(r"[^a-z0-9._]+", "-", words).strip("-.") or "run"
+    return safe if len(safe) <= 100 else f"{safe[:91]}-{zlib.crc32(safe.encode()):08x}"
 
 
 @contextmanager
 def claim(manifest: Manifest, name: str, out: Path | None, *, fresh: bool) -> Iterator[RunFolder]:
     """Lock the folder that this run continues, or a new one, and write its manifest."""
-    folder = RunFolder(out or _find_folder(manifest, name, fresh=fresh, tell=note))
-    if fresh and folder.exists():
-        _set_aside(folder.path)
-    with _locked(folder.path):
-        if folder.exists():
-            earlier = folder.manifest()
-            if change := _difference(earlier, manifest):
-                raise InputError(f"{folder.path} holds another run: {change}. Choose another --out, or add --fresh.")
-            # This sitting may use fewer helpers than the run has.
-            identity = manifest.identity | earlier.identity if earlier.asking else earlier.identity | manifest.identity
-            # A run goes on with the sampling that it began with.
-            deployment = replace(manifest.deployment, sampling=earlier.deployment.sampling)
-            manifest = replace(manifest, deployment=deployment)
-            prices = earlier.prices | manifest.prices
-            manifest = replace(
-                manifest, created=earlier.created, identity=identity, prices=prices, asking=earlier.asking
-            )
-        elif folder.ledger.path.exists():
-            raise InputError(f"{folder.path} has a ledger but no run.json. Restore it, or choose another --out.")
-        folder.write_manifest(manifest)
-        folder.ledger.repair()
-        for journal in (folder.spend, folder.carried):
-            if journal.path.exists():
-                journal.repair()
+    with ExitStack() as stack:
+        # Runs of one command that go side by side must not settle on the same free name.
+        with _CHOOSING:
+            folder = RunFolder(out or _find_folder(manifest, name, fresh=fresh, tell=note))
+            if fresh and folder.exists():
+                _set_aside(folder.path)
+            stack.enter_context(_locked(folder.path))
+            _open(folder, manifest)
         yield folder
+
+
+def _open(folder: RunFolder, manifest: Manifest) -> None:
+    if folder.exists():
+        if change := difference(folder, manifest):
+            raise InputError(f"{folder.path} holds another run: {change}. Choose another --out, or add --fresh.")
+        manifest = continued(folder.manifest(), manifest)
+    elif folder.ledger.path.exists():
+        raise InputError(f"{folder.path} has a ledger but no run.json. Restore it, or choose another --out.")
+    folder.write_manifest(manifest)
+    folder.ledger.repair()
+    for journal in (folder.spend, folder.carried):
+        if journal.path.exists():
+            journal.repair()
 
 
 def resumable(manifest: Manifest, name: str, out: Path | None) -> RunFolder | None:
     """The run that `claim` would continue, without touching it."""
     folder = RunFolder(out or _find_folder(manifest, name, fresh=False, tell=lambda line: None))
-    return folder if folder.exists() and not _difference(folder.manifest(), manifest) else None
+    return folder if folder.exists() and not difference(folder, manifest) else None
 
 
 def _find_folder(manifest: Manifest, name: str, *, fresh: bool, tell: Callable[[str], None]) -> Path:
@@ -74,7 +76,7 @@ def _find_folder(manifest: Manifest, name: str, *, fresh: bool, tell: Callable[[
     for run in [] if fresh else runs:
         if not run.exists() and run.path.is_dir() and not run.ledger.path.exists():
             return run.path  # killed before its first write
-        change = _difference(run.manifest(), manifest) if run.exists() else "it has no run.json"
+        change = difference(run, manifest) if run.exists() else "it has no run.json"
         if not change:
             return run.path
         changes.append(f"Starting a new run, because {run.path} is a different one: {change}.")
@@ -90,17 +92,6 @@ def check_writable(path: Path) -> None:
         tempfile.TemporaryFile(dir=parent).close()
     except OSError as error:
         raise _unwritable(path, error) from None
-
-
-def _difference(earlier: Manifest, now: Manifest) -> str | None:
-    chosen = earlier.asking.options() if earlier.asking else {}
-    for key, value in now.identity.items():
-        # A key that an older version didn't store can't differ.
-        before = earlier.identity.get(key, value)
-        # Naming what the control chose is no change. Nor is leaving out the way that it tries first.
-        if value not in (before, chosen.get(key, before)) and (key, before, value) != ("--ask", "together", "auto"):
-            return f"its {key} is {chosen.get(key, before)}, and now it is {value}"
-    return None
 
 
 @contextmanager

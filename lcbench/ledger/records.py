@@ -1,11 +1,12 @@
 """What a run folder stores. Released formats only ever gain fields that have defaults."""
 
+import hashlib
 from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
-from lcbench.models.base import ContextRole, Deployment, Reply, Usage
+from lcbench.models.base import ContextRole, Prompt, Reply, ServerInfo, Usage
 from lcbench.models.prices import Price
-from lcbench.settings import Ask, ReplyForm
+from lcbench.settings import HISTORY_TOKENS, TOP_CARDS, TOP_FACTS, Ask, ReplyForm
 from lcbench.tasks.base import Question
 
 FORMAT = 1
@@ -24,6 +25,19 @@ class Cell:
 
     def request(self, number: int) -> str:
         return f"{self.task}-{self.strategy}-{self.size}-{self.trial}-{number}"
+
+
+def helper_request(purpose: str, prompt: Prompt) -> str:
+    """Named by its content, so that what two histories have in common is asked once.
+
+    Stored runs hold these names, so the text that is hashed must never change.
+    """
+    turns = [f"Turn(role={turn.role!r}, text={turn.text!r})" for turn in prompt.history]
+    text = (
+        f"Prompt(question={prompt.question!r}, context={prompt.context!r}, system={prompt.system!r}, "
+        f"history=({', '.join(turns)}{',' * (len(turns) == 1)}), schema={prompt.schema!r})"
+    )
+    return f"{purpose}-{hashlib.sha256(text.encode()).hexdigest()[:16]}"
 
 
 def judge_request(judge: str, answer_request: str) -> str:
@@ -85,6 +99,7 @@ class Record:
     max_output: int = 0
     seconds: float = 0.0
     time: str = ""
+    spent_usd: float = 0.0  # by the whole run so far, so that the cap survives the loss of spend.jsonl
 
     @property
     def finished(self) -> bool:
@@ -95,7 +110,14 @@ class Record:
         """Damage can leave valid JSON with numbers that no run writes."""
         sent, reply = self.evidence.sent, self.reply or Reply("")
         amounts = [
-            *(self.cell.size, self.cell.trial, self.max_output, self.seconds, self.prompt.context_characters),
+            *(
+                self.cell.size,
+                self.cell.trial,
+                self.max_output,
+                self.seconds,
+                self.spent_usd,
+                self.prompt.context_characters,
+            ),
             *(sent.tokens - 1, sent.low, sent.high, self.evidence.window, self.evidence.room),
             *(reply.load_seconds, reply.read_seconds, *vars(reply.usage).values(), *vars(reply.loaded).values()),
         ]
@@ -187,19 +209,37 @@ class Manifest:
     seed: int
     settings: dict[str, Any]
     identity: dict[str, Any]  # what must be equal for new requests to join this run
-    deployment: Deployment
+    deployment: ServerInfo
     prices: dict[str, Price] = field(default_factory=dict)
     versions: dict[str, str] = field(default_factory=dict)
     created: str = ""
-    stopped: Literal["budget"] | None = None  # why the last session left requests unsent
+    stopped: Literal["budget"] | None = None  # why the last command left requests unsent
     asking: Asking | None = None  # None until the control has chosen, and for conversations
+    name: str | None = None  # the deployment as it was written, with its traits
+
+    @property
+    def key(self) -> str:
+        """What the prices and the charges call the model under test."""
+        return self.name or self.model
+
+    @property
+    def guide_fingerprint(self) -> str:
+        """The same for a file that was only renamed."""
+        return str(self.identity.get("guide")).rpartition("(")[2]
 
     def upgraded(self) -> "Manifest":
-        """Spell out what the first release, which had a single wording, did not need to store."""
-        if "--reply" in self.identity or self.settings.get("command") == "memory":
+        """Spell out what the first release left unsaid, so that old and new runs are compared alike."""
+        if self.name is not None:
             return self
-        ask: Ask = "separately" if self.identity.get("--ask") == "separately" else "together"
-        # Retrieval chose for the user, as the control does now.
-        chosen = "auto" if "retrieve" in (self.settings.get("strategy") or ()) else ask
-        added = {"--reply": "auto", "--ask": chosen, "--system": None, "--question": None, "--guide-in": "user"}
-        return replace(self, identity=self.identity | added, asking=Asking("json-or-null", ask, one_count=True))
+        # It stored no address for Ollama, and None for a default.
+        identity = {key: value for key, value in self.identity.items() if (key, value) != ("address", None)}
+        if self.settings.get("command") == "memory":
+            defaults = {"--top-k": TOP_FACTS, "--history-tokens": str(HISTORY_TOKENS), "--embedder": "minilm"}
+            unset = {key: value for key, value in defaults.items() if identity.get(key) in (None, "None")}
+            return replace(self, identity=identity | unset)
+        ask: Ask = "separately" if identity.get("--ask") == "separately" else "together"
+        identity |= {"--reply": "auto", "--system": None, "--question": None, "--guide-in": "user"}
+        identity["--top-k"] = identity.get("--top-k") or TOP_CARDS
+        if "retrieve" in (self.settings.get("strategy") or ()):  # it chose for the user, as the control does now
+            identity["--ask"] = "auto"
+        return replace(self, identity=identity, asking=Asking("json-or-null", ask, one_count=True))

@@ -10,6 +10,9 @@ from lcbench.errors import InputError
 Thinking = Literal["default", "off", "low", "medium", "high"]
 ContextRole = Literal["user", "system"]
 NumCtx = Literal["auto", "server"] | int
+PRIVATE_ADDRESS = "a private server"  # its port changes with every start
+# Some services refuse to write fewer tokens than this.
+SHORTEST_HOSTED_REPLY = 16
 
 
 @dataclass(frozen=True)
@@ -27,8 +30,7 @@ class Prompt:
     system: str = ""
     history: tuple[Turn, ...] = ()
     schema: dict[str, Any] | None = None
-    # Left out of the repr, from which the IDs of stored helper requests are made.
-    context_in: ContextRole = field(default="user", repr=False)
+    context_in: ContextRole = "user"
 
     @property
     def system_text(self) -> str:
@@ -84,7 +86,7 @@ class Loaded:
 @dataclass(frozen=True)
 class Reply:
     text: str
-    finish: Literal["stop", "length", "refused"] = "stop"
+    finish: Literal["stop", "length", "refused", "repetition"] = "stop"  # repetition: the server aborted a loop
     usage: Usage = Usage()
     thinking: str = ""
     refusal: str = ""  # the provider's reason, when `finish` is "refused"
@@ -94,18 +96,20 @@ class Reply:
     load_seconds: float | None = None
     read_seconds: float | None = None
     write_seconds: float | None = None
+    first_token_seconds: float | None = None  # from sending the request, where the reply was streamed
+    served_by: str | None = None  # the provider behind a router
 
 
 @dataclass(frozen=True)
-class Deployment:
-    """What is being measured: a model as one server runs it."""
+class ServerInfo:
+    """What a server tells about a model, and what is known of how it behaves."""
 
     provider: str
     model: str
     # "free" runs on the user's own hardware. "unknown" may be a gateway to something that is paid for.
     billing: Literal["free", "metered", "unknown"] = "free"
     price_list: str | None = None  # the provider's id in genai-prices
-    address: str | None = None  # only where nothing else tells one server from another; never with credentials
+    address: str | None = None  # never with credentials
     server_version: str | None = None
     digest: str | None = None
     quantisation: str | None = None
@@ -123,11 +127,15 @@ class Deployment:
     thinking_sent: dict[str, Any] = field(default_factory=dict)
     sampling: dict[str, float] = field(default_factory=dict)  # what is set in place of the server's own penalties
 
+    @property
+    def shortest_reply(self) -> int:
+        return 1 if self.billing == "free" else SHORTEST_HOSTED_REPLY
+
     def fix_for(self, window: int) -> str:
         return (self.window_fix or "give the server a window of {tokens} tokens").replace("{tokens}", str(window))
 
     def identity(self) -> dict[str, object]:
-        """What would change the answers if it changed."""
+        """What would change the answers if it changed. The window shows only once the model is loaded."""
         # Servers that don't tell their window still take more memory for a larger one.
         window = self.loaded.window or (self.loaded.memory_bytes and f"{self.loaded.memory_bytes} bytes")
         return {
@@ -145,7 +153,8 @@ class ModelOptions:
     num_ctx: NumCtx = "auto"
     thinking: Thinking = "default"
     pull: bool = False
-    may_generate: bool = True  # False in a dry run, where `describe` must only ask
+    url: str | None = None  # in place of the environment's address
+    key_env: str | None = None  # the variable that holds the key for that address
 
 
 class RequestError(Exception):
@@ -154,6 +163,18 @@ class RequestError(Exception):
 
 class TooLong(RequestError):
     """The server refused the prompt for its length."""
+
+
+class Rejected(RequestError):
+    """The server turned this request down, in words that we don't know. Its size or its schema may be the cause."""
+
+
+class SchemaRejected(Rejected):
+    """The server says that it can't hold a reply to the schema."""
+
+
+class OverQuota(RequestError):
+    """The request is larger than the account may send in a minute, so waiting can't help."""
 
 
 class OutOfMemory(RequestError):
@@ -166,6 +187,10 @@ class Transient(RequestError):
     def __init__(self, message: str, retry_after: float | None = None) -> None:
         super().__init__(message)
         self.retry_after = retry_after
+
+
+class Crowded(Transient):
+    """A cache that the server's slots share is full. The same request may fit when it is sent alone."""
 
 
 class RateLimited(Transient):
@@ -196,8 +221,12 @@ class Model(ABC):
     """One model on one server. `send` and `count_tokens` are called from several threads at once."""
 
     @abstractmethod
-    def describe(self) -> Deployment:
-        """Ask the server what it runs. Called once, before anything is sent."""
+    def describe(self) -> ServerInfo:
+        """Ask the server what it runs, without generating anything. Called once, before anything is sent."""
+
+    def load(self) -> Loaded | None:
+        """Have a server that loads models on demand load this one. None if there is nothing to load."""
+        return None
 
     @abstractmethod
     def send(self, prompt: Prompt, call: Call) -> Reply:
@@ -212,10 +241,6 @@ class Model(ABC):
         raise InputError(
             "This provider gives no embeddings. Use --embedder minilm, or an Ollama, Gemini or openai/ model."
         )
-
-    def compatible_api(self) -> "Model | None":
-        """The same model through the server's OpenAI-style API, where that is a second way in."""
-        return None
 
     @abstractmethod
     def close(self) -> None:

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from lcbench.errors import InputError
-from lcbench.models.base import Call, Deployment, Model, ModelOptions, Prompt, Reply, Usage
+from lcbench.models.base import Call, Model, ModelOptions, Prompt, Reply, ServerInfo, Usage
 from lcbench.models.embedded import Unavailable
 from lcbench.models.http import text_of
 from lcbench.terminal import note, one_line
@@ -26,8 +26,8 @@ class MiniLM(Model):
         self._lock = threading.Lock()
         self._parts: tuple[Any, Any] | None = None
 
-    def describe(self) -> Deployment:
-        return Deployment(provider="minilm", model="minilm", advertised_tokens=MAX_TOKENS)
+    def describe(self) -> ServerInfo:
+        return ServerInfo(provider="minilm", model="minilm", advertised_tokens=MAX_TOKENS)
 
     def send(self, prompt: Prompt, call: Call) -> Reply:
         raise InputError("minilm gives only embeddings. Use it as --embedder, and name another model to answer.")

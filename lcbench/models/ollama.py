@@ -13,9 +13,9 @@ import httpx
 
 from lcbench.errors import InputError
 from lcbench.models.base import (
+    PRIVATE_ADDRESS,
     Broken,
     Call,
-    Deployment,
     Loaded,
     Model,
     ModelOptions,
@@ -24,6 +24,7 @@ from lcbench.models.base import (
     RateLimited,
     Reply,
     RequestError,
+    ServerInfo,
     TooLong,
     Transient,
     Usage,
@@ -99,6 +100,7 @@ class Ollama(Model):
     def __init__(self, name: str, options: ModelOptions, url: str | None = None) -> None:
         self._name = name
         self._options = options
+        self._is_private = url is not None
         self._url = httpx.URL(url) if url else host_from_environment()
         # A private server has no use for the user's key.
         key = None if url else os.environ.get("OLLAMA_API_KEY")
@@ -110,8 +112,9 @@ class Ollama(Model):
         )
         self._thinking: dict[str, Any] = {}
         self._has_window = True
+        self._first_window: int | None = None
 
-    def describe(self) -> Deployment:
+    def describe(self) -> ServerInfo:
         version = text_of(self._server.request("/api/version").body.get("version"))
         shown = self._show()
         advertised = read_advertised(shown)
@@ -121,21 +124,16 @@ class Ollama(Model):
         self._has_window = not shown.get("remote_host") and dig(shown, "details", "format") != "safetensors"
         asked = self._options.num_ctx
         sizes_window = self._has_window and asked == "auto"
-        window = first_window(advertised) if sizes_window else None
-        try:
-            first = Call(1, LOAD_SECONDS, window)
-            loaded = self.send(Prompt("Hello"), first).loaded if self._options.may_generate else Loaded()
-        except OutOfMemory as error:
-            raise InputError(f"{self._name} doesn't fit in memory ({error}). Try a smaller --num-ctx.") from None
-        return Deployment(
+        self._first_window = first_window(advertised) if sizes_window else None
+        return ServerInfo(
             provider="ollama",
             model=self._name,
             billing="unknown" if shown.get("remote_host") else "free",
+            address=PRIVATE_ADDRESS if self._is_private else public_address(self._url),
             server_version=version or None,
             digest=text_of(find_model(self._server.request("/api/tags").body, self._name).get("digest")) or None,
             quantisation=text_of(dig(shown, "details", "quantization_level")) or None,
             advertised_tokens=advertised,
-            loaded=loaded,
             sizes_window=sizes_window,
             fixed_window=min(asked, advertised or asked) if self._has_window and isinstance(asked, int) else None,
             cuts_from_start=self._has_window,
@@ -144,6 +142,16 @@ class Ollama(Model):
             thinking_sent=self._thinking,
             sampling=NO_PENALTIES if asked == "auto" else {},
         )
+
+    def load(self) -> Loaded | None:
+        try:
+            return (
+                self.send(Prompt("Hello"), Call(1, LOAD_SECONDS, self._first_window)).loaded
+                if self._has_window
+                else None
+            )
+        except OutOfMemory as error:
+            raise InputError(f"{self._name} doesn't fit in memory ({error}). Try a smaller --num-ctx.") from None
 
     def send(self, prompt: Prompt, call: Call) -> Reply:
         body = self._checked(self._server.request("/api/chat", self.body(prompt, call), call.timeout))
@@ -190,10 +198,8 @@ class Ollama(Model):
             body["format"] = prompt.schema
         return body | self._thinking
 
-    def compatible_api(self) -> Model:
-        from lcbench.models.compatible import Compatible
-
-        return Compatible(self._name, self._options, self._url.copy_with(path=f"{self._url.path.rstrip('/')}/v1"))
+    def compatible_arguments(self) -> tuple[str, ModelOptions, httpx.URL]:
+        return self._name, self._options, self._url.copy_with(path=f"{self._url.path.rstrip('/')}/v1")
 
     def close(self) -> None:
         self._server.close()

@@ -9,7 +9,7 @@ from typing import Annotated, Any
 from pydantic import BaseModel, ConfigDict, Field
 
 from lcbench.files import read_data, validate
-from lcbench.models.base import Deployment, Usage
+from lcbench.models.base import ServerInfo, Usage
 
 # Shorter prompts are not cached, whatever the request asks for.
 _CACHE_MINIMUM = {"claude-haiku-4-5": 4096, "claude-opus-4": 4096, "-5-5": 512, "gemini": 4096}
@@ -102,7 +102,7 @@ def read_prices(path: str | None) -> dict[str, Price]:
     return prices
 
 
-def find_price(name: str, deployment: Deployment, own: dict[str, Price], when: datetime | None = None) -> Price | None:
+def find_price(name: str, deployment: ServerInfo, own: dict[str, Price], when: datetime | None = None) -> Price | None:
     """None for a model that is free to run, and for one whose price nobody told us."""
     if price := own.get(name) or own.get(deployment.model):
         return price

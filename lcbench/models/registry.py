@@ -4,16 +4,25 @@ import os
 import re
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, closing, contextmanager
+from dataclasses import dataclass
 from importlib import import_module
+from typing import Literal
 
 from lcbench.errors import InputError
 from lcbench.models import embedded
-from lcbench.models.base import Deployment, Model, ModelOptions
+from lcbench.models.base import PRIVATE_ADDRESS, Model, ModelOptions, ServerInfo
 
 Opener = Callable[[str, ModelOptions], AbstractContextManager[Model]]
 
 
-def _provider(module: str, name: str) -> Opener:
+@dataclass(frozen=True)
+class Provider:
+    open: Opener
+    # What its requests cost until a server says more. A provider that declares nothing is not taken for free.
+    billing: Literal["free", "metered", "unknown"] = "unknown"
+
+
+def _lazily(module: str, name: str) -> Opener:
     """The SDKs take seconds to import, so each waits until one of its models is named."""
     return lambda model, options: closing(getattr(import_module(f"lcbench.models.{module}"), name)(model, options))
 
@@ -28,16 +37,15 @@ def _embedded(name: str, options: ModelOptions) -> Iterator[Model]:
         yield model
 
 
-PROVIDERS: dict[str, Opener] = {
-    "ollama": _provider("ollama", "Ollama"),
-    "embedded": _embedded,
-    "anthropic": _provider("hosted.claude", "Claude"),
-    "google": _provider("hosted.gemini", "Gemini"),
-    "openai": _provider("compatible", "Compatible"),
-    "minilm": _provider("minilm", "MiniLM"),
-    "sim": _provider("sim", "Simulated"),
+PROVIDERS = {
+    "ollama": Provider(_lazily("ollama", "Ollama"), "free"),
+    "embedded": Provider(_embedded, "free"),
+    "anthropic": Provider(_lazily("hosted.claude", "Claude"), "metered"),
+    "google": Provider(_lazily("hosted.gemini", "Gemini"), "metered"),
+    "openai": Provider(_lazily("compatible", "Compatible"), "metered"),
+    "minilm": Provider(_lazily("minilm", "MiniLM"), "free"),
+    "sim": Provider(_lazily("sim", "Simulated"), "free"),
 }
-_HOSTED = ("anthropic", "google", "openai")
 _TOKENS_PER_CHARACTER = {"claude": 0.43, "gemini": 0.29, "gemma": 0.29, "gpt": 0.26}
 _FAMILIES = {"claude-": "anthropic", "gemini-": "google"}
 
@@ -61,23 +69,38 @@ def split_name(name: str) -> tuple[str, str]:
 
 def open_model(name: str, options: ModelOptions) -> AbstractContextManager[Model]:
     provider, bare = split_name(name)
-    return PROVIDERS[provider](bare, options)
+    if (options.url or options.key_env) and provider in ("embedded", "minilm", "sim"):
+        raise InputError(
+            f"{name} runs inside lcbench, so it takes no url= or key_env=. Your own server's is ollama/{bare}."
+        )
+    return PROVIDERS[provider].open(bare, options)
 
 
-def is_local(name: str) -> bool:
-    """Whether the name alone shows that requests cost nothing."""
-    return split_name(name)[0] not in _HOSTED and not name.endswith(("-cloud", ":cloud"))
+def compatible_api(model: Model) -> Model | None:
+    """The same model through its server's OpenAI-style API, where that is a second way in."""
+    from lcbench.models.compatible import Compatible
+    from lcbench.models.ollama import Ollama
+
+    return Compatible(*model.compatible_arguments()) if isinstance(model, Ollama) else None
 
 
-def assumed_deployment(name: str) -> Deployment:
+def is_private(name: str, options: ModelOptions) -> bool:
+    """Whether lcbench starts a server of its own for it."""
+    return split_name(name)[0] == "embedded"
+
+
+def assumed_info(name: str, options: ModelOptions) -> ServerInfo:
     """What can be said about a model without asking its server."""
     provider, bare = split_name(name)
-    if provider not in _HOSTED:
-        return Deployment(provider, bare, billing="free" if is_local(name) else "unknown")
+    billing = PROVIDERS[provider].billing
     # Behind openai/ there can be any server, so OpenAI's prices hold only at OpenAI's address.
-    if provider == "openai" and os.environ.get("OPENAI_BASE_URL"):
-        return Deployment(provider, bare, billing="unknown")
-    return Deployment(provider, bare, billing="metered", price_list=provider, refuses_overflow=True, thinks=True)
+    if name.endswith(("-cloud", ":cloud")) or (
+        provider == "openai" and (options.url or os.environ.get("OPENAI_BASE_URL"))
+    ):
+        billing = "unknown"
+    if billing != "metered":
+        return ServerInfo(provider, bare, billing, address=PRIVATE_ADDRESS if is_private(name, options) else None)
+    return ServerInfo(provider, bare, billing, price_list=provider, refuses_overflow=True, thinks=True)
 
 
 def tokens_per_character(name: str) -> float:

@@ -1,32 +1,18 @@
-"""The way to one model. Every call goes through here, to be retried, throttled and paid for."""
+"""Every call to a model goes through its client, which retries it, throttles it and pays for it."""
 
 import json
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Sequence
+from dataclasses import replace
 from functools import partial
 from time import monotonic
 from typing import TypeVar
 
 from lcbench.errors import Incomplete, InputError
 from lcbench.ledger.records import Estimate
-from lcbench.models.base import (
-    Broken,
-    Call,
-    Deployment,
-    Model,
-    ModelOptions,
-    Prompt,
-    Reply,
-    RequestError,
-    Unreachable,
-    Usage,
-)
-from lcbench.models.prices import Price, find_price, read_prices
-from lcbench.models.registry import open_model, split_name
-from lcbench.runner.budget import Budget
+from lcbench.models.base import Broken, Call, Prompt, Reply, RequestError, Usage
+from lcbench.runner.budget import Account
+from lcbench.runner.connection import Connection
 from lcbench.runner.retry import Throttle, with_retries
-from lcbench.settings import Settings
 from lcbench.truncation.estimates import guess
 
 T = TypeVar("T")
@@ -39,33 +25,30 @@ SCHEMA_TOKENS = 500
 EMBEDDINGS_A_CALL = 64
 
 
-@dataclass
-class Link:
-    name: str
-    model: Model
-    deployment: Deployment
-    price: Price | None
-    settings: Settings
-    budget: Budget | None = None  # set once there is a run folder to keep it in
+class Client:
+    def __init__(self, connection: Connection, account: Account, concurrency: int = 1) -> None:
+        self.name = connection.deployment.name
+        self.settings = connection.deployment.settings
+        self.info = connection.info
+        self._connection = connection
+        self._account = account
+        self._throttle = Throttle(concurrency)
 
-    def __post_init__(self) -> None:
-        self._throttle = Throttle(self.settings.concurrency)
-
-    @property
-    def is_free(self) -> bool:
-        return self.deployment.billing == "free" and self.price is None
+    def count(self, prompt: Prompt) -> int | None:
+        return self._connection.count(prompt)
 
     def halt(self, error: BaseException) -> None:
         self._throttle.halt(error)
 
-    def count(self, prompt: Prompt) -> int | None:
-        return with_retries(lambda: self.model.count_tokens(prompt))
+    def probe(self, prompt: Prompt, window: int | None) -> Reply:
+        """Send a prompt for its token count, with the shortest reply that the server allows."""
+        return self.send("probe", prompt, guess(prompt), Call(self.info.shortest_reply, window=window))[0]
 
     def send(self, request: str, prompt: Prompt, sent: Estimate, call: Call) -> tuple[Reply, float]:
         """The reply, and the seconds that the attempt which got it took."""
         work = sent.tokens / READ_PER_SECOND + call.max_output / WRITTEN_PER_SECOND
-        patience = LOAD_SECONDS + work / (HOSTED_SPEED_UP if self.deployment.billing == "metered" else 1)
-        call = replace(call, timeout=self.settings.timeout or patience, sampling=self.deployment.sampling)
+        patience = LOAD_SECONDS + work / (HOSTED_SPEED_UP if self.info.billing == "metered" else 1)
+        call = replace(call, timeout=self.settings.timeout or patience, sampling=self.info.sampling)
         # Only a count is sure enough to reserve on. Otherwise allow a token for every byte.
         most = sent.high if sent.basis == "counted" else guess(prompt).high
         most += len(json.dumps(prompt.schema)) + SCHEMA_TOKENS if prompt.schema else 0
@@ -73,7 +56,7 @@ class Link:
 
         def attempt() -> tuple[tuple[Reply, float], Usage]:
             started = monotonic()
-            reply = self.model.send(prompt, call)
+            reply = self._connection.model.send(prompt, call)
             # Where nothing was written, providers leave the count out.
             silent = reply.finish != "length" and not (reply.text or reply.thinking)
             usage = replace(reply.usage, output=reply.usage.output or 0) if silent else reply.usage
@@ -85,7 +68,7 @@ class Link:
         """The vectors, and the tokens that they took."""
 
         def attempt(batch: Sequence[str]) -> tuple[tuple[list[list[float]], int], Usage]:
-            found, usage = self.model.embed(batch)
+            found, usage = self._connection.model.embed(batch)
             # Gemini doesn't say what embeddings used.
             tokens = usage.input or guess(Prompt(" ".join(batch))).tokens
             return (found, tokens), usage
@@ -106,11 +89,11 @@ class Link:
 
     def _pay_for(self, request: str, worst: Usage, attempt: Callable[[], tuple[T, Usage]]) -> T:
         def once() -> T:
-            budget = None if self.is_free else self.budget
-            charge, used = None, None
+            price, charge, used = self._connection.price, None, None
             try:
                 with self._throttle.slot():
-                    charge = budget.reserve(self.name, request, worst) if budget else None
+                    if not self._connection.is_free:
+                        charge = self._account.reserve(self.name, price, request, worst)
                     result, usage = attempt()
                 used = _complete(usage, worst)
                 return result
@@ -118,11 +101,11 @@ class Link:
                 used = error.usage and _complete(error.usage, worst)
                 raise
             except (RequestError, InputError):
-                used = Usage()  # turned away, so not billed
+                used = Usage()  # a request that was turned away is not billed
                 raise
             finally:
-                if budget and charge:
-                    budget.settle(charge, used)
+                if charge:
+                    self._account.settle(charge, price, used)
 
         return with_retries(once)
 
@@ -130,33 +113,3 @@ class Link:
 def _complete(usage: Usage, worst: Usage) -> Usage | None:
     """A reply that doesn't say all that it used was still billed for it."""
     return usage if usage.input and (usage.output is not None or not worst.output) else None
-
-
-@contextmanager
-def connect(name: str, settings: Settings, *, may_generate: bool = True) -> Iterator[Link]:
-    own_prices = read_prices(settings.prices)
-    with open_model(name, ModelOptions(settings.num_ctx, settings.thinking, settings.pull, may_generate)) as model:
-        deployment = describe(name, model)
-        if may_generate:
-            _warn_of_unused(name, deployment, settings)
-        if settings.advertised_tokens:
-            deployment = replace(deployment, advertised_tokens=settings.advertised_tokens)
-        yield Link(name, model, deployment, find_price(name, deployment, own_prices), settings)
-
-
-def _warn_of_unused(name: str, deployment: Deployment, settings: Settings) -> None:
-    if deployment.provider not in ("ollama", "sim"):
-        settings.warn_of_unused(f"on {name}, whose server sets its own window", "num_ctx")
-    if split_name(name)[0] != "ollama":
-        settings.warn_of_unused(f"on {name}, which is not on your Ollama", "pull")
-    if not (deployment.thinks or deployment.thinking_sent or settings.thinking == "off"):
-        settings.warn_of_unused(f"on {name}, which doesn't think", "thinking")
-
-
-def describe(name: str, model: Model) -> Deployment:
-    try:
-        return with_retries(model.describe)
-    except Unreachable as error:
-        raise Incomplete(str(error)) from None
-    except RequestError as error:
-        raise Incomplete(f"{name} didn't answer a first request: {error}. Check the server.") from None

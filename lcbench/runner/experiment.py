@@ -1,14 +1,18 @@
-"""What `sweep`, `limit` and `memory` each provide. Everything else about a run is shared."""
+"""What the runner needs from `sweep`, `limit` and `memory`. Everything else about a run is shared."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 
-from lcbench.ledger.claim import slug
+from lcbench.deployment import Deployment
 from lcbench.ledger.records import Asking
-from lcbench.models.base import Deployment
+from lcbench.models.base import ServerInfo
 from lcbench.runner.request import Request
-from lcbench.runner.scheduler import Session
+from lcbench.runner.scheduler import Scheduler
 from lcbench.settings import Settings
+
+# Requests in groups that share a context.
+Outline = Iterable[Sequence[Request]]
 
 
 class Experiment(ABC):
@@ -16,26 +20,29 @@ class Experiment(ABC):
 
     command: str
     settings: Settings
+    helpers: dict[str, Deployment]  # the other models that it calls, by role
 
     @abstractmethod
     def identity(self) -> dict[str, object]:
-        """What else must be equal for two runs to share a folder."""
+        """What must be equal for two runs to share a folder, apart from the deployment."""
 
     @abstractmethod
-    def outlines(self, deployment: Deployment, asking: Asking | None) -> list[Iterable[Sequence[Request]]]:
-        """For a quote: the requests in groups that share a context, then the dearest course if that is another."""
+    def outlines(self, info: ServerInfo, asking: Asking | None) -> list[Outline]:
+        """For a quote: the requests that it expects to send, then the dearest course if that is another."""
 
     @abstractmethod
-    def run(self, session: Session) -> None:
-        """Submit requests. The session skips those that are finished."""
+    def run(self, scheduler: Scheduler) -> None:
+        """Submit requests. The scheduler skips those that are finished."""
 
     def stored(self) -> dict[str, object]:
         """Options of its own, for `run.json`."""
         return {}
 
-    def helpers(self) -> dict[str, str]:
-        """The other models that it calls, by role."""
-        return {}
-
-    def folder_name(self, model: str) -> str:
-        return slug(model, self.settings.label, None if self.command == "sweep" else self.command)
+    def _name_helpers(self, **roles: str | None) -> None:
+        # The window under test is no limit on the helpers.
+        flags = replace(self.settings.model, num_ctx="auto", advertised_tokens=None)
+        self.helpers = {
+            role: Deployment.parse(text, replace(flags, thinking="default") if role == "embedder" else flags)
+            for role, text in roles.items()
+            if text
+        }

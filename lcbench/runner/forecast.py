@@ -1,20 +1,15 @@
 """What a run would send and cost, worked out before anything is generated."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import ExitStack
 from dataclasses import dataclass, replace
-from pathlib import Path
 
-from lcbench.analysis.spending import spending_of
-from lcbench.errors import Incomplete, InputError
-from lcbench.ledger.claim import resumable
-from lcbench.models.base import Deployment, NoCredentials, Prompt, RequestError, Usage
-from lcbench.models.prices import Price, find_price, read_prices
-from lcbench.models.registry import assumed_deployment, is_local, tokens_per_character
-from lcbench.runner.client import connect
-from lcbench.runner.experiment import Experiment
-from lcbench.runner.manifest import cast_of, manifest_of
-from lcbench.runner.request import SHORTEST_HOSTED_REPLY, Request, output_allowance
+from lcbench.analysis.spending import charges_of, spending_of
+from lcbench.errors import InputError
+from lcbench.models.base import SHORTEST_HOSTED_REPLY, Prompt, RequestError, ServerInfo, Usage
+from lcbench.models.prices import Price
+from lcbench.models.registry import tokens_per_character
+from lcbench.runner.job import Job
+from lcbench.runner.request import Request
 
 # How far the tokens may be from the figure shown, with the provider's count of a sample and without it.
 COUNTED_MARGIN, ESTIMATED_MARGIN = 0.03, 0.25
@@ -41,48 +36,35 @@ class Quote:
         return self.billing == "metered" or self.price is not None
 
 
-def quote(name: str, experiment: Experiment, out: Path | None, *, forecast: bool, offline_ok: bool) -> list[Quote]:
-    """For the named model, then for its helpers. Without `forecast`, only the prices and what is already spent."""
-    settings, cast = experiment.settings, cast_of(name, experiment)
-    with ExitStack() as stack:
-        links, quotes, deployments = {}, {}, {}
-        for model, own, _ in cast:
-            try:
-                # Asking a local server would load the model, and there is nothing to pay.
-                if not is_local(model):
-                    links[model] = stack.enter_context(connect(model, own, may_generate=False))
-            except (NoCredentials, Incomplete):
-                if not offline_ok:
-                    raise
-            deployments[model] = links[model].deployment if model in links else assumed_deployment(model)
-            price = (
-                links[model].price if model in links else find_price(model, deployments[model], read_prices(own.prices))
-            )
-            quotes[model] = Quote(model, deployments[model].billing, price)
+def prices_only(job: Job) -> list[Quote]:
+    """For the model under test, then for its helpers."""
+    prices = job.prices()
+    return [Quote(name, job.info(name).billing, prices.get(name)) for name in job.cast]
 
-        done: set[str] = set()
-        asking = None
-        if name in links and not settings.fresh:
-            manifest = manifest_of(name, experiment, links)
-            if folder := resumable(manifest, experiment.folder_name(name), out):
-                asking = folder.manifest().asking
-                done = {request for request, record in folder.records().items() if record.finished}
-                quotes[name] = replace(
-                    quotes[name], spent_usd=spending_of(folder.spend.read(), manifest.prices).at_most
-                )
-        for model in quotes if forecast else ():
-            counter = _Counter(model, links[model].count if model in links else None)
-            courses = []
-            for outline in experiment.outlines(deployments[name], asking):
-                groups = ([r for r in group if r.id not in done and (r.model or name) == model] for group in outline)
-                courses.append(
-                    _forecast(quotes[model], filter(None, groups), deployments[model], counter, settings.max_output)
-                )
-                if not quotes[model].price:
-                    break
-            passing = courses[0].high_usd if len(courses) > 1 else None
-            quotes[model] = replace(courses[0], high_usd=courses[-1].high_usd, high_if_passing_usd=passing)
-        return list(quotes.values())
+
+def forecast(job: Job) -> list[Quote]:
+    quotes, main = prices_only(job), job.deployment.name
+    done: set[str] = set()
+    asking = None
+    if folder := job.earlier_run():
+        records, manifest = folder.records(), folder.manifest()
+        done, asking = {name for name, record in records.items() if record.finished}, manifest.asking
+        quotes[0] = replace(quotes[0], spent_usd=spending_of(charges_of(folder, records), manifest.prices).at_most)
+
+    def filled_in(quote: Quote) -> Quote:
+        name, connection = quote.model, job.connections.get(quote.model)
+        counter = _Counter(name, connection.count if connection else None)
+        outlines = job.experiment.outlines(job.info(main), asking)
+        courses = []
+        for outline in outlines if quote.price else outlines[:1]:
+            groups = ([r for r in group if r.id not in done and (r.model or main) == name] for group in outline)
+            courses.append(
+                _add_up(quote, filter(None, groups), job.info(name), counter, job.cast[name].settings.max_output)
+            )
+        passing = courses[0].high_usd if len(courses) > 1 else None
+        return replace(courses[0], high_usd=courses[-1].high_usd, high_if_passing_usd=passing)
+
+    return list(map(filled_in, quotes))
 
 
 class _Counter:
@@ -105,29 +87,29 @@ class _Counter:
         return self._ratios[request.cell.size]
 
 
-def _forecast(
-    found: Quote, groups: Iterable[Sequence[Request]], deployment: Deployment, counter: _Counter, max_output: int | None
+def _add_up(
+    quote: Quote, groups: Iterable[Sequence[Request]], info: ServerInfo, counter: _Counter, max_output: int | None
 ) -> Quote:
     requests = tokens = output = 0
     low = high = 0.0
     probed: set[int] = set()
-    told = deployment.loaded.window or deployment.refuses_overflow
+    told = info.loaded.window or info.refuses_overflow
     for group in groups:
-        for request, least, most in _usages(group, deployment, counter, max_output):
+        for request, least, most in _usages(group, info, counter, max_output):
             requests += 1
             tokens += round(counter.ratio(request) * request.prompt.characters)
             output += most.output or 0
-            if found.price:
-                cached = (least.cache_read or least.cache_write or 0) >= found.price.cache_minimum
-                low += found.price.cost(least if cached else Usage(least.input, least.output))
-                high += found.price.at_most(most)
-                # A server that neither counts nor tells its window is probed, with up to two more prompts a size.
+            if quote.price:
+                cached = (least.cache_read or least.cache_write or 0) >= quote.price.cache_minimum
+                low += quote.price.cost(least if cached else Usage(least.input, least.output))
+                high += quote.price.at_most(most)
+                # A server that can't count and doesn't report its window is probed, with up to two more prompts a size.
                 if counter.estimated and not told and request.cell.size not in probed:
                     probed.add(request.cell.size)
-                    high += 2 * found.price.at_most(Usage((most.input or 0) + PROBE_TOKENS, SHORTEST_HOSTED_REPLY))
-    known = found.price is not None or deployment.billing == "free"
+                    high += 2 * quote.price.at_most(Usage((most.input or 0) + PROBE_TOKENS, SHORTEST_HOSTED_REPLY))
+    known = quote.price is not None or info.billing == "free"
     return replace(
-        found,
+        quote,
         requests=requests,
         input_tokens=tokens,
         max_output_tokens=output,
@@ -138,7 +120,7 @@ def _forecast(
 
 
 def _usages(
-    group: Sequence[Request], deployment: Deployment, counter: _Counter, max_output: int | None
+    group: Sequence[Request], info: ServerInfo, counter: _Counter, max_output: int | None
 ) -> Iterator[tuple[Request, Usage, Usage]]:
     """At best the cache always hits and replies are terse. At worst it never does and they use every token."""
     for place, request in enumerate(group):
@@ -148,13 +130,13 @@ def _usages(
         shared = max(0, fewest - round(ratio * len(prompt.question))) if len(group) > 1 else 0
         terse = FEWEST_TOKENS_PER_ANSWER * len(request.questions)
         least = Usage(fewest, terse, cache_read=shared) if place else Usage(fewest, terse, cache_write=shared)
-        yield request, least, Usage(most, output_allowance(request, deployment, max_output), cache_write=shared)
+        yield request, least, Usage(most, request.output_allowance(info, max_output), cache_write=shared)
 
 
 def check_cap(quotes: Iterable[Quote]) -> None:
-    for found in quotes:
-        if found.billing != "free" and found.price is None:
+    for quote in quotes:
+        if quote.billing != "free" and quote.price is None:
             raise InputError(
-                f"--max-cost can't be kept, because the price of {found.model} is unknown. "
+                f"--max-cost can't be kept, because the price of {quote.model} is unknown. "
                 "Give it in a --prices file, or use --yes without a cap."
             )

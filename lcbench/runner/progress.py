@@ -3,6 +3,8 @@
 import threading
 import time
 from collections.abc import Callable
+from contextlib import suppress
+from functools import cache
 from types import TracebackType
 from typing import Self
 
@@ -12,12 +14,30 @@ from rich.progress import Progress as Bar
 from lcbench.terminal import note, printable, stderr
 
 SECONDS_BETWEEN_LINES = 10
+_STARTING = threading.Lock()
 
 
 def duration(seconds: float) -> str:
     if seconds < 90:
         return f"{seconds:.0f} s"
+    if seconds >= 2 * 86_400:
+        return f"{seconds / 86_400:.0f} days"
     return f"{seconds / 60:.0f} min" if seconds < 5400 else f"{seconds / 3600:.1f} h"
+
+
+@cache
+def _bar() -> Bar:
+    """A terminal has room for one live display, so runs that go side by side each get a line in it."""
+    return Bar(
+        TextColumn("{task.description}", markup=False),
+        BarColumn(bar_width=20),
+        TimeElapsedColumn(),
+        console=stderr(),
+        transient=True,
+        refresh_per_second=1,  # the model needs the cores
+        redirect_stdout=False,
+        disable=not stderr().is_terminal,
+    )
 
 
 class Progress:
@@ -29,26 +49,20 @@ class Progress:
         self._started = time.monotonic()
         self._last_line = 0.0
         self._lock = threading.Lock()
-        self._bar = Bar(
-            TextColumn("{task.description}", markup=False),
-            BarColumn(bar_width=20),
-            TimeElapsedColumn(),
-            console=stderr(),
-            transient=True,
-            refresh_per_second=1,  # the model needs the cores
-            redirect_stdout=False,
-            disable=not stderr().is_terminal,
-        )
-        self._task = self._bar.add_task(self._title, total=work)
+        self._bar = _bar()
 
     def __enter__(self) -> Self:
-        if not self._bar.disable:
-            self._bar.start()
+        with _STARTING:
+            self._task = self._bar.add_task(self._title, total=self._total)
+            if not self._bar.disable:
+                self._bar.start()
         return self
 
     def __exit__(self, kind: type[BaseException] | None, error: object, trace: TracebackType | None) -> None:
-        if not self._bar.disable:
-            self._bar.stop()
+        with _STARTING:
+            self._bar.remove_task(self._task)
+            if not (self._bar.disable or self._bar.tasks):
+                self._bar.stop()
 
     def skip(self, work: float) -> None:
         with self._lock:
@@ -63,7 +77,8 @@ class Progress:
             now = time.monotonic()
             left = (now - self._started) * max(0.0, self._total - self._done) / self._done
             line = f"{self._title}: {place}, ETA {duration(left)}"
-            self._bar.update(self._task, description=line, completed=self._done, total=self._total)
+            with suppress(KeyError):  # a reply can come in after its run has stopped
+                self._bar.update(self._task, description=line, completed=self._done, total=self._total)
             if self._bar.disable and now - self._last_line >= SECONDS_BETWEEN_LINES:
                 self._last_line = now
                 note(line)

@@ -1,33 +1,13 @@
-"""Sends one request to one model: sizes the window, retries, and notes what happened."""
+"""A request, as an experiment hands it to the scheduler."""
 
-from dataclasses import dataclass, replace
-from datetime import UTC, datetime
+from dataclasses import dataclass
 
-from lcbench.errors import Incomplete
-from lcbench.ledger.records import Cell, Estimate, Evidence, Record, StoredPrompt
-from lcbench.models.base import (
-    Call,
-    Deployment,
-    OutOfMemory,
-    Prompt,
-    Reply,
-    RequestError,
-    TooLong,
-    Unreachable,
-)
-from lcbench.models.registry import is_another_model
-from lcbench.runner.client import Link
+from lcbench.ledger.records import Cell
+from lcbench.models.base import Prompt, ServerInfo
 from lcbench.tasks.base import Question
-from lcbench.terminal import warn
-from lcbench.truncation.delivery import DAMAGED, delivery_of
-from lcbench.truncation.estimates import guess
-from lcbench.truncation.probes import Witness
-from lcbench.truncation.windows import first_window, window_for
 
 # A local model's room to think is paid for in memory, since the window must hold it.
 LOCAL_THINKING_TOKENS, HOSTED_THINKING_TOKENS = 8192, 16_000
-# Some services refuse to write fewer tokens than this.
-SHORTEST_HOSTED_REPLY = 16
 
 
 @dataclass(frozen=True)
@@ -40,134 +20,10 @@ class Request:
     model: str | None = None  # a helper, in place of the model under test
     shared: bool = False  # other requests that are still to be sent have the same context
 
-
-def _shortest_reply(deployment: Deployment) -> int:
-    return 1 if deployment.billing == "free" else SHORTEST_HOSTED_REPLY
-
-
-def output_allowance(request: Request, deployment: Deployment, max_output: int | None) -> int:
-    if not request.reply_tokens:
-        return _shortest_reply(deployment)
-    thinking = LOCAL_THINKING_TOKENS if deployment.billing == "free" else HOSTED_THINKING_TOKENS
-    # --max-output is about the answers under test.
-    wanted = (max_output if request.questions else None) or request.reply_tokens + thinking * deployment.thinks
-    return min(wanted, deployment.output_limit or wanted)
-
-
-class Sender:
-    def __init__(self, link: Link) -> None:
-        self.deployment = deployment = link.deployment
-        self._link = link
-        self._settings = link.settings
-        self._witness = Witness(deployment, link.count, self._probe)
-        self._warned_of_version = False
-        self._largest = deployment.advertised_tokens
-        self._window = first_window(self._largest) if deployment.sizes_window else None
-        self._out_of_memory_at: int | None = None
-        self._gpu_share = deployment.loaded.gpu_share
-
-    def send(self, request: Request, stored: StoredPrompt) -> Record:
-        record = Record(
-            request.id,
-            request.cell,
-            request.questions,
-            stored,
-            model=request.model,
-            status="failed",
-            evidence=Evidence(guess(request.prompt)),
-            max_output=output_allowance(request, self.deployment, self._settings.max_output),
-            time=datetime.now(UTC).isoformat(timespec="seconds"),
-        )
-        try:
-            record = replace(record, evidence=Evidence(self.expect(request.prompt)))
-            if self._window:
-                return self._send_in_growing_window(request, record, self._window)
-            sent = record.evidence.sent
-            if (
-                sent.basis == "counted"
-                and self._largest
-                and self.deployment.refuses_overflow
-                and sent.low > self._largest
-            ):
-                raise TooLong(f"the provider counts {sent.tokens:,} tokens, and the window is {self._largest:,}")
-            return self._exchange(request, record, None)
-        except TooLong as error:
-            return replace(record, status="too_long", limit="window", detail=str(error))
-        except Unreachable as error:
-            raise Incomplete(f"{error} Then run the same command to resume.") from None
-        except RequestError as error:
-            return replace(record, detail=str(error))
-
-    def expect(self, prompt: Prompt) -> Estimate:
-        return self._witness.expect(prompt)
-
-    def send_unread(self, text: str) -> Record:
-        """Send a text for its token counts alone, with the shortest possible reply."""
-        request = Request("probe", Cell("probe", "full", 0, 1), Prompt("", context=text), [], 0)
-        return self.send(request, StoredPrompt(""))
-
-    def _send_in_growing_window(self, request: Request, record: Record, loaded: int) -> Record:
-        sent = record.evidence.sent
-        if self._largest and sent.low > self._largest:
-            detail = f"about {sent.tokens:,} tokens don't fit the model's window of {self._largest:,}"
-            return replace(record, status="not_sent", limit="window", detail=detail)
-        tokens = sent.tokens if sent.basis == "guessed" else sent.high
-        window = max(loaded, window_for(tokens + record.max_output, self._largest))
-        while True:
-            if self._out_of_memory_at and window >= self._out_of_memory_at:
-                detail = f"the server ran out of memory at a window of {self._out_of_memory_at:,}"
-                return replace(record, status="not_sent", limit="memory", detail=detail)
-            result = self._exchange(request, record, window)
-            if result.limit == "memory":
-                self._out_of_memory_at = window
-                warn(f"Out of memory at a window of {window:,} tokens. Larger sizes are not sent.")
-                return result
-            self._window = window
-            if result.evidence.window and result.evidence.window < window:
-                self._largest = self._window = result.evidence.window  # the server clamps, so asking is no use
-            larger = window_for(window + 1, self._largest)
-            if larger <= window or not _was_cramped(result, window):
-                return result
-            window = larger
-
-    def _exchange(self, request: Request, record: Record, window: int | None) -> Record:
-        prompt, sent = request.prompt, record.evidence.sent
-        call = Call(record.max_output, window=window, shared=request.shared)
-        try:
-            reply, seconds = self._link.send(request.id, prompt, sent, call)
-        except TooLong as error:
-            evidence = Evidence(sent, window or self.deployment.loaded.window)
-            return replace(record, status="too_long", limit="window", detail=str(error), evidence=evidence)
-        except OutOfMemory as error:
-            return replace(record, limit="memory", detail=str(error))
-        self._window = window
-        self._watch_gpu(reply)
-        self._watch_version(reply)
-        evidence = self._witness.examine(prompt, sent, reply, window or self.deployment.fixed_window)
-        return replace(record, status="answered", reply=reply, evidence=evidence, seconds=round(seconds, 4))
-
-    def _probe(self, prompt: Prompt) -> Reply:
-        call = Call(_shortest_reply(self.deployment), window=self._window)
-        return self._link.send("probe", prompt, guess(prompt), call)[0]
-
-    def _watch_version(self, reply: Reply) -> None:
-        if not self._warned_of_version and is_another_model(self.deployment.model, reply.model_version):
-            self._warned_of_version = True
-            warn(f"{self.deployment.model} was asked for, but {reply.model_version} answered.")
-
-    def _watch_gpu(self, reply: Reply) -> None:
-        share, before = reply.loaded.gpu_share, self._gpu_share
-        if share is not None and before is not None and share < before - 0.01:
-            window = f" at a window of {reply.loaded.window:,} tokens" if reply.loaded.window else ""
-            warn(f"The GPU's share of the model fell from {before:.0%} to {share:.0%}{window}. Expect it to be slower.")
-        self._gpu_share = before if share is None else share
-
-
-def _was_cramped(record: Record, window: int) -> bool:
-    """Whether a larger window would have served this request better."""
-    if record.reply is None:
-        return record.status == "too_long"
-    usage = record.reply.usage
-    stopped_early = record.reply.finish == "length" and (usage.output or 0) < record.max_output
-    filled = max(usage.input or 0, record.evidence.sent.high) + record.max_output > window
-    return delivery_of(record) in DAMAGED or (stopped_early and filled)
+    def output_allowance(self, info: ServerInfo, max_output: int | None) -> int:
+        if not self.reply_tokens:
+            return info.shortest_reply
+        thinking = LOCAL_THINKING_TOKENS if info.billing == "free" else HOSTED_THINKING_TOKENS
+        # --max-output is about the answers under test.
+        wanted = (max_output if self.questions else None) or self.reply_tokens + thinking * info.thinks
+        return min(wanted, info.output_limit or wanted)

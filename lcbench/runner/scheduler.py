@@ -9,38 +9,56 @@ from time import monotonic
 from lcbench.errors import Incomplete, InputError, OverBudget
 from lcbench.ledger.folder import RunFolder
 from lcbench.ledger.records import Record
-from lcbench.runner.client import Link
+from lcbench.runner.budget import Account, Budget
+from lcbench.runner.client import Client
+from lcbench.runner.connection import Connection
 from lcbench.runner.pool import Pool
-from lcbench.runner.request import Request, Sender
+from lcbench.runner.request import Request
+from lcbench.runner.sender import Sender
+from lcbench.settings import Limits
 
 FAILURES_IN_A_ROW = 5
 
 
-def _version(record: Record) -> str | None:
-    """Of the model under test."""
-    return record.reply.model_version if record.reply and record.model is None else None
+class Allowance:
+    """The time and money of one command, which all its runs share."""
+
+    def __init__(self, limits: Limits) -> None:
+        self.limits = limits
+        self.budget = Budget(limits.max_cost)
+        self.interrupted = False
+        self._deadline = monotonic() + 60 * limits.max_time if limits.max_time else None
+
+    def check(self) -> None:
+        """Raises if no further request may start."""
+        if self.interrupted:
+            raise KeyboardInterrupt
+        if self._deadline and monotonic() > self._deadline:
+            raise OverBudget(f"Stopped at --max-time {self.limits.max_time:g}. Run the same command to resume.")
 
 
-class Session:
-    def __init__(self, folder: RunFolder, link: Link, links: Mapping[str, Link], deadline: float | None) -> None:
-        """`link` is the model under test, and `links` holds its helpers too."""
+class Scheduler:
+    def __init__(self, folder: RunFolder, connections: Mapping[str, Connection], allowance: Allowance) -> None:
+        """The first connection is to the model under test, and the others are to its helpers."""
+        concurrency = allowance.limits.concurrency
         self.folder = folder
-        self.link = link
-        self.links = links
         self.records = folder.records()
         self.failed: list[Record] = []
-        self._senders = {name: Sender(other) for name, other in links.items()}
-        self._settings = link.settings
-        self._deadline = deadline
-        # The link limits what is in flight. Spare workers count and store prompts meanwhile, so no slot stands idle.
-        self._pool = Pool(link.settings.concurrency * 3 // 2, self._halt)
+        self.sent = 0
+        self._allowance = allowance
+        self._account = Account(allowance.budget, folder)
+        self.clients = {name: Client(other, self._account, concurrency) for name, other in connections.items()}
+        self.client = next(iter(self.clients.values()))
+        self._senders = {name: Sender(client) for name, client in self.clients.items()}
+        # The client limits what is in flight. Spare workers count and store prompts meanwhile, so no slot is idle.
+        self._pool = Pool(concurrency * 3 // 2, self._halt)
         self._failures_in_a_row = 0
         self._versions = {_version(record) for record in self.records.values()} - {None}
 
     def has_finished(self, request: str) -> bool:
         return request in self.records and self.records[request].finished
 
-    def submit(self, group: Sequence[Request], done: Callable[[Request], None]) -> None:
+    def submit(self, group: Sequence[Request], done: Callable[[Request], None] = lambda request: None) -> None:
         """Send requests that share a context. The first fills the server's cache, and the rest follow."""
 
         def job(request: Request) -> None:
@@ -55,8 +73,8 @@ class Session:
         self._pool.drain()
 
     def _halt(self, error: BaseException) -> None:
-        for link in self.links.values():
-            link.halt(error)
+        for client in self.clients.values():
+            client.halt(error)
 
     def abandon(self) -> None:
         """Wait for the replies that are on their way. They are paid for, and the folder is still ours."""
@@ -67,10 +85,11 @@ class Session:
         """The record of a request: from the ledger if it is there, else from the model."""
         if self.has_finished(request.id):
             return self.records[request.id]
-        if self._deadline and monotonic() > self._deadline:
-            raise OverBudget(f"Stopped at --max-time {self._settings.max_time:g}. Run the same command to resume.")
-        record = self._senders[request.model or self.link.name].send(request, self.folder.store(request.prompt))
-        # A router answers with many versions in one sitting. One version, and then another, is a change.
+        self._allowance.check()
+        self.sent += 1
+        record = self._senders[request.model or self.client.name].send(request, self.folder.store(request.prompt))
+        record = replace(record, spent_usd=self._account.total)
+        # A router answers with many versions in one command. One version, and then another, is a change.
         if len(self._versions) == 1 and (version := _version(record)) and version not in self._versions:
             raise InputError(
                 f"{self.folder.path} holds answers from {next(iter(self._versions))}, and now {version} answers. "
@@ -99,3 +118,8 @@ class Session:
             f"{len(self.failed):,} request(s) failed, the last because: {self.failed[-1].detail.rstrip('.')}. "
             "Run the same command to retry them."
         )
+
+
+def _version(record: Record) -> str | None:
+    """The version of the model under test that answered."""
+    return record.reply.model_version if record.reply and record.model is None else None

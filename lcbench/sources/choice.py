@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from lcbench.errors import InputError
-from lcbench.settings import Settings, flag
+from lcbench.settings import QuestionSettings, SourceSettings, flag
 from lcbench.sources.documents import Haystack
 from lcbench.sources.generator import Generator
 from lcbench.sources.guide import Source
@@ -11,14 +11,15 @@ from lcbench.sources.recipe import load_recipe
 from lcbench.terminal import note, warn
 
 
-def open_source(settings: Settings) -> Source:
-    source = _open(settings)
+def open_source(settings: SourceSettings, lookups: int = QuestionSettings.lookups) -> Source:
+    """Each guide will have at least `lookups` cards that can be asked about."""
+    source = _open(settings, lookups)
     for line in source.notes:
         note(line)
     return source
 
 
-def _open(settings: Settings) -> Source:
+def _open(settings: SourceSettings, lookups: int) -> Source:
     if settings.guide and settings.documents:
         raise InputError("--guide and --documents exclude each other. Give one of them.")
     if settings.guide:
@@ -29,12 +30,12 @@ def _open(settings: Settings) -> Source:
                 f"--recipe {settings.recipe} can't be used with --guide, whose cards are your own rows. "
                 "Give --recipe en or fr for the language, and --question for your own wording."
             )
-        return open_catalog(settings)
+        return open_catalog(settings, lookups)
     for name in ("key", "field", "decimal", "dates", "sheet"):
         if getattr(settings, name):
             raise InputError(f"{flag(name)} describes a catalog of your own. Add --guide FILE.")
     recipe = load_recipe(settings.recipe)
-    return Haystack(recipe, Path(settings.documents), settings.lookups) if settings.documents else Generator(recipe)
+    return Haystack(recipe, Path(settings.documents), lookups) if settings.documents else Generator(recipe)
 
 
 def check_size(cards: int, source: Source) -> None:

@@ -13,7 +13,7 @@ from lcbench.sources.wording import Section, Wording, check_slots, slots
 FORMAT = 1
 
 
-class Answer(Section):
+class AskedField(Section):
     field: str
     type: Literal["months", "number", "date", "text"]
 
@@ -24,7 +24,7 @@ class Recipe(Section):
     id_prefix: str = Field(max_length=20, pattern=r"^[\w.-]*$")
     card: str = Field(max_length=10_000)
     fields: dict[str, list[str]]
-    answer: Answer
+    answer: AskedField
     wording: Wording
 
     @property

@@ -1,6 +1,6 @@
 """Pure functions from counts of answers to intervals, effective context and the fitted crossing."""
 
-from .confirmation import Effective, baseline, effective
+from .confirmation import PassingSize, baseline, effective
 from .crossings import Crossing, crossing
 from .intervals import interval
 from .isotonic import effective_context
@@ -9,7 +9,7 @@ from .search import Search, Step, settle
 
 __all__ = [
     "Crossing",
-    "Effective",
+    "PassingSize",
     "Sample",
     "Search",
     "Step",

@@ -13,7 +13,7 @@ MOST_TRIALS = 300
 
 
 @dataclass(frozen=True)
-class Effective:
+class PassingSize:
     size: int | None
     confirmed: bool  # the lower bound at `size` meets the target too
     confirmed_size: int | None  # the largest size of which that is true; never above `size`
@@ -28,18 +28,18 @@ def baseline(samples: Sequence[Sample]) -> float:
     return non_increasing([s.accuracy for s in samples], [s.scored for s in samples])[0]
 
 
-def effective(samples: Sequence[Sample], target: float) -> Effective:
+def effective(samples: Sequence[Sample], target: float) -> PassingSize:
     """The largest size that meets the target, the largest that surely does, and the trials between them."""
     samples = by_size(samples)
     size = passing_size(samples, target)
     if size is None:
-        return Effective(None, False, None, None)
+        return PassingSize(None, False, None, None)
     last = [sample.size for sample in samples].index(size)
     evidence = [evidence_of(sample.tallies) for sample in samples]
     sure = next((samples[i].size for i in range(last, -1, -1) if _confirms(evidence[i:], target)), None)
     if sure == size:
-        return Effective(size, True, size, None)
-    return Effective(size, False, sure, _more_trials(samples[last], evidence[last + 1 :], target))
+        return PassingSize(size, True, size, None)
+    return PassingSize(size, False, sure, _more_trials(samples[last], evidence[last + 1 :], target))
 
 
 def passing_size(samples: Sequence[Sample], target: float) -> int | None:

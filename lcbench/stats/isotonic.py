@@ -4,6 +4,8 @@ import math
 from collections.abc import Iterable, Sequence
 from typing import Any
 
+from scipy.optimize import isotonic_regression
+
 # 0.85 * 0.8 comes out a hair above 0.68, which must still pass.
 TOLERANCE = 1e-9
 
@@ -54,16 +56,7 @@ def meets(accuracy: float, target: float) -> bool:
 
 def non_increasing(values: Sequence[float], weights: Sequence[float]) -> list[float]:
     """The weighted least-squares fit that never rises: neighbours that do are replaced by their mean."""
-    blocks: list[tuple[float, float, int]] = []
-    for mean, weight in zip(values, weights, strict=True):
-        length = 1
-        while blocks and blocks[-1][0] < mean:
-            last_mean, last_weight, last_length = blocks.pop()
-            mean = (mean * weight + last_mean * last_weight) / (weight + last_weight)
-            weight += last_weight
-            length += last_length
-        blocks.append((mean, weight, length))
-    return [mean for mean, _, length in blocks for _ in range(length)]
+    return list(isotonic_regression(values, weights=weights, increasing=False).x.tolist()) if values else []
 
 
 def _numbers(name: str, values: Iterable[Any]) -> list[float]:

@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 
-from lcbench.settings import Settings
+from lcbench.settings import QuestionSettings
 from lcbench.sources.guide import Card, Guide
 
 Embed = Callable[[Sequence[str]], list[list[float]]]
@@ -14,5 +14,5 @@ class GuideStrategy(ABC):
     sends_everything = True
 
     @abstractmethod
-    def prepare(self, guide: Guide, settings: Settings, embed: Embed | None = None) -> Selector:
+    def prepare(self, guide: Guide, settings: QuestionSettings, embed: Embed | None = None) -> Selector:
         """Return a function from the text of a question to the cards to send with it."""

@@ -1,10 +1,10 @@
 """Send everything."""
 
-from lcbench.settings import Settings
+from lcbench.settings import QuestionSettings
 from lcbench.sources.guide import Guide
 from lcbench.strategies.base import Embed, GuideStrategy, Selector
 
 
 class FullGuide(GuideStrategy):
-    def prepare(self, guide: Guide, settings: Settings, embed: Embed | None = None) -> Selector:
+    def prepare(self, guide: Guide, settings: QuestionSettings, embed: Embed | None = None) -> Selector:
         return lambda question: guide.passages

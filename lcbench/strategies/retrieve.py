@@ -8,18 +8,17 @@ from itertools import pairwise
 import numpy as np
 
 from lcbench.errors import InputError
-from lcbench.settings import Settings
+from lcbench.settings import TOP_CARDS, QuestionSettings
 from lcbench.sources.guide import Card, Guide
 from lcbench.strategies.base import Embed, GuideStrategy, Selector
 
-TOP_CARDS = 5
 _WORD = re.compile(r"[^\W_]+")
 
 
 class Retrieve(GuideStrategy):
     sends_everything = False
 
-    def prepare(self, guide: Guide, settings: Settings, embed: Embed | None = None) -> Selector:
+    def prepare(self, guide: Guide, settings: QuestionSettings, embed: Embed | None = None) -> Selector:
         top = settings.top_k or TOP_CARDS
         return _nearest(guide.passages, top, embed) if embed else _Index(guide.passages, top).search
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 
 from lcbench.dice import Dice
 from lcbench.parsing import AnswerKind, Reading, read_keyed
-from lcbench.settings import Settings
+from lcbench.settings import QuestionSettings
 from lcbench.sources.guide import Guide, Source
 
 COUNT_KEY = "count"
@@ -65,14 +65,14 @@ class Task(ABC):
         """Whether the source has the wording and the data that this task needs."""
 
     @abstractmethod
-    def pose(self, guide: Guide, source: Source, dice: Dice, settings: Settings) -> Quiz:
+    def pose(self, guide: Guide, source: Source, dice: Dice, settings: QuestionSettings) -> Quiz:
         """Draw questions about the guide, in the order in which they are asked."""
 
     @abstractmethod
     def word(self, questions: Sequence[Question], guide: Guide, source: Source) -> str:
         """The questions of one request as the model reads them, without the reply format."""
 
-    def fewest_cards(self, settings: Settings) -> int:
+    def fewest_cards(self, settings: QuestionSettings) -> int:
         return settings.lookups
 
     def placeholder(self, source: Source) -> str:

@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from lcbench.dice import Dice
-from lcbench.settings import Settings
+from lcbench.settings import QuestionSettings
 from lcbench.sources.guide import Guide, Source
 from lcbench.sources.wording import LookupWording
 from lcbench.tasks.base import Quiz
@@ -14,10 +14,10 @@ class Chain(Lookup):
     def wording(self, source: Source) -> LookupWording | None:
         return source.wording.chain
 
-    def fewest_cards(self, settings: Settings) -> int:
+    def fewest_cards(self, settings: QuestionSettings) -> int:
         return settings.hops + 1
 
-    def pose(self, guide: Guide, source: Source, dice: Dice, settings: Settings) -> Quiz:
+    def pose(self, guide: Guide, source: Source, dice: Dice, settings: QuestionSettings) -> Quiz:
         # Chains share no card, so a small guide holds fewer of them.
         hops = min(settings.hops, len(guide.cards) - 1)
         ends = spread(len(guide.cards), min(settings.lookups, len(guide.cards) // (hops + 1)), dice)

@@ -6,7 +6,7 @@ from itertools import islice, product
 
 from lcbench.dice import Dice
 from lcbench.parsing import AnswerKind, Reading, read_count
-from lcbench.settings import Settings
+from lcbench.settings import QuestionSettings
 from lcbench.sources.guide import Guide, Source
 from lcbench.sources.wording import fill
 from lcbench.tasks.base import COUNT_KEY, Question, Quiz, Task
@@ -22,10 +22,10 @@ class Count(Task):
     def supports(self, source: Source) -> bool:
         return source.wording.count is not None
 
-    def fewest_cards(self, settings: Settings) -> int:
+    def fewest_cards(self, settings: QuestionSettings) -> int:
         return 1
 
-    def pose(self, guide: Guide, source: Source, dice: Dice, settings: Settings) -> Quiz:
+    def pose(self, guide: Guide, source: Source, dice: Dice, settings: QuestionSettings) -> Quiz:
         assert guide.counted and source.wording.count
         fields, counted = list(guide.counted.values), guide.counted
         matches = Counter(tuple(card.values[name] for name in fields) for card in guide.cards)

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 from lcbench.dice import Dice
-from lcbench.settings import Settings
+from lcbench.settings import QuestionSettings
 from lcbench.sources.guide import Guide, Source
 from lcbench.sources.wording import fill
 from lcbench.tasks.base import Question, Quiz, Task
@@ -16,7 +16,7 @@ class Paraphrase(Task):
     def supports(self, source: Source) -> bool:
         return source.wording.paraphrase is not None
 
-    def pose(self, guide: Guide, source: Source, dice: Dice, settings: Settings) -> Quiz:
+    def pose(self, guide: Guide, source: Source, dice: Dice, settings: QuestionSettings) -> Quiz:
         assert source.wording.paraphrase
         wording = source.wording.paraphrase
         options = {name: list(words) for name, words in wording.fields.items()}

@@ -4,7 +4,7 @@ from collections import defaultdict
 from dataclasses import replace
 
 from lcbench.dice import Dice
-from lcbench.settings import Settings
+from lcbench.settings import QuestionSettings
 from lcbench.sources.guide import Card, Guide, Source
 from lcbench.sources.wording import LookupWording, fill
 from lcbench.tasks.base import Question, Quiz
@@ -17,7 +17,7 @@ class Update(Lookup):
     def wording(self, source: Source) -> LookupWording | None:
         return source.wording.update if len(source.choices) > 1 else None
 
-    def pose(self, guide: Guide, source: Source, dice: Dice, settings: Settings) -> Quiz:
+    def pose(self, guide: Guide, source: Source, dice: Dice, settings: QuestionSettings) -> Quiz:
         assert source.wording.update
         places = {card.key: place for place, card in enumerate(guide.passages)}
         notices: dict[int, list[Card]] = defaultdict(list)  # by the passage that they follow

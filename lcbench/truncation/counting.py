@@ -1,24 +1,27 @@
 """A model's own count of a text."""
 
+from lcbench.deployment import Deployment
 from lcbench.errors import InputError
 from lcbench.models.base import Prompt, RequestError
-from lcbench.runner.client import connect
-from lcbench.runner.request import Sender
-from lcbench.settings import Settings
+from lcbench.runner.budget import Account, Budget
+from lcbench.runner.client import Client
+from lcbench.runner.connection import connect
+from lcbench.runner.sender import Sender
+from lcbench.settings import ModelSettings
 from lcbench.truncation.delivery import delivery_of
 
 
 def own_count(name: str, text: str, *, may_generate: bool) -> int:
     """Includes the chat template. A local server that can't count has to read the whole text."""
-    with connect(name, Settings(), may_generate=may_generate) as link:
+    with connect(Deployment.parse(name, ModelSettings()), {}) as connection:
         try:
-            if count := link.count(Prompt(text)):
+            if count := connection.count(Prompt(text)):
                 return count
         except RequestError as error:
             raise InputError(f"{name} can't count this text: {error}. Try a shorter one.") from None
-        if not (may_generate and link.is_free):
+        if not (may_generate and connection.is_free):
             raise InputError(f"{name} has no free way to count tokens. Use --tiktoken or --sentencepiece.")
-        record = Sender(link).send_unread(text)
+        record = Sender(Client(connection.loaded(), Account(Budget(None)))).send_unread(text)
     if delivery_of(record) != "whole" or not (record.reply and record.reply.usage.input):
         raise InputError(
             f"{name} gave no count of the whole text ({record.detail or delivery_of(record)}). Try a shorter one."

@@ -14,7 +14,7 @@ DAMAGED = ("cut", "shifted")
 def delivery_of(record: Record) -> Delivery:
     if record.status != "answered":
         return record.status
-    return judge(record.evidence, record.reply.usage if record.reply else Usage())
+    return weigh_evidence(record.evidence, record.reply.usage if record.reply else Usage())
 
 
 def ceilings(window: int | None) -> set[int]:
@@ -22,7 +22,7 @@ def ceilings(window: int | None) -> set[int]:
     return {window, *(window - (window - keep) // 2 for keep in (4, 5))} if window else set()
 
 
-def judge(evidence: Evidence, usage: Usage) -> Delivery:
+def weigh_evidence(evidence: Evidence, usage: Usage) -> Delivery:
     sent, count, written = evidence.sent, usage.input or 0, usage.output or 0
     # A count past the window proves that the window was misreported.
     window = evidence.window if evidence.window and count <= evidence.window else None

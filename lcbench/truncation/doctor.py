@@ -1,20 +1,21 @@
 """Is this deployment losing text? A few one-token requests, judged on token counts alone."""
 
-import tempfile
 from collections.abc import Callable
 from contextlib import closing
 from dataclasses import dataclass, replace
-from pathlib import Path
 
+from lcbench.deployment import Deployment
 from lcbench.errors import Incomplete, InputError
-from lcbench.ledger.journal import Journal
-from lcbench.ledger.records import Charge, Record
-from lcbench.models.base import Deployment, Prompt, RequestError
-from lcbench.runner.budget import Budget
-from lcbench.runner.client import Link, connect, describe
+from lcbench.ledger.records import Record
+from lcbench.models.base import Prompt, RequestError, ServerInfo
+from lcbench.models.prices import read_prices
+from lcbench.models.registry import compatible_api
+from lcbench.runner.budget import Account, Budget
+from lcbench.runner.client import Client
+from lcbench.runner.connection import ask, connect
 from lcbench.runner.forecast import Quote, check_cap
-from lcbench.runner.request import Sender
-from lcbench.settings import Settings
+from lcbench.runner.sender import Sender
+from lcbench.settings import Settings, SourceSettings
 from lcbench.sources.choice import open_source
 from lcbench.truncation.delivery import DAMAGED, Delivery, delivery_of, loss_of, tokens_sent
 from lcbench.truncation.windows import window_for
@@ -49,43 +50,51 @@ class Checkup:
 
 def examine(name: str, settings: Settings, tokens: int | None, confirm: Callable[[], bool] | None) -> list[Checkup]:
     """Nothing is stored or reused: the point is to see the server as it is now."""
-    asked = settings.num_ctx if isinstance(settings.num_ctx, int) else None
-    settings = replace(settings, num_ctx=asked or "server")
-    with connect(name, settings) as link, tempfile.TemporaryDirectory() as scratch:
-        if asked and link.deployment.provider not in ("ollama", "sim"):
-            raise InputError(f"--num-ctx is Ollama's, and {name} takes no such setting. Leave it out.")
-        quote = Quote(name, link.deployment.billing, link.price)
-        if settings.max_cost:
+    limits = settings.limits
+    deployment = Deployment.parse(name, settings.model)
+    asked = deployment.settings.num_ctx if isinstance(deployment.settings.num_ctx, int) else None
+    deployment = replace(deployment, options=replace(deployment.options, num_ctx=asked or "server"))
+    with connect(deployment, read_prices(limits.prices)) as connection:
+        if asked and connection.info.provider not in ("ollama", "sim"):
+            raise InputError(f"--num-ctx is Ollama's, and {deployment.name} takes no such setting. Leave it out.")
+        quote = Quote(deployment.name, connection.info.billing, connection.price)
+        if limits.max_cost:
             check_cap([quote])
-        elif quote.is_paid and not (settings.yes or (confirm and confirm())):
-            raise InputError(f"{name} is paid for, and doctor sends it one long prompt. Add --max-cost USD or --yes.")
-        prices = {name: link.price} if link.price else {}
-        link.budget = Budget(Journal(Path(scratch, "spend.jsonl"), Charge), prices, settings.max_cost)
-
-        checkups = [_check(f"num_ctx {asked}" if asked else "default settings", link, asked, tokens)]
-        if not asked and (model := link.model.compatible_api()):
+        elif quote.is_paid and not (limits.yes or (confirm and confirm())):
+            raise InputError(
+                f"{deployment.name} is paid for, and doctor sends it one long prompt. Add --max-cost USD or --yes."
+            )
+        account = Account(Budget(limits.max_cost))
+        route = f"num_ctx {asked}" if asked else "default settings"
+        checkups = [_check(route, Client(connection.loaded(), account), asked, tokens)]
+        if not asked and (model := compatible_api(connection.model)):
             with closing(model):
-                known = replace(describe(name, model), advertised_tokens=link.deployment.advertised_tokens)
-                checkups.append(_check("/v1", replace(link, model=model, deployment=known), None, tokens))
+                info = replace(
+                    ask(deployment.name, model.describe), advertised_tokens=connection.info.advertised_tokens
+                )
+                info = replace(info, loaded=ask(deployment.name, model.load) or info.loaded)
+                checkups.append(
+                    _check("/v1", Client(replace(connection, model=model, info=info), account), None, tokens)
+                )
         return checkups
 
 
-def _check(route: str, link: Link, asked: int | None, tokens: int | None) -> Checkup:
-    deployment, texts = link.deployment, _Texts(link)
-    advertised = deployment.advertised_tokens
+def _check(route: str, client: Client, asked: int | None, tokens: int | None) -> Checkup:
+    info, texts = client.info, _Texts(client)
+    advertised = info.advertised_tokens
     if tokens is None and (not advertised or texts.usual_tokens() + ROOM_FOR_A_REPLY <= advertised):
         tokens = texts.usual_tokens()
     checked = texts.send(tokens) if tokens else None
     delivery = delivery_of(checked) if checked else None
 
     overflowed = checked if delivery in ("cut", "too_long") else None
-    window = (checked.evidence.window if checked else None) or deployment.loaded.window
-    past = window or deployment.fixed_window or advertised
-    if not overflowed and past and past <= LARGEST_OVERFLOW_TEST and deployment.billing != "metered":
+    window = (checked.evidence.window if checked else None) or info.loaded.window
+    past = window or info.fixed_window or advertised
+    if not overflowed and past and past <= LARGEST_OVERFLOW_TEST and info.billing != "metered":
         overflowed = texts.send(int(past * OVERFLOW))
     overflow = {"cut": "silent", "too_long": "refused"}.get(delivery_of(overflowed)) if overflowed else None
     kept = loss_of(overflowed, cuts_from_start=False).kept if overflowed and overflow == "silent" else None
-    if not deployment.loaded.window and deployment.cuts_from_start and kept:
+    if not info.loaded.window and info.cuts_from_start and kept:
         window = kept  # the versions of Ollama that don't tell their window keep exactly that much
 
     faults = []
@@ -105,32 +114,32 @@ def _check(route: str, link: Link, asked: int | None, tokens: int | None) -> Che
         advertised_tokens=advertised,
         requested_window=asked,
         loaded_window=window,
-        memory_bytes=deployment.loaded.memory_bytes,
-        gpu_share=deployment.loaded.gpu_share,
+        memory_bytes=info.loaded.memory_bytes,
+        gpu_share=info.loaded.gpu_share,
         tokens=tokens,
         delivery=delivery,
         overflow=overflow,
         overflow_sent=tokens_sent(overflowed) if overflowed and overflow else None,
         overflow_kept=kept,
         faults=faults,
-        fix=_fix(deployment, wanted) if wanted else None,
-        simulated=deployment.simulated,
+        fix=_fix(info, wanted) if wanted else None,
+        simulated=info.simulated,
     )
 
 
-def _fix(deployment: Deployment, window: int) -> str:
-    advertised = deployment.advertised_tokens
+def _fix(info: ServerInfo, window: int) -> str:
+    advertised = info.advertised_tokens
     if advertised and window > advertised:
         return f"stay within the model's own {advertised:,} tokens, or choose a model with a larger window"
-    return deployment.fix_for(window)
+    return info.fix_for(window)
 
 
 class _Texts:
     """Sends guides cut to a number of tokens."""
 
-    def __init__(self, link: Link) -> None:
-        self._sender = Sender(link)
-        self._usual = open_source(link.settings).guide(USUAL_CARDS, 0, 1).text + "\n"
+    def __init__(self, client: Client) -> None:
+        self._sender = Sender(client)
+        self._usual = open_source(SourceSettings()).guide(USUAL_CARDS, 0, 1).text + "\n"
 
     def usual_tokens(self) -> int:
         return self._tokens(self._usual)

@@ -1,115 +1,206 @@
-"""Gathers the evidence on which `analysis.delivery` decides whether a prompt arrived."""
+"""Gathers the evidence on which `delivery` decides, by sending extra prompts for their token counts."""
 
+import random
+import string
 import threading
-from collections.abc import Callable
+from collections.abc import Iterator
 from dataclasses import replace
+from typing import Protocol
 
 from lcbench.errors import LcbenchError
 from lcbench.ledger.records import Estimate, Evidence
-from lcbench.models.base import Deployment, OutOfMemory, Prompt, Reply, RequestError, TooLong, Transient, Unreachable
-from lcbench.truncation.delivery import ceilings, judge
-from lcbench.truncation.estimates import Meter, Probe, counted
+from lcbench.models.base import OutOfMemory, Prompt, Reply, RequestError, ServerInfo, TooLong, Transient, Unreachable
+from lcbench.truncation.delivery import ceilings, weigh_evidence
+from lcbench.truncation.estimates import (
+    HIGHEST_RATIO,
+    LOWEST_RATIO,
+    PADDING,
+    TOKENS_PER_TURN,
+    Calibration,
+    counted,
+    guess,
+)
+
+SAMPLE_CHARACTERS = 1200
 
 
-class Witness:
-    def __init__(self, deployment: Deployment, count: Probe, ask: Callable[[Prompt], Reply]) -> None:
-        """`count` asks the server's tokenizer, if it has one. `ask` sends a prompt for the shortest possible reply."""
-        self._deployment = deployment
-        self._count = count
-        self._ask = ask
-        self._meter = Meter(self._probe)
+class Server(Protocol):
+    """The part of a client that probing needs."""
+
+    info: ServerInfo
+
+    def count(self, prompt: Prompt) -> int | None: ...
+
+    def probe(self, prompt: Prompt, window: int | None) -> Reply: ...
+
+
+class Prober:
+    """The sender calls `expect` before each request, and `examine` with its reply."""
+
+    def __init__(self, server: Server, window: int | None = None) -> None:
+        self.window = window  # the one that is loaded, which probes ask for too, so that they cause no reload
+        self._server = server
         self._lock = threading.Lock()
-        self._calibrated = False
-        # What probing has shown of a window that the server doesn't tell.
+        self._tried_calibration = False
+        self._calibration: Calibration | None = None
+        self._piece_counts: dict[int, int] = {}
+        # Of a window that the server doesn't report: the most that it has held, and counts that padding didn't raise.
         self._room = 0
         self._pinned: set[int] = set()
 
     def expect(self, prompt: Prompt) -> Estimate:
-        if not self._calibrated and (tokens := self._count_if_possible(prompt)):
+        if not self._tried_calibration and (tokens := self._count_if_possible(prompt)):
             return counted(tokens)
         with self._lock:
-            if not self._calibrated:
-                self._meter.calibrate(prompt, self._deployment.loaded.window)
-                self._calibrated = True
-            return self._meter.estimate(prompt)
+            if not self._tried_calibration:
+                self._calibration = self._calibrate(prompt)
+                self._tried_calibration = True
+        return self._calibration.estimate(prompt) if self._calibration else guess(prompt)
 
     def examine(self, prompt: Prompt, sent: Estimate, reply: Reply, asked: int | None) -> Evidence:
-        """`asked` is the window that the request asked for, which stands in where the server tells none."""
+        """`asked` is the window that the request asked for, which stands in where the server reports none."""
         count, written = reply.usage.input or 0, reply.usage.output or 0
-        window = reply.loaded.window or asked
+        window, refuses = reply.loaded.window or asked, self._server.info.refuses_overflow
         if window and count > window:  # then the window was misreported
             window = None
         with self._lock:
-            overflowed = False
+            calibration, overflowed = self._calibration, False
             try:
-                if count and self._meter.full_counts:
-                    if not (window or self._deployment.refuses_overflow):
-                        overflowed = self._stretch(prompt, count, written)
-                    sent = self._settle(prompt, sent, count, window)
+                if count and calibration and calibration.full_counts:
+                    if not (window or refuses):
+                        overflowed = self._find_room(calibration, prompt, count, written)
+                    if self._is_too_coarse(prompt, sent, count, window):
+                        sent = self._count_in_pieces(calibration, prompt, window or max(count, self._room)) or sent
             except (RequestError, LcbenchError):
-                pass  # the reply is kept, with the evidence there is
+                pass  # the reply is kept, with the evidence that there is
             evidence = Evidence(
                 sent,
                 window=window,
-                full_counts=self._meter.full_counts or sent.basis == "counted",
-                refuses_overflow=self._deployment.refuses_overflow,
+                full_counts=calibration.full_counts if calibration else sent.basis == "counted",
+                refuses_overflow=refuses,
                 room=self._room,
                 pinned=count in self._pinned and not (sent.basis == "weighed" and sent.low <= count < self._room),
                 reply_overflows=overflowed,
             )
-            if judge(evidence, reply.usage) == "whole":
-                self._meter.learn(prompt, count)
+            if calibration and weigh_evidence(evidence, reply.usage) == "whole":
+                self._calibration = calibration.refined(prompt, count)
             return evidence
-
-    def _probe(self, prompt: Prompt) -> int | None:
-        try:
-            return self._ask(prompt).usage.input
-        except (OutOfMemory, Unreachable):
-            raise
-        except RequestError:
-            return None  # less is then known about delivery, but the requests themselves may still work
 
     def _count_if_possible(self, prompt: Prompt) -> int | None:
         try:
-            return self._count(prompt)
+            return self._server.count(prompt)
         except (TooLong, Transient):
             raise
         except RequestError:
             return None
 
-    def _stretch(self, prompt: Prompt, count: int, written: int) -> bool:
+    def _probe(self, prompt: Prompt) -> int | None:
+        try:
+            return self._server.probe(prompt, self.window).usage.input
+        except (OutOfMemory, Unreachable):
+            raise
+        except RequestError:
+            return None  # less is then known about delivery, but the requests themselves may still work
+
+    def _calibrate(self, prompt: Prompt) -> Calibration | None:
+        """Measure the chat template and a sample of this prompt's own text, trusting no count that may be of a cut."""
+        text = prompt.context or "\n".join(message["content"] for message in prompt.messages())
+        window = self._server.info.loaded.window
+        length = min(SAMPLE_CHARACTERS, window or SAMPLE_CHARACTERS)
+        # A fresh opening keeps an earlier run's cache from shrinking the counts.
+        bare = self._probe(Prompt(_nonce()))
+        while bare and length >= 50:
+            sample = _nonce() + text[-length:]
+            count = self._probe(Prompt(sample))
+            longer = self._probe(Prompt(sample + PADDING * 8)) if count else None
+            if count and longer and longer != count and not {count, longer} & ceilings(window):
+                ratio = (count - bare) / len(text[-length:])
+                if not LOWEST_RATIO <= ratio <= HIGHEST_RATIO:
+                    return None
+                template, measured = max(0, bare - len(_nonce().split())), min(length, len(prompt.context))
+                return Calibration(ratio, template, measured, longer > count, max(1.0, (longer - count) / 8))
+            length //= 2  # the sample may have been cut
+        return None
+
+    def _find_room(self, calibration: Calibration, prompt: Prompt, count: int, written: int) -> bool:
         """Send the prompt again, a little longer, and return whether its reply can't have fitted.
 
         If the count doesn't grow, the server is cutting. Unless it is, it has the prompt cached, so this is quick.
         """
+
+        def count_padded(tokens: int) -> int | None:
+            padded = replace(prompt, question=prompt.question + calibration.padding(tokens))
+            try:
+                longer = self._server.probe(padded, self.window).usage.input
+            except TooLong:
+                return None
+            if longer is None:
+                raise RequestError("the server gave no count")
+            self._room = max(self._room, longer)
+            return longer
+
         needed = count + written - 1
         if max(needed, count + 1) <= self._room or count in self._pinned:
             return False
-        # At first by enough to cover the other trials of this size.
-        longer = self._count_padded(prompt, written + count // 20 + 200)
-        if longer == count:
+        # The first try is long enough to cover the other trials of this size.
+        if count_padded(written + count // 20 + 200) == count:
             self._pinned.add(count)
             return False
         if needed > self._room:
-            self._count_padded(prompt, needed - count)
+            count_padded(needed - count)
         return needed > self._room
 
-    def _count_padded(self, prompt: Prompt, tokens: int) -> int | None:
-        try:
-            count = self._ask(replace(prompt, question=prompt.question + self._meter.padding(tokens))).usage.input
-        except TooLong:
-            return None
-        if count is None:
-            raise RequestError("the server gave no count")
-        self._room = max(self._room, count)
-        return count
+    def _is_too_coarse(self, prompt: Prompt, sent: Estimate, count: int, window: int | None) -> bool:
+        """Whether the estimate can't tell a cut from a fit."""
+        if count in ceilings(window) or count in self._pinned:
+            return sent.low <= (window or count)
+        may_overflow = sent.high > window if window else bool(prompt.history) and not self._server.info.refuses_overflow
+        return may_overflow or count < sent.low
 
-    def _settle(self, prompt: Prompt, sent: Estimate, count: int, window: int | None) -> Estimate:
-        """Weigh the prompt when the estimate is too coarse to tell a cut from a fit."""
-        at_ceiling = count in ceilings(window) or count in self._pinned
-        if at_ceiling and sent.low > (window or count):
-            return sent  # plainly cut
-        may_overflow = sent.high > window if window else bool(prompt.history) and not self._deployment.refuses_overflow
-        if at_ceiling or may_overflow or count < sent.low:
-            return self._meter.weigh(prompt, window or max(count, self._room)) or sent
-        return sent
+    def _count_in_pieces(self, calibration: Calibration, prompt: Prompt, room: int) -> Estimate | None:
+        """Count almost exactly, in pieces that each fit `room` tokens twice over. It costs a second reading."""
+        # A template may add a system message of its own to a prompt that has none.
+        if prompt.system_text and not prompt.system:
+            prompt = replace(prompt, system=prompt.context[0], context=prompt.context[1:])
+        if not (bare := self._probe(Prompt(".", system=prompt.system))):
+            return None
+        total, pieces = bare - 1, 0
+        waiting = list(_pieces(prompt, max(20, int((room * 0.45 - bare) / calibration.ratio))))
+        while waiting:
+            piece = waiting.pop()
+            key = hash((piece.question, piece.system, piece.history))
+            count = self._piece_counts.get(key) or self._probe(piece)
+            if count and count < room and count not in ceilings(room):
+                self._piece_counts[key] = count
+                total += count - bare + (0 if piece.history else 1)
+                pieces += 1
+            elif len(halves := list(_pieces(piece, len(piece.question) // 2))) > 1 and not piece.history:
+                waiting += halves
+            else:
+                return None
+        # Tokens can merge, and templates can trim, where two pieces meet.
+        return Estimate(total, total - pieces - 1, total + pieces + 1, "weighed")
+
+
+def _nonce() -> str:
+    return " ".join(random.SystemRandom().choices(string.ascii_uppercase, k=3)) + " "
+
+
+def _pieces(prompt: Prompt, characters: int) -> Iterator[Prompt]:
+    empty = Prompt(".", system=prompt.system)
+    start, size = 0, 0
+    for index, turn in enumerate(prompt.history, 1):
+        size += len(turn.text) + 4 * TOKENS_PER_TURN
+        if index == len(prompt.history) or (turn.role == "assistant" and size > characters // 2):
+            yield replace(empty, history=prompt.history[start:index])
+            start, size = index, 0
+    for text in (prompt.context, prompt.question):
+        start = 0
+        while start < len(text):
+            end = start + max(10, characters)
+            if end < len(text):
+                # Tokenizers split after a line break, and before a space.
+                line, space = text.rfind("\n", start, end) + 1, text.rfind(" ", start, end)
+                end = next(place for place in (line, space, end) if place > start)
+            yield replace(empty, question=text[start:end])
+            start = end

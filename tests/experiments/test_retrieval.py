@@ -37,7 +37,7 @@ def test_finding_the_card_and_answering_are_reported_apart(lcbench):
 @pytest.mark.parametrize("question", ['" OR 1 NEAR(a b) * -x text:', "", "?!"])
 def test_a_question_is_never_a_query(question):
     guide = Guide([Card("a", {}, "plain words"), Card("b", {}, "other words")])
-    assert GUIDE_STRATEGIES["retrieve"].prepare(guide, Settings())(question) == []
+    assert GUIDE_STRATEGIES["retrieve"].prepare(guide, Settings.of().questions)(question) == []
 
 
 @pytest.mark.parametrize("options", ["--ask together", "--tasks count"])

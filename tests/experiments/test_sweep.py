@@ -99,7 +99,6 @@ def test_a_share_of_a_guessing_score_is_no_verdict(lcbench, ollama):
 
 def test_max_time_stops_and_resumes(lcbench, ollama, monkeypatch):
     server = ollama()
-    monkeypatch.setattr("lcbench.settings.monotonic", lambda: 0.0)
     monkeypatch.setattr("lcbench.runner.scheduler.monotonic", lambda: 10.0 * len(server.questions))
     result = lcbench("sweep fake --reply json --cards 10,20,30 --tasks lookup --max-time 0.9 --json", status=3)
     assert (sizes(result.curve()), result.curve()["effective"]["limited_by"]) == ([10, 20], "budget")

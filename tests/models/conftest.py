@@ -1,3 +1,4 @@
+
 import pytest
 
 from lcbench.models.base import ModelOptions

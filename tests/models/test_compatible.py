@@ -1,6 +1,7 @@
 """`openai/NAME` against a loopback server for each kind that lcbench knows, and one that it doesn't."""
 
 from contextlib import closing
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
@@ -41,9 +42,10 @@ def start(serve, monkeypatch):
 
 @pytest.fixture
 def connect(serve):
-    def connect(name, **options):
+    def connect(name, load=True, **options):
         model = serve(closing(Compatible(name, ModelOptions(**options))))
-        return model, model.describe()
+        info = model.describe()
+        return model, replace(info, loaded=model.load() or info.loaded) if load else info
 
     return connect
 
@@ -134,7 +136,7 @@ def test_what_each_server_tells(start, connect, kind, billing, price_list, adver
 @pytest.mark.parametrize("kind", KINDS)
 def test_a_dry_run_generates_nothing(start, connect, kind):
     server = start(kind)
-    connect(server.served, may_generate=False)[0].count_tokens(QUESTION)
+    connect(server.served, load=False)[0].count_tokens(QUESTION)
     assert not server.billed
 
 

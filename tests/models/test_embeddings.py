@@ -9,11 +9,11 @@ from lcbench.errors import InputError
 from lcbench.models import minilm
 from lcbench.models.base import Broken, Call, ModelOptions, OutOfMemory, Prompt, RateLimited, Transient, Usage
 from lcbench.models.embedded import Unavailable
-from lcbench.models.registry import is_local, open_model, split_name
+from lcbench.models.registry import assumed_info, open_model, split_name
 from tests.real import skip_if_unavailable
 from tests.servers.loopback import Sent
 
-ASK_ONLY = ModelOptions(may_generate=False)
+ASK_ONLY = ModelOptions()
 
 
 @pytest.fixture
@@ -78,7 +78,7 @@ def test_ollama_failures_are_told_apart(embedder):
 
 def test_minilm_needs_its_extra_only_to_embed(local, monkeypatch):
     monkeypatch.setitem(sys.modules, "onnxruntime", None)
-    assert is_local("minilm")
+    assert assumed_info("minilm", ModelOptions()).billing == "free"
     assert split_name("all-minilm")[0] == "ollama"
     assert local.describe().billing == "free"
     with pytest.raises(InputError, match="only embeddings"):

@@ -7,9 +7,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from lcbench.analysis.spending import dollars
-from lcbench.models.base import Usage
+from lcbench.models.base import ModelOptions, Usage
 from lcbench.models.prices import find_price
-from lcbench.models.registry import assumed_deployment, split_name
+from lcbench.models.registry import assumed_info, split_name
 
 DAY = datetime(2026, 12, 1, tzinfo=UTC)
 TOKENS = st.integers(0, 150_000)
@@ -23,7 +23,7 @@ tiers = [{ above = 1000, input = 4, output = 15 }]
 
 
 def price(name, when=DAY):
-    return find_price(name, assumed_deployment(name), {}, when)
+    return find_price(name, assumed_info(name, ModelOptions()), {}, when)
 
 
 @pytest.mark.parametrize(

@@ -48,8 +48,9 @@ def test_a_server_that_dies(lcbench, ollama):
     server = ollama(fault=die)
     assert "ollama serve" in lcbench(SWEEP, status=3).error
     assert len(ledger()) == 4
-    server = ollama()
-    lcbench(SWEEP)
+    server.fault = lambda number: None
+    with server:  # started again, at the same address
+        lcbench(SWEEP)
     assert len(server.questions) == 26
     assert_complete()
 

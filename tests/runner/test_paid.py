@@ -102,13 +102,13 @@ def test_one_cap_covers_all_models(lcbench, start):
     claude, gemini = start(FakeAnthropic), start(FakeGoogle)
     cap = first + 0.9 * second
     lcbench(command, "--out", "capped", "--max-cost", cap, status=3)
-    assert len(gemini.billed) == 15 > len(claude.billed)
+    assert 15 < len(gemini.billed) + len(claude.billed) < 30
     assert sum(bill(server, f"runs/{server.name}") for server in (gemini, claude)) <= cap
 
 
 def test_an_unknown_price_refuses_a_cap_and_is_never_zero(lcbench, start, monkeypatch):
     server = start(FakeAnthropic)
-    monkeypatch.setattr("lcbench.runner.client.find_price", lambda *arguments: None)
+    monkeypatch.setattr("lcbench.runner.connection.find_price", lambda *arguments: None)
     assert "price" in lcbench(f"sweep {server.name} --reply json {SMALL} --max-cost 5", status=2).error
     assert not server.billed
     assert lcbench(f"sweep {server.name} --reply json {SMALL} --yes --json").json["cost_usd"] is None

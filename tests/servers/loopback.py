@@ -80,13 +80,15 @@ class Loopback:
     """Subclasses implement `respond(seen)`. Use one as a context manager."""
 
     keeps_requests = True
+    port = 0
 
     def __enter__(self):
         self.seen = []
         self.gone = False
-        self._http = _Server(("127.0.0.1", 0), _Handler)
+        self._http = _Server(("127.0.0.1", self.port), _Handler)
         self._http.owner = self
-        self.url = f"http://127.0.0.1:{self._http.server_port}"
+        self.port = self._http.server_port
+        self.url = f"http://127.0.0.1:{self.port}"
         threading.Thread(target=self._http.serve_forever, args=(0.01,), daemon=True).start()
         return self
 

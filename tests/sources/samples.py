@@ -4,7 +4,7 @@ from datetime import date
 from pathlib import Path
 from xml.sax.saxutils import escape
 
-from lcbench.settings import Settings
+from lcbench.settings import SourceSettings
 from lcbench.sources.tables import open_catalog
 
 _XML = 'xmlns="http://schemas.openxmlformats.org/spreadsheetml/2006/main"'
@@ -13,7 +13,8 @@ _LINKS = "http://schemas.openxmlformats.org/officeDocument/2006/relationships"
 
 def catalog(content, name="shop.csv", **options):
     Path(name).write_bytes(content if isinstance(content, bytes) else content.encode())
-    return open_catalog(Settings(guide=str(Path(name).resolve()), **{"lookups": 1, **options}))
+    lookups = options.pop("lookups", 1)
+    return open_catalog(SourceSettings(guide=str(Path(name).resolve()), **options), lookups)
 
 
 def everything(source):

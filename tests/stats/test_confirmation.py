@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from lcbench.stats import Effective, Sample, baseline, effective
+from lcbench.stats import PassingSize, Sample, baseline, effective
 
 from .simulation import FLOOR, GEMMA, steady, sweep
 
@@ -29,17 +29,17 @@ def test_larger_sizes_support_smaller_ones_but_never_the_reverse() -> None:
 
 
 def test_a_perfect_model_is_confirmed() -> None:
-    assert effective(steady(10, 10, trials=8), 0.9) == Effective(50, True, 50, None)
+    assert effective(steady(10, 10, trials=8), 0.9) == PassingSize(50, True, 50, None)
 
 
 def test_no_number_of_trials_confirms_a_score_on_the_target() -> None:
-    assert effective(steady(9), 0.9) == Effective(25, False, None, None)
-    assert effective(steady(10), 1.0) == Effective(25, False, None, None)
+    assert effective(steady(9), 0.9) == PassingSize(25, False, None, None)
+    assert effective(steady(10), 1.0) == PassingSize(25, False, None, None)
 
 
 def test_nothing_passes() -> None:
     for samples in ([], steady(5, 4), [Sample(25, [(0, 0)], FLOOR)]):
-        assert effective(samples, 0.9) == Effective(None, False, None, None)
+        assert effective(samples, 0.9) == PassingSize(None, False, None, None)
 
 
 def test_a_flat_85_is_seldom_confirmed_at_90() -> None:

@@ -7,7 +7,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from lcbench.experiments.plan import Plan
+from lcbench.experiments.sweep import Sweep
 from lcbench.files import GENERATORS
 from lcbench.ledger.records import Asking
 from lcbench.settings import Settings
@@ -20,7 +20,7 @@ quick = settings(derandomize=True, deadline=None, max_examples=30)
 
 
 def posed(task, cards, seed, recipe, **more):
-    plan = Plan(Settings(tasks=(task,), seed=seed, recipe=recipe, **more))
+    plan = Sweep(Settings.of(tasks=(task,), seed=seed, recipe=recipe, **more))
     ((request,),) = plan.requests(cards, 1, Asking("json", "together"))
     return request.prompt.context.splitlines()[2:-1], request.questions
 

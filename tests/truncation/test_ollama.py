@@ -1,9 +1,11 @@
 """Windows, delivery and errors, against a loopback server for each known behaviour of Ollama."""
 
+from dataclasses import replace
+
 import pytest
 
 from lcbench.models.ollama import host_from_environment
-from lcbench.truncation.estimates import Meter
+from lcbench.truncation.probes import Prober
 from tests.conftest import answers, column, ledger
 from tests.servers.loopback import Sent
 
@@ -29,13 +31,13 @@ def test_auto_loads_few_windows_and_forbids_cuts(lcbench, ollama):
 @pytest.mark.parametrize("behaviour", [{}, OLD, NEW, NEW | {"obeys_fields": False}])
 def test_a_low_estimate_grows_the_window(lcbench, ollama, monkeypatch, behaviour):
     server = ollama(**behaviour)
-    calibrate = Meter.calibrate
+    calibrate = Prober._calibrate
 
-    def too_low(self, *arguments):
-        calibrate(self, *arguments)
-        self._ratio /= 3
+    def too_low(self, prompt):
+        found = calibrate(self, prompt)
+        return replace(found, ratio=found.ratio / 3)
 
-    monkeypatch.setattr(Meter, "calibrate", too_low)
+    monkeypatch.setattr(Prober, "_calibrate", too_low)
     lcbench("sweep fake --reply json --cards 250 --trials 1 --tasks lookup")
     assert [body["options"]["num_ctx"] for body in server.questions] == [4096, 8192, 16384]
     assert (deliveries(), column(answers(), "outcome")) == ({250: "whole"}, {"correct"})

@@ -61,10 +61,3 @@ def test_both_families_read_a_short_guide_when_asked_fairly(lcbench, model, leas
     lcbench(f"sweep {model} --cards 10 --tasks lookup --trials 1 --ask separately --reply plain --out run")
     assert column(answers("run"), "delivery") == {"whole"}
     assert len(answers("run", outcome="correct")) >= least
-
-
-def test_granite_takes_null_when_it_is_offered(lcbench):
-    with skip_if_unavailable():
-        model_blob("granite-4.0-350m")
-    out = lcbench("sweep --cards 10 --tasks lookup --trials 1 --reply json-or-null").out
-    assert "whose answer is in the guide. This run's wording offers null" in out

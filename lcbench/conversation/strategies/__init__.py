@@ -1,16 +1,16 @@
 """One file for each way to carry a history."""
 
-from lcbench.conversation.strategies.base import Carrier
+from lcbench.conversation.strategies.base import HistoryStrategy
 from lcbench.conversation.strategies.compact import Compact
 from lcbench.conversation.strategies.full import FullHistory
-from lcbench.conversation.strategies.memory import Memory
+from lcbench.conversation.strategies.memory import StoredFacts
 from lcbench.conversation.strategies.none import Nothing
 from lcbench.conversation.strategies.trim import Trim
 
-HISTORY_STRATEGIES: dict[str, type[Carrier]] = {
+HISTORY_STRATEGIES: dict[str, type[HistoryStrategy]] = {
     "none": Nothing,
     "full": FullHistory,
     "trim": Trim,
     "compact": Compact,
-    "memory": Memory,
+    "memory": StoredFacts,
 }

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import Literal, Protocol
 
-from lcbench.conversation.scenarios import Statement, Wording
+from lcbench.conversation.scenarios import Phrases, Statement
 from lcbench.conversation.store import FactStore
 from lcbench.models.base import Prompt
 from lcbench.settings import Settings
@@ -25,7 +25,7 @@ class Tools(Protocol):
     """What a way of carrying a conversation can call on. Model calls are recorded, billed and resumed."""
 
     settings: Settings
-    wording: Wording
+    wording: Phrases
 
     @property
     def store(self) -> FactStore: ...
@@ -38,7 +38,7 @@ class Tools(Protocol):
     def embed(self, texts: Sequence[str]) -> list[list[float]]: ...
 
 
-class Carrier(ABC):
+class HistoryStrategy(ABC):
     """Hears a conversation one exchange at a time, as an application would."""
 
     has_budget = False  # its context must fit `Tools.room()`
@@ -47,13 +47,13 @@ class Carrier(ABC):
 
     def __init__(self, tools: Tools) -> None:
         self.tools = tools
-        self.heard: dict[str, list[Statement]] = defaultdict(list)
+        self.history: dict[str, list[Statement]] = defaultdict(list)
 
-    def hear(self, statement: Statement, time: datetime) -> None:
-        self.heard[statement.user].append(statement)
+    def add(self, statement: Statement, time: datetime) -> None:
+        self.history[statement.user].append(statement)
 
     def forget(self, user: str) -> None:
-        self.heard.pop(user, None)
+        self.history.pop(user, None)
 
     @abstractmethod
     def context(self, user: str, question: str, time: datetime) -> Context: ...

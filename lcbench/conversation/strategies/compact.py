@@ -8,7 +8,7 @@ from datetime import datetime
 from lcbench import patterns
 from lcbench.conversation.history import length_of, turns_of
 from lcbench.conversation.scenarios import Statement
-from lcbench.conversation.strategies.base import Carrier, Context, Tools
+from lcbench.conversation.strategies.base import Context, HistoryStrategy, Tools
 from lcbench.conversation.strategies.trim import trimmed
 from lcbench.models.base import Prompt
 from lcbench.sources.wording import fill
@@ -21,7 +21,7 @@ _IDENTIFIER = re.compile(r"\b(?:[A-Za-z]{1,12}[-_]?\d[\w-]{2,40}|\d{4,40})\b")
 _SENTENCE_END = re.compile(r"(?<=[.!?])\s+|\n")
 
 
-class Compact(Carrier):
+class Compact(HistoryStrategy):
     has_budget = asks_a_model = True
 
     def __init__(self, tools: Tools) -> None:
@@ -29,17 +29,17 @@ class Compact(Carrier):
         # Each kept line with its rank, which decides what stays when they don't all fit.
         self._kept: dict[str, dict[str, tuple[int, int]]] = defaultdict(dict)
 
-    def hear(self, statement: Statement, time: datetime) -> None:
-        super().hear(statement, time)
+    def add(self, statement: Statement, time: datetime) -> None:
+        super().add(statement, time)
         user, wording, room = statement.user, self.tools.wording, self.tools.room()
-        old = self.heard[user]
+        old = self.history[user]
         if len(self._notes(user)) + length_of(old, wording) <= room:
             return
         recent: list[Statement] = []
         while len(old) > 1 and length_of([old[-1], *recent], wording) <= RECENT_SHARE * room:
             recent.insert(0, old.pop())
         self._summarise(user, old)
-        self.heard[user] = recent
+        self.history[user] = recent
 
     def forget(self, user: str) -> None:
         super().forget(user)
@@ -48,7 +48,7 @@ class Compact(Carrier):
 
     def context(self, user: str, question: str, time: datetime) -> Context:
         notes = self._notes(user)
-        return Context(notes, trimmed(self.heard[user], self.tools.room() - len(notes), self.tools.wording))
+        return Context(notes, trimmed(self.history[user], self.tools.room() - len(notes), self.tools.wording))
 
     def _summarise(self, user: str, old: Sequence[Statement]) -> None:
         store, wording, kept = self.tools.store, self.tools.wording, self._kept[user]

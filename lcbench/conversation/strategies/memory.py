@@ -5,18 +5,18 @@ from datetime import datetime
 from lcbench.conversation.extraction import VERBATIM, extraction, read_drafts, verbatim
 from lcbench.conversation.ranking import Weights
 from lcbench.conversation.scenarios import Statement
-from lcbench.conversation.strategies.base import Carrier, Context
+from lcbench.conversation.strategies.base import Context, HistoryStrategy
+from lcbench.settings import TOP_FACTS
 
-TOP_FACTS = 4
 RELEVANCE_ALONE = Weights(0, 0, 1)
 
 
-class Memory(Carrier):
+class StoredFacts(HistoryStrategy):
     asks_a_model = stores_facts = True
 
-    def hear(self, statement: Statement, time: datetime) -> None:
+    def add(self, statement: Statement, time: datetime) -> None:
         tools, user = self.tools, statement.user
-        if tools.settings.extractor == VERBATIM:
+        if tools.settings.conversation.extractor == VERBATIM:
             drafts = verbatim(statement)
         else:
             # The extractor can only supersede what it is shown.
@@ -47,9 +47,9 @@ class Memory(Carrier):
             user,
             self.tools.embed([question])[0],
             time,
-            top=settings.top_k or TOP_FACTS,
-            weights=Weights(*settings.weights),
-            standing=settings.standing,
+            top=settings.questions.top_k or TOP_FACTS,
+            weights=Weights(*settings.conversation.weights),
+            standing=settings.conversation.standing,
         )
         lines = [f"- {fact.time.date()}: {fact.text}" for fact in sorted(facts, key=lambda fact: fact.id)]
         return Context("\n".join([self.tools.wording.facts, *lines]) if lines else "")

@@ -2,9 +2,9 @@
 
 from datetime import datetime
 
-from lcbench.conversation.strategies.base import Carrier, Context
+from lcbench.conversation.strategies.base import Context, HistoryStrategy
 
 
-class Nothing(Carrier):
+class Nothing(HistoryStrategy):
     def context(self, user: str, question: str, time: datetime) -> Context:
         return Context()

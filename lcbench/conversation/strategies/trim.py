@@ -4,20 +4,20 @@ from collections.abc import Sequence
 from datetime import datetime
 
 from lcbench.conversation.history import length_of
-from lcbench.conversation.scenarios import Statement, ToolUse, Wording
-from lcbench.conversation.strategies.base import Carrier, Context
+from lcbench.conversation.scenarios import Phrases, Statement, ToolUse
+from lcbench.conversation.strategies.base import Context, HistoryStrategy
 
 SHORT_RESULT = 120  # characters
 
 
-class Trim(Carrier):
+class Trim(HistoryStrategy):
     has_budget = True
 
     def context(self, user: str, question: str, time: datetime) -> Context:
-        return Context(statements=trimmed(self.heard[user], self.tools.room(), self.tools.wording))
+        return Context(statements=trimmed(self.history[user], self.tools.room(), self.tools.wording))
 
 
-def trimmed(statements: Sequence[Statement], room: int, wording: Wording) -> list[Statement]:
+def trimmed(statements: Sequence[Statement], room: int, wording: Phrases) -> list[Statement]:
     """An exchange holds both a tool call and its result, and goes whole, so the two are never parted."""
     kept = list(statements)
     excess = length_of(kept, wording) - room

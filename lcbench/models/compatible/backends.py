@@ -5,7 +5,7 @@ from dataclasses import replace
 from typing import Any
 
 from lcbench.errors import InputError
-from lcbench.models.base import Broken, Deployment, Loaded, Thinking
+from lcbench.models.base import Broken, Loaded, ServerInfo, Thinking
 from lcbench.models.compatible.completions import failure
 from lcbench.models.compatible.endpoint import Endpoint
 from lcbench.models.http import Response, dig, positive, text_of
@@ -31,7 +31,7 @@ class Backend:
         self.takes_schema = True
         self.loads_on_demand = False  # its window shows only after a request
 
-    def describe(self, known: Deployment) -> Deployment:
+    def describe(self, known: ServerInfo) -> ServerInfo:
         """Add what this server tells to what the address alone does."""
         effort = "none" if self.level == "off" else self.level
         return replace(
@@ -51,11 +51,11 @@ class Backend:
     def _thinks(self, *, by_default: bool) -> bool:
         return by_default if self.level == "default" else self.level != "off"
 
-    def _self_hosted(self, known: Deployment) -> Deployment:
+    def _self_hosted(self, known: ServerInfo) -> ServerInfo:
         # Some paid services run the same programs.
         return known if known.price_list else replace(known, billing="free")
 
-    def _template_thinking(self, known: Deployment, *, can_think: bool) -> Deployment:
+    def _template_thinking(self, known: ServerInfo, *, can_think: bool) -> ServerInfo:
         """Thinking is up to the chat template, which ignores the switches that it doesn't have."""
         switches = {"enable_thinking": self.level != "off", "reasoning_effort": self.level.replace("off", "low")}
         sent = {} if self.level == "default" else {"chat_template_kwargs": switches}
@@ -73,7 +73,7 @@ class Backend:
 
 
 class LlamaCpp(Backend):
-    def describe(self, known: Deployment) -> Deployment:
+    def describe(self, known: ServerInfo) -> ServerInfo:
         entries = _entries(self.listing.get("data"))
         if len(entries) == 1:  # a server with one model answers to any name
             self.entry = entries[0]
@@ -113,7 +113,7 @@ class LlamaCpp(Backend):
 
 
 class Vllm(Backend):
-    def describe(self, known: Deployment) -> Deployment:
+    def describe(self, known: ServerInfo) -> ServerInfo:
         self._require_entry()
         known = replace(
             self._self_hosted(known),
@@ -135,7 +135,7 @@ class Vllm(Backend):
 
 
 class LmStudio(Backend):
-    def describe(self, known: Deployment) -> Deployment:
+    def describe(self, known: ServerInfo) -> ServerInfo:
         model, instance = self._model()
         if not model:  # it would answer with whichever model is loaded
             raise self._unknown_model([entry.get("key") for entry in self._models()])
@@ -173,7 +173,7 @@ class LmStudio(Backend):
 
 
 class OllamaV1(Backend):
-    def describe(self, known: Deployment) -> Deployment:
+    def describe(self, known: ServerInfo) -> ServerInfo:
         entry = find_model(self.endpoint.native("/api/tags"), self.name)
         shown = self.endpoint.native("/api/show", {"model": self.name})
         if not (entry or shown):
@@ -201,7 +201,7 @@ class OllamaV1(Backend):
 
 
 class OpenRouter(Backend):
-    def describe(self, known: Deployment) -> Deployment:
+    def describe(self, known: ServerInfo) -> ServerInfo:
         # Suffixes such as ":nitro" choose a route, and aren't listed. Nor are presets or embedding models.
         self.entry = self.entry or _find(self.listing.get("data"), self.name.partition(":")[0])
         accepted = self.entry.get("supported_parameters")
@@ -228,7 +228,7 @@ class OpenRouter(Backend):
 
 
 class OpenAi(Backend):
-    def describe(self, known: Deployment) -> Deployment:
+    def describe(self, known: ServerInfo) -> ServerInfo:
         self.limit_field = "max_completion_tokens"
         known = replace(known, billing="metered", price_list="openai", refuses_overflow=True)
         # Its list of models says nothing of what each accepts, so the name has to.

@@ -11,15 +11,16 @@ import httpx
 
 from lcbench.errors import InputError
 from lcbench.models.base import (
+    SHORTEST_HOSTED_REPLY,
     Broken,
     Call,
-    Deployment,
     Loaded,
     Model,
     ModelOptions,
     Prompt,
     Reply,
     RequestError,
+    ServerInfo,
     TooLong,
     Usage,
 )
@@ -40,8 +41,6 @@ from lcbench.models.ollama import LOAD_SECONDS
 from lcbench.terminal import one_line, warn
 
 EMBED_SECONDS = 600
-# The smallest output limit that some services take.
-LEAST_OUTPUT = 16
 _MOST_ADAPTATIONS = 6
 _SCHEMA = re.compile(r"response.format|json.schema|structured.output|guided.(json|decoding)", re.I)
 _THINKING = re.compile(r"reasoning|thinking|think value|chat_template_kwargs", re.I)
@@ -60,10 +59,10 @@ class Compatible(Model):
         self._lock = threading.Lock()
         self._warned_of_schema = False
 
-    def describe(self) -> Deployment:
+    def describe(self) -> ServerInfo:
         endpoint = self._endpoint
         self._backend = recognise(endpoint, self._name, self._options.thinking)
-        by_address = Deployment(
+        by_address = ServerInfo(
             provider="openai",
             model=self._name,
             billing="unknown" if endpoint.is_private() else "metered",
@@ -72,9 +71,10 @@ class Compatible(Model):
         )
         deployment = self._backend.describe(by_address)
         self._thinking, self._output_limit = deployment.thinking_sent, deployment.output_limit
-        if self._backend.loads_on_demand and self._options.may_generate:
-            self.send(Prompt("Hello"), Call(1, LOAD_SECONDS))
         return replace(deployment, loaded=self._backend.loaded())
+
+    def load(self) -> Loaded | None:
+        return self.send(Prompt("Hello"), Call(1, LOAD_SECONDS)).loaded if self._backend.loads_on_demand else None
 
     def send(self, prompt: Prompt, call: Call) -> Reply:
         response = self._complete(prompt, call)
@@ -150,8 +150,8 @@ class Compatible(Model):
         backend = self._backend
         if "max_tokens" in body and "max_completion_tokens" in said and re.search("support|instead", said):
             backend.limit_field = "max_completion_tokens"
-        elif _BELOW_MINIMUM.search(said) and body.get(backend.limit_field, 0) < LEAST_OUTPUT:
-            self._least_output = LEAST_OUTPUT
+        elif _BELOW_MINIMUM.search(said) and body.get(backend.limit_field, 0) < SHORTEST_HOSTED_REPLY:
+            self._least_output = SHORTEST_HOSTED_REPLY
         elif "temperature" in body and "temperature" in said.lower():
             backend.fields = {name: value for name, value in backend.fields.items() if name != "temperature"}
         elif "response_format" in body and _SCHEMA.search(said):
@@ -179,7 +179,7 @@ def _check_silence(reply: Reply, call: Call) -> None:
     wrote = bool(usage.output or reply.thinking)
     if not wrote and window and (usage.input or 0) > window:  # how LM Studio refuses, under one of its policies
         raise TooLong(f"{usage.input:,} tokens don't fit the window of {window:,}, and the reply was empty")
-    if not ((wrote and reply.finish == "length") or (call.max_output in (1, LEAST_OUTPUT) and usage.input)):
+    if not ((wrote and reply.finish == "length") or (call.max_output in (1, SHORTEST_HOSTED_REPLY) and usage.input)):
         raise Broken("the reply is empty", usage if usage.input else None)
 
 

@@ -8,7 +8,7 @@ from typing import Any
 import anthropic
 
 from lcbench.errors import InputError
-from lcbench.models.base import Call, Deployment, Model, ModelOptions, NoCredentials, Prompt, Reply
+from lcbench.models.base import Call, Model, ModelOptions, NoCredentials, Prompt, Reply, ServerInfo
 from lcbench.models.hosted import shared, vertex
 from lcbench.models.hosted.claude_stream import read_reply
 from lcbench.models.hosted.claude_thinking import accepted_by, thinking_fields
@@ -32,7 +32,7 @@ class Claude(Model):
         self._takes_schema = True
         self._can_count = True
 
-    def describe(self) -> Deployment:
+    def describe(self) -> ServerInfo:
         told = self._look_up()
         if told.get("lifecycle") == "retired":
             raise InputError(f"Anthropic has retired {self._name}. Choose a newer model.")
@@ -41,7 +41,7 @@ class Claude(Model):
         self._thinking, thinks = thinking_fields(self._name, self._options.thinking, accepted)
         self._output_limit = positive(told.get("max_tokens"))
         self._takes_schema = dig(capabilities, "structured_outputs", "supported") is not False
-        return Deployment(
+        return ServerInfo(
             provider="anthropic",
             model=self._name,
             billing="metered",

@@ -10,7 +10,7 @@ from google import genai
 from google.genai import errors, types
 
 from lcbench.errors import InputError
-from lcbench.models.base import Broken, Call, Deployment, Model, ModelOptions, NoCredentials, Prompt, Reply, Usage
+from lcbench.models.base import Broken, Call, Model, ModelOptions, NoCredentials, Prompt, Reply, ServerInfo, Usage
 from lcbench.models.hosted import shared, vertex
 from lcbench.models.hosted.gemini_stream import read_reply
 from lcbench.models.hosted.gemini_thinking import thinking_config
@@ -44,7 +44,7 @@ class Gemini(Model):
         self._output_limit: int | None = None
         self._can_count = True
 
-    def describe(self) -> Deployment:
+    def describe(self) -> ServerInfo:
         told, can_think = types.Model(), None
         if not self._client.vertexai:  # which tells no limits
             with self._own_errors(ASK_SECONDS):
@@ -52,7 +52,7 @@ class Gemini(Model):
             can_think = bool(told.thinking)
         self._thinking, thinks = thinking_config(self._name, self._options.thinking, can_think)
         self._output_limit = positive(told.output_token_limit)
-        return Deployment(
+        return ServerInfo(
             provider="google",
             model=self._name,
             billing="metered",

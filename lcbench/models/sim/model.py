@@ -3,7 +3,7 @@
 import math
 from collections.abc import Sequence
 
-from lcbench.models.base import Call, Deployment, Loaded, Model, ModelOptions, Prompt, Reply, TooLong, Usage
+from lcbench.models.base import Call, Loaded, Model, ModelOptions, Prompt, Reply, ServerInfo, TooLong, Usage
 from lcbench.models.sim.answers import answer
 from lcbench.models.sim.chat import chat, vector
 from lcbench.models.sim.traits import traits_of
@@ -23,8 +23,8 @@ class Simulated(Model):
         self._window = min(asked or traits.window or traits.advertised, traits.advertised)
         self._loaded = Loaded(self._window if traits.counts else None)
 
-    def describe(self) -> Deployment:
-        return Deployment(
+    def describe(self) -> ServerInfo:
+        return ServerInfo(
             provider="sim",
             model=self._name,
             advertised_tokens=self._traits.advertised,

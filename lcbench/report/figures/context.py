@@ -9,7 +9,6 @@ from lcbench.report.figures.lines import Line
 from lcbench.report.figures.style import panels, thousands
 from lcbench.report.sections.overview import effective_tokens, loaded_window
 from lcbench.report.sections.sizes import number
-from lcbench.report.sections.verdict import subject
 
 
 def context_plot(lines: Sequence[Line]) -> Figure | None:
@@ -53,5 +52,5 @@ def _bars(lines: Sequence[Line]) -> list[tuple[str, int | None, str, str]]:
         found = line.curve.effective
         tokens = found.tokens if found else None
         doubt = ", not confirmed" if found and tokens and not found.confirmed else ""
-        bars.append((f"effective, {subject(line.curve)}", tokens, effective_tokens(line.curve) + doubt, line.colour))
+        bars.append((f"effective, {line.curve.subject}", tokens, effective_tokens(line.curve) + doubt, line.colour))
     return bars

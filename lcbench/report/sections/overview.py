@@ -7,7 +7,6 @@ from lcbench.analysis.curves import Curve
 from lcbench.analysis.findings import Findings
 from lcbench.report.naming import names_of, stamped, unit_of
 from lcbench.report.sections.sizes import GAP, Table, number
-from lcbench.report.sections.verdict import subject
 
 CAUSES = ("correct", "wrong", "abstained", "unreadable", "out of tokens", "missed, text lost", "no reply")
 
@@ -41,7 +40,7 @@ def context_table(runs: Sequence[Findings]) -> Table:
             rows.append(
                 (
                     name,
-                    subject(curve),
+                    curve.subject,
                     windows[0],
                     windows[1] + number(loaded),
                     effective_tokens(curve),
@@ -72,7 +71,7 @@ def causes_table(runs: Sequence[Findings]) -> Table:
     for run, name in zip(runs, names_of(runs), strict=True):
         for curve in intact(run):
             causes = causes_of(run, curve.task, curve.strategy)
-            rows.append((name, subject(curve), *(number(causes[cause]) for cause in CAUSES)))
+            rows.append((name, curve.subject, *(number(causes[cause]) for cause in CAUSES)))
     return Table(stamped("Questions by outcome", runs), ("run", "task", *CAUSES), rows, ("run", "task"))
 
 

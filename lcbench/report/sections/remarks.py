@@ -12,7 +12,6 @@ from lcbench.analysis.findings import Findings
 from lcbench.analysis.grading import Graded
 from lcbench.analysis.spending import dollars
 from lcbench.models.registry import is_another_model
-from lcbench.report.sections.verdict import subject
 from lcbench.strategies import can_serve
 from lcbench.truncation.delivery import DAMAGED, loss_of, tokens_sent
 from lcbench.truncation.windows import window_for
@@ -152,7 +151,7 @@ def _mistakes(run: Findings, curve: Curve) -> Iterator[str]:
         return
     misses = sum(point.scored - point.correct for point in curve.points)
     kind = "wrong values" if curve.confident_wrong_share is None else "confident wrong answers"
-    line = f"{len(wrong):,} of {misses:,} misses on {subject(curve)} ({len(wrong) / misses:.0%}) were {kind}"
+    line = f"{len(wrong):,} of {misses:,} misses on {curve.subject} ({len(wrong) / misses:.0%}) were {kind}"
     confusions = Counter(name for answer in wrong for name in (answer.confused_with or "").split("+"))
     kinds = [f"{confusions[name]:,} gave {words}" for name, words in _LURES.items() if confusions[name]]
     if kinds:
@@ -172,11 +171,11 @@ def _depths(run: Findings, curve: Curve) -> Iterator[str]:
         return
     if dip := curve.middle_dip:
         yield (
-            f"On {subject(curve)}, the middle third of the guide scores {dip.middle:.0%}, against {dip.start:.0%} "
+            f"On {curve.subject}, the middle third of the guide scores {dip.middle:.0%}, against {dip.start:.0%} "
             f"at the start and {dip.end:.0%} at the end. That is more than noise."
         )
     if block := lost_block([request for request in run.behind(curve) if _may_be_cut(request)]):
         yield (
-            f"At {block.cards:,} cards, {subject(curve)} fails from {block.start:.0%} to {block.end:.0%} of the guide "
+            f"At {block.cards:,} cards, {curve.subject} fails from {block.start:.0%} to {block.end:.0%} of the guide "
             "and works elsewhere. The server may have cut that part, though weak models show the same pattern."
         )

@@ -1,7 +1,6 @@
 """The command that makes a run again."""
 
 import shlex
-from dataclasses import asdict
 
 from lcbench.analysis.findings import Findings
 from lcbench.report.naming import command_of
@@ -9,13 +8,16 @@ from lcbench.settings import Settings, flag
 
 
 def command_line(run: Findings) -> str:
-    defaults = asdict(Settings())
+    defaults = Settings.of().flat()
+    settings = dict(run.manifest.settings)
+    if settings.get("cards"):  # an earlier command may have run the default sizes too
+        settings["cards"] = sorted({*settings["cards"], *(request.record.cell.size for request in run.graded)})
     options: list[str] = []
-    for name, stored in run.manifest.settings.items():
+    for name, stored in settings.items():
         value = tuple(stored) if isinstance(stored, list) else stored
         if name != "command" and value is not None and value != defaults.get(name):
             options += _option(name, value, on_by_default=defaults.get(name) is True)
-    model = run.manifest.model
+    model = run.manifest.key
     words = [*options, "--", model] if model.startswith("-") else [model, *options]
     return shlex.join(["lcbench", command_of(run), *words])
 

@@ -8,7 +8,6 @@ from lcbench.analysis.findings import Findings
 from lcbench.analysis.points import Point
 from lcbench.analysis.spending import dollars
 from lcbench.report.naming import unit_of
-from lcbench.report.sections.verdict import subject
 
 GAP = "-"
 
@@ -93,7 +92,7 @@ def size_tables(run: Findings, run_name: str) -> list[Table]:
     """One table per task and strategy, one row per size and kind of delivery."""
     points: dict[str, list[Point]] = {}
     for curve in run.curves:
-        points.setdefault(subject(curve), []).extend([*curve.points, *curve.gaps])
+        points.setdefault(curve.subject, []).extend([*curve.points, *curve.gaps])
     tables = []
     for title, listed in points.items():
         listed.sort(key=lambda point: point.cards)

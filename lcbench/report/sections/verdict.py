@@ -18,17 +18,6 @@ _WHY = {
 }
 
 
-def subject(curve: Curve) -> str:
-    return curve.task if curve.strategy == "full" else f"{curve.task} with {curve.strategy}"
-
-
-def target_in_words(curve: Curve) -> str:
-    if curve.relative_target:
-        goal = f", so {curve.target:.0%}" if curve.target is not None else ""
-        return f"{100 * curve.relative_target:g}% of its short-guide score{goal}"
-    return f"{100 * (curve.target or 0):g}%"
-
-
 def verdict(curve: Curve) -> str:
     effective = curve.effective
     if effective is None:
@@ -45,7 +34,7 @@ def verdict(curve: Curve) -> str:
         share = effective.tokens / advertised
         size += f", {share:.{0 if share >= 0.1 else 1 if share >= 0.001 else 2}%} of the {advertised:,} advertised"
     return (
-        f"Effective context for {subject(curve)} is {size}, at a target of {target_in_words(curve)}: {why}. "
+        f"Effective context for {curve.subject} is {size}, at a target of {curve.target_in_words}: {why}. "
         f"{_confidence(curve, effective)}"
     )
 
@@ -68,15 +57,15 @@ def _why(curve: Curve, effective: Effective) -> str:
 
 def _no_size_passes(curve: Curve, effective: Effective, why: str) -> str:
     advertised = f" of the {curve.advertised_tokens:,} tokens advertised" if curve.advertised_tokens else ""
-    opening = f"No effective context for {subject(curve)}{advertised and ', out' + advertised}"
+    opening = f"No effective context for {curve.subject}{advertised and ', out' + advertised}"
     if _is_within_noise(curve, effective) and not curve.relative_target:
-        return f"{opening}, at a target of {target_in_words(curve)}: {why}. More trials may change that."
+        return f"{opening}, at a target of {curve.target_in_words}: {why}. More trials may change that."
     if effective.limited_by != "baseline":
         advice = " Try smaller guides." if effective.limited_by == "recall" else ""
-        return f"{opening}, at a target of {target_in_words(curve)}: {why}.{advice}"
+        return f"{opening}, at a target of {curve.target_in_words}: {why}.{advice}"
     if curve.relative_target:
         return f"{opening}: even at {effective.next_cards:,} cards it can't be told from guessing."
-    return f"{opening}, at a target of {target_in_words(curve)}: {why}. --relative-target 0.85 shows what length costs."
+    return f"{opening}, at a target of {curve.target_in_words}: {why}. --relative-target 0.85 shows what length costs."
 
 
 def _confidence(curve: Curve, effective: Effective) -> str:
@@ -101,7 +90,7 @@ def _confidence(curve: Curve, effective: Effective) -> str:
 
 
 def _too_few(curve: Curve) -> str:
-    opening = f"Not enough data for {subject(curve)}"
+    opening = f"Not enough data for {curve.subject}"
     best = max(curve.points, key=lambda point: point.scored + point.out_of_tokens, default=None)
     answers = best.scored + best.out_of_tokens if best else 0
     if not best or not answers or best.unscored > answers:

@@ -9,7 +9,7 @@ from lcbench.dice import Dice
 from lcbench.errors import InputError
 from lcbench.files import read_bytes
 from lcbench.parsing import AnswerKind
-from lcbench.settings import Settings
+from lcbench.settings import SourceSettings
 from lcbench.sources.guide import Card, Guide, Source
 from lcbench.sources.tables.cells import quoted
 from lcbench.sources.tables.columns import normalise
@@ -25,25 +25,25 @@ from lcbench.terminal import one_line
 _GUESSABLE = 0.5  # from this floor on, a score says little about the model
 
 
-def open_catalog(settings: Settings) -> Source:
+def open_catalog(settings: SourceSettings, lookups: int) -> Source:
     assert settings.guide is not None
     path = Path(settings.guide).expanduser()
     data = read_bytes(path, MAX_BYTES)
     try:
-        return Catalog(path.name, read_table(data, path.suffix.lower(), settings), settings)
+        return Catalog(path.name, read_table(data, path.suffix.lower(), settings), settings, lookups)
     except InputError as error:
         raise InputError(f"{one_line(path.name)}: {error}") from None
 
 
 class Catalog:
-    def __init__(self, name: str, table: Table, settings: Settings) -> None:
+    def __init__(self, name: str, table: Table, settings: SourceSettings, lookups: int) -> None:
         if not table.places:
             raise InputError("It has no rows under its header. Give a row for each item.")
         self._key, field, guesses = choose_columns(table.columns, settings.key, settings.field)
         columns, readings = normalise(table, self._key, field, settings)
         # By name, since JSON has no order and the same data must give the same guides.
         self._cells = {heading: columns[heading].cells for heading in (self._key, *sorted(columns))}
-        self._lookups = settings.lookups
+        self._lookups = lookups
         self.name = name
         self.kind = AnswerKind(columns[field].type, field)
         self._answers, faults = screen(table, self._cells[self._key], columns[field], self.kind)

@@ -8,7 +8,7 @@ from typing import Literal
 
 from lcbench.errors import InputError
 from lcbench.parsing import AnswerKind, canonical
-from lcbench.settings import Settings
+from lcbench.settings import SourceSettings
 from lcbench.sources.tables.cells import Exact, is_nothing, quoted
 from lcbench.sources.tables.dates import read_date
 from lcbench.sources.tables.numbers import is_currency, read_number
@@ -43,7 +43,7 @@ class _Survey:
         return {int(first is None) for first, second, _ in self.readings.values() if None in (first, second)}
 
 
-def normalise(table: Table, key: str, field: str, settings: Settings) -> tuple[dict[str, Column], list[str]]:
+def normalise(table: Table, key: str, field: str, settings: SourceSettings) -> tuple[dict[str, Column], list[str]]:
     """The columns, and notes on how the field was read."""
     cells = {name: ["" if is_nothing(cell) else cell for cell in column] for name, column in table.columns.items()}
     columns = {key: Column("text", _codes(cells.pop(key)))}

@@ -2,7 +2,7 @@
 
 from lcbench.errors import InputError
 from lcbench.files import decode
-from lcbench.settings import Settings
+from lcbench.settings import SourceSettings
 from lcbench.sources.tables.delimited import read_delimited
 from lcbench.sources.tables.layout import find_table
 from lcbench.sources.tables.records import read_json
@@ -17,7 +17,7 @@ _OTHER_FORMATS = {
 }
 
 
-def read_table(data: bytes, suffix: str, settings: Settings) -> Table:
+def read_table(data: bytes, suffix: str, settings: SourceSettings) -> Table:
     if data.startswith(b"PK\x03\x04"):
         return read_workbook(data, settings.sheet, settings.key)
     for signature, problem in _OTHER_FORMATS.items():

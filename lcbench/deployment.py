@@ -1,0 +1,51 @@
+"""A deployment is what gets measured: a model, its server and its settings, written `NAME,url=...,num_ctx=...`."""
+
+import os
+from dataclasses import dataclass, replace
+from typing import Self, get_type_hints
+
+from lcbench.errors import InputError
+from lcbench.models.base import ModelOptions
+from lcbench.models.registry import split_name
+from lcbench.redaction import hide_credentials_of, hide_secret, without_credentials
+from lcbench.settings import ModelSettings, convert
+
+_AS_FLAGS = ("label", "num_ctx", "thinking")
+TRAITS = ("url", "key_env", *_AS_FLAGS)
+
+
+@dataclass(frozen=True)
+class Deployment:
+    name: str  # as it was written, less any credentials
+    model: str
+    settings: ModelSettings
+    options: ModelOptions
+
+    @classmethod
+    def parse(cls, text: str, flags: ModelSettings) -> Self:
+        """`flags` hold wherever the text has no trait of its own."""
+        if not isinstance(text, str):
+            raise InputError(f"{text!r} is not a model's name. Give one such as gemma3:4b.")
+        model, *parts = text.split(",")
+        name, traits = without_credentials(text), {}
+        for part in parts:
+            key, _, value = (word.strip() for word in part.partition("="))
+            key = key.replace("-", "_")
+            if key not in TRAITS and model.startswith("sim/"):  # a simulated model has traits of its own
+                model += f",{part}"
+            elif key not in TRAITS or not value or key in traits:
+                raise InputError(f"{name}: write each trait once, as NAME=VALUE. The traits are: {', '.join(TRAITS)}.")
+            else:
+                traits[key] = value
+        split_name(model)
+        hints = get_type_hints(ModelSettings)
+        settings = replace(
+            flags, **{key: convert(key, traits.pop(key), hints[key]) for key in _AS_FLAGS if key in traits}
+        )
+        hide_credentials_of(traits.get("url", ""))
+        if variable := traits.get("key_env"):
+            if not os.environ.get(variable, "").strip():
+                # The name is not repeated, since people paste the key itself here.
+                raise InputError(f"{model}: key_env names a variable that is not set. Give its name, and export it.")
+            hide_secret(os.environ[variable].strip())
+        return cls(name, model, settings, ModelOptions(settings.num_ctx, settings.thinking, settings.pull, **traits))

@@ -1,0 +1,182 @@
+"""One deployment's part in a command: its connections, its run folder and its scheduler."""
+
+import platform
+from collections.abc import Iterator, Mapping
+from contextlib import ExitStack, contextmanager
+from dataclasses import replace
+from datetime import UTC, datetime
+from pathlib import Path
+
+from lcbench.deployment import Deployment
+from lcbench.errors import Incomplete, InputError, OverBudget
+from lcbench.ledger.claim import claim, resumable, slug
+from lcbench.ledger.folder import RunFolder
+from lcbench.ledger.records import FORMAT, Manifest
+from lcbench.models.base import ServerInfo
+from lcbench.models.prices import Price
+from lcbench.models.registry import assumed_info, is_private
+from lcbench.runner.budget import Account, Budget
+from lcbench.runner.client import Client
+from lcbench.runner.connection import Connection, connect, price_of
+from lcbench.runner.experiment import Experiment
+from lcbench.runner.progress import duration
+from lcbench.runner.request import Request
+from lcbench.runner.scheduler import Allowance, Scheduler
+from lcbench.runner.sender import Sender
+from lcbench.settings import flag
+from lcbench.terminal import note
+from lcbench.truncation.delivery import delivery_of, tokens_sent
+from lcbench.version import __version__
+
+
+class Job:
+    def __init__(
+        self, deployment: Deployment, experiment: Experiment, out: Path | None, own_prices: Mapping[str, Price]
+    ) -> None:
+        self.deployment = deployment
+        self.experiment = experiment
+        self.out = out
+        self.path: Path | None = None  # the folder, once it is claimed
+        # Each model once, and the one under test first.
+        self.cast = {deployment.name: deployment}
+        self.cast |= {helper.name: helper for helper in experiment.helpers.values() if helper.name != deployment.name}
+        self.connections: dict[str, Connection] = {}
+        self._own_prices = own_prices
+        self._open = ExitStack()
+
+    def close(self) -> None:
+        self._open.close()
+        self.connections.clear()
+
+    def connect(self, *, start_servers: bool = False) -> None:
+        """Nothing is generated or loaded. A private server is started only on request, since that can take minutes."""
+        for name, deployment in self.cast.items():
+            if name not in self.connections and (start_servers or not is_private(deployment.model, deployment.options)):
+                self.connections[name] = self._open.enter_context(connect(deployment, self._own_prices))
+
+    def info(self, name: str) -> ServerInfo:
+        model = self.cast[name]
+        return self.connections[name].info if name in self.connections else assumed_info(model.model, model.options)
+
+    def prices(self) -> dict[str, Price]:
+        prices = {name: price_of(model, self.info(name), self._own_prices) for name, model in self.cast.items()}
+        return {name: price for name, price in prices.items() if price}
+
+    def earlier_run(self) -> RunFolder | None:
+        """The run that this job would resume, as far as that shows before the model is loaded."""
+        if self.experiment.settings.limits.fresh:
+            return None
+        manifest = self._manifest()
+        unknown = ["loaded window"]
+        if self.deployment.name not in self.connections:
+            unknown += ["provider", "server version", "model digest", *["address"] * (not manifest.deployment.address)]
+        identity = {key: value for key, value in manifest.identity.items() if key not in unknown}
+        return resumable(replace(manifest, identity=identity), self._folder_name, self.out)
+
+    @contextmanager
+    def scheduler(self, allowance: Allowance) -> Iterator[Scheduler]:
+        """Load the models and lock the folder. At the end, every reply that was on its way is in the ledger."""
+        self.connect(start_servers=True)
+        embedder = self.experiment.helpers.get("embedder")
+        for name in self.cast:
+            if name == self.deployment.name or not (embedder and name == embedder.name):
+                self.connections[name] = self.connections[name].loaded()
+        manifest = self._manifest()
+        fresh = allowance.limits.fresh or self._must_start_again(manifest)
+        with claim(manifest, self._folder_name, self.out, fresh=fresh) as folder:
+            self.path = folder.path
+            allowance.budget.include(folder, {})
+            connections = {name: self.connections[name] for name in self.cast}
+            connections[self.deployment.name] = replace(
+                connections[self.deployment.name], info=folder.manifest().deployment
+            )
+            scheduler = Scheduler(folder, connections, allowance)
+            finished = [record.time for record in scheduler.records.values() if record.finished]
+            if finished:
+                note(f"Resuming {folder.path}, which holds {len(finished):,} finished requests.")
+            try:
+                yield scheduler
+                scheduler.drain()
+            except OSError as error:
+                message = f"Can't write to {folder.path}: {error.strerror}. Mend that, then run the same command."
+                raise Incomplete(message) from None
+            except Exception as error:
+                scheduler.abandon()
+                if isinstance(error, OverBudget):
+                    folder.write_manifest(replace(folder.manifest(), stopped="budget"))
+                raise
+            if finished and not scheduler.sent:
+                note(
+                    f"Nothing was left to send, so these answers are {_age(max(finished))}. A change to the server "
+                    "since then, such as its KV-cache type, can't be seen from here. --fresh measures again."
+                )
+            if failures := scheduler.failures():
+                raise failures
+
+    @property
+    def _folder_name(self) -> str:
+        command = self.experiment.command
+        return slug(self.deployment.model, self.deployment.settings.label, None if command == "sweep" else command)
+
+    def _manifest(self) -> Manifest:
+        experiment, own, info = self.experiment, self.deployment.settings, self.info(self.deployment.name)
+        settings, command = replace(experiment.settings, model=own), {"command": experiment.command}
+        decisive = {flag(name): getattr(own, name) for name in ("label", "num_ctx", "max_output", "thinking")}
+        # A judge changes no answer, so one can be added or swapped later.
+        digests = {
+            f"{role}'s digest": self.info(helper.name).digest
+            for role, helper in experiment.helpers.items()
+            if role != "judge" and helper.name in self.connections
+        }
+        return Manifest(
+            format=FORMAT,
+            model=self.deployment.model,
+            name=self.deployment.name,
+            label=own.label,
+            seed=settings.source.seed,
+            settings=command | settings.stored() | experiment.stored(),
+            identity=command
+            | info.identity()
+            | decisive
+            | {"--seed": settings.source.seed}
+            | experiment.identity()
+            | digests,
+            deployment=info,
+            prices=self.prices(),
+            versions={"lcbench": __version__, "python": platform.python_version()},
+            created=datetime.now(UTC).isoformat(timespec="seconds"),
+        )
+
+    def _must_start_again(self, manifest: Manifest) -> bool:
+        earlier = resumable(manifest, self._folder_name, self.out)
+        if not (earlier and _window_has_grown(earlier, self.connections[self.deployment.name])):
+            return False
+        change = f"The server now takes a prompt that it cut or refused in {earlier.path}"
+        if self.out:
+            raise InputError(f"{change}. Choose another --out, or add --fresh.")
+        note(f"{change}, so this is a new run.")
+        return True
+
+
+def _window_has_grown(earlier: RunFolder, connection: Connection) -> bool:
+    """For a server that doesn't report its window, the only way to know is to send a lost prompt again."""
+    info = connection.info
+    reported = info.identity()["loaded window"] or info.sizes_window or info.refuses_overflow
+    if reported or connection.price or info.billing == "metered":  # no run is open yet to charge it to
+        return False
+    lost = [r for r in earlier.records().values() if r.questions and delivery_of(r) in ("cut", "too_long")]
+    if not lost:
+        return False
+    record = min(lost, key=tokens_sent)
+    # Some servers count the room for the reply when they refuse.
+    room = record.max_output if record.status == "too_long" else 0
+    again = Request(record.request, record.cell, earlier.restore(record.prompt), [], room)
+    return delivery_of(Sender(Client(connection, Account(Budget(None)))).send(again, record.prompt)) == "whole"
+
+
+def _age(time: str) -> str:
+    try:
+        seconds = (datetime.now(UTC) - datetime.fromisoformat(time)).total_seconds()
+    except (ValueError, TypeError):
+        return "of unknown age"
+    return f"{duration(max(0, seconds))} old, from {time[:10]}"

@@ -1,0 +1,132 @@
+"""Sends one request to one model: sizes the window, retries, and notes what happened."""
+
+from dataclasses import replace
+from datetime import UTC, datetime
+
+from lcbench.errors import Incomplete
+from lcbench.ledger.records import Cell, Estimate, Evidence, Record, StoredPrompt
+from lcbench.models.base import (
+    Call,
+    OutOfMemory,
+    Prompt,
+    Reply,
+    RequestError,
+    TooLong,
+    Unreachable,
+)
+from lcbench.models.registry import is_another_model
+from lcbench.runner.client import Client
+from lcbench.runner.request import Request
+from lcbench.terminal import warn
+from lcbench.truncation.delivery import DAMAGED, delivery_of
+from lcbench.truncation.estimates import guess
+from lcbench.truncation.probes import Prober
+from lcbench.truncation.windows import first_window, window_for
+
+
+class Sender:
+    def __init__(self, client: Client) -> None:
+        self._client = client
+        self._info = info = client.info
+        self._largest = info.advertised_tokens
+        self._prober = Prober(client, first_window(self._largest) if info.sizes_window else None)
+        self._warned_of_version = False
+        self._out_of_memory_at: int | None = None
+        self._gpu_share = info.loaded.gpu_share
+
+    def send(self, request: Request, stored: StoredPrompt) -> Record:
+        record = Record(
+            request.id,
+            request.cell,
+            request.questions,
+            stored,
+            model=request.model,
+            status="failed",
+            evidence=Evidence(guess(request.prompt)),
+            max_output=request.output_allowance(self._info, self._client.settings.max_output),
+            time=datetime.now(UTC).isoformat(timespec="seconds"),
+        )
+        try:
+            record = replace(record, evidence=Evidence(self.expect(request.prompt)))
+            if self._prober.window:
+                return self._send_in_growing_window(request, record, self._prober.window)
+            sent = record.evidence.sent
+            if sent.basis == "counted" and self._largest and self._info.refuses_overflow and sent.low > self._largest:
+                raise TooLong(f"the provider counts {sent.tokens:,} tokens, and the window is {self._largest:,}")
+            return self._exchange(request, record, None)
+        except TooLong as error:
+            return replace(record, status="too_long", limit="window", detail=str(error))
+        except Unreachable as error:
+            raise Incomplete(f"{error} Then run the same command to resume.") from None
+        except RequestError as error:
+            return replace(record, detail=str(error))
+
+    def expect(self, prompt: Prompt) -> Estimate:
+        return self._prober.expect(prompt)
+
+    def send_unread(self, text: str) -> Record:
+        """Send a text for its token counts alone, with the shortest possible reply."""
+        request = Request("probe", Cell("probe", "full", 0, 1), Prompt("", context=text), [], 0)
+        return self.send(request, StoredPrompt(""))
+
+    def _send_in_growing_window(self, request: Request, record: Record, loaded: int) -> Record:
+        sent = record.evidence.sent
+        if self._largest and sent.low > self._largest:
+            detail = f"about {sent.tokens:,} tokens don't fit the model's window of {self._largest:,}"
+            return replace(record, status="not_sent", limit="window", detail=detail)
+        tokens = sent.tokens if sent.basis == "guessed" else sent.high
+        window = max(loaded, window_for(tokens + record.max_output, self._largest))
+        while True:
+            if self._out_of_memory_at and window >= self._out_of_memory_at:
+                detail = f"the server ran out of memory at a window of {self._out_of_memory_at:,}"
+                return replace(record, status="not_sent", limit="memory", detail=detail)
+            result = self._exchange(request, record, window)
+            if result.limit == "memory":
+                self._out_of_memory_at = window
+                warn(f"Out of memory at a window of {window:,} tokens. Larger sizes are not sent.")
+                return result
+            self._prober.window = window
+            if result.evidence.window and result.evidence.window < window:
+                self._largest = self._prober.window = result.evidence.window  # the server clamps, so asking is no use
+            larger = window_for(window + 1, self._largest)
+            if larger <= window or not _was_cramped(result, window):
+                return result
+            window = larger
+
+    def _exchange(self, request: Request, record: Record, window: int | None) -> Record:
+        prompt, sent = request.prompt, record.evidence.sent
+        call = Call(record.max_output, window=window, shared=request.shared)
+        try:
+            reply, seconds = self._client.send(request.id, prompt, sent, call)
+        except TooLong as error:
+            evidence = Evidence(sent, window or self._info.loaded.window)
+            return replace(record, status="too_long", limit="window", detail=str(error), evidence=evidence)
+        except OutOfMemory as error:
+            return replace(record, limit="memory", detail=str(error))
+        self._prober.window = window
+        self._watch_gpu(reply)
+        self._watch_version(reply)
+        evidence = self._prober.examine(prompt, sent, reply, window or self._info.fixed_window)
+        return replace(record, status="answered", reply=reply, evidence=evidence, seconds=round(seconds, 4))
+
+    def _watch_version(self, reply: Reply) -> None:
+        if not self._warned_of_version and is_another_model(self._info.model, reply.model_version):
+            self._warned_of_version = True
+            warn(f"{self._info.model} was asked for, but {reply.model_version} answered.")
+
+    def _watch_gpu(self, reply: Reply) -> None:
+        share, before = reply.loaded.gpu_share, self._gpu_share
+        if share is not None and before is not None and share < before - 0.01:
+            window = f" at a window of {reply.loaded.window:,} tokens" if reply.loaded.window else ""
+            warn(f"The GPU's share of the model fell from {before:.0%} to {share:.0%}{window}. Expect it to be slower.")
+        self._gpu_share = before if share is None else share
+
+
+def _was_cramped(record: Record, window: int) -> bool:
+    """Whether a larger window would have served this request better."""
+    if record.reply is None:
+        return record.status == "too_long"
+    usage = record.reply.usage
+    stopped_early = record.reply.finish == "length" and (usage.output or 0) < record.max_output
+    filled = max(usage.input or 0, record.evidence.sent.high) + record.max_output > window
+    return delivery_of(record) in DAMAGED or (stopped_early and filled)
