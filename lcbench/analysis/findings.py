@@ -30,10 +30,6 @@ class Findings:
         return self.manifest.settings.get("command") == "memory"
 
     @property
-    def unit(self) -> str:
-        return "messages" if self.is_conversation else "cards"
-
-    @property
     def name(self) -> str:
         return self.folder.name
 

@@ -12,8 +12,8 @@ from lcbench.ledger.records import FORMAT
 from lcbench.models.base import Usage
 from lcbench.models.prices import Price
 from lcbench.models.registry import assumed_info, tokens_per_character
+from lcbench.report.document import Table, number
 from lcbench.report.render.terminal import print_json, print_table, say
-from lcbench.report.sections.sizes import Table, number
 from lcbench.runner.connection import price_of
 from lcbench.settings import ModelSettings
 from lcbench.truncation.counting import own_count

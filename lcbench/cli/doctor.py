@@ -61,8 +61,8 @@ def doctor(model: str, tokens: int | None, json: bool, **values: Any) -> None:
 
 
 def _print(model: str, checkups: Sequence["Checkup"]) -> None:
+    from lcbench.report.document import Table, number, percent
     from lcbench.report.render.terminal import print_table, say
-    from lcbench.report.sections.sizes import Table, number, percent
 
     facts: dict[str, Callable[[Checkup], str]] = {
         "advertised window": lambda c: number(c.advertised_tokens),

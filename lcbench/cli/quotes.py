@@ -9,8 +9,8 @@ import click
 
 from lcbench.analysis.spending import dollars
 from lcbench.ledger.records import FORMAT
+from lcbench.report.document import Table, number
 from lcbench.report.render.terminal import print_json, print_table, say
-from lcbench.report.sections.sizes import Table, number
 from lcbench.runner.forecast import Quote
 
 

@@ -30,8 +30,8 @@ def tokens(
     """
     from lcbench.cli.subject import models_and_text
     from lcbench.models.tokenizers import count_with_sentencepiece, count_with_tiktoken
+    from lcbench.report.document import Table, number
     from lcbench.report.render.terminal import print_json, print_table
-    from lcbench.report.sections.sizes import Table, number
     from lcbench.truncation.counting import own_count
 
     models, text = models_and_text(arguments, cards, values)

@@ -3,7 +3,23 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from lcbench.report.sections.sizes import Table
+GAP = "-"
+
+
+@dataclass(frozen=True)
+class Table:
+    title: str
+    header: Sequence[str]
+    rows: Sequence[Sequence[str]]
+    text_columns: Sequence[str] = ()  # aligned left; the others hold numbers
+
+
+def number(value: float | None, decimals: int = 0) -> str:
+    return GAP if value is None else f"{value:,.{decimals}f}"
+
+
+def percent(value: float | None) -> str:
+    return GAP if value is None else f"{value:.0%}"
 
 
 @dataclass(frozen=True)

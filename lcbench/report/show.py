@@ -6,8 +6,8 @@ import textwrap
 from lcbench.analysis.findings import Findings
 from lcbench.analysis.grading import Answer, Graded
 from lcbench.errors import InputError
+from lcbench.report.document import GAP, Table, number, percent
 from lcbench.report.render.terminal import print_table, say
-from lcbench.report.sections.sizes import GAP, Table, number, percent
 from lcbench.terminal import printable
 
 

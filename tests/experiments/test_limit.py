@@ -132,7 +132,10 @@ def test_a_required_size_is_confirmed_or_refuted(lcbench, required, status):
 
 
 def test_a_dry_run_quotes_a_long_search(lcbench):
-    assert "sim/perfect" in lcbench("limit sim/perfect --max-cards 100 --dry-run").out
+    (quote,) = lcbench("limit sim/perfect --max-cards 100 --reply json --dry-run --json").json["models"]
+    # Twelve guides of 10 cards, three each of 16, 25, 40 and 63, and twenty of 100, at about 41 tokens a card.
+    assert quote["requests"] == 44
+    assert quote["input_tokens"] == pytest.approx(41 * (120 + 3 * 144 + 2000), rel=0.08)
     assert not Path("runs").exists()
 
 

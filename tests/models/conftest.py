@@ -1,4 +1,3 @@
-
 import pytest
 
 from lcbench.models.base import ModelOptions

@@ -8,13 +8,12 @@ import pytest
 from markdown_it import MarkdownIt
 
 from lcbench.models.prices import Price, Rates
-from lcbench.report.document import Code, Document, Paragraph, Section
+from lcbench.report.document import Code, Document, Paragraph, Section, Table
 from lcbench.report.publish import publish
 from lcbench.report.render.markdown import markdown_of
 from lcbench.report.render.terminal import print_section
 from lcbench.report.sections.contents import document_of
 from lcbench.report.sections.reproduce import command_line
-from lcbench.report.sections.sizes import Table
 
 MARKUP = "<b>*a*</b> | [b](c) `d` $e^$ &amp; \\"
 

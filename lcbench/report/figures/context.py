@@ -5,10 +5,10 @@ from collections.abc import Sequence
 from matplotlib.figure import Figure
 from matplotlib.ticker import FuncFormatter, NullLocator
 
+from lcbench.report.document import number
 from lcbench.report.figures.lines import Line
 from lcbench.report.figures.style import panels, thousands
 from lcbench.report.sections.overview import effective_tokens, loaded_window
-from lcbench.report.sections.sizes import number
 
 
 def context_plot(lines: Sequence[Line]) -> Figure | None:

@@ -25,8 +25,7 @@ def cost_plot(lines: Sequence[Line]) -> Figure | None:
 
 
 def _seconds(line: Line, request: Graded) -> float | None:
-    reply = request.record.reply
-    return max(0.0, request.record.seconds - (reply.load_seconds or 0)) if reply else None
+    return request.seconds if request.record.reply else None
 
 
 def _dollars(line: Line, request: Graded) -> float | None:

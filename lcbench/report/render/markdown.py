@@ -2,8 +2,7 @@
 
 import re
 
-from lcbench.report.document import Block, Code, Document, Paragraph, Picture
-from lcbench.report.sections.sizes import Table
+from lcbench.report.document import Block, Code, Document, Paragraph, Picture, Table
 from lcbench.terminal import printable
 
 # Markup anywhere, what opens a list or a rule, and what viewers turn into a link.

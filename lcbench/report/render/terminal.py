@@ -10,13 +10,13 @@ from rich.cells import cell_len
 
 from lcbench.analysis.comparison import comparisons
 from lcbench.analysis.findings import Findings
-from lcbench.report.document import Block, Code, Paragraph, Section
+from lcbench.report.document import Block, Code, Paragraph, Section, Table
 from lcbench.report.naming import names_of
 from lcbench.report.sections.contents import verdict_blocks
 from lcbench.report.sections.conversation import conversation_blocks
 from lcbench.report.sections.differences import difference_blocks
 from lcbench.report.sections.remarks import remarks
-from lcbench.report.sections.sizes import Table, run_tables
+from lcbench.report.sections.sizes import run_tables
 from lcbench.terminal import printable
 
 

@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterable, Iterator, Sequence
 from lcbench.analysis.comparison import comparisons
 from lcbench.analysis.findings import Findings
 from lcbench.conversation.scores import conversation_verdict, scores_of
-from lcbench.report.document import Block, Code, Document, Paragraph, Picture, Section
+from lcbench.report.document import Block, Code, Document, Paragraph, Picture, Section, Table
 from lcbench.report.naming import names_of, stamped
 from lcbench.report.sections.conversation import conversation_blocks
 from lcbench.report.sections.differences import difference_blocks, difference_table
@@ -13,7 +13,7 @@ from lcbench.report.sections.examples import example_blocks
 from lcbench.report.sections.overview import causes_table, context_table, deployment_table, intact
 from lcbench.report.sections.remarks import remarks
 from lcbench.report.sections.reproduce import command_line
-from lcbench.report.sections.sizes import Table, run_tables
+from lcbench.report.sections.sizes import run_tables
 from lcbench.report.sections.verdict import verdict
 
 CAPTIONS = {

@@ -7,8 +7,7 @@ from lcbench.analysis.spending import dollars
 from lcbench.conversation.agreement import agreements, disagreements, unstable
 from lcbench.conversation.audit import audit_of
 from lcbench.conversation.scores import Score, scores_of
-from lcbench.report.document import Block, Paragraph
-from lcbench.report.sections.sizes import GAP, Table, number
+from lcbench.report.document import GAP, Block, Paragraph, Table, number
 from lcbench.terminal import one_line
 
 MOST_ROWS = 30

@@ -2,8 +2,8 @@
 
 from lcbench.analysis.decision import Decision, Option
 from lcbench.analysis.spending import dollars
-from lcbench.report.document import Paragraph, Section
-from lcbench.report.sections.sizes import GAP, Table, accuracy, number
+from lcbench.report.document import GAP, Paragraph, Section, Table, number
+from lcbench.report.sections.sizes import accuracy
 
 _HEADER = ("model", "strategy", "task", "accuracy (95%)", "against the target", "seconds", "a month", "with caching")
 

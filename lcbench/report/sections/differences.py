@@ -5,9 +5,8 @@ from collections.abc import Iterator, Sequence
 from lcbench.analysis.comparison import Comparison, Difference
 from lcbench.analysis.findings import Findings
 from lcbench.ledger.records import CONVERSATION_TASK
-from lcbench.report.document import Block, Paragraph
+from lcbench.report.document import Block, Paragraph, Table, number, percent
 from lcbench.report.naming import names_of, unit_of
-from lcbench.report.sections.sizes import Table, number, percent
 
 _FINDINGS = {"worse": "worse", "better": "better", "unclear": "no clear difference"}
 

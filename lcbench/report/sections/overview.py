@@ -5,8 +5,8 @@ from collections.abc import Sequence
 
 from lcbench.analysis.curves import Curve
 from lcbench.analysis.findings import Findings
+from lcbench.report.document import GAP, Table, number
 from lcbench.report.naming import names_of, stamped, unit_of
-from lcbench.report.sections.sizes import GAP, Table, number
 
 CAUSES = ("correct", "wrong", "abstained", "unreadable", "out of tokens", "missed, text lost", "no reply")
 

@@ -5,13 +5,14 @@ from collections import Counter
 from collections.abc import Iterator
 from itertools import product
 
-from lcbench.analysis.asking import wording_remarks
 from lcbench.analysis.curves import Curve
 from lcbench.analysis.depth import lost_block
 from lcbench.analysis.findings import Findings
 from lcbench.analysis.grading import Graded
 from lcbench.analysis.spending import dollars
 from lcbench.models.registry import is_another_model
+from lcbench.report.naming import unit_of
+from lcbench.report.sections.wording import wording_remarks
 from lcbench.strategies import can_serve
 from lcbench.truncation.delivery import DAMAGED, loss_of, tokens_sent
 from lcbench.truncation.windows import window_for
@@ -38,6 +39,10 @@ def remarks(run: Findings) -> list[str]:
     ]
 
 
+def _size(run: Findings, size: int) -> str:
+    return f"{size:,} {unit_of(run).plural}"
+
+
 def _with(run: Findings, *deliveries: str) -> list[Graded]:
     return [request for request in run.graded if request.delivery in deliveries]
 
@@ -48,7 +53,7 @@ def _cuts(run: Findings) -> Iterator[str]:
         requests = [request for request in cut if request.record.cell.size == cards]
         loss = loss_of(requests[0].record, cuts_from_start=run.manifest.deployment.cuts_from_start)
         kept = f"kept {loss.kept:,} ({loss.kept / loss.sent:.0%})" if loss.kept else "kept only a part"
-        line = f"At {cards:,} {run.unit} the server silently cut the prompt: of about {loss.sent:,} tokens it {kept}."
+        line = f"At {_size(run, cards)} the server silently cut the prompt: of about {loss.sent:,} tokens it {kept}."
         placed = [answer for request in requests for answer in request.answers if answer.lost is not None]
         if placed:
             lost = [answer.question.key for answer in placed if answer.lost]
@@ -62,7 +67,7 @@ def _shifts(run: Findings) -> Iterator[str]:
     if shifted := _with(run, "shifted"):
         cards = min(request.record.cell.size for request in shifted)
         yield (
-            f"In {len(shifted):,} request(s), from {cards:,} {run.unit}, the prompt fitted but the reply didn't, "
+            f"In {len(shifted):,} request(s), from {_size(run, cards)}, the prompt fitted but the reply didn't, "
             "and the server dropped text while it wrote."
         )
 
@@ -95,7 +100,7 @@ def _gpu(run: Findings) -> Iterator[str]:
     first = run.manifest.deployment.loaded.gpu_share or 0
     for cards, share in shares:
         if share < first - 0.01:
-            yield f"At {cards:,} {run.unit} the GPU's share of the model falls from {first:.0%} to {share:.0%}."
+            yield f"At {_size(run, cards)} the GPU's share of the model falls from {first:.0%} to {share:.0%}."
             return
 
 

@@ -1,31 +1,13 @@
-"""Tables as plain text cells, for the terminal and for pages alike."""
+"""The tables of one run: its control, each size, and the memory of each window."""
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable
 
 from lcbench.analysis.asking import control_scores, in_words
 from lcbench.analysis.findings import Findings
 from lcbench.analysis.points import Point
 from lcbench.analysis.spending import dollars
+from lcbench.report.document import GAP, Table, number, percent
 from lcbench.report.naming import unit_of
-
-GAP = "-"
-
-
-@dataclass(frozen=True)
-class Table:
-    title: str
-    header: Sequence[str]
-    rows: Sequence[Sequence[str]]
-    text_columns: Sequence[str] = ()  # aligned left; the others hold numbers
-
-
-def number(value: float | None, decimals: int = 0) -> str:
-    return GAP if value is None else f"{value:,.{decimals}f}"
-
-
-def percent(value: float | None) -> str:
-    return GAP if value is None else f"{value:.0%}"
 
 
 def accuracy(point: Point) -> str:
