@@ -111,7 +111,7 @@ def test_refusals_name_the_cause(content, cause):
 
 
 def test_a_workbook_is_measured_unpacked(monkeypatch):
-    monkeypatch.setattr("lcbench.sources.tables.workbook.MAX_BYTES", 1_000_000)
+    monkeypatch.setattr("lcbench.sources.tables.formats.MAX_BYTES", 1_000_000)
     with pytest.raises(InputError, match="1 MB unpacked"):
         catalog(workbook(" " * 2_000_000, Prices=[HEADER, *ROWS]))
 

@@ -1,28 +1,31 @@
-"""Guides that are samples of a catalog's rows."""
+"""Guides that are samples of a catalog's rows, and which of those rows can be asked about."""
 
 import hashlib
-from collections import Counter
+import re
+from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from lcbench.dice import Dice
 from lcbench.errors import InputError
-from lcbench.files import read_bytes
+from lcbench.files import GENERATORS, read_bytes, read_data, validate
 from lcbench.parsing import AnswerKind
+from lcbench.parsing.cleanup import plain_characters
+from lcbench.parsing.keys import plain_key
+from lcbench.parsing.numbers import MAX_DIGITS
+from lcbench.parsing.phrases import read_value
 from lcbench.settings import SourceSettings
 from lcbench.sources.guide import Card, Guide, Source
 from lcbench.sources.tables.cells import quoted
-from lcbench.sources.tables.columns import normalise
+from lcbench.sources.tables.columns import Column, choose_columns, normalise
 from lcbench.sources.tables.formats import read_table
-from lcbench.sources.tables.limits import MAX_BYTES
-from lcbench.sources.tables.names import choose_columns
-from lcbench.sources.tables.phrasing import load_wording
-from lcbench.sources.tables.screening import screen
-from lcbench.sources.tables.table import Table
-from lcbench.sources.wording import fill
+from lcbench.sources.tables.table import MAX_BYTES, Table
+from lcbench.sources.wording import Wording, fill
 from lcbench.terminal import one_line
 
 _GUESSABLE = 0.5  # from this floor on, a score says little about the model
+
+_LONGEST_KEY = 200  # the reply reader takes no longer name for a key
 
 
 def open_catalog(settings: SourceSettings, lookups: int) -> Source:
@@ -109,3 +112,67 @@ class Catalog:
             f"Always answering {quoted(commonest)} scores {self.floor:.0%} without reading the guide, so this test "
             "says little. Choose a --field with more varied values."
         ]
+
+
+def screen(table: Table, keys: Sequence[str], column: Column, kind: AnswerKind) -> tuple[dict[int, str], list[str]]:
+    """The answer of each row that can be asked about, and a note on each kind of row that can't.
+
+    Answers that are equal by value are given in one spelling, so that they can be counted and compared.
+    """
+    spellings = [plain_key(plain_characters(key)) for key in keys]
+    uses = Counter(spellings)
+    values = {cell: _value(cell, column, kind) for cell in set(column.cells)}
+    usual: dict[str, str] = {}
+    answers: dict[int, str] = {}
+    faults: dict[str, list[int]] = defaultdict(list)
+    field = quoted(kind.field)
+    for row, (spelling, cell) in enumerate(zip(spellings, column.cells, strict=True)):
+        if row in table.overlong:
+            faults["more cells than the header"].append(row)
+        elif not spelling:
+            faults["an empty ID"].append(row)
+        elif len(keys[row]) > _LONGEST_KEY:
+            faults[f"an ID of over {_LONGEST_KEY} characters"].append(row)
+        elif uses[spelling] > 1:
+            faults["a duplicate ID"].append(row)
+        elif not cell:
+            faults[f"an empty {field}"].append(row)
+        elif (value := values[cell]) is None:
+            problem = "reads as no answer" if kind.type == "text" else f"is not a {kind.type}"
+            faults[f"a {field} that {problem}"].append(row)
+        else:
+            answers[row] = usual.setdefault(value, cell)
+    return answers, [
+        f"Never asked about: {len(rows):,} row{'s' * (len(rows) > 1)} with {fault} ({table.where(rows)})."
+        for fault, rows in faults.items()
+    ]
+
+
+def _value(cell: str, column: Column, kind: AnswerKind) -> str | None:
+    """What the reply reader makes of a model that copies the cell."""
+    if cell in column.unreadable:
+        return None
+    if kind.type == "number":  # already in canonical form, with a unit that was checked for the whole column
+        number = cell.partition(" ")[0].removesuffix("%")
+        return number if len(number) <= MAX_DIGITS else None
+    return read_value(cell, kind).value
+
+
+def load_wording(recipe: str, key: str, kind: AnswerKind) -> Wording:
+    language = recipe.removeprefix("larkfield-")
+    path = GENERATORS / f"catalog-{language}.toml"
+    data = read_data(path)
+    wording = _filled(data["wording"], {"key": _inert(key), "field": _inert(kind.field)})
+    return validate(Wording, wording | {"placeholder": data["placeholders"][kind.type]}, path)
+
+
+def _inert(name: str) -> str:
+    """The sentences are filled in again for each question, when a column named {id} must not be a slot."""
+    return re.sub(r"\{(\w+)\}", r"{ \1 }", name)
+
+
+def _filled(section: Mapping[str, object], names: Mapping[str, str]) -> dict[str, object]:
+    return {
+        name: _filled(part, names) if isinstance(part, dict) else fill(str(part), names)
+        for name, part in section.items()
+    }

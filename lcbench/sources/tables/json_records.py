@@ -1,15 +1,12 @@
-"""JSON and JSON Lines."""
+"""Reads JSON and JSON Lines into a table."""
 
 import json
 from collections.abc import Iterator, Sequence
 
 from lcbench.errors import InputError
-from lcbench.sources.tables.cells import clean, heading, listed
-from lcbench.sources.tables.layout import find_table
-from lcbench.sources.tables.limits import MAX_CELLS, MAX_ROWS, check_limit, check_shape
-from lcbench.sources.tables.names import choose_part, matching
-from lcbench.sources.tables.numbers import exact
-from lcbench.sources.tables.table import Table, name_columns
+from lcbench.sources.tables.cells import clean, exact, heading, listed
+from lcbench.sources.tables.columns import choose_part, matching
+from lcbench.sources.tables.table import MAX_CELLS, MAX_ROWS, Table, check_limit, check_shape, find_table, name_columns
 
 # Objects are kept as pairs, since a dict would hide an ID that comes twice.
 _Object = tuple[tuple[str, object], ...]
