@@ -1,4 +1,4 @@
-"""A user's own catalog as a source of guides: file, table, normalised columns, cards."""
+"""A user's own catalog as a source of guides. `catalog.open_catalog` shows the steps from file to cards."""
 
 from lcbench.sources.tables.catalog import open_catalog
 

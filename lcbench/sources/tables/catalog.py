@@ -19,13 +19,13 @@ from lcbench.sources.guide import Card, Guide, Source
 from lcbench.sources.tables.cells import quoted
 from lcbench.sources.tables.columns import Column, choose_columns, normalise
 from lcbench.sources.tables.formats import read_table
-from lcbench.sources.tables.table import MAX_BYTES, Table
+from lcbench.sources.tables.table import MAX_BYTES, CatalogTable
 from lcbench.sources.wording import Wording, fill
 from lcbench.terminal import one_line
 
-_GUESSABLE = 0.5  # from this floor on, a score says little about the model
+_GUESSABLE = 0.5  # If one fixed answer is right this often, a score says little about the model.
 
-_LONGEST_KEY = 200  # the reply reader takes no longer name for a key
+_LONGEST_KEY = 200  # The reply reader doesn't recognise a longer ID.
 
 
 def open_catalog(settings: SourceSettings, lookups: int) -> Source:
@@ -39,17 +39,17 @@ def open_catalog(settings: SourceSettings, lookups: int) -> Source:
 
 
 class Catalog:
-    def __init__(self, name: str, table: Table, settings: SourceSettings, lookups: int) -> None:
+    def __init__(self, name: str, table: CatalogTable, settings: SourceSettings, lookups: int) -> None:
         if not table.places:
             raise InputError("It has no rows under its header. Give a row for each item.")
         self._key, field, guesses = choose_columns(table.columns, settings.key, settings.field)
         columns, readings = normalise(table, self._key, field, settings)
-        # By name, since JSON has no order and the same data must give the same guides.
+        # Columns are sorted by name, so that the same data gives the same guides in any column order.
         self._cells = {heading: columns[heading].cells for heading in (self._key, *sorted(columns))}
         self._lookups = lookups
         self.name = name
         self.kind = AnswerKind(columns[field].type, field)
-        self._answers, faults = screen(table, self._cells[self._key], columns[field], self.kind)
+        self._answers, faults = _askable_rows(table, self._cells[self._key], columns[field], self.kind)
         if not self._answers:
             raise InputError(f"No row can be asked about. {' '.join(faults)} Check --key and --field.")
         counts = Counter(self._answers.values())
@@ -58,7 +58,7 @@ class Catalog:
         self.floor = times / len(self._answers)
         self.max_cards = len(table.places)
         self.whole: int | None = self.max_cards
-        self.wording = load_wording(settings.recipe, self._key, self.kind)
+        self.wording = _load_wording(settings.recipe, self._key, self.kind)
         self.fingerprint = self._digest()
         self.notes: Sequence[str] = [*table.notes, *guesses, *readings, *faults, *self._floor_warning(commonest)]
 
@@ -114,7 +114,9 @@ class Catalog:
         ]
 
 
-def screen(table: Table, keys: Sequence[str], column: Column, kind: AnswerKind) -> tuple[dict[int, str], list[str]]:
+def _askable_rows(
+    table: CatalogTable, keys: Sequence[str], column: Column, kind: AnswerKind
+) -> tuple[dict[int, str], list[str]]:
     """The answer of each row that can be asked about, and a note on each kind of row that can't.
 
     Answers that are equal by value are given in one spelling, so that they can be counted and compared.
@@ -152,22 +154,23 @@ def _value(cell: str, column: Column, kind: AnswerKind) -> str | None:
     """What the reply reader makes of a model that copies the cell."""
     if cell in column.unreadable:
         return None
-    if kind.type == "number":  # already in canonical form, with a unit that was checked for the whole column
+    if kind.type == "number":  # `normalise` has already rewritten the number and checked its unit.
         number = cell.partition(" ")[0].removesuffix("%")
         return number if len(number) <= MAX_DIGITS else None
     return read_value(cell, kind).value
 
 
-def load_wording(recipe: str, key: str, kind: AnswerKind) -> Wording:
+def _load_wording(recipe: str, key: str, kind: AnswerKind) -> Wording:
+    """The generic questions about a catalog, with the names of its columns filled in."""
     language = recipe.removeprefix("larkfield-")
     path = GENERATORS / f"catalog-{language}.toml"
     data = read_data(path)
-    wording = _filled(data["wording"], {"key": _inert(key), "field": _inert(kind.field)})
+    wording = _filled(data["wording"], {"key": _without_slots(key), "field": _without_slots(kind.field)})
     return validate(Wording, wording | {"placeholder": data["placeholders"][kind.type]}, path)
 
 
-def _inert(name: str) -> str:
-    """The sentences are filled in again for each question, when a column named {id} must not be a slot."""
+def _without_slots(name: str) -> str:
+    """Spaces out braces, so that a column named {id} isn't replaced when a question is filled in."""
     return re.sub(r"\{(\w+)\}", r"{ \1 }", name)
 
 

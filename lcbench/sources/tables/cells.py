@@ -12,11 +12,11 @@ from lcbench.terminal import one_line
 
 _INVISIBLE = re.compile("[\x00-\x08\x0e-\x1b\x7f-\x84\x86-\x9f\xad\u200b\u200e\u200f\u2060\ufeff\ud800-\udfff]")
 _COLOUR = re.compile(r"\x1b\[[\d;]{0,20}m")
-# How people stop a spreadsheet from dropping leading zeros.
+# People write ="007" or '007 to stop a spreadsheet from dropping leading zeros.
 _KEPT_AS_TEXT = re.compile(r"""="([^"]*)"|'(\d+)""")
 _SHEET_ERRORS = ("#n/a", "#ref!", "#value!", "#div/0!", "#name?", "#num!", "#null!")
 _NOTHING = frozenset(("", "-", "--", "---", "–", "—", "?", "n/a", "n.a.", "n/d", "null", "nan", "\\n", *_SHEET_ERRORS))
-_PIECE = 2000  # normalising a long run of combining marks takes quadratic time
+_PIECE = 2000  # Text is normalised in pieces, because a long run of combining marks takes quadratic time.
 
 _CODES = "USD|CAD|EUR|GBP|CHF|AUD|NZD|JPY|CNY|INR|SEK|NOK|DKK|PLN|BRL|MXN"
 _CURRENCY = rf"(?:[A-Z]{{0,3}}[$€£¥₹₩₽](?: ?(?:{_CODES}|CA|US))?|{_CODES}|kr\.?|zł|Fr\.)"
@@ -29,13 +29,13 @@ _AMOUNT = re.compile(
 _NOTATIONS = [
     re.compile(
         rf"(?P<whole>0|[1-9]\d*|[1-9]\d{{0,2}}(?P<mark>[{group} '])(?:\d{{3}}(?P=mark))*\d{{3}}"
-        rf"|[1-9]\d?(?:{group}\d\d)+{group}\d{{3}}|)"  # lakhs and crores
+        rf"|[1-9]\d?(?:{group}\d\d)+{group}\d{{3}}|)"  # Indian grouping, as in 1,23,456
         rf"(?:{point}(?P<fraction>\d+))?(?P<power>[eE][-+]\d\d?)?"
     )
     for point, group in ((r"\.", ","), (",", r"\."))
 ]
 _LOOK_ALIKES = str.maketrans("−–’０１２３４５６７８９．，", "--'0123456789.,")
-_SPREADSHEET = Context(prec=15)  # beyond this, the digits of a fraction are a float's noise
+_SPREADSHEET = Context(prec=15)  # Spreadsheets keep 15 digits, so any further ones are rounding noise.
 _GROUP_MARKS = str.maketrans("", "", ".,' ")
 
 _TIME = re.compile(
@@ -48,7 +48,7 @@ _WEEKDAY = re.compile(
 )
 _SHORT_YEAR = re.compile(r"(\d\d?[ -][^\W\d]{3,9}\.?[ -])(\d\d)")  # 5-Jan-24
 _VERSION = re.compile(r"(?:\d\.\d\d?|\d\d\.\d)\.\d\d")  # 1.2.10
-_LONGEST = 60
+_LONGEST_DATE = 60
 
 
 class Exact(str):
@@ -100,12 +100,12 @@ def read_number(cell: str) -> tuple[str | None, str | None, str] | None:
     if len(cell) > MAX_DIGITS:
         return None
     cell = cell if cell.isascii() else cell.translate(_LOOK_ALIKES)
-    in_brackets = cell.startswith("(") and cell.endswith(")")  # an accountant's minus
+    in_brackets = cell.startswith("(") and cell.endswith(")")  # Accountants write -5 as (5).
     match = _AMOUNT.fullmatch(cell[1:-1] if in_brackets else cell)
     if not match:
         return None
     sign = "-" * (in_brackets or "-" in (match["sign"], match["late_sign"], match["last_sign"]))
-    if match["sign"] == "+" and len(match["digits"]) > 8:  # a phone number
+    if match["sign"] == "+" and len(match["digits"]) > 8:  # This is a phone number.
         return None
     point, comma = (_value(notation.fullmatch(match["digits"]), sign) for notation in _NOTATIONS)
     unit = match["before"] or match["after"] or match["unit"] or match["letter"] or ""
@@ -128,8 +128,8 @@ def _written(number: Decimal) -> str:
 
 
 def read_date(cell: str) -> tuple[str | None, str | None, str] | None:
-    """The cell's date month first and day first. A date has no unit."""
-    if not 6 <= len(cell) <= _LONGEST or _VERSION.fullmatch(cell):
+    """The cell's date read month first, its date read day first, and an empty unit to match `read_number`."""
+    if not 6 <= len(cell) <= _LONGEST_DATE or _VERSION.fullmatch(cell):
         return None
     time = _TIME.search(cell)
     day = _WEEKDAY.sub("", cell[: time.start()] if time else cell)
@@ -141,7 +141,7 @@ def read_date(cell: str) -> tuple[str | None, str | None, str] | None:
     if not month_first or not day_first:
         return None
     clock = _clock(time) if time else ""
-    # Both readings fall back on the order that the calendar allows, and that tells how the column is written.
+    # A figure over 12 can't be a month. That rules out one reading, which shows how the column is written.
     first, second = map(int, re.findall(r"\d+", day)[:2]) if match["year_last"] else (0, 0)
     return (None if first > 12 else month_first + clock, None if second > 12 else day_first + clock, "")
 

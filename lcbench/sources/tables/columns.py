@@ -11,7 +11,7 @@ from lcbench.parsing import AnswerKind, canonical
 from lcbench.parsing.wording import vocabulary, words
 from lcbench.settings import SourceSettings
 from lcbench.sources.tables.cells import Exact, heading, is_currency, is_nothing, listed, quoted, read_date, read_number
-from lcbench.sources.tables.table import ID_WORDS, KEY_NAMES, Table, squeezed
+from lcbench.sources.tables.table import ID_WORDS, KEY_NAMES, CatalogTable, squeezed
 
 _FIELD_WORDS = (vocabulary("price prix preis precio"), vocabulary("cost cout tarif"), vocabulary("warranty garantie"))
 
@@ -21,7 +21,7 @@ _Readings = tuple[str | None, str | None, str]
 
 _READERS: dict[Type, Callable[[str], _Readings | None]] = {"number": read_number, "date": read_date}
 _OPTIONS = {"number": ("decimal", ("point", "comma")), "date": ("dates", ("mdy", "dmy"))}
-_STRAYS = 0.3  # the share of cells such as "on request" that a column of numbers or dates may hold
+_STRAYS = 0.3  # A column of numbers or dates may hold this share of other cells, such as "on request".
 _PADDED = re.compile(r"0\d+")
 _WHOLE_FLOAT = re.compile(r"\d+(?:[.,]00?)?")
 _BOOLEANS = ("true", "false")
@@ -108,11 +108,13 @@ class _Survey:
     readings: Mapping[str, _Readings]
 
     def notations(self) -> set[int]:
-        """The notations that some cell can only be in."""
+        """The notations (0 or 1) that the column must use, because some cell can't be read the other way."""
         return {int(first is None) for first, second, _ in self.readings.values() if None in (first, second)}
 
 
-def normalise(table: Table, key: str, field: str, settings: SourceSettings) -> tuple[dict[str, Column], list[str]]:
+def normalise(
+    table: CatalogTable, key: str, field: str, settings: SourceSettings
+) -> tuple[dict[str, Column], list[str]]:
     """The columns, and notes on how the field was read."""
     cells = {name: ["" if is_nothing(cell) else cell for cell in column] for name, column in table.columns.items()}
     columns = {key: Column("text", _codes(cells.pop(key)))}
@@ -144,7 +146,7 @@ def normalise(table: Table, key: str, field: str, settings: SourceSettings) -> t
 
 
 def _codes(cells: Sequence[str]) -> Sequence[str]:
-    """IDs stay as they are written, unless a program has made floats of them."""
+    """IDs stay as they are written, unless an export has turned every 7 into 7.0."""
     if all(_WHOLE_FLOAT.fullmatch(cell) for cell in cells if cell):
         return [cell.replace(",", ".").partition(".")[0] for cell in cells]
     return cells
@@ -157,7 +159,7 @@ def _texts(cells: Sequence[str]) -> Sequence[str]:
 def _survey(cells: Sequence[str]) -> _Survey:
     filled = sum(map(bool, cells))
     written = Counter(cell for cell in cells if cell and not isinstance(cell, Exact))
-    if filled and not any(map(_PADDED.fullmatch, written)):  # leading zeros make it a column of codes
+    if filled and not any(map(_PADDED.fullmatch, written)):  # Leading zeros mean codes, not numbers.
         for kind, read in _READERS.items():
             readings: dict[str, _Readings] = {}
             strays = 0 if kind == "number" else filled - written.total()

@@ -15,7 +15,7 @@ from lcbench.settings import SourceSettings
 from lcbench.sources.tables.cells import clean, exact, listed, quoted
 from lcbench.sources.tables.columns import choose_part
 from lcbench.sources.tables.json_records import read_json
-from lcbench.sources.tables.table import MAX_BYTES, MAX_CELLS, MAX_ROWS, Row, Table, check_limit, find_table
+from lcbench.sources.tables.table import MAX_BYTES, MAX_CELLS, MAX_ROWS, CatalogTable, Row, check_limit, find_table
 from lcbench.terminal import one_line
 
 _ADVICE = "Save the catalog as CSV, TSV, XLSX, JSON or JSON Lines."
@@ -35,7 +35,7 @@ _FILLED_CELL = re.compile(rb""" r=["']([A-Z]{1,7})(\d{1,10})["'][^<>/]{0,200}>""
 _Sheet = list[list[object]]
 
 
-def read_table(data: bytes, suffix: str, settings: SourceSettings) -> Table:
+def read_table(data: bytes, suffix: str, settings: SourceSettings) -> CatalogTable:
     if data.startswith(b"PK\x03\x04"):
         return read_workbook(data, settings.sheet, settings.key)
     for signature, problem in _OTHER_FORMATS.items():
@@ -43,9 +43,9 @@ def read_table(data: bytes, suffix: str, settings: SourceSettings) -> Table:
             raise InputError(problem)
     text = decode(data).lstrip("\ufeff").rstrip("\0\x1a")
     head = text[:10_000]
-    if head.count("\0") > 1 + len(head) // 1000:  # a stray one comes from a database; many mean binary data
+    if head.count("\0") > 1 + len(head) // 1000:  # Database exports hold a few NULs. Many mean binary data.
         raise InputError(f"It is not text. {_ADVICE}")
-    if head.startswith("```"):  # copied from a chat or a web page
+    if head.startswith("```"):  # Text copied from a chat keeps its code fence.
         text = "\n" + text.partition("\n")[2].rstrip().removesuffix("```")
     start = "".join(text[:1000].split())
     if start.startswith(('{"', "[{", "[[")) or (start and suffix in (".json", ".jsonl", ".ndjson")):
@@ -58,7 +58,7 @@ def read_delimited(text: str) -> Iterator[Row]:
     separator = declared[1] if declared else _guess_separator(text[:_SAMPLE])
     check_limit(text.count(separator), MAX_CELLS, "cells")
     check_limit(text.count("\n"), _MAX_LINES, "lines")
-    if '"' not in text and "\n\n" not in text:  # every line is a row, so there is no need to read them
+    if '"' not in text and "\n\n" not in text:  # Every line is a row, so a huge file is refused without parsing it.
         check_limit(text.count("\n") - 1000, MAX_ROWS, "rows")
     lines = text.split("\n")
     if declared:
@@ -102,13 +102,13 @@ def _guess_separator(sample: str) -> str:
     return min(likely, key=leaves_others, default=",")
 
 
-def read_workbook(data: bytes, sheet: str | None, key: str | None) -> Table:
+def read_workbook(data: bytes, sheet: str | None, key: str | None) -> CatalogTable:
     try:
         _check_size(data)
         sheets = _load(data, sheet)
     except (InputError, KeyboardInterrupt):
         raise
-    except BaseException as error:  # a panic in the Rust reader is not an Exception
+    except BaseException as error:  # A panic in the Rust reader is not an Exception.
         cause = one_line(str(error), 80)
         raise InputError(f"It can't be read as a workbook ({cause}). Save it again as XLSX or CSV.") from None
     tables = [name for name, rows in sheets.items() if _holds_a_table(rows)] or list(sheets)[:1]

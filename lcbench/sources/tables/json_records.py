@@ -6,7 +6,15 @@ from collections.abc import Iterator, Sequence
 from lcbench.errors import InputError
 from lcbench.sources.tables.cells import clean, exact, heading, listed
 from lcbench.sources.tables.columns import choose_part, matching
-from lcbench.sources.tables.table import MAX_CELLS, MAX_ROWS, Table, check_limit, check_shape, find_table, name_columns
+from lcbench.sources.tables.table import (
+    MAX_CELLS,
+    MAX_ROWS,
+    CatalogTable,
+    check_limit,
+    check_shape,
+    find_table,
+    name_columns,
+)
 
 # Objects are kept as pairs, since a dict would hide an ID that comes twice.
 _Object = tuple[tuple[str, object], ...]
@@ -14,7 +22,7 @@ _DECODER = json.JSONDecoder(object_pairs_hook=tuple, parse_float=exact, parse_in
 _MAX_DEPTH = 20
 
 
-def read_json(text: str, sheet: str | None, key: str | None) -> Table:
+def read_json(text: str, sheet: str | None, key: str | None) -> CatalogTable:
     check_limit(text.count(","), MAX_CELLS, "cells")
     first, _, rest = text.strip().partition("\n")
     if first.startswith("{") and first.rstrip().endswith("}") and rest.lstrip().startswith("{"):
@@ -34,7 +42,7 @@ def read_json(text: str, sheet: str | None, key: str | None) -> Table:
     return _tabulate(list(enumerate(items, 1)), "record")
 
 
-def _read_lines(text: str) -> Table:
+def _read_lines(text: str) -> CatalogTable:
     check_limit(text.count("\n{"), MAX_ROWS, "rows")
     lines = enumerate(text.split("\n"), 1)
     return _tabulate([(number, _parse(line, number)) for number, line in lines if line.strip()], "line")
@@ -93,7 +101,7 @@ def _with_ids(items: _Object, key: str | None) -> list[object]:
     return [((column, name), *record) for name, record in records]
 
 
-def _tabulate(records: Sequence[tuple[int, object]], unit: str) -> Table:
+def _tabulate(records: Sequence[tuple[int, object]], unit: str) -> CatalogTable:
     order: dict[str, None] = {}
     headings: dict[str, str] = {}
     rows, places = [], []
@@ -111,7 +119,9 @@ def _tabulate(records: Sequence[tuple[int, object]], unit: str) -> Table:
             row[headings[written]] = cell
         rows.append(row)
         places.append(place)
-    return Table(name_columns(list(order), [[row.get(name, "") for row in rows] for name in order]), places, unit)
+    return CatalogTable(
+        name_columns(list(order), [[row.get(name, "") for row in rows] for name in order]), places, unit
+    )
 
 
 def _flattened(record: _Object, prefix: str, depth: int = 0) -> Iterator[tuple[str, str]]:

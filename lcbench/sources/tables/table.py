@@ -16,10 +16,10 @@ MAX_ROWS = MAX_CARDS
 MAX_COLUMNS = 1000
 MAX_CELLS = 30_000_000
 
-_LONGEST_NAME = 200  # every card repeats the names
+_LONGEST_NAME = 200  # Column names are cut, because every card repeats them.
 Row = tuple[int, list[str]]  # where it is in the file, and its clean cells
 
-_TOP = 200  # the rows that are searched for the header
+_TOP = 200  # The header is looked for in this many rows.
 _TOTAL = re.compile(r"(?:(?:grand|sub|sous)[- ]?)?(?:totals?|totaux|sum|somme)(?: général)?(?: ?:.*| \(?\d.*)?", re.I)
 _CLOSING = re.compile(r"(?:end|fin|eof|source|notes?|exported|generated|printed|page|count|rows)\b(?![-_])", re.I)
 _THINGS = ("", "product", "produit", "item", "article", "part", "catalog", "stock", "variant")
@@ -41,7 +41,7 @@ def check_shape(rows: int, columns: int) -> None:
 
 
 @dataclass
-class Table:
+class CatalogTable:
     columns: dict[str, Sequence[str]]
     places: Sequence[int]
     unit: str  # what the places count: lines, rows or records
@@ -58,7 +58,7 @@ def name_places(places: Sequence[int], unit: str, most: int = 5) -> str:
 
 
 def name_columns(headers: Sequence[str], columns: Sequence[Sequence[str]]) -> dict[str, Sequence[str]]:
-    """Give each column a name of its own, and leave out those that only a program would write."""
+    """Gives each column a unique name. Unnamed columns that are empty or only number the rows are dropped."""
     kept = []
     for number, (header, cells) in enumerate(zip(headers, columns, strict=True), 1):
         name = heading(header)[:_LONGEST_NAME]
@@ -84,7 +84,7 @@ def squeezed(name: str) -> str:
     return "".join(words(name[:200]))
 
 
-def find_table(grid: Iterable[Row], unit: str, key: str | None) -> Table:
+def find_table(grid: Iterable[Row], unit: str, key: str | None) -> CatalogTable:
     rows = []
     for place, cells in grid:
         if any(cells):
@@ -112,13 +112,13 @@ def find_table(grid: Iterable[Row], unit: str, key: str | None) -> Table:
     return table
 
 
-def _tabulate(header: list[str], body: Sequence[Row], unit: str) -> Table:
+def _tabulate(header: list[str], body: Sequence[Row], unit: str) -> CatalogTable:
     width = max(_extent(cells) for cells in (header, *(cells for _, cells in body)))
     check_shape(len(body), width)
     overlong = frozenset(row for row, (_, cells) in enumerate(body) if any(cells[len(header) :]))
     columns = [[cells[at] if at < len(cells) else "" for _, cells in body] for at in range(width)]
     headers = (header + [""] * width)[:width]
-    return Table(name_columns(headers, columns), [place for place, _ in body], unit, overlong)
+    return CatalogTable(name_columns(headers, columns), [place for place, _ in body], unit, overlong)
 
 
 def _extent(cells: Sequence[str]) -> int:
@@ -143,7 +143,7 @@ def _header_position(top: Sequence[Sequence[str]], key: str | None) -> int:
         if 2 * values[row] < len(filled[row]) and any(cell and squeezed(cell) in key_names for cell in top[row]):
             return row
         if values[row] and values.get(row + 1) and values.get(row + 2):
-            break  # well into the data
+            break  # Three rows of values in a row are data, so the header can't come later.
     for row in wide[1:]:
         spans_more = len(filled[row] & usual) - len(filled[start] & usual)
         if values[row] or spans_more < 0 or not (spans_more or values[start]):
@@ -165,7 +165,7 @@ def _gives_units(cells: Sequence[str], below: Sequence[str]) -> bool:
 
 def _is_footer(cells: Sequence[str]) -> bool:
     first, *others = filter(None, cells)
-    if not others:  # a lone code is an item with nothing filled in
+    if not others:  # A lone ID is an item with nothing filled in, so only words or a rule make a footer.
         return " " in first or not any(map(str.isalnum, first)) or bool(_CLOSING.match(first) or _TOTAL.match(first))
     is_label = first.endswith(":") or (len(cells) > 2 and _CLOSING.match(first))
     return bool(_TOTAL.fullmatch(first) or (len(others) == 1 and is_label))
