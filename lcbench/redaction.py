@@ -4,6 +4,8 @@ import base64
 import os
 import re
 from collections.abc import Iterator
+from itertools import takewhile
+from operator import eq
 from urllib.parse import unquote
 
 _SECRET_NAME = re.compile(r"(API_KEY|AUTH_TOKEN|ACCESS_TOKEN|HF_TOKEN)$")
@@ -12,6 +14,7 @@ _USER_INFO = re.compile(r"(?<=://)[^/\s]{1,500}@")
 _URL_TRAIT = re.compile(r"(\burl=(?:\w+://)?)(?:[^/,]*@)?([^?,]*)[^,]*")
 # Servers that need no key are given words such as "none", which must stay readable elsewhere.
 _SHORTEST = 7
+_TELLING_START = 12
 _from_the_command: set[str] = set()
 
 
@@ -33,14 +36,24 @@ def redact(text: str) -> str:
         return text
     for secret in sorted({*_secrets(), *_from_the_command}, key=len, reverse=True):
         if len(secret) >= _SHORTEST:
-            text = text.replace(secret, "[hidden]")
+            text = _hide(secret, text)
     return _USER_INFO.sub("", text)
+
+
+def _hide(secret: str, text: str) -> str:
+    """A server, or the limit on a reply, may have cut the secret short. Its start is hidden too."""
+    first, *others = text.replace(secret, "[hidden]").split(secret[:_TELLING_START])
+    rest = secret[_TELLING_START:]
+    return "[hidden]".join([first, *(part[sum(takewhile(bool, map(eq, rest, part))) :] for part in others)])
 
 
 def _secrets() -> Iterator[str]:
     for name, value in os.environ.items():
         if _SECRET_NAME.search(name):
             yield value.strip()
+        elif name.endswith("CUSTOM_HEADERS"):
+            for line in value.splitlines():
+                yield from (line.partition(":")[2].strip(), line.rpartition(" ")[2])
         elif _ADDRESS_NAME.search(name):
             yield from _credentials(value)
 

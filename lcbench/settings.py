@@ -4,9 +4,10 @@ import math
 import os
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import asdict, dataclass, fields
+from functools import cache
 from numbers import Integral
 from pathlib import Path
-from typing import Any, Literal, Self, get_args, get_type_hints
+from typing import Any, Literal, Self, get_args
 
 from lcbench.errors import InputError
 from lcbench.models.base import ContextRole, NumCtx, Thinking
@@ -63,6 +64,9 @@ class Target:
 
     value: float = DEFAULT_TARGET
     relative: bool = False
+
+    def __str__(self) -> str:
+        return f"{100 * self.value:g}%{' of its short-guide score' if self.relative else ''}"
 
     @classmethod
     def of(cls, target: float | None, relative_target: float | None) -> "Target":
@@ -188,7 +192,7 @@ class Settings:
         groups = {}
         for group in fields(cls):
             kind: Any = group.type
-            given = {name: (options.pop(name, None), hint) for name, hint in get_type_hints(kind).items()}
+            given = {name: (options.pop(name, None), hint) for name, hint in kind.__annotations__.items()}
             groups[group.name] = kind(**{n: convert(n, v, hint) for n, (v, hint) in given.items() if v is not None})
         if options:
             raise TypeError(f"got an unexpected keyword argument {min(options)!r}")
@@ -208,7 +212,7 @@ class Settings:
 
 def convert(name: str, value: Any, hint: Any) -> Any:
     """Python callers pass NumPy numbers, paths and strings. What is unambiguous is accepted."""
-    from pydantic import TypeAdapter, ValidationError
+    from pydantic import ValidationError
 
     def plain(item: Any) -> Any:
         if isinstance(item, os.PathLike):
@@ -224,13 +228,20 @@ def convert(name: str, value: Any, hint: Any) -> Any:
     try:
         # A switch takes no words, so that yes="no" can't agree to pay. Nor does True count as a number.
         if (hint is bool) == (type(value).__name__ == "bool"):
-            return TypeAdapter(hint).validate_python(plain(value))
+            return _adapter(hint).validate_python(plain(value))
         wanted = "Give True or False" if hint is bool else "It is not a switch"
     except ValidationError as error:
         wanted = error.errors()[0]["msg"]
         if error.errors()[0]["type"] == "string_unicode":
             return value
     raise InputError(f"{flag(name)} is {given!r}. {wanted}.")
+
+
+@cache
+def _adapter(hint: Any) -> Any:
+    from pydantic import TypeAdapter
+
+    return TypeAdapter(hint)
 
 
 def _check(name: str, value: Any) -> None:

@@ -1,18 +1,25 @@
 """Seeded faults, run briefly by the tests and at length by `make bench`."""
 
 import csv
+import json
 import multiprocessing
 import os
 import random
+import re
+import shutil
 import signal
 import threading
 from collections import Counter
 from pathlib import Path
 
 from lcbench.deployment import Deployment
+from lcbench.errors import LcbenchError
 from lcbench.ledger.folder import RunFolder
 from lcbench.ledger.records import Cell, StoredPrompt
 from lcbench.models.base import Prompt, Turn
+from lcbench.report.sections.contents import document_of
+from lcbench.report.summary import summary_of
+from lcbench.results import load_findings
 from lcbench.runner.budget import Account, Budget
 from lcbench.runner.client import Client
 from lcbench.runner.connection import connect
@@ -153,3 +160,28 @@ def misjudged(truth, said, true_counts):
     if truth == "whole" and said == "shifted":
         return "whole but called shifted"
     return "unverified despite true counts" if true_counts and said == "unverified" else None
+
+
+def damaged_run_folders(scratch, cases, seed=0):
+    """Change one value, or a few bytes, of one stored file. Returns what raised anything but one clear line."""
+    dice, crashes = random.Random(seed), []
+    for name in ("sweep", "memory"):
+        shutil.copytree(Path(__file__).parent / "fixtures" / name, scratch / name)
+    files = sorted(scratch.glob("*/*.json*"))
+    odd = [b"0", b"-1", b"null", b"1e999", b"NaN", b'"x"', b'""', b"[]", b"{}", b"true", b"9" * 400, b"\xff\x00"]
+    for _ in range(cases):
+        path = dice.choice(files)
+        whole = path.read_bytes()
+        value = dice.choice(list(re.finditer(rb'(?<=:) ?(?:"[^"]*"|\[[^\[\]{}]*\]|[^,\[\]{}"]+)', whole)))
+        start, end = value.span() if dice.random() < 0.8 else (place := dice.randrange(len(whole)), place + 3)
+        path.write_bytes(whole[:start] + (damage := dice.choice(odd)) + whole[end:])
+        try:
+            findings = load_findings(path.parent)
+            json.dumps(summary_of([findings]), allow_nan=False)
+            document_of([findings], [])
+        except LcbenchError:
+            pass
+        except Exception as error:
+            crashes.append((path.name, whole[max(0, start - 30) : end], damage, repr(error)))
+        path.write_bytes(whole)
+    return crashes

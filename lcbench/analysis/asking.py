@@ -40,6 +40,8 @@ def wording_options(run: Findings) -> dict[str, object]:
     """Runs that differ in any of these were asked differently."""
     asking, identity = run.manifest.asking, run.manifest.identity
     own = {option: identity.get(option) for option in (*_OWN_WORDING, "--guide-in", "--schema")}
+    if any(request.record.schema_fault for request in run.graded):
+        own["--schema"] = False
     return own | asking.options() if asking else {}
 
 

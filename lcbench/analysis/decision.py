@@ -12,7 +12,7 @@ from lcbench.analysis.findings import Findings
 from lcbench.analysis.grading import Graded
 from lcbench.analysis.points import Point
 from lcbench.analysis.spending import dollars
-from lcbench.analysis.traffic import traffic_cost
+from lcbench.analysis.traffic import DAYS_A_MONTH, traffic_cost
 from lcbench.models.base import Usage
 from lcbench.strategies import can_serve
 from lcbench.truncation.delivery import tokens_sent
@@ -88,8 +88,6 @@ def decide(runs: Sequence[Findings], cards: int, requests_per_day: float, tasks:
             sentence += f" That leaves out {' and '.join(left_out)}, for too few answers; --tasks makes it count."
         if len({way for run in runs for way in ways_used(run)}) > 1:
             sentence += " The options were asked in different ways, which can itself change a score."
-        if any(run.manifest.settings.get("embedder") for run in runs):
-            sentence += " The monthly costs leave out embeddings."
     choice = {"run": best.run, "strategy": best.strategy} if best else None
     return Decision(cards, requests_per_day, options, choice, sentence)
 
@@ -118,11 +116,24 @@ def _option(run: Findings, strategy: str, tasks: Sequence[str], cards: int, rate
     if not requests:
         return option
     option = replace(option, seconds=fmean(request.seconds for request in requests))
-    if price is None:
+    embedder = run.manifest.identity.get("--embedder") if strategy != "full" else None
+    embedding_price = run.manifest.prices.get(embedder or "")
+    if embedding_price or any(charge.model == embedder for charge in run.folder.spend.read()):
+        option = replace(option, local=False)
+        if embedding_price is None:
+            return option
+    if price is None and not (local and embedding_price):
         return option
-    usage, shared = _typical_usage(requests)
-    cost = traffic_cost(price, usage, shared if strategy == "full" else 0, rate)
-    return replace(option, per_month_usd=cost.per_month_usd, per_month_cached_usd=cost.per_month_cached_usd)
+    usage, guide_tokens = _typical_usage(requests)
+    embedding = 0.0
+    if embedding_price:
+        # Every question is embedded, and the whole guide once a month.
+        whole_guide = round(guide_tokens * cards / min(cards, run.manifest.identity["--top-k"]))
+        embedding = embedding_price.cost(Usage(whole_guide))
+        embedding += rate * DAYS_A_MONTH * embedding_price.cost(Usage((usage.input or 0) - guide_tokens))
+    cost = price and traffic_cost(price, usage, guide_tokens if strategy == "full" else 0, rate)
+    plain, cached = (cost.per_month_usd, cost.per_month_cached_usd) if cost else (0.0, 0.0)
+    return replace(option, per_month_usd=plain + embedding, per_month_cached_usd=cached + embedding)
 
 
 def _typical_usage(requests: Sequence[Graded]) -> tuple[Usage, int]:

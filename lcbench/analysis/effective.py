@@ -10,7 +10,7 @@ from lcbench import stats
 from lcbench.analysis.grading import SCORED, Graded
 from lcbench.analysis.points import Point, clustered, tallies
 from lcbench.settings import Target
-from lcbench.truncation.delivery import DAMAGED, INTACT
+from lcbench.truncation.delivery import DAMAGED, INTACT, window_ended_reply
 
 Limit = Literal["recall", "window", "output", "memory", "budget", "baseline", "untested", "unknown"]
 BySize = Mapping[int, Sequence[Graded]]
@@ -32,6 +32,7 @@ class Effective:
     confirmed_tokens: int | None = None
     more_trials: int | None = None  # about how many would confirm `cards`
     next_cards: int | None = None  # the size at which the limit showed
+    within_noise: bool = False  # accuracy fell short, but at no size by more than chance would explain
 
 
 def sample_of(cards: int, requests: Sequence[Graded]) -> stats.Sample | None:
@@ -92,6 +93,7 @@ def effective_of(by_size: BySize, points: Sequence[Point], target: Target, *, ov
         confirmed_tokens=tokens.get(found.confirmed_size),
         more_trials=found.more_trials,
         next_cards=next_cards,
+        within_noise=limit in ("recall", "baseline") and not any(stats.refutes(samples, goal, s.size) for s in samples),
     )
 
 
@@ -112,7 +114,8 @@ def _limit(
         misses = [delivery for outcome, delivery in outcomes if outcome in SCORED and outcome != "correct"]
         ran_out = sum(outcome == "out_of_tokens" for outcome, _ in outcomes)
         if ran_out and (correct >= goal * (correct + len(misses)) or ran_out > correct + len(misses)):
-            return "output", cards
+            ended = [window_ended_reply(r.record) for r in requests for a in r.answers if a.outcome == "out_of_tokens"]
+            return "window" if 2 * sum(ended) > len(ended) else "output", cards
         if 2 * misses.count("unverified") > len(misses):
             return "unknown", cards
         return "baseline" if passed is None and cards <= SHORT_GUIDE else "recall", cards
@@ -124,6 +127,6 @@ def _blocked_by(requests: Sequence[Graded]) -> Limit | None:
     for request in requests:
         if request.record.limit:
             return request.record.limit
-        if request.delivery in DAMAGED:
+        if request.delivery in (*DAMAGED, "too_long"):
             return "window"
     return None

@@ -59,6 +59,12 @@ class Findings:
         replies = (request.record.reply for request in self.graded)
         return sorted({reply.model_version for reply in replies if reply and reply.model_version})
 
+    @property
+    def providers(self) -> list[str]:
+        """Those that answered behind a router."""
+        replies = (request.record.reply for request in self.graded)
+        return sorted({reply.served_by for reply in replies if reply and reply.served_by})
+
     def behind(self, curve: Curve) -> list[Graded]:
         """The requests that a curve is drawn from."""
         return self._by_series.get((curve.task, curve.strategy, curve.series), [])

@@ -1,18 +1,19 @@
 """One row per question: what the model said, and whether it was right."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
 from lcbench import patterns
 from lcbench.ledger.records import CONTROL_TASK, Record
-from lcbench.parsing import Reading, canonical, spoken_part
+from lcbench.parsing import Reading, canonical, is_repetition, spoken_part
 from lcbench.tasks import TASKS
 from lcbench.tasks.base import Check, Question
 from lcbench.truncation.delivery import Delivery, delivery_of, loss_of
 
 Outcome = Literal["correct", "wrong", "abstained", "unreadable", "out_of_tokens", "unscored"]
 LONGEST_READ = 300
+REPETITION = "repetition"
 Cause = Literal["extraction", "recall", "model", "server"]
 Judgement = Literal["pass", "fail", "unscored"]
 SCORED = ("correct", "wrong", "abstained", "unreadable")
@@ -23,7 +24,7 @@ class Answer:
     question: Question
     outcome: Outcome
     read: str | None = None
-    reason: str | None = None  # why it is unscored
+    reason: str | None = None  # why it is unscored, or unreadable
     confused_with: str | None = None  # the lures that a wrong value matches
     lost: bool | None = None  # whether its card stood in the part of the prompt that was cut
     # In the conversation benchmark:
@@ -53,21 +54,35 @@ class Graded:
         reply = self.record.reply
         return max(0.0, self.record.seconds - ((reply and reply.load_seconds) or 0))
 
+    @property
+    def first_token_seconds(self) -> float | None:
+        reply = self.record.reply
+        return reply and reply.first_token_seconds and max(0.0, reply.first_token_seconds - (reply.load_seconds or 0))
+
 
 def grade(record: Record, *, cuts_from_start: bool = False, first_read: bool = True) -> Graded:
     delivery, reply = delivery_of(record), record.reply
-    if reply is None or reply.finish == "refused":
-        reason = f"refused: {reply.refusal or 'no reason given'}" if reply else record.detail
+    if reply is None or reply.finish == "refused" or delivery in ("too_long", "failed"):
+        refused = reply and reply.finish == "refused" and f"refused: {reply.refusal or 'no reason given'}"
+        reason = refused or record.detail or "the server counted more tokens than its window holds"
         return Graded(record, delivery, [Answer(q, "unscored", reason=reason) for q in record.questions], first_read)
 
-    cut_off = reply.finish == "length"
+    cut_off = reply.finish != "stop"
     if check := record.questions[0].check:
-        return Graded(
-            record, delivery, [_by_patterns(record.questions[0], check, reply.text, cut_off=cut_off)], first_read
-        )
-    readings = TASKS["lookup" if record.cell.task == CONTROL_TASK else record.cell.task].read(
-        reply.text, record.questions, cut_off=cut_off
-    )
+        answers = [_by_patterns(record.questions[0], check, reply.text, cut_off=cut_off)]
+    else:
+        answers = _by_values(record, reply.text, delivery, cuts_from_start=cuts_from_start, cut_off=cut_off)
+    # A model that loops has failed, and more room would not have helped it.
+    if reply.finish == "repetition" or (cut_off and reply.text.strip() and is_repetition(reply.text)):
+        answers = [
+            replace(a, outcome="unreadable", reason=REPETITION) if a.outcome == "out_of_tokens" else a for a in answers
+        ]
+    return Graded(record, delivery, answers, first_read)
+
+
+def _by_values(record: Record, reply: str, delivery: Delivery, *, cuts_from_start: bool, cut_off: bool) -> list[Answer]:
+    task = TASKS["lookup" if record.cell.task == CONTROL_TASK else record.cell.task]
+    readings = task.read(reply, record.questions, cut_off=cut_off)
     lost_keys = loss_of(record, cuts_from_start=cuts_from_start).lost_keys if delivery == "cut" else None
     answers = []
     for question, reading in zip(record.questions, readings, strict=True):
@@ -75,7 +90,7 @@ def grade(record: Record, *, cuts_from_start: bool = False, first_read: bool = T
         confusion = _confusion(question, reading) if outcome == "wrong" else None
         lost = None if lost_keys is None or question.offset is None else question.key in lost_keys
         answers.append(Answer(question, outcome, reading.value, confused_with=confusion, lost=lost))
-    return Graded(record, delivery, answers, first_read)
+    return answers
 
 
 def _by_patterns(question: Question, check: Check, reply: str, *, cut_off: bool) -> Answer:

@@ -36,6 +36,11 @@ class Point:
     memory_bytes: int | None
     gpu_share: float | None
     seconds: float | None  # a request, on average, loading the model aside
+    # A cold request is the first to read its guide, and a warm one can find it in the server's cache. Medians.
+    cold_seconds: float | None
+    warm_seconds: float | None
+    cold_first_token_seconds: float | None
+    warm_first_token_seconds: float | None
     tokens_per_second: float | None  # of prompts that were read for the first time
     cost_usd: float | None  # a request, on average; None for local models and unknown prices
     limit: str | None  # "window" or "memory", where one kept requests from being answered
@@ -70,6 +75,7 @@ def point_of(requests: Sequence[Graded], price: Price | None = None) -> Point:
     errors = [error for answer in answers if (error := answer.error) is not None]
     counts = [reply.usage.input for reply in replies if reply.usage.input]
     seconds = [request.seconds for request in requests if request.record.reply]
+    cold, warm = ([r for r in requests if r.record.reply and r.first_read is first] for first in (True, False))
     shares = [reply.loaded.gpu_share for reply in replies if reply.loaded.gpu_share is not None]
     costs = [price.cost(reply.usage) for reply in replies if price and reply.usage.input]
     found = [answer.question.retrieved for answer in answers if answer.question.retrieved is not None]
@@ -100,11 +106,20 @@ def point_of(requests: Sequence[Graded], price: Price | None = None) -> Point:
         memory_bytes=max((reply.loaded.memory_bytes or 0 for reply in replies), default=0) or None,
         gpu_share=min(shares, default=None),
         seconds=fmean(seconds) if seconds else None,
+        cold_seconds=_median(request.seconds for request in cold),
+        warm_seconds=_median(request.seconds for request in warm),
+        cold_first_token_seconds=_median(request.first_token_seconds for request in cold),
+        warm_first_token_seconds=_median(request.first_token_seconds for request in warm),
         tokens_per_second=_reading_speed(requests),
         cost_usd=fmean(costs) if costs else None,
         limit=next((record.limit for record in records if record.limit), None),
-        reason=next((answer.reason for answer in answers if answer.reason), None),
+        reason=next((answer.reason for answer in answers if answer.outcome == "unscored"), None),
     )
+
+
+def _median(values: Iterable[float | None]) -> float | None:
+    known = [value for value in values if value is not None]
+    return median(known) if known else None
 
 
 def _reading_speed(requests: Sequence[Graded]) -> float | None:

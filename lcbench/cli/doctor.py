@@ -16,7 +16,7 @@ _DELIVERY = {
     "whole": "arrives whole, by the server's own count",
     "cut": "LOSES TEXT",
     "shifted": "LOSES TEXT",
-    "too_long": "is refused",
+    "too_long": "doesn't fit",
 }
 
 

@@ -2,9 +2,9 @@
 
 import gc
 import io
-import os
 import sys
 from collections.abc import Sequence
+from typing import Any, TextIO
 
 import click
 
@@ -47,9 +47,6 @@ def run(arguments: Sequence[str] | None = None) -> int:
         return _fail(str(error), error.exit_status)
     except (click.Abort, KeyboardInterrupt):
         return _fail("Interrupted. Finished requests are saved, and the same command resumes.", 130)
-    except BrokenPipeError:  # as in `lcbench generate | head`
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-        return 0
     except OSError as error:
         return _fail(f"{error.filename or 'A file'}: {error.strerror}. Check the path, permissions and free space.", 2)
 
@@ -59,12 +56,30 @@ def _fail(message: str, status: int) -> int:
     return status
 
 
+class _Pipe(io.FileIO):
+    """When the reader has left, as `head` does, the work goes on and its exit status still means what it says."""
+
+    def write(self, data: Any) -> int:
+        try:
+            return super().write(data)
+        except BrokenPipeError:
+            return len(data)
+
+
+def _as_utf8(stream: TextIO) -> TextIO:
+    """The same bytes on every platform, whatever its code page and line ends."""
+    if isinstance(stream, io.TextIOWrapper) and not stream.isatty():
+        pipe = io.BufferedWriter(_Pipe(stream.fileno(), "w", closefd=False))
+        return io.TextIOWrapper(pipe, "utf-8", "replace", "\n", line_buffering=True)
+    if isinstance(stream, io.TextIOWrapper):
+        stream.reconfigure(errors="replace")
+    return stream
+
+
 def main() -> None:
     # A ledger is many small objects and no cycles. Searching it for garbage took a fifth of a large report.
     gc.set_threshold(100_000, 100)
-    if isinstance(sys.stdout, io.TextIOWrapper):
-        # The same bytes on every platform, whatever its code page and line ends.
-        sys.stdout.reconfigure(encoding="utf-8", errors="replace", newline="\n")
+    sys.stdout, sys.stderr = _as_utf8(sys.stdout), _as_utf8(sys.stderr)
     status = run()
-    gc.freeze()  # spares the exit one more search
+    gc.freeze()  # this spares the exit one more search
     sys.exit(status)

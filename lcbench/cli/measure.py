@@ -39,13 +39,16 @@ def present(
     runs: Sequence[Findings], out: Path | None, *, as_json: bool, pages: bool = False, decision: Decision | None = None
 ) -> None:
     opening = [decision_section(decision)] if decision else []
-    if as_json:
-        print_json(summary_of(runs) | ({"decision": asdict(decision)} if decision else {}))
-    else:
-        for section in opening:
-            print_section(section)
-        print_results(runs)
-    folder = publish(runs, out, pages=pages, opening=opening, mark_cards=decision.cards if decision else None)
+    # The files come first, since nobody may be reading what is printed. But results are printed even if they fail.
+    try:
+        folder = publish(runs, out, pages=pages, opening=opening, mark_cards=decision.cards if decision else None)
+    finally:
+        if as_json:
+            print_json(summary_of(runs) | ({"decision": asdict(decision)} if decision else {}))
+        else:
+            for section in opening:
+                print_section(section)
+            print_results(runs)
     if pages:
         note(f"The report is {folder / 'report.html'}, with Markdown, CSV and figures beside it.")
     else:

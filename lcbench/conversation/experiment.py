@@ -123,7 +123,7 @@ class Conversation(Experiment):
             record = scheduler.ask(self._routed(request))
             if record.status == "failed":
                 # Going on would blame the strategy for facts that a broken request lost.
-                raise Incomplete(f"A call for {request.cell.task} failed: {record.detail}. The same command resumes.")
+                raise scheduler.failures() or Incomplete(f"A call for {request.cell.task} failed: {record.detail}.")
             return spoken_part(record.reply.text) if record.reply else ""
 
         def measure(request: Request) -> int:

@@ -10,7 +10,7 @@ from lcbench.experiments.context import Layout
 from lcbench.files import MEGABYTE, decode, read_bytes
 from lcbench.ledger.records import Asking, Cell
 from lcbench.models.base import Prompt
-from lcbench.runner.request import Request
+from lcbench.runner.request import ROOM_TO_RAMBLE, Request
 from lcbench.settings import QuestionSettings
 from lcbench.sources.guide import Source
 from lcbench.sources.wording import check_slots, fill
@@ -21,8 +21,8 @@ from lcbench.tasks.lookup import Lookup
 
 # Raise this when the same settings would give other prompts, so that old runs are not extended.
 PROMPT_VERSION = 1
-# Enough for indented JSON, and for a sentence or two from a model that isn't held to a schema.
-REPLY_TOKENS, UNCONSTRAINED_REPLY_TOKENS, TOKENS_PER_ANSWER = 96, 512, 40
+# Enough for indented JSON.
+REPLY_TOKENS, TOKENS_PER_ANSWER = 96, 40
 
 
 class Prompts:
@@ -63,7 +63,7 @@ class Prompts:
                 schema=schema,
                 context_in=self._settings.guide_in,
             )
-            room = (REPLY_TOKENS if schema else UNCONSTRAINED_REPLY_TOKENS) + TOKENS_PER_ANSWER * len(batch)
+            room = REPLY_TOKENS + (0 if schema else ROOM_TO_RAMBLE) + TOKENS_PER_ANSWER * len(batch)
             yield Request(cell.request(number), cell, prompt, list(map(layout.locate, batch)), room)
 
     def _reply_format(

@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Sequence
 
 from lcbench.analysis.effective import SHORT_GUIDE
-from lcbench.analysis.grading import Graded, Outcome, grade
+from lcbench.analysis.grading import REPETITION, Graded, grade
 from lcbench.analysis.points import point_of
 from lcbench.errors import InputError
 from lcbench.experiments.plan import Plan
@@ -14,7 +14,7 @@ from lcbench.runner.progress import Progress
 from lcbench.runner.request import Request
 from lcbench.runner.scheduler import Scheduler
 from lcbench.terminal import note
-from lcbench.truncation.delivery import INTACT
+from lcbench.truncation.delivery import INTACT, window_ended_reply
 
 Series = tuple[str, str]  # task and strategy
 # Writing the replies of one guide takes about as long as reading this many cards.
@@ -80,16 +80,22 @@ def graded_at(scheduler: Scheduler, cards: int) -> Iterator[Graded]:
 def check_set_up(scheduler: Scheduler, cards: int) -> None:
     """Stop if no reply about a short guide could be read: larger guides would only measure that."""
 
-    def outcomes() -> Iterator[Outcome]:
-        intact = (request for request in graded_at(scheduler, cards) if request.delivery in INTACT)
-        return (answer.outcome for request in intact for answer in request.answers if answer.outcome != "unscored")
+    def scored() -> Iterator[Graded]:
+        return (r for r in graded_at(scheduler, cards) if r.delivery in INTACT and r.answers[0].outcome != "unscored")
 
-    unread = {"unreadable", "out_of_tokens"}
-    if cards > SHORT_GUIDE or not all(outcome in unread for outcome in outcomes()):
+    def was_read(request: Graded) -> bool:
+        # A model that loops is at fault itself, and is measured like any other.
+        return any(a.outcome not in ("unreadable", "out_of_tokens") or a.reason == REPETITION for a in request.answers)
+
+    if cards > SHORT_GUIDE or any(map(was_read, scored())):
         return
     scheduler.drain()
-    if (seen := set(outcomes())) and seen <= unread:
-        fix = "raise --max-output or set --thinking off" if "out_of_tokens" in seen else "check the chat template"
+    if (requests := list(scored())) and not any(map(was_read, requests)):
+        fix = "check the chat template"
+        if any(window_ended_reply(request.record) for request in requests):
+            fix = "raise the window, which ended the replies, or set --thinking off"
+        elif any(request.answers[-1].outcome == "out_of_tokens" for request in requests):
+            fix = "raise --max-output or set --thinking off"
         raise InputError(
             f"No reply at {cards} cards could be read, so the set-up is at fault, not the context. "
             f"See `lcbench show {scheduler.folder.path}`, then {fix}."

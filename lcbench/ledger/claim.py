@@ -12,15 +12,13 @@ from pathlib import Path
 from filelock import FileLock, Timeout
 
 from lcbench.errors import InputError
-from lcbench.ledger.folder import RunFolder
+from lcbench.ledger.folder import OWN_FILES, RunFolder
 from lcbench.ledger.records import Manifest
 from lcbench.ledger.resuming import continued, difference
 from lcbench.terminal import note
 
 RUNS = Path("runs")
 _CHOOSING = threading.Lock()
-_JOURNALS = ("requests.jsonl", "spend.jsonl", "carried.jsonl", "labels.jsonl")
-_OWN_FILES = (*_JOURNALS, "texts", "stores", "answers.csv", "summary.json", "run.json")
 
 
 def slug(*parts: str | None) -> str:
@@ -37,6 +35,7 @@ def claim(manifest: Manifest, name: str, out: Path | None, *, fresh: bool) -> It
         # Runs of one command that go side by side must not settle on the same free name.
         with _CHOOSING:
             folder = RunFolder(out or _find_folder(manifest, name, fresh=fresh, tell=note))
+            folder.refuse_links()
             if fresh and folder.exists():
                 _set_aside(folder.path)
             stack.enter_context(_locked(folder.path))
@@ -117,7 +116,7 @@ def _set_aside(path: Path) -> None:
     aside = next(name for name in names if not name.exists())
     with _locked(path):
         aside.mkdir()
-        for name in _OWN_FILES:
+        for name in OWN_FILES:
             if (path / name).exists():
                 (path / name).rename(aside / name)
     note(f"The earlier run is now in {aside}.")

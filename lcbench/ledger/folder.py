@@ -5,23 +5,35 @@ import hashlib
 import json
 import re
 import zlib
+from dataclasses import replace
 from pathlib import Path
+from typing import Literal
 
-from pydantic import TypeAdapter
+from pydantic import TypeAdapter, ValidationError
 
 from lcbench.errors import InputError
-from lcbench.files import read_data, refuse_newer, validate, write_atomically
+from lcbench.files import MEGABYTE, read_data, refuse_newer, validate, write_atomically
 from lcbench.ledger.journal import Journal
 from lcbench.ledger.records import FORMAT, Carried, Charge, Label, Manifest, Record, StoredPrompt
 from lcbench.models.base import Prompt, Turn
+from lcbench.settings import Settings
+
+OWN_FILES = (
+    *("run.json", "requests.jsonl", "spend.jsonl", "carried.jsonl", "labels.jsonl"),
+    *("texts", "stores", "answers.csv", "summary.json"),
+)
+# A guide of a million cards takes about a seventh of this.
+MOST_TEXT_BYTES = 1000 * MEGABYTE
+_TURNS = TypeAdapter(list[tuple[Literal["user", "assistant"], str]])
+_OPTIONS = Settings.of().flat()
 
 
 class RunFolder:
     def __init__(self, path: Path) -> None:
         self.path = path
         self.ledger = Journal(path / "requests.jsonl", Record, Record.is_sound)
-        self.spend = Journal(path / "spend.jsonl", Charge)
-        self.carried = Journal(path / "carried.jsonl", Carried)
+        self.spend = Journal(path / "spend.jsonl", Charge, Charge.is_sound)
+        self.carried = Journal(path / "carried.jsonl", Carried, Carried.is_sound)
         self.labels = Journal(path / "labels.jsonl", Label)
         self._manifest = path / "run.json"
 
@@ -35,9 +47,23 @@ class RunFolder:
     def manifest(self) -> Manifest:
         if not self.exists():
             raise InputError(f"{self.path} is not a run: it has no run.json. Give a folder such as runs/<name>.")
+        self.refuse_links()
         data = read_data(self._manifest)
         refuse_newer(data, FORMAT, self._manifest)
-        return validate(Manifest, data, self._manifest).upgraded()
+        manifest = validate(Manifest, data, self._manifest)
+        try:
+            checked = Settings.of(**{name: manifest.settings.get(name) for name in _OPTIONS}).flat()
+        except InputError as error:
+            raise InputError(f"{self._manifest} has a bad setting: {error}") from None
+        settings = {
+            name: value if value is None else checked.get(name, value) for name, value in manifest.settings.items()
+        }
+        return replace(manifest, settings=settings).upgraded()
+
+    def refuse_links(self) -> None:
+        """Someone else may have made this folder, and a link in it would have us read or truncate another file."""
+        for name in (*OWN_FILES, ".lock"):
+            _refuse_link(self.path / name)
 
     def write_manifest(self, manifest: Manifest) -> None:
         write_atomically(self._manifest, TypeAdapter(Manifest).dump_json(manifest, indent=2) + b"\n")
@@ -64,7 +90,10 @@ class RunFolder:
 
     def restore(self, stored: StoredPrompt) -> Prompt:
         """The exact prompt that was sent, whatever the generator would write today."""
-        turns = json.loads(self._text(stored.history)) if stored.history else []
+        try:
+            turns = _TURNS.validate_json(self._text(stored.history)) if stored.history else []
+        except ValidationError:
+            raise InputError(f"The text {stored.history} in {self.path} is not a history. Restore texts/.") from None
         return Prompt(
             question=stored.question,
             context=self._text(stored.context) if stored.context else "",
@@ -85,10 +114,19 @@ class RunFolder:
 
     def _text(self, name: str) -> str:
         try:
-            return gzip.decompress(self._text_path(name).read_bytes()).decode()
+            with gzip.open(self._text_path(name)) as file:
+                return file.read(MOST_TEXT_BYTES).decode()
         except (OSError, EOFError, ValueError, zlib.error):
             raise InputError(f"The text {name} in {self.path} is missing or damaged. Restore texts/.") from None
 
     def _text_path(self, name: str) -> Path:
         # The name comes from a ledger that someone else may have written.
-        return self.path / "texts" / f"{re.sub('[^0-9a-f]', '', name)}.txt.gz"
+        return _refuse_link(self.path / "texts" / f"{re.sub('[^0-9a-f]', '', name)[:64]}.txt.gz")
+
+
+def _refuse_link(path: Path) -> Path:
+    if path.is_symlink() or (path.exists() and not (path.is_file() or path.is_dir())):
+        raise InputError(
+            f"{path} is a link or a special file, which a run folder may not hold. Put a copy in its place."
+        )
+    return path

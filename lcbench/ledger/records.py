@@ -27,6 +27,10 @@ class Cell:
         return f"{self.task}-{self.strategy}-{self.size}-{self.trial}-{number}"
 
 
+def _are_amounts(*values: float | None) -> bool:
+    return all(value is None or 0 <= value < 10**15 for value in values)
+
+
 def helper_request(purpose: str, prompt: Prompt) -> str:
     """Named by its content, so that what two histories have in common is asked once.
 
@@ -80,6 +84,7 @@ class Evidence:
     room: int = 0
     pinned: bool = False
     reply_overflows: bool = False  # a prompt as long as this one and its reply together did not fit
+    most: int | None = None  # no honest count of this prompt is higher, given its bytes
 
 
 @dataclass(frozen=True)
@@ -99,6 +104,9 @@ class Record:
     max_output: int = 0
     seconds: float = 0.0
     time: str = ""
+    temporary: bool = False  # it failed in a way that another try may not
+    room_fitted: bool = False  # `max_output` was lowered to what the window had left
+    schema_fault: str = ""  # why the schema was given up: at this request if it failed, and else at an earlier one
     spent_usd: float = 0.0  # by the whole run so far, so that the cap survives the loss of spend.jsonl
 
     @property
@@ -119,13 +127,17 @@ class Record:
                 self.prompt.context_characters,
             ),
             *(sent.tokens - 1, sent.low, sent.high, self.evidence.window, self.evidence.room),
-            *(reply.load_seconds, reply.read_seconds, *vars(reply.usage).values(), *vars(reply.loaded).values()),
+            *(reply.load_seconds, reply.read_seconds, reply.first_token_seconds, self.evidence.most),
+            *(*vars(reply.usage).values(), *vars(reply.loaded).values()),
         ]
-        shares = [share for question in self.questions for share in (question.floor, question.depth)]
         return (
-            (self.status == "answered") == (self.reply is not None)
-            and all(amount is None or 0 <= amount < 10**15 for amount in amounts)
-            and all(share is None or 0 <= share <= 1 for share in shares)
+            (self.status == "answered")
+            == (self.reply is not None and not (self.schema_fault and self.status == "failed"))
+            and self.cell.trial >= 1
+            and (self.cell.size >= 1 or not self.questions or self.cell.task == CONVERSATION_TASK)
+            and all(question.is_sound(self.cell.task == CONVERSATION_TASK) for question in self.questions)
+            and (len(self.questions) == 1 or self.cell.task not in ("count", CONVERSATION_TASK))
+            and _are_amounts(*amounts)
         )
 
 
@@ -139,6 +151,9 @@ class Charge:
     usage: Usage
     usd: float | None
     settled: bool = False
+
+    def is_sound(self) -> bool:
+        return _are_amounts(self.usd, *vars(self.usage).values())
 
 
 @dataclass(frozen=True)
@@ -173,6 +188,10 @@ class Carried:
     asked_characters: int  # of all its questions' prompts, which turns those characters into tokens
     stated: list[StatedFact]
     stored: list[StoredFact]
+
+    def is_sound(self) -> bool:
+        growth = (number for point in self.growth for number in point)
+        return _are_amounts(self.embedding_tokens, self.questions, self.asked_characters, *growth)
 
 
 @dataclass(frozen=True)
@@ -216,6 +235,18 @@ class Manifest:
     stopped: Literal["budget"] | None = None  # why the last command left requests unsent
     asking: Asking | None = None  # None until the control has chosen, and for conversations
     name: str | None = None  # the deployment as it was written, with its traits
+
+    def __post_init__(self) -> None:
+        info = self.deployment
+        if not _are_amounts(info.advertised_tokens, info.output_limit, info.fixed_window, *vars(info.loaded).values()):
+            raise ValueError("deployment holds an impossible number")
+        for name, price in self.prices.items():
+            if not (
+                price.tiers
+                and price.tiers[0].above == 0
+                and _are_amounts(*(rate for tier in price.tiers for rate in vars(tier).values()))
+            ):
+                raise ValueError(f"the price of {name} needs tiers that start at 0, with rates of 0 or more")
 
     @property
     def key(self) -> str:

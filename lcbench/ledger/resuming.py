@@ -61,7 +61,7 @@ def _settings_of_both(earlier: Manifest, now: Manifest) -> dict[str, Any]:
     for name in _ADD_UP:
         values = list(dict.fromkeys([*(before.get(name) or ()), *(merged.get(name) or ())]))
         merged[name] = (sorted(values) if name in ("cards", "messages") else values) or None
-    merged["trials"] = max(before.get("trials", 1), merged["trials"])
+    merged["trials"] = max(before.get("trials") or 1, merged["trials"])
     merged["judge"] = merged["judge"] or before.get("judge")
     for key in _MATTERS_FOR.keys() - now.identity.keys():
         name = key.removeprefix("--").replace("-", "_")

@@ -47,6 +47,8 @@ COLUMNS = {
     "lucky": "boolean",
     "cause": "object",
     "judge": "object",
+    "first_token_seconds": "float64",
+    "cold": "boolean",
 }
 
 
@@ -71,7 +73,9 @@ def _about(run: Findings) -> dict[str, Any]:
     asking = run.manifest.asking
     return {
         "run": run.name,
+        "relative_target" if run.target.relative else "target": run.target.value,
         "model_versions": run.model_versions,
+        "providers": run.providers,
         "cost_usd": run.spending.usd,
         "cost_by_kind_usd": run.spending.parts,
         "unsettled_usd": run.spending.unsettled_usd,
@@ -107,9 +111,10 @@ def answers_of(runs: Sequence[Findings]) -> "pd.DataFrame":
             place = (*deployment, cell.task, cell.strategy, cell.size, cell.trial, record.request)
             count, seconds = (record.reply.usage.input, record.seconds) if record.reply else (None, None)
             arrival = (request.delivery, count, tokens_sent(record), record.evidence.window, seconds)
+            timing = (record.reply.first_token_seconds, request.first_read) if record.reply else (None, None)
             for answer in request.answers:
                 question = answer.question
                 result = (question.key, question.depth, question.truth, answer.read, answer.outcome)
                 notes = (answer.error, answer.confused_with, answer.lost, question.retrieved, answer.reason, source)
-                rows.append((*place, *result, *arrival, *notes, answer.lucky, answer.cause, answer.judge))
+                rows.append((*place, *result, *arrival, *notes, answer.lucky, answer.cause, answer.judge, *timing))
     return pd.DataFrame(rows, columns=list(COLUMNS), dtype="object").astype(COLUMNS)

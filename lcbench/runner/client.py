@@ -9,10 +9,12 @@ from typing import TypeVar
 
 from lcbench.errors import Incomplete, InputError
 from lcbench.ledger.records import Estimate
-from lcbench.models.base import Broken, Call, Prompt, Reply, RequestError, Usage
+from lcbench.models.base import Broken, Call, Crowded, Prompt, Reply, RequestError, TooLong, Usage
+from lcbench.redaction import redact
 from lcbench.runner.budget import Account
 from lcbench.runner.connection import Connection
 from lcbench.runner.retry import Throttle, with_retries
+from lcbench.terminal import warn
 from lcbench.truncation.estimates import guess
 
 T = TypeVar("T")
@@ -23,6 +25,7 @@ HOSTED_SPEED_UP = 20
 # What a service may add to a prompt to enforce a schema.
 SCHEMA_TOKENS = 500
 EMBEDDINGS_A_CALL = 64
+ABSURD_COUNT = 2_000_000
 
 
 class Client:
@@ -56,13 +59,29 @@ class Client:
 
         def attempt() -> tuple[tuple[Reply, float], Usage]:
             started = monotonic()
-            reply = self._connection.model.send(prompt, call)
+            reply = _sanitised(self._send_once(prompt, call, sent), most)
             # Where nothing was written, providers leave the count out.
             silent = reply.finish != "length" and not (reply.text or reply.thinking)
             usage = replace(reply.usage, output=reply.usage.output or 0) if silent else reply.usage
             return (reply, monotonic() - started), usage
 
         return self._pay_for(request, worst, attempt)
+
+    def _send_once(self, prompt: Prompt, call: Call, sent: Estimate) -> Reply:
+        alone = self._throttle.is_alone()
+        try:
+            return self._connection.model.send(prompt, call)
+        except (Crowded, TooLong) as error:
+            fits = sent.high + call.max_output <= (call.window or self.info.loaded.window or 0)
+            # Requests in flight can fill a cache that they share, so only a request that went alone is too long.
+            if not alone and (fits or isinstance(error, Crowded)):
+                if self._throttle.one_at_a_time():
+                    warn(
+                        f"{self.name} ran out of room with several requests in flight ({error}), so they now go one "
+                        "at a time. Lower --concurrency, or give the server a larger cache."
+                    )
+                raise Crowded(str(error)) from None
+            raise
 
     def embed(self, texts: Sequence[str]) -> tuple[list[list[float]], int]:
         """The vectors, and the tokens that they took."""
@@ -108,6 +127,14 @@ class Client:
                     self._account.settle(charge, price, used)
 
         return with_retries(once)
+
+
+def _sanitised(reply: Reply, most: int) -> Reply:
+    """Without secrets, and without counts so absurd that they can only be the server's bug."""
+    usage = reply.usage
+    if max(count or 0 for count in vars(usage).values()) > ABSURD_COUNT + 100 * most:
+        usage = Usage()
+    return replace(reply, text=redact(reply.text), thinking=redact(reply.thinking), usage=usage)
 
 
 def _complete(usage: Usage, worst: Usage) -> Usage | None:

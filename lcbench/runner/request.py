@@ -1,6 +1,7 @@
 """A request, as an experiment hands it to the scheduler."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Self
 
 from lcbench.ledger.records import Cell
 from lcbench.models.base import Prompt, ServerInfo
@@ -8,6 +9,8 @@ from lcbench.tasks.base import Question
 
 # A local model's room to think is paid for in memory, since the window must hold it.
 LOCAL_THINKING_TOKENS, HOSTED_THINKING_TOKENS = 8192, 16_000
+# A model that isn't held to a schema may write a few sentences around its answer.
+ROOM_TO_RAMBLE = 416
 
 
 @dataclass(frozen=True)
@@ -19,6 +22,9 @@ class Request:
     reply_tokens: int  # room for the answer itself, thinking aside; 0 if only the token counts matter
     model: str | None = None  # a helper, in place of the model under test
     shared: bool = False  # other requests that are still to be sent have the same context
+
+    def without_schema(self) -> Self:
+        return replace(self, prompt=replace(self.prompt, schema=None), reply_tokens=self.reply_tokens + ROOM_TO_RAMBLE)
 
     def output_allowance(self, info: ServerInfo, max_output: int | None) -> int:
         if not self.reply_tokens:

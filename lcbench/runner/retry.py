@@ -1,4 +1,4 @@
-"""The one retry loop, and the brake that a rate limit puts on all requests to a server."""
+"""The one retry loop, and the throttle that slows all requests to a server after a rate limit."""
 
 import threading
 from collections.abc import Callable, Iterator
@@ -57,6 +57,16 @@ class Throttle:
             self._halted_by = self._halted_by or error
             self._changed.notify_all()
 
+    def one_at_a_time(self) -> bool:
+        """From now on. Returns whether that is a change."""
+        with self._changed:
+            before, self._most, self._allowed = self._most, 1, 1.0
+        return before > 1
+
+    def is_alone(self) -> bool:
+        """Whether a request that holds a slot has the server to itself."""
+        return self._most == self._in_flight == 1
+
     @contextmanager
     def slot(self) -> Iterator[None]:
         with self._changed:
@@ -80,6 +90,6 @@ class Throttle:
                 else:
                     self._paused_until = max(self._paused_until, monotonic() + _asked_wait(limited))
                     if started >= self._halved_at:  # those already in flight tell nothing new
-                        self._allowed, self._halved_at = max(1.0, self._in_flight / 2), monotonic()
+                        self._allowed, self._halved_at = max(1.0, min(self._most, self._in_flight / 2)), monotonic()
                 self._in_flight -= 1
                 self._changed.notify_all()

@@ -16,6 +16,7 @@ from lcbench.runner.pool import Pool
 from lcbench.runner.request import Request
 from lcbench.runner.sender import Sender
 from lcbench.settings import Limits
+from lcbench.terminal import warn
 
 FAILURES_IN_A_ROW = 5
 
@@ -52,6 +53,13 @@ class Scheduler:
         self._senders = {name: Sender(client) for name, client in self.clients.items()}
         # The client limits what is in flight. Spare workers count and store prompts meanwhile, so no slot is idle.
         self._pool = Pool(concurrency * 3 // 2, self._halt)
+        # Why a helper, or the model under test (None), is no longer held to a schema.
+        self._schema_faults = {
+            record.model: record.schema_fault for record in self.records.values() if record.schema_fault
+        }
+        for name, client in self.clients.items():
+            if not client.info.takes_schema:
+                self._schema_faults[None if client is self.client else name] = "the server takes no JSON schema"
         self._failures_in_a_row = 0
         self._versions = {_version(record) for record in self.records.values()} - {None}
 
@@ -87,8 +95,14 @@ class Scheduler:
             return self.records[request.id]
         self._allowance.check()
         self.sent += 1
-        record = self._senders[request.model or self.client.name].send(request, self.folder.store(request.prompt))
-        record = replace(record, spent_usd=self._account.total)
+        record = self._send(request)
+        if record.schema_fault and record.status == "failed" and record.prompt.schema:
+            self.folder.ledger.append(record)
+            if self._schema_faults.setdefault(request.model, record.schema_fault) is record.schema_fault:
+                warn(
+                    f"{request.model or self.client.name} is asked without a schema from now on: {record.schema_fault}."
+                )
+            record = self._send(request)
         # A router answers with many versions in one command. One version, and then another, is a change.
         if len(self._versions) == 1 and (version := _version(record)) and version not in self._versions:
             raise InputError(
@@ -102,6 +116,13 @@ class Scheduler:
         self._count_failures(record)
         return record
 
+    def _send(self, request: Request) -> Record:
+        fault = self._schema_faults.get(request.model, "") if request.prompt.schema else ""
+        if fault:
+            request = request.without_schema()
+        record = self._senders[request.model or self.client.name].send(request, self.folder.store(request.prompt))
+        return replace(record, spent_usd=self._account.total, schema_fault=fault or record.schema_fault)
+
     def _count_failures(self, record: Record) -> None:
         if record.status != "failed" or record.limit:
             self._failures_in_a_row = 0
@@ -114,9 +135,16 @@ class Scheduler:
     def failures(self) -> Incomplete | None:
         if not self.failed:
             return None
-        return Incomplete(
-            f"{len(self.failed):,} request(s) failed, the last because: {self.failed[-1].detail.rstrip('.')}. "
+        last = self.failed[-1]
+        advice = (
             "Run the same command to retry them."
+            if last.temporary
+            else (
+                "Retrying won't help until that is mended, on the server or in the options. Finished requests are kept."
+            )
+        )
+        return Incomplete(
+            f"{len(self.failed):,} request(s) failed, the last because: {last.detail.rstrip('.')}. {advice}"
         )
 
 

@@ -1,17 +1,21 @@
-"""Sends one request to one model: sizes the window, retries, and notes what happened."""
+"""Sends one request to one model: sizes the window and the reply, and records what happened."""
 
 from dataclasses import replace
 from datetime import UTC, datetime
 
-from lcbench.errors import Incomplete
+from lcbench.errors import Incomplete, InputError
 from lcbench.ledger.records import Cell, Estimate, Evidence, Record, StoredPrompt
 from lcbench.models.base import (
     Call,
     OutOfMemory,
+    OverQuota,
     Prompt,
+    Rejected,
     Reply,
     RequestError,
+    SchemaRejected,
     TooLong,
+    Transient,
     Unreachable,
 )
 from lcbench.models.registry import is_another_model
@@ -21,6 +25,7 @@ from lcbench.terminal import warn
 from lcbench.truncation.delivery import DAMAGED, delivery_of
 from lcbench.truncation.estimates import guess
 from lcbench.truncation.probes import Prober
+from lcbench.truncation.rejections import LARGE_REPLY, Cause, cause_of_rejection
 from lcbench.truncation.windows import first_window, window_for
 
 
@@ -47,19 +52,27 @@ class Sender:
             time=datetime.now(UTC).isoformat(timespec="seconds"),
         )
         try:
-            record = replace(record, evidence=Evidence(self.expect(request.prompt)))
+            sent = self.expect(request.prompt)
+            record = replace(record, evidence=Evidence(sent))
             if self._prober.window:
                 return self._send_in_growing_window(request, record, self._prober.window)
-            sent = record.evidence.sent
             if sent.basis == "counted" and self._largest and self._info.refuses_overflow and sent.low > self._largest:
                 raise TooLong(f"the provider counts {sent.tokens:,} tokens, and the window is {self._largest:,}")
+            # Ollama takes any limit, and what it then does to an application's reply is part of the measurement.
+            if (window := self._info.loaded.window or self._largest) and not self._info.cuts_from_start:
+                record = _with_room(record, max(request.reply_tokens, window - sent.high))
             return self._exchange(request, record, None)
         except TooLong as error:
             return replace(record, status="too_long", limit="window", detail=str(error))
         except Unreachable as error:
             raise Incomplete(f"{error} Then run the same command to resume.") from None
+        except OverQuota as error:
+            raise InputError(
+                f"A request of about {record.evidence.sent.tokens:,} tokens can never fit this account's quota "
+                f"({error}). Have the quota raised, or give smaller --cards or --max-output."
+            ) from None
         except RequestError as error:
-            return replace(record, detail=str(error))
+            return replace(record, detail=str(error), temporary=isinstance(error, Transient))
 
     def expect(self, prompt: Prompt) -> Estimate:
         return self._prober.expect(prompt)
@@ -98,16 +111,43 @@ class Sender:
         call = Call(record.max_output, window=window, shared=request.shared)
         try:
             reply, seconds = self._client.send(request.id, prompt, sent, call)
-        except TooLong as error:
-            evidence = Evidence(sent, window or self._info.loaded.window)
-            return replace(record, status="too_long", limit="window", detail=str(error), evidence=evidence)
         except OutOfMemory as error:
             return replace(record, limit="memory", detail=str(error))
+        except (TooLong, Rejected) as error:
+            return self._after_refusal(request, record, call, error)
         self._prober.window = window
         self._watch_gpu(reply)
         self._watch_version(reply)
+        if prompt.schema and reply.finish == "stop" and reply.thinking and not reply.text.strip():
+            fault = "with a schema, the server put the whole reply into the thinking"
+            return replace(record, reply=reply, detail=fault, schema_fault=fault)
+        reply = self._prober.recounted(prompt, reply)
         evidence = self._prober.examine(prompt, sent, reply, window or self._info.fixed_window)
-        return replace(record, status="answered", reply=reply, evidence=evidence, seconds=round(seconds, 4))
+        record = replace(record, status="answered", reply=reply, evidence=evidence, seconds=round(seconds, 4))
+        if delivery_of(record) == "too_long":
+            detail = f"the server counts {reply.usage.input:,} tokens, and its window is {evidence.window:,}"
+            return replace(record, limit="window", detail=detail)
+        return record
+
+    def _after_refusal(self, request: Request, record: Record, call: Call, error: TooLong | Rejected) -> Record:
+        prompt, sent = request.prompt, record.evidence.sent
+        cause: Cause | None
+        if isinstance(error, SchemaRejected) and prompt.schema:
+            cause = "schema"
+        elif isinstance(error, TooLong) and (call.window or call.max_output <= LARGE_REPLY):
+            cause = "prompt"
+        else:
+            cause = cause_of_rejection(self._client, prompt, sent, call)
+        if cause == "schema":
+            return replace(record, detail=str(error), schema_fault=f"the server refused the schema ({error})")
+        if cause == "reply" and call.max_output > request.reply_tokens:
+            return self._exchange(
+                request, _with_room(record, max(request.reply_tokens, call.max_output // 2)), call.window
+            )
+        if cause == "prompt" or isinstance(error, TooLong):
+            evidence = Evidence(sent, call.window or self._info.loaded.window)
+            return replace(record, status="too_long", limit="window", detail=str(error), evidence=evidence)
+        return replace(record, detail=str(error))
 
     def _watch_version(self, reply: Reply) -> None:
         if not self._warned_of_version and is_another_model(self._info.model, reply.model_version):
@@ -122,6 +162,10 @@ class Sender:
         self._gpu_share = before if share is None else share
 
 
+def _with_room(record: Record, room: int) -> Record:
+    return replace(record, max_output=room, room_fitted=True) if 0 < room < record.max_output else record
+
+
 def _was_cramped(record: Record, window: int) -> bool:
     """Whether a larger window would have served this request better."""
     if record.reply is None:
@@ -129,4 +173,4 @@ def _was_cramped(record: Record, window: int) -> bool:
     usage = record.reply.usage
     stopped_early = record.reply.finish == "length" and (usage.output or 0) < record.max_output
     filled = max(usage.input or 0, record.evidence.sent.high) + record.max_output > window
-    return delivery_of(record) in DAMAGED or (stopped_early and filled)
+    return delivery_of(record) in (*DAMAGED, "too_long") or (stopped_early and filled)

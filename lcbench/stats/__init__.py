@@ -1,6 +1,6 @@
 """Pure functions from counts of answers to intervals, effective context and the fitted crossing."""
 
-from .confirmation import PassingSize, baseline, effective
+from .confirmation import PassingSize, baseline, effective, refutes
 from .crossings import Crossing, crossing
 from .intervals import interval
 from .isotonic import effective_context
@@ -19,5 +19,6 @@ __all__ = [
     "effective",
     "effective_context",
     "interval",
+    "refutes",
     "settle",
 ]

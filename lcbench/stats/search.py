@@ -8,7 +8,7 @@ from functools import cached_property
 import numpy as np
 
 from .belief import Belief
-from .confirmation import confirms, passing_size, refutes
+from .confirmation import confirms, effective, passing_size, refutes
 from .crossings import crossing
 from .posterior import MOST_ANSWERS
 from .samples import Sample
@@ -73,7 +73,7 @@ class Search:
                 return Step(None)
             if size and guides.get(size, 0) >= max(MOST_TO_AGREE, CHEAP / size):
                 return Step(None, short=True)
-        size = size or self._most_telling(samples, belief, sizes)
+        size = size or self._most_telling(samples, belief, sizes, target)
         if size is None or _worth(samples) >= MOST_GUIDES * self._fineness:
             return Step(None, short=True)
         return Step(self._towards(size, samples, sizes, wall))
@@ -103,10 +103,16 @@ class Search:
         found = crossing(samples, target)
         return found is not None and found.high / found.low <= self.precision ** (2 * WIDER)
 
-    def _most_telling(self, samples: Sequence[Sample], belief: Belief, sizes: Sequence[int]) -> int | None:
+    def _most_telling(
+        self, samples: Sequence[Sample], belief: Belief, sizes: Sequence[int], target: float
+    ) -> int | None:
         """The size with the most information for its cost."""
         full = {sample.size for sample in samples if sample.scored >= MOST_ANSWERS}
         choices = [size for size in sizes if size <= LEAP * samples[-1].size and size not in full]
+        # Cheap guides far below a confirmed size would win on cost alone, and use up the guides that a search has.
+        if _worth(samples) >= MOST_TO_AGREE * 2:
+            least = (effective(samples, target).confirmed_size or 0) / LEAP
+            choices = [size for size in choices if size >= least]
         if not choices:
             return None
         gains = belief.gains(choices, sizes[0] / self.precision, sizes[-1] * self.precision, self.precision**WIDER)

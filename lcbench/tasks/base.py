@@ -42,7 +42,15 @@ class Question:
 
     @property
     def is_count(self) -> bool:
-        return self.key == COUNT_KEY and not (self.needs or self.check)  # a user's own card may have that key
+        return (
+            self.key == COUNT_KEY and self.truth is not None and not (self.needs or self.check)
+        )  # a user's own card may have that key
+
+    def is_sound(self, of_a_conversation: bool) -> bool:
+        """Whether a stored question is one that a run could have written."""
+        shares = all(share is None or 0 <= share <= 1 for share in (self.floor, self.depth))
+        countable = not self.is_count or (self.truth or "").isdecimal()
+        return shares and countable and bool(self.key) and of_a_conversation == (self.check is not None)
 
     @property
     def needs_a_fact(self) -> bool:

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from lcbench.ledger.records import Evidence, Record
-from lcbench.models.base import Usage
+from lcbench.models.base import Reply
 
 Delivery = Literal["whole", "cut", "shifted", "unverified", "too_long", "not_sent", "failed"]
 INTACT = ("whole", "unverified")
@@ -14,7 +14,7 @@ DAMAGED = ("cut", "shifted")
 def delivery_of(record: Record) -> Delivery:
     if record.status != "answered":
         return record.status
-    return weigh_evidence(record.evidence, record.reply.usage if record.reply else Usage())
+    return weigh_evidence(record.evidence, record.reply or Reply(""))
 
 
 def ceilings(window: int | None) -> set[int]:
@@ -22,10 +22,15 @@ def ceilings(window: int | None) -> set[int]:
     return {window, *(window - (window - keep) // 2 for keep in (4, 5))} if window else set()
 
 
-def weigh_evidence(evidence: Evidence, usage: Usage) -> Delivery:
-    sent, count, written = evidence.sent, usage.input or 0, usage.output or 0
-    # A count past the window proves that the window was misreported.
-    window = evidence.window if evidence.window and count <= evidence.window else None
+def weigh_evidence(evidence: Evidence, reply: Reply) -> Delivery:
+    """The one place that weighs the window, the server's count, our estimate and the prompt's bytes."""
+    sent, count, written = evidence.sent, reply.usage.input or 0, reply.usage.output or 0
+    window = evidence.window or reply.loaded.window
+    if evidence.most and count > evidence.most:
+        return "unverified"  # this count can't be of our prompt, so it says nothing
+    if window and count > window:
+        # Either the server counted a prompt that it could not hold, or it didn't load the window that we asked for.
+        return "too_long" if reply.loaded.window else "unverified"
     full = count == window or evidence.pinned
 
     if count < sent.low:
@@ -36,6 +41,8 @@ def weigh_evidence(evidence: Evidence, usage: Usage) -> Delivery:
         # What is left is a missing count, or one that leaves out cached tokens.
         return "shifted" if window and not _fits(sent.low, written, window) else "unverified"
 
+    if full and sent.basis in ("counted", "weighed") and sent.low <= count and _fits(count, written, count):
+        return "whole" if sent.tokens == count and sent.basis == "counted" else "unverified"
     if full:
         # Within the estimate's error it may have fitted exactly, but then no reply could.
         return "shifted" if sent.basis in ("counted", "weighed") or sent.tokens <= count else "cut"
@@ -78,6 +85,17 @@ def loss_of(record: Record, *, cuts_from_start: bool) -> Loss:
 def tokens_sent(record: Record) -> int:
     """The size of the prompt as we sent it: the server's count where that is the whole of it."""
     count = record.reply.usage.input if record.reply else None
-    if count and count >= record.evidence.sent.low and delivery_of(record) != "cut":
+    if count and record.evidence.sent.low <= count <= (record.evidence.most or count) and delivery_of(record) != "cut":
         return count
     return record.evidence.sent.tokens
+
+
+def window_ended_reply(record: Record) -> bool:
+    """Whether a reply stopped because the window was full, and not at the limit that we set for it."""
+    reply, window = record.reply, record.evidence.window
+    if reply is None or reply.finish != "length":
+        return False
+    written = reply.usage.output or 0
+    if window and written < record.max_output:
+        return tokens_sent(record) + written >= 0.98 * window
+    return record.room_fitted or 0 < written < 0.8 * record.max_output

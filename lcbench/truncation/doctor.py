@@ -1,5 +1,6 @@
 """Is this deployment losing text? A few one-token requests, judged on token counts alone."""
 
+import re
 from collections.abc import Callable
 from contextlib import closing
 from dataclasses import dataclass, replace
@@ -26,6 +27,7 @@ OVERFLOW = 1.3
 # A server reads up to a whole window of an overflowing prompt, which past this size can take hours on a CPU.
 LARGEST_OVERFLOW_TEST = 16_384
 ROOM_FOR_A_REPLY = 256
+_ONE_SLOT = "parallel slots may be sharing the window, so start the server with one (OLLAMA_NUM_PARALLEL=1)"
 
 
 @dataclass(frozen=True)
@@ -93,15 +95,22 @@ def _check(route: str, client: Client, asked: int | None, tokens: int | None) ->
     if not overflowed and past and past <= LARGEST_OVERFLOW_TEST and info.billing != "metered":
         overflowed = texts.send(int(past * OVERFLOW))
     overflow = {"cut": "silent", "too_long": "refused"}.get(delivery_of(overflowed)) if overflowed else None
-    kept = loss_of(overflowed, cuts_from_start=False).kept if overflowed and overflow == "silent" else None
-    if not info.loaded.window and info.cuts_from_start and kept:
-        window = kept  # the versions of Ollama that don't tell their window keep exactly that much
+    if overflowed and overflowed.reply and overflow == "refused":
+        overflow = "silent"
+    kept = loss_of(overflowed, cuts_from_start=False).kept if overflowed and delivery_of(overflowed) == "cut" else None
+    if kept and not info.loaded.window and _keeps_a_full_window(info):
+        window = kept
 
     faults = []
     if delivery in DAMAGED:
         faults.append(f"a prompt of {tokens:,} tokens loses text, with no error")
     if asked and window and window != asked:
         faults.append(f"a window of {asked:,} was requested, and {window:,} was loaded")
+    is_shrunk = bool(checked and delivery == "cut" and window and checked.evidence.sent.high < window)
+    if is_shrunk:
+        faults.append(f"the server claims a window of {window:,}, and keeps {kept or 0:,}")
+    if checked and checked.reply and delivery == "too_long":
+        faults.append(f"a prompt that is too long gets a reply and no error: {checked.detail}")
     wanted = None
     if tokens and delivery in (*DAMAGED, "too_long"):
         wanted = tokens if advertised and tokens > advertised else window_for(tokens + ROOM_FOR_A_REPLY, advertised)
@@ -122,9 +131,15 @@ def _check(route: str, client: Client, asked: int | None, tokens: int | None) ->
         overflow_sent=tokens_sent(overflowed) if overflowed and overflow else None,
         overflow_kept=kept,
         faults=faults,
-        fix=_fix(info, wanted) if wanted else None,
+        fix=_ONE_SLOT if is_shrunk else _fix(info, wanted) if wanted else None,
         simulated=info.simulated,
     )
+
+
+def _keeps_a_full_window(info: ServerInfo) -> bool:
+    """Ollama up to 0.24 cuts a prompt to exactly its window. Later versions may keep about half."""
+    version = re.search(r"(\d+)\.(\d+)", info.server_version or "")
+    return bool(info.cuts_from_start and version and (0, 1) <= (int(version[1]), int(version[2])) <= (0, 24))
 
 
 def _fix(info: ServerInfo, window: int) -> str:

@@ -1,5 +1,6 @@
 """Gathers the evidence on which `delivery` decides, by sending extra prompts for their token counts."""
 
+import json
 import random
 import string
 import threading
@@ -22,6 +23,8 @@ from lcbench.truncation.estimates import (
 )
 
 SAMPLE_CHARACTERS = 1200
+TEMPLATE_TOKENS = 1000
+SMALL_ROOM = 1024
 
 
 class Server(Protocol):
@@ -57,20 +60,44 @@ class Prober:
                 self._tried_calibration = True
         return self._calibration.estimate(prompt) if self._calibration else guess(prompt)
 
+    def recounted(self, prompt: Prompt, reply: Reply) -> Reply:
+        """With the prompt's own count, where the reply's is known to be something else. The prompt is cached by now.
+
+        Ollama runs a model that thinks twice when it has a schema, and counts the thinking as part of the prompt.
+        A reply that the server aborted has no counts at all.
+        """
+        usage, info = reply.usage, self._server.info
+        ran_twice = prompt.schema and reply.thinking and usage.input and info.cuts_from_start
+        if not (ran_twice or (reply.finish == "repetition" and not usage.input and info.billing == "free")):
+            return reply
+        try:
+            own = self._probe(replace(prompt, schema=None))
+        except (RequestError, LcbenchError):
+            own = None
+        thinking = max(0, (usage.input or 0) - (own or usage.input or 0))
+        return replace(reply, usage=replace(usage, input=own, output=(usage.output or 0) + thinking or None))
+
     def examine(self, prompt: Prompt, sent: Estimate, reply: Reply, asked: int | None) -> Evidence:
         """`asked` is the window that the request asked for, which stands in where the server reports none."""
         count, written = reply.usage.input or 0, reply.usage.output or 0
         window, refuses = reply.loaded.window or asked, self._server.info.refuses_overflow
-        if window and count > window:  # then the window was misreported
-            window = None
         with self._lock:
             calibration, overflowed = self._calibration, False
+            # A tokenizer gives at most a token a byte. A server may add its template, and the schema.
+            most = (
+                2 * sent.high
+                if sent.basis == "counted"
+                else guess(prompt).high + (calibration.template if calibration else TEMPLATE_TOKENS)
+            )
+            most += len(json.dumps(prompt.schema)) + TEMPLATE_TOKENS if prompt.schema else 0
             try:
-                if count and calibration and calibration.full_counts:
+                if 0 < count <= min(most, window or most) and calibration and calibration.full_counts:
                     if not (window or refuses):
                         overflowed = self._find_room(calibration, prompt, count, written)
                     if self._is_too_coarse(prompt, sent, count, window):
-                        sent = self._count_in_pieces(calibration, prompt, window or max(count, self._room)) or sent
+                        # A count that is far too low may be all that the server really holds, whatever its window.
+                        room = max(count, min(window, SMALL_ROOM)) if window and count < sent.low else window
+                        sent = self._count_in_pieces(calibration, prompt, room or max(count, self._room), count) or sent
             except (RequestError, LcbenchError):
                 pass  # the reply is kept, with the evidence that there is
             evidence = Evidence(
@@ -81,8 +108,9 @@ class Prober:
                 room=self._room,
                 pinned=count in self._pinned and not (sent.basis == "weighed" and sent.low <= count < self._room),
                 reply_overflows=overflowed,
+                most=most,
             )
-            if calibration and weigh_evidence(evidence, reply.usage) == "whole":
+            if calibration and weigh_evidence(evidence, reply) == "whole":
                 self._calibration = calibration.refined(prompt, count)
             return evidence
 
@@ -147,7 +175,10 @@ class Prober:
             self._pinned.add(count)
             return False
         if needed > self._room:
-            count_padded(needed - count)
+            # Padding is exact only to a token or two, so it is measured on a shorter try before the last one.
+            short = max(0, needed - count - 3)
+            if (reached := count_padded(short) if short else count) and count + short - 3 <= reached < needed:
+                count_padded(short + needed - reached)
         return needed > self._room
 
     def _is_too_coarse(self, prompt: Prompt, sent: Estimate, count: int, window: int | None) -> bool:
@@ -157,7 +188,7 @@ class Prober:
         may_overflow = sent.high > window if window else bool(prompt.history) and not self._server.info.refuses_overflow
         return may_overflow or count < sent.low
 
-    def _count_in_pieces(self, calibration: Calibration, prompt: Prompt, room: int) -> Estimate | None:
+    def _count_in_pieces(self, calibration: Calibration, prompt: Prompt, room: int, kept: int) -> Estimate | None:
         """Count almost exactly, in pieces that each fit `room` tokens twice over. It costs a second reading."""
         # A template may add a system message of its own to a prompt that has none.
         if prompt.system_text and not prompt.system:
@@ -170,7 +201,7 @@ class Prober:
             piece = waiting.pop()
             key = hash((piece.question, piece.system, piece.history))
             count = self._piece_counts.get(key) or self._probe(piece)
-            if count and count < room and count not in ceilings(room):
+            if count and count < room and count not in {kept, *ceilings(room)}:
                 self._piece_counts[key] = count
                 total += count - bare + (0 if piece.history else 1)
                 pieces += 1

@@ -1,4 +1,5 @@
 import json
+from collections import Counter
 from pathlib import Path
 
 import pytest
@@ -159,3 +160,19 @@ def test_a_sweep_keeps_its_own_folder(lcbench):
 )
 def test_bad_options(lcbench, bad):
     assert lcbench(f"limit sim/perfect {bad}", status=2).error
+
+
+def test_a_flawless_model_climbs_to_a_million_cards():
+    plan, guides = stats.Search(10, 1_000_000), Counter()
+    while size := plan.step(
+        [stats.Sample(n, [(10, 10)] * count, 0.125) for n, count in sorted(guides.items())], 0.9
+    ).size:
+        guides[size] += 1
+    assert max(guides) == 1_000_000
+    assert guides.total() < 100
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_model_just_above_the_target_is_not_given_a_small_limit(lcbench, seed):
+    curve = lcbench(f"limit sim/plateau,top=0.91 --reply json --max-cards 100 --seed {seed} --json").curve()
+    assert curve["effective"]["cards"] == 100 or "can't tell" in curve["verdict"]

@@ -122,3 +122,13 @@ def test_no_decision_between_runs_on_different_guides(lcbench):
     command = "--guide-cards 20 --requests-per-day 1 --json"
     assert "leaves out count" in lcbench(f"report en {command}").json["decision"]["sentence"]
     assert lcbench(f"report en fr {command}").json["decision"]["choice"] is None
+
+
+def test_embeddings_are_in_the_monthly_cost(lcbench):
+    Path("prices.toml").write_text('["sim/cliff"]\ninput = 100\noutput = 0\n')
+    lcbench(
+        "sweep sim/perfect --cards 30 --strategy retrieve --embedder sim/cliff --prices prices.toml --yes --out run"
+    )
+    (option,) = lcbench("report run --guide-cards 30 --requests-per-day 1000 --json").json["decision"]["options"]
+    # 30,000 questions of about 32 tokens each, at $100 a million.
+    assert (option["local"], option["per_month_usd"]) == (False, pytest.approx(96, rel=0.1))

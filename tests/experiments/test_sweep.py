@@ -42,7 +42,7 @@ def test_a_sweep_writes_the_whole_run(lcbench, ollama):
 def test_the_table_and_the_verdict(lcbench, ollama):
     ollama(model=fails_from(50))
     out = lcbench("sweep fake --cards 25,50").out
-    assert "cards tokens window delivery accuracy (95%) wrong abstained seconds" in " ".join(out.split())
+    assert "cards tokens window delivery accuracy (95%) wrong abstained seconds, cold / warm" in " ".join(out.split())
     assert "Effective context for lookup is 25 cards" in out
     assert "of the 131,072 advertised" in out
     assert "Effective context for count is 25 cards" in out

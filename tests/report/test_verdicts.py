@@ -1,6 +1,8 @@
 """Verdicts, remarks and the CI gate, on simulated models whose truth is known."""
 
+import json
 import re
+from pathlib import Path
 
 import pytest
 
@@ -132,3 +134,11 @@ def test_a_gateway_that_gave_up_says_nothing_of_the_window(lcbench, ollama):
     curve = lcbench("sweep fake --reply json --cards 10,20 --trials 1 --tasks lookup --json", status=3).curve()
     assert column(answers(cards=20), "delivery") == {"failed"}
     assert "at 20 cards too few answers" in curve["verdict"]
+
+
+def test_a_summary_says_at_which_target_it_was_graded(lcbench):
+    lcbench("sweep sim/perfect --cards 10 --out run")
+    lcbench("report run --target 0.5")
+    (run,) = json.loads(Path("run/summary.json").read_text())["runs"]
+    assert run["target"] == 0.5
+    assert "These verdicts are at a target of 50%, and the run was made with 90%." in run["remarks"]

@@ -120,23 +120,7 @@ def test_retrieval_can_be_added_and_a_typed_default_changes_nothing(lcbench):
     assert "asked differently" in lcbench(sweep, "--strategy", "full,retrieve").out
     sent = len(ledger("run"))
     assert sent == 2 + 3 + 30
-    lcbench(
-        sweep,
-        *[
-            "--strategy",
-            "retrieve",
-            "--top-k",
-            "5",
-            "--recipe",
-            "en",
-            "--seed",
-            "0",
-            "--num-ctx",
-            "auto",
-            "--reply",
-            "auto",
-        ],
-    )
+    lcbench(f"{sweep} --strategy retrieve --top-k 5 --recipe en --seed 0 --num-ctx auto --reply auto")
     assert len(ledger("run")) == sent
     assert "--top-k is 5" in lcbench(sweep, "--strategy", "retrieve", "--top-k", 6, status=2).error
     lcbench(sweep, "--tasks", "chain", "--hops", 3)

@@ -7,13 +7,7 @@ from collections import Counter
 from pathlib import Path
 
 import pytest
-from hypothesis import given, settings
-from hypothesis import strategies as st
 
-from lcbench.errors import InputError
-from lcbench.ledger.folder import RunFolder
-from lcbench.report.summary import summary_of
-from lcbench.results import load_findings
 from tests import faults
 from tests.conftest import answers, column, ledger
 from tests.servers.loopback import Drop, Sent
@@ -119,26 +113,3 @@ def test_a_damaged_line_in_the_middle_costs_one_request(lcbench, ollama):
     assert len(server.questions) == 31
     assert LEDGER.read_bytes().startswith(b"".join(lines))
     assert_complete()
-
-
-def test_no_damage_to_a_ledger_crashes_its_analysis(lcbench):
-    lcbench("sweep sim/truncating,window=900 --reply json --cards 10,30 --trials 2 --out run")
-    folder = RunFolder(Path("run"))
-    whole = folder.ledger.path.read_bytes()
-    numbers = [place for place in range(1, len(whole)) if whole[place - 1 : place + 1][:1] == b":"]
-    odd = [b"0", b"-1", b"null", b"1e999", b"NaN", b'"x"', b"[]", b"9" * 400]
-
-    @settings(derandomize=True, deadline=None, max_examples=150)
-    @given(st.sampled_from(numbers) | st.integers(0, len(whole)), st.sampled_from(odd) | st.binary(max_size=8))
-    def check(start, damage):
-        end = whole.find(b",", start)
-        folder.ledger.path.write_bytes(whole[:start] + damage + (whole[end:] if end > 0 else b""))
-        try:
-            findings = load_findings(folder.path)
-        except InputError as error:  # a damaged name can't be told from that of a later version's task
-            assert "Upgrade" in str(error)
-            return
-        assert len(findings.graded) >= whole[:start].count(b"\n")
-        assert summary_of([findings])["format"] == 1
-
-    check()

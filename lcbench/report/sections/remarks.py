@@ -8,13 +8,15 @@ from itertools import product
 from lcbench.analysis.curves import Curve
 from lcbench.analysis.depth import lost_block
 from lcbench.analysis.findings import Findings
-from lcbench.analysis.grading import Graded
+from lcbench.analysis.grading import REPETITION, Graded
 from lcbench.analysis.spending import dollars
 from lcbench.models.registry import is_another_model
+from lcbench.report.document import number
 from lcbench.report.naming import unit_of
 from lcbench.report.sections.wording import wording_remarks
+from lcbench.settings import Target
 from lcbench.strategies import can_serve
-from lcbench.truncation.delivery import DAMAGED, loss_of, tokens_sent
+from lcbench.truncation.delivery import DAMAGED, delivery_of, loss_of, tokens_sent, window_ended_reply
 from lcbench.truncation.windows import window_for
 
 _LURES = {
@@ -30,11 +32,14 @@ def remarks(run: Findings) -> list[str]:
     return [
         *_cuts(run),
         *_shifts(run),
+        *_ended_by_the_window(run),
         *_fix(run),
+        *_reply_faults(run),
         *_unverified(run),
         *_gpu(run),
         *of_answers,
         *_versions(run),
+        *_other_target(run),
         *_cost(run),
     ]
 
@@ -72,18 +77,54 @@ def _shifts(run: Findings) -> Iterator[str]:
         )
 
 
+def _ended_by_the_window(run: Findings) -> Iterator[str]:
+    if ended := [request.record for request in run.graded if window_ended_reply(request.record)]:
+        size = _size(run, min(record.cell.size for record in ended))
+        yield (
+            f"In {len(ended):,} request(s), from {size}, the window was full before the reply ended. Raise the window."
+        )
+
+
 def _fix(run: Findings) -> Iterator[str]:
-    deployment = run.manifest.deployment
-    damaged = [request.record for request in _with(run, *DAMAGED)]
-    if not damaged:
-        return
-    advertised = deployment.advertised_tokens
-    needed = [tokens_sent(record) + record.max_output for record in damaged]
-    fitting = [tokens for tokens in needed if not advertised or tokens <= advertised]
-    if fitting:
-        yield f"To stop the loss, {deployment.fix_for(window_for(max(fitting), advertised))}."
+    info = run.manifest.deployment
+    records = [r.record for r in run.graded if r.delivery in (*DAMAGED, "too_long") or window_ended_reply(r.record)]
+    # A window that would have held the prompt can't be mended by asking for it again.
+    shrunk = [r for r in records if delivery_of(r) == "cut" and r.evidence.sent.high < (r.evidence.window or 0)]
+    if shrunk:
+        kept = loss_of(shrunk[0], cuts_from_start=False).kept
+        yield (
+            f"The window is smaller than was asked for: the server claims {shrunk[0].evidence.window:,} "
+            "tokens, and kept "
+            f"{number(kept)}. Parallel slots may be sharing it, so start the server with one (OLLAMA_NUM_PARALLEL=1)."
+        )
+    needed = [tokens_sent(record) + record.max_output for record in records if record not in shrunk]
+    fitting = [tokens for tokens in needed if tokens <= (info.advertised_tokens or tokens)]
+    if fitting and info.billing != "metered":
+        window = max(*fitting, *((record.evidence.window or 0) + 1 for record in records))
+        yield f"To make room, {info.fix_for(window_for(window, info.advertised_tokens))}."
     if len(fitting) < len(needed):
-        yield f"No setting makes room past the model's own window of {advertised:,} tokens."
+        yield f"No setting makes room past the model's own window of {info.advertised_tokens:,} tokens."
+    if routes := sorted({record.reply.served_by for record in records if record.reply and record.reply.served_by}):
+        yield (
+            f"Those requests were served by {' and '.join(routes)}. Exclude that provider from the route, or pin "
+            "another."
+        )
+
+
+def _reply_faults(run: Findings) -> Iterator[str]:
+    if loops := [r.record.cell.size for r in run.graded if any(answer.reason == REPETITION for answer in r.answers)]:
+        yield (
+            f"In {len(loops):,} request(s), from {_size(run, min(loops))}, the reply collapsed into repetition. "
+            "Its missing answers are scored as unreadable."
+        )
+    if fault := next((request.record.schema_fault for request in run.graded if request.record.schema_fault), None):
+        yield f"It was asked without a schema, because {fault}."
+
+
+def _other_target(run: Findings) -> Iterator[str]:
+    own = Target.of(run.manifest.settings.get("target"), run.manifest.settings.get("relative_target"))
+    if own != run.target and not run.is_conversation:
+        yield f"These verdicts are at a target of {run.target}, and the run was made with {own}."
 
 
 def _unverified(run: Findings) -> Iterator[str]:
@@ -108,6 +149,10 @@ def _versions(run: Findings) -> Iterator[str]:
     asked, versions = run.manifest.deployment.model, run.model_versions
     if len(versions) > 1 or any(is_another_model(asked, version) for version in versions):
         yield f"{asked} was asked for, and the answers came from {' and '.join(versions)}."
+    if len(run.providers) > 1:
+        yield (
+            f"The answers came through {' and '.join(run.providers)}, which can differ. Pin one provider to measure it."
+        )
 
 
 def _cost(run: Findings) -> Iterator[str]:

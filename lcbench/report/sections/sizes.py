@@ -22,6 +22,10 @@ def _delivery(point: Point) -> str:
     return ", ".join(f"{count} {name}" for name, count in point.delivery.items())
 
 
+def _cold_and_warm(cold: float | None, warm: float | None) -> str:
+    return GAP if cold is None and warm is None else f"{number(cold, 1)} / {number(warm, 1)}"
+
+
 def _count(field: str) -> Callable[[Point], str]:
     return lambda point: GAP if point.seconds is None else number(getattr(point, field))
 
@@ -37,11 +41,12 @@ _COLUMNS: dict[str, Callable[[Point], str]] = {
     "out of tokens": _count("out_of_tokens"),
     "unscored": _count("unscored"),
     "mean error": lambda point: number(point.mean_error, 1),
-    "seconds": lambda point: number(point.seconds, 1),
+    "seconds, cold / warm": lambda point: _cold_and_warm(point.cold_seconds, point.warm_seconds),
+    "first token": lambda point: _cold_and_warm(point.cold_first_token_seconds, point.warm_first_token_seconds),
     "tokens/s": lambda point: number(point.tokens_per_second),
     "cost a request": lambda point: GAP if point.cost_usd is None else dollars(point.cost_usd),
 }
-_ONLY_WHEN_USED = ("unreadable", "out of tokens", "unscored", "mean error", "tokens/s", "cost a request")
+_ONLY_WHEN_USED = ("unreadable", "out of tokens", "unscored", "mean error", "first token", "tokens/s", "cost a request")
 
 
 def run_tables(run: Findings, run_name: str) -> list[Table]:

@@ -8,7 +8,7 @@ from lcbench.tasks.count import COUNTS_BY_TRIALS
 
 _WHY = {
     "recall": "accuracy falls short at {next} cards",
-    "window": "at {next} cards the prompt no longer fits the window",
+    "window": "at {next} cards the prompt and its reply no longer fit the window",
     "output": "at {next} cards the replies run out of tokens (raise --max-output, or lower --thinking)",
     "memory": "at {next} cards the server runs out of memory",
     "budget": "the budget ran out before it failed",
@@ -26,7 +26,7 @@ def verdict(curve: Curve) -> str:
     if effective.cards is None or effective.tokens is None:
         return _no_size_passes(curve, effective, why)
 
-    at_least = "" if effective.limited_by == "recall" else "at least "
+    at_least = "" if effective.limited_by == "recall" and not effective.within_noise else "at least "
     size = f"{at_least}{effective.cards:,} cards ({effective.tokens:,} tokens)"
     if curve.strategy != "full":  # the prompt holds only a part of the guide, so its tokens say nothing of reach
         size = f"{at_least}{effective.cards:,} cards (sending {effective.tokens:,} tokens a request)"
@@ -50,6 +50,10 @@ def _why(curve: Curve, effective: Effective) -> str:
     cards = f"{effective.next_cards or 0:,}"
     if effective.limited_by == "untested" and effective.next_cards:
         return f"at {cards} cards too few answers could be scored"
+    if effective.within_noise:
+        return (
+            f"accuracy falls short at {cards} cards by no more than noise, so lcbench can't tell where it really fails"
+        )
     if _is_within_noise(curve, effective):
         return f"accuracy falls short at {cards} cards, though by no more than noise"
     return _WHY[effective.limited_by].format(next=cards)
