@@ -1,5 +1,6 @@
 """What the runner needs from a provider."""
 
+import re
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -13,6 +14,11 @@ NumCtx = Literal["auto", "server"] | int
 PRIVATE_ADDRESS = "a private server"  # its port changes with every start
 # Some services refuse to write fewer tokens than this.
 SHORTEST_HOSTED_REPLY = 16
+
+
+def normal_address(address: str) -> str:
+    """One spelling for this machine, so that two addresses of one server compare equal."""
+    return re.sub(r"://(localhost|0\.0\.0\.0)(?=[:/]|$)", "://127.0.0.1", address)
 
 
 @dataclass(frozen=True)
@@ -92,7 +98,7 @@ class Reply:
     refusal: str = ""  # the provider's reason, when `finish` is "refused"
     model_version: str | None = None
     loaded: Loaded = Loaded()
-    # The server's own timings, where it tells.
+    # The server's own timings, if it reports them.
     load_seconds: float | None = None
     read_seconds: float | None = None
     write_seconds: float | None = None
@@ -102,7 +108,7 @@ class Reply:
 
 @dataclass(frozen=True)
 class ServerInfo:
-    """What a server tells about a model, and what is known of how it behaves."""
+    """What a server reports about a model, and what is known of how it behaves."""
 
     provider: str
     model: str
@@ -117,7 +123,7 @@ class ServerInfo:
     output_limit: int | None = None
     loaded: Loaded = Loaded()
     sizes_window: bool = False  # lcbench chooses the window of each request
-    fixed_window: int | None = None  # what every request asks for, less what the server silently takes off
+    fixed_window: int | None = None  # the window that every request asks for, capped at the model's own
     refuses_overflow: bool = False  # the service answers a prompt that is too long with an error
     cuts_from_start: bool = False  # on overflow, the server is known to keep the end
     window_fix: str | None = None  # how to get a larger window; {tokens} stands for its size
@@ -136,12 +142,12 @@ class ServerInfo:
 
     def identity(self) -> dict[str, object]:
         """What would change the answers if it changed. The window shows only once the model is loaded."""
-        # Servers that don't tell their window still take more memory for a larger one.
+        # Servers that don't report their window still take more memory for a larger one.
         window = self.loaded.window or (self.loaded.memory_bytes and f"{self.loaded.memory_bytes} bytes")
         return {
             "provider": self.provider,
             "model": self.model,
-            "address": self.address,
+            "address": self.address and normal_address(self.address),
             "server version": self.server_version,
             "model digest": self.digest,
             "loaded window": None if self.sizes_window else window,
@@ -237,7 +243,7 @@ class Model(ABC):
         return None
 
     def embed(self, texts: Sequence[str]) -> tuple[list[list[float]], Usage]:
-        """One vector for each text, in one attempt."""
+        """One vector for each text, in one attempt. The caller keeps its batches small."""
         raise InputError(
             "This provider gives no embeddings. Use --embedder minilm, or an Ollama, Gemini or openai/ model."
         )

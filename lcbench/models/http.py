@@ -2,75 +2,61 @@
 
 import email.utils
 import json
+import math
 import time
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
-from functools import partial
 from typing import Any
 
-import httpx
+import httpx2
 
-from lcbench.models.base import Broken, TimedOut, Unreachable
+from lcbench.models.base import Broken, TimedOut, Unreachable, Usage
+from lcbench.models.transport import client_factory
 from lcbench.terminal import one_line
 
 MAX_REPLY_BYTES = 16_000_000
 # A gateway gave up waiting. The server behind it may have finished, and billed.
 GATEWAY_GAVE_UP = (408, 502, 504, 524)
-_LOOPBACK = {"localhost", "127.0.0.1", "0.0.0.0", "::1"}
 
 
 @dataclass(frozen=True)
 class Response:
     status: int
     body: dict[str, Any]
-    headers: httpx.Headers
-
-
-def public_address(url: httpx.URL) -> str:
-    """The address without the parts that may hold credentials."""
-    return str(url.copy_with(userinfo=b"", query=None, fragment=None)).rstrip("/")
+    headers: httpx2.Headers
 
 
 class JsonServer:
-    def __init__(self, url: httpx.URL, unreachable: str, headers: dict[str, str] | None = None) -> None:
+    def __init__(self, url: httpx2.URL, unreachable: str, headers: dict[str, str] | None = None) -> None:
         self._unreachable = unreachable
-        self._connect = partial(
-            httpx.Client,
-            base_url=url,
-            headers=headers,
-            # Loading certificates is slow, and plain HTTP has none.
-            verify=httpx.create_ssl_context(verify=url.scheme == "https"),
-            trust_env=url.host not in _LOOPBACK,  # a company proxy can't reach this machine's own ports
-        )
-        self._idle: list[httpx.Client] = []
+        self._connect = client_factory(url, base_url=url, headers=headers)
+        self._idle: list[httpx2.Client] = []
 
     @contextmanager
-    def _client(self) -> Iterator[httpx.Client]:
-        """One for each request in flight. A shared client polls all of its connections on every request."""
+    def open(self, path: str, body: object, timeout: float) -> Iterator[httpx2.Response]:
+        """GET, or POST when there is a body. The response is still to be read."""
+        # Each request in flight has its own client, because a shared one polls all its connections on every request.
         try:
             client = self._idle.pop()
         except IndexError:
             client = self._connect()
         try:
-            yield client
+            with client.stream("GET" if body is None else "POST", path, json=body, timeout=timeout) as response:
+                yield response
+        except (httpx2.ConnectError, httpx2.ConnectTimeout):
+            raise Unreachable(self._unreachable) from None
+        except httpx2.TimeoutException:
+            raise TimedOut(f"no reply within {timeout:,.0f} s (--timeout allows more)") from None
+        except httpx2.HTTPError as error:
+            raise Broken(f"the connection broke ({type(error).__name__})") from None
         finally:
             self._idle.append(client)
 
     def request(self, path: str, body: object = None, timeout: float = 30) -> Response:
-        """GET, or POST when there is a body. An error page that isn't JSON comes back under "error"."""
-        method = "GET" if body is None else "POST"
-        try:
-            limits = httpx.Timeout(timeout, connect=min(timeout, 10))
-            deadline = time.monotonic() + timeout
-            with self._client() as client, client.stream(method, path, json=body, timeout=limits) as response:
-                content = _read(response, deadline)
-        except (httpx.ConnectError, httpx.ConnectTimeout):
-            raise Unreachable(self._unreachable) from None
-        except httpx.TimeoutException:
-            raise TimedOut(f"no reply within {timeout:,.0f} s (--timeout allows more)") from None
-        except httpx.HTTPError as error:
-            raise Broken(f"the connection broke ({type(error).__name__})") from None
+        """An error page that isn't JSON comes back under "error"."""
+        with self.open(path, body, timeout) as response:
+            content = b"".join(_chunks(response))
         try:
             parsed = json.loads(content)
         except (ValueError, RecursionError):
@@ -78,7 +64,7 @@ class JsonServer:
         if not isinstance(parsed, dict):
             if response.is_success:
                 raise Broken("the server's reply is not a JSON object")
-            parsed = {"error": one_line(content[:1000].decode(errors="replace"))}
+            parsed = {"error": one_line(content.decode(errors="replace"))}
         return Response(response.status_code, parsed, response.headers)
 
     def close(self) -> None:
@@ -86,15 +72,13 @@ class JsonServer:
             client.close()
 
 
-def _read(response: httpx.Response, deadline: float) -> bytes:
-    content = bytearray()
+def _chunks(response: httpx2.Response) -> Iterator[bytes]:
+    size = 0
     for chunk in response.iter_bytes():
-        content += chunk
-        if len(content) > MAX_REPLY_BYTES:
+        size += len(chunk)
+        if size > MAX_REPLY_BYTES:
             raise Broken(f"the reply ran past {MAX_REPLY_BYTES // 1_000_000} MB")
-        if time.monotonic() > deadline:
-            raise httpx.ReadTimeout("the reply never ended")
-    return bytes(content)
+        yield chunk
 
 
 def retry_after(headers: Mapping[str, str]) -> float | None:
@@ -127,3 +111,15 @@ def positive(value: object) -> int | None:
 def text_of(value: object) -> str:
     """A string from a server, without the lone surrogates that JSON allows and UTF-8 doesn't."""
     return value.encode(errors="replace").decode() if isinstance(value, str) else ""
+
+
+def checked_vectors(rows: Any, count: int, usage: Usage) -> list[list[float]]:
+    """Embeddings from a server: `count` lists of finite numbers, all of one length."""
+    if (
+        isinstance(rows, list)
+        and len(rows) == count
+        and all(isinstance(row, list) and row and len(row) == len(rows[0]) for row in rows)
+        and all(type(value) in (int, float) and abs(value) < math.inf for row in rows for value in row)
+    ):
+        return rows
+    raise Broken("the reply doesn't hold one vector for each text", usage if usage.input else None)

@@ -1,15 +1,13 @@
-"""Ollama's native API.
+"""Ollama's native API."""
 
-Chat goes over plain HTTP, because the `ollama` client can't send `truncate` or `shift`.
-"""
-
-import math
-import os
+import json
 import re
 from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import replace
 from typing import Any
 
-import httpx
+import httpx2
 
 from lcbench.errors import InputError
 from lcbench.models.base import (
@@ -33,17 +31,19 @@ from lcbench.models.http import (
     GATEWAY_GAVE_UP,
     JsonServer,
     Response,
+    checked_vectors,
     dig,
     positive,
-    public_address,
     retry_after,
     text_of,
 )
+from lcbench.models.route import Route, find_route
 from lcbench.terminal import one_line, stderr
 from lcbench.truncation.windows import first_window
 
 LOAD_SECONDS = 900
-EMBED_BATCH = 64  # keeps a reply of the longest vectors under the size limit
+PULL_SECONDS = 86_400
+CLOUD_URL = "https://ollama.com"
 # Copying a value out of the guide is a repeat, which Ollama's defaults and some Modelfiles penalise.
 NO_PENALTIES = {"repeat_penalty": 1.0, "presence_penalty": 0.0, "frequency_penalty": 0.0}
 SERVER_WINDOW_FIX = "start the server with OLLAMA_CONTEXT_LENGTH={tokens}"
@@ -60,18 +60,22 @@ _OUT_OF_MEMORY = re.compile(
 )
 
 
-def host_from_environment() -> httpx.URL:
-    """Read OLLAMA_HOST as Ollama does: only a host without a scheme gets the port 11434."""
-    host = os.environ.get("OLLAMA_HOST", "").strip().strip("\"'") or "127.0.0.1"
-    try:
-        if "://" in host:
-            return httpx.URL(host)
-        authority, slash, path = host.partition("/")
-        port = "" if re.search(r":\d+$", authority) else ":11434"
-        local = "127.0.0.1" if authority.startswith(":") else ""
-        return httpx.URL(f"http://{local}{authority}{port}{slash}{path}")
-    except httpx.InvalidURL:
-        raise InputError("OLLAMA_HOST is not an address. Set it like 127.0.0.1:11434.") from None
+def ollama_route(options: ModelOptions) -> Route:
+    # Without OLLAMA_HOST, the key is also meant for Ollama's own service.
+    to_cloud = (options.url or "").rstrip("/") == CLOUD_URL
+    return find_route(
+        options, "OLLAMA_HOST", CLOUD_URL if to_cloud else "127.0.0.1:11434", ["OLLAMA_API_KEY"], _complete
+    )
+
+
+def _complete(host: str) -> str:
+    """Read an address as Ollama does: only a host without a scheme gets the port 11434."""
+    if "://" in host:
+        return host
+    authority, slash, path = host.partition("/")
+    port = "" if re.search(r":\d+$", authority) else ":11434"
+    local = "127.0.0.1" if authority.startswith(":") else ""
+    return f"http://{local}{authority}{port}{slash}{path}"
 
 
 def find_model(listing: dict[str, Any], name: str) -> dict[str, Any]:
@@ -101,15 +105,11 @@ class Ollama(Model):
         self._name = name
         self._options = options
         self._is_private = url is not None
-        self._url = httpx.URL(url) if url else host_from_environment()
-        # A private server has no use for the user's key.
-        key = None if url else os.environ.get("OLLAMA_API_KEY")
-        self._server = JsonServer(
-            self._url,
-            f"No Ollama server answers at {public_address(self._url)}. "
-            "Start it with `ollama serve`, or set OLLAMA_HOST.",
-            {"Authorization": f"Bearer {key}"} if key else None,
+        self._route = route = Route(httpx2.URL(url)) if url else ollama_route(options)
+        unreachable = (
+            f"No Ollama server answers at {route.address}. Start it with `ollama serve`, or set {route.url_name}."
         )
+        self._server = JsonServer(route.url, unreachable, route.headers)
         self._thinking: dict[str, Any] = {}
         self._has_window = True
         self._first_window: int | None = None
@@ -129,7 +129,7 @@ class Ollama(Model):
             provider="ollama",
             model=self._name,
             billing="unknown" if shown.get("remote_host") else "free",
-            address=PRIVATE_ADDRESS if self._is_private else public_address(self._url),
+            address=PRIVATE_ADDRESS if self._is_private else self._route.address,
             server_version=version or None,
             digest=text_of(find_model(self._server.request("/api/tags").body, self._name).get("digest")) or None,
             quantisation=text_of(dig(shown, "details", "quantization_level")) or None,
@@ -169,22 +169,13 @@ class Ollama(Model):
         )
 
     def embed(self, texts: Sequence[str]) -> tuple[list[list[float]], Usage]:
-        """One vector for each text, from one attempt for each `EMBED_BATCH` of them."""
-        vectors: list[list[float]] = []
-        counts: list[int] = []
-        for start in range(0, len(texts), EMBED_BATCH):
-            batch = [text_of(text) for text in texts[start : start + EMBED_BATCH]]
-            asked = {"model": self._name, "input": batch, "truncate": True}
-            response = self._server.request("/api/embed", asked, LOAD_SECONDS)
-            if response.status == 501 or _NO_EMBEDDINGS.search(str(response.body.get("error"))):
-                raise InputError(f"{self._name} gives no embeddings. Use --embedder minilm, or one such as all-minilm.")
-            body = self._checked(response)
-            found = body.get("embeddings")
-            if not isinstance(found, list) or len(found) != len(batch) or not _are_vectors(vectors[:1] + found):
-                raise Broken("the reply doesn't hold one vector for each text")
-            vectors += found
-            counts.append(positive(body.get("prompt_eval_count")) or 0)
-        return vectors, Usage(sum(counts), 0) if counts and all(counts) else Usage()
+        asked = {"model": self._name, "input": [text_of(text) for text in texts], "truncate": True}
+        response = self._server.request("/api/embed", asked, LOAD_SECONDS)
+        if response.status == 501 or _NO_EMBEDDINGS.search(str(response.body.get("error"))):
+            raise InputError(f"{self._name} gives no embeddings. Use --embedder minilm, or one such as all-minilm.")
+        count = positive(self._checked(response).get("prompt_eval_count"))
+        usage = Usage(count, 0) if count else Usage()
+        return checked_vectors(response.body.get("embeddings"), len(texts), usage), usage
 
     def body(self, prompt: Prompt, call: Call) -> dict[str, Any]:
         options: dict[str, Any] = {"temperature": 0, "seed": 0, "num_predict": call.max_output, **call.sampling}
@@ -198,8 +189,9 @@ class Ollama(Model):
             body["format"] = prompt.schema
         return body | self._thinking
 
-    def compatible_arguments(self) -> tuple[str, ModelOptions, httpx.URL]:
-        return self._name, self._options, self._url.copy_with(path=f"{self._url.path.rstrip('/')}/v1")
+    def compatible_arguments(self) -> tuple[str, ModelOptions, Route]:
+        url = self._route.url
+        return self._name, self._options, replace(self._route, url=url.copy_with(path=f"{url.path.rstrip('/')}/v1"))
 
     def close(self) -> None:
         self._server.close()
@@ -228,17 +220,20 @@ class Ollama(Model):
         return self._checked(response)
 
     def _pull(self) -> None:
-        import ollama
         from rich.progress import Progress
 
-        try:
-            with Progress(console=stderr(), transient=True) as progress:
-                bar = progress.add_task("Pulling the model", total=None)
-                for step in ollama.Client(str(self._url)).pull(self._name, stream=True):
-                    progress.update(bar, total=step.total, completed=step.completed or 0)
-        except (ollama.ResponseError, httpx.HTTPError, ConnectionError) as error:
-            cause = one_line(str(error))
-            raise InputError(f"Ollama can't pull {self._name}: {cause}. Check the name and the network.") from None
+        step: object = None
+        with (
+            Progress(console=stderr(), transient=True) as progress,
+            self._server.open("/api/pull", {"model": self._name}, PULL_SECONDS) as response,
+            suppress(ValueError),
+        ):
+            bar = progress.add_task("Pulling the model", total=None)
+            for step in map(json.loads, filter(None, response.iter_lines())):
+                progress.update(bar, total=positive(dig(step, "total")), completed=positive(dig(step, "completed")))
+        if dig(step, "status") != "success":
+            cause = one_line(text_of(dig(step, "error"))) or "the download broke off"
+            raise InputError(f"Ollama can't pull {self._name}: {cause}. Check the name and the network.")
 
     def _checked(self, response: Response) -> dict[str, Any]:
         if response.status == 200 and "error" not in response.body:
@@ -247,7 +242,7 @@ class Ollama(Model):
         if response.status == 404:
             raise InputError(f"Ollama has no model {self._name}. Run `ollama pull {self._name}`, or add --pull.")
         if response.status in (401, 403):
-            raise InputError("Ollama refused access. Run `ollama signin`, or check OLLAMA_API_KEY.")
+            raise InputError(f"Ollama refused access. Run `ollama signin`, or check {self._route.key_name}.")
         if response.status in GATEWAY_GAVE_UP:
             raise Broken(f"HTTP {response.status}: {message}")
         if _OUT_OF_MEMORY.search(message):
@@ -258,11 +253,6 @@ class Ollama(Model):
             raise RateLimited(f"HTTP 429: {message}", retry_after(response.headers))
         worth_retrying = response.status == 200 or response.status >= 500
         raise (Transient if worth_retrying else RequestError)(f"HTTP {response.status}: {message}")
-
-
-def _are_vectors(rows: list[Any]) -> bool:
-    shaped = all(isinstance(row, list) and row and len(row) == len(rows[0]) for row in rows)
-    return shaped and all(type(value) in (int, float) and abs(value) < math.inf for row in rows for value in row)
 
 
 def _seconds(nanoseconds: object) -> float | None:

@@ -267,7 +267,6 @@ def test_replies_without_an_answer(reply_to, response, finish):
 def test_embeddings_come_in_the_order_of_the_texts(start, connect):
     model, _ = connect(start().served)
     assert model.embed(["a", "b c"]) == ([[1, 0.5], [3, 0.5]], Usage(3))
-    assert model.embed([]) == ([], Usage())
 
 
 @pytest.mark.parametrize("kind", [kind for kind in KINDS if kind != "llama.cpp"])

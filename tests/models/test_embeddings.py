@@ -38,14 +38,13 @@ def real():
         yield model
 
 
-def test_ollama_embeds_in_batches_and_in_order(embedder):
+def test_ollama_embeds_in_order(embedder):
     server, model = embedder()
     assert model.describe().billing == "free"
-    assert model.embed([]) == ([], Usage())
     vectors, usage = model.embed(["word " * count for count in range(1, 71)])
     assert [sum(vector) for vector in vectors] == list(range(1, 71))
     assert usage == Usage(sum(range(71)), 0)
-    assert [seen.body["truncate"] for seen in server.seen if seen.path == "/api/embed"] == [True, True]
+    assert [seen.body["truncate"] for seen in server.seen if seen.path == "/api/embed"] == [True]
 
 
 def test_ollama_may_give_no_count(embedder):

@@ -5,8 +5,8 @@ from contextlib import closing
 import pytest
 
 from lcbench.errors import InputError
-from lcbench.models.base import NoCredentials
-from lcbench.models.compatible.endpoint import Endpoint
+from lcbench.models.base import ModelOptions, NoCredentials
+from lcbench.models.compatible.endpoint import Endpoint, openai_route
 from tests.servers.compatible import KEY
 
 
@@ -24,18 +24,18 @@ from tests.servers.compatible import KEY
 def test_what_an_address_says_without_being_contacted(monkeypatch, address, private, price_list):
     monkeypatch.setenv("OPENAI_BASE_URL", address)
     monkeypatch.setenv("OPENAI_API_KEY", KEY)
-    with closing(Endpoint()) as endpoint:
+    with closing(Endpoint(openai_route(ModelOptions()))) as endpoint:
         assert (endpoint.is_private(), endpoint.price_list()) == (private, price_list)
 
 
 def test_neither_an_address_nor_a_key(monkeypatch):
     monkeypatch.delenv("OPENAI_BASE_URL")
     with pytest.raises(NoCredentials, match=r"OPENAI_BASE_URL.*OPENAI_API_KEY"):
-        Endpoint()
+        Endpoint(openai_route(ModelOptions()))
 
 
 @pytest.mark.parametrize("address", ["localhost:8080", "http://", "http://host:port/v1", "http://host:99999"])
 def test_a_malformed_address(monkeypatch, address):
     monkeypatch.setenv("OPENAI_BASE_URL", address)
     with pytest.raises(InputError, match="not an address"):
-        Endpoint()
+        Endpoint(openai_route(ModelOptions()))

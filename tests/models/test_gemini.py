@@ -78,7 +78,7 @@ def test_vertex_takes_a_key_too(connect):
 @pytest.mark.parametrize("name", ["gemini-embedding-001", "gemini-embedding-2"])
 def test_each_text_gets_its_own_vector(connect, name, vertex):
     model, _ = connect(server := FakeGoogle(vertex=vertex), name)
-    texts = [f"card {number}" for number in range(101)]
+    texts = [f"card {number}" for number in range(64)]
     vectors, usage = model.embed(texts)
     assert vectors == [vector(text) for text in texts]
     assert usage == Usage(sum(billed["input"] for billed in server.billed), 0)

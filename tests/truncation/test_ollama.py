@@ -4,7 +4,8 @@ from dataclasses import replace
 
 import pytest
 
-from lcbench.models.ollama import host_from_environment
+from lcbench.models.base import ModelOptions
+from lcbench.models.ollama import ollama_route
 from lcbench.truncation.probes import Prober
 from tests.conftest import answers, column, ledger
 from tests.servers.loopback import Sent
@@ -178,4 +179,4 @@ def test_a_passing_fault_is_retried(lcbench, ollama):
 )
 def test_ollama_host_is_read_as_ollama_does(monkeypatch, host, url):
     monkeypatch.setenv("OLLAMA_HOST", host)
-    assert str(host_from_environment()) == url
+    assert str(ollama_route(ModelOptions()).url) == url

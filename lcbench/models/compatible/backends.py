@@ -1,4 +1,4 @@
-"""The servers behind an OpenAI-compatible address: how to tell them apart, and what each tells and accepts."""
+"""The servers behind an OpenAI-compatible address: how to tell them apart, and what each reports and accepts."""
 
 import re
 from dataclasses import replace
@@ -32,7 +32,7 @@ class Backend:
         self.loads_on_demand = False  # its window shows only after a request
 
     def describe(self, known: ServerInfo) -> ServerInfo:
-        """Add what this server tells to what the address alone does."""
+        """Add what this server reports to what is known from its address."""
         effort = "none" if self.level == "off" else self.level
         return replace(
             known,
@@ -59,7 +59,7 @@ class Backend:
         """Thinking is up to the chat template, which ignores the switches that it doesn't have."""
         switches = {"enable_thinking": self.level != "off", "reasoning_effort": self.level.replace("off", "low")}
         sent = {} if self.level == "default" else {"chat_template_kwargs": switches}
-        # Some templates have no way to turn it off, so the room stays.
+        # Some templates have no way to turn it off, so the reply keeps its room to think.
         return replace(known, thinks=can_think, thinking_sent=sent)
 
     def _unknown_model(self, names: list[Any]) -> InputError:
@@ -85,11 +85,11 @@ class LlamaCpp(Backend):
         known = replace(
             self._self_hosted(known),
             server_version=_version("llama.cpp", props.get("build_info")),
-            # It tells no digest, and the name may be an alias. This still notices a change of weights.
+            # It reports no digest, and the name may be an alias. The file and its size still show a change of weights.
             digest=(f"{file} ({size} bytes)" if size else file) or None,
             quantisation=quantisation[0].upper() if quantisation else None,
             advertised_tokens=positive(dig(self.entry, "meta", "n_ctx_train")),
-            # Builds from before this field may cut a prompt instead.
+            # Builds that are too old to report `is_sleeping` may cut a prompt instead.
             refuses_overflow="is_sleeping" in props,
             window_fix="start llama-server with -c {tokens} -np 1",
         )
@@ -231,7 +231,7 @@ class OpenAi(Backend):
     def describe(self, known: ServerInfo) -> ServerInfo:
         self.limit_field = "max_completion_tokens"
         known = replace(known, billing="metered", price_list="openai", refuses_overflow=True)
-        # Its list of models says nothing of what each accepts, so the name has to.
+        # Its list of models doesn't say what each accepts, so that is read from the name.
         name = self.name.removeprefix("ft:")
         if re.match(r"gpt-[34]|chatgpt", name) or "-chat" in name:
             return known
@@ -271,7 +271,7 @@ def _list_models(endpoint: Endpoint, name: str) -> Response | None:
         response = endpoint.request("/models")
     except Broken:
         return None
-    # A key may be allowed to chat and not to list. A server that is still loading must not pass for a bare one.
+    # A key may be allowed to chat and not to list. A server that is still loading is asked again.
     if response.status in (429, 503) or (response.status == 401 and "scope" not in str(response.body)):
         raise failure(response, endpoint, name)
     return response

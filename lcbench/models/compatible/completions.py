@@ -50,7 +50,7 @@ def failure(response: Response, endpoint: Endpoint, name: str) -> RequestError |
     message = one_line(said)
     # Once it has sent its headers, a gateway can only put the status in the body.
     inner = positive(dig(_error(response.body), "code")) if response.status == 200 else None
-    status, where = inner or response.status, endpoint.address
+    status, where, route = inner or response.status, endpoint.address, endpoint.route
     if status == 402 or _NO_QUOTA.search(said):
         return InputError(f"The quota at {where} is spent: {message}. Add credit, then run the same command.")
     if status == 429 and "request too large" not in said.lower():
@@ -64,10 +64,10 @@ def failure(response: Response, endpoint: Endpoint, name: str) -> RequestError |
     if status in (401, 403) or _BAD_KEY.search(said):
         # The server's words are left out, as they often quote part of the key.
         if endpoint.has_credentials:
-            return InputError(f"{where} refused the key (HTTP {status}). Check OPENAI_API_KEY and what it may use.")
-        return NoCredentials(f"{where} needs a key. Set OPENAI_API_KEY.")
+            return InputError(f"{where} refused the key (HTTP {status}). Check {route.key_name} and what it may use.")
+        return NoCredentials(f"{where} needs a key. Set {route.key_name}.")
     if status in (404, 405) or 300 <= status < 400 or "Unexpected endpoint" in said:
-        return InputError(f"{where} has no such API (HTTP {status}). Check OPENAI_BASE_URL: most end in /v1.")
+        return InputError(f"{where} has no such API (HTTP {status}). Check {route.url_name}, as most end in /v1.")
     if response.status == 200:
         return Broken(f"the server reported an error: {message}", known_usage(response.body))
     if status >= 500 and status != 501:

@@ -1,38 +1,35 @@
 """Where an OpenAI-compatible server is, and what its address says about who pays."""
 
 import ipaddress
-import os
 import re
 from typing import Any
 from urllib.parse import quote
 
-import httpx
-
-from lcbench.errors import InputError
-from lcbench.models.base import Broken, NoCredentials
-from lcbench.models.http import JsonServer, Response, public_address
+from lcbench.models.base import Broken, ModelOptions, NoCredentials
+from lcbench.models.http import JsonServer, Response
+from lcbench.models.route import Route, find_route
 
 OPENAI_URL = "https://api.openai.com/v1"
 _PRIVATE_NAME = re.compile(r"^[^.]+$|\.(localhost|local|lan|internal|svc|home\.arpa)$")
 
 
-class Endpoint:
-    """The server that OPENAI_BASE_URL and OPENAI_API_KEY name, or another one, which is then sent no key."""
+def openai_route(options: ModelOptions) -> Route:
+    return find_route(options, "OPENAI_BASE_URL", OPENAI_URL, ["OPENAI_API_KEY"])
 
-    def __init__(self, url: httpx.URL | None = None) -> None:
-        key = "" if url else os.environ.get("OPENAI_API_KEY", "").strip()
-        if not (key.isascii() and key.isprintable()):
-            raise InputError("OPENAI_API_KEY holds characters that no key has. Copy the key again.")
-        url = url or _base_url(has_key=bool(key))
-        self.host = url.host
-        self.address = public_address(url)
-        self.has_credentials = bool(key or url.userinfo or url.query)
+
+class Endpoint:
+    def __init__(self, route: Route) -> None:
+        if route.address == OPENAI_URL and not route.key:
+            raise NoCredentials(f"Set {route.url_name} to your server's address, or {route.key_name} to use OpenAI.")
+        url = route.url
+        self.route, self.host, self.address = route, url.host, route.address
+        self.has_credentials = bool(route.key or url.userinfo or url.query)
         self._base = url.raw_path.decode().partition("?")[0].rstrip("/")
         self._query = url.query.decode()
         self._server = JsonServer(
             url.copy_with(raw_path=b"/", fragment=None),
-            f"No server answers at {self.address}. Start it, or check OPENAI_BASE_URL.",
-            {"Authorization": f"Bearer {key}"} if key else None,
+            f"No server answers at {self.address}. Start it, or check {route.url_name}.",
+            route.headers,
         )
 
     def request(self, path: str, body: object = None, timeout: float = 30) -> Response:
@@ -68,16 +65,3 @@ class Endpoint:
     def _target(self, path: str, extra: str = "") -> str:
         query = "&".join(filter(None, (self._query, extra)))
         return f"{path}?{query}" if query else path
-
-
-def _base_url(*, has_key: bool) -> httpx.URL:
-    given = os.environ.get("OPENAI_BASE_URL", "").strip().strip("\"'")
-    if not (given or has_key):
-        raise NoCredentials("Set OPENAI_BASE_URL to your server's address, or OPENAI_API_KEY to use OpenAI.")
-    try:
-        url = httpx.URL(given or OPENAI_URL)
-        if url.scheme in ("http", "https") and url.host and (url.port or 0) < 2**16:
-            return url
-    except (httpx.InvalidURL, UnicodeError):
-        pass
-    raise InputError("OPENAI_BASE_URL is not an address. Set it like http://127.0.0.1:8080/v1.")

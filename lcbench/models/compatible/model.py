@@ -1,13 +1,10 @@
 """Any server that speaks OpenAI's chat completions: llama.cpp, vLLM, LM Studio, OpenRouter, Ollama, a gateway."""
 
-import math
 import re
 import threading
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
-
-import httpx
 
 from lcbench.errors import InputError
 from lcbench.models.base import (
@@ -29,15 +26,15 @@ from lcbench.models.compatible.completions import (
     complaint,
     failure,
     has_failed,
-    known_usage,
     read_reply,
     read_usage,
     reply_in_error,
     room_left,
 )
-from lcbench.models.compatible.endpoint import Endpoint
-from lcbench.models.http import Response, dig
+from lcbench.models.compatible.endpoint import Endpoint, openai_route
+from lcbench.models.http import Response, checked_vectors, dig
 from lcbench.models.ollama import LOAD_SECONDS
+from lcbench.models.route import Route
 from lcbench.terminal import one_line, warn
 
 EMBED_SECONDS = 600
@@ -48,10 +45,10 @@ _BELOW_MINIMUM = re.compile(r"max_\w*tokens.{0,80}(below minimum|>= 16|at least 
 
 
 class Compatible(Model):
-    def __init__(self, name: str, options: ModelOptions, url: httpx.URL | None = None) -> None:
+    def __init__(self, name: str, options: ModelOptions, route: Route | None = None) -> None:
         self._name = name
         self._options = options
-        self._endpoint = Endpoint(url)
+        self._endpoint = Endpoint(route or openai_route(options))
         self._backend = Backend(self._endpoint, name, options.thinking, {})
         self._thinking: dict[str, Any] = {}
         self._least_output = 1
@@ -90,19 +87,17 @@ class Compatible(Model):
         return self._backend.count({"model": self._name, "messages": prompt.messages(), **self._thinking})
 
     def embed(self, texts: Sequence[str]) -> tuple[list[list[float]], Usage]:
-        """One vector for each text, in the same order, from a single request."""
-        if not texts:
-            return [], Usage()
         asked = {"model": self._name, "input": list(texts), "encoding_format": "float"}
         response = self._endpoint.request("/embeddings", asked, EMBED_SECONDS)
         if response.status == 501:
             raise InputError(f"{self._name} gives no embeddings: {one_line(complaint(response))}")
         if has_failed(response):
             raise failure(response, self._endpoint, self._name)
-        vectors = _read_vectors(response.body.get("data"))
-        if len(vectors) != len(texts):
-            raise Broken("the reply doesn't hold one vector for each text", known_usage(response.body))
-        return vectors, read_usage(response.body)
+        entries, usage = response.body.get("data"), read_usage(response.body)
+        entries = entries if isinstance(entries, list) else []
+        if all(type(dig(entry, "index")) is int for entry in entries):
+            entries = sorted(entries, key=lambda entry: entry["index"])
+        return checked_vectors([dig(entry, "embedding") for entry in entries], len(texts), usage), usage
 
     def close(self) -> None:
         self._endpoint.close()
@@ -181,17 +176,3 @@ def _check_silence(reply: Reply, call: Call) -> None:
         raise TooLong(f"{usage.input:,} tokens don't fit the window of {window:,}, and the reply was empty")
     if not ((wrote and reply.finish == "length") or (call.max_output in (1, SHORTEST_HOSTED_REPLY) and usage.input)):
         raise Broken("the reply is empty", usage if usage.input else None)
-
-
-def _read_vectors(data: object) -> list[list[float]]:
-    """The vectors by their index, or none at all if one is malformed."""
-    entries = data if isinstance(data, list) else []
-    if all(type(dig(entry, "index")) is int for entry in entries):
-        entries = sorted(entries, key=lambda entry: entry["index"])
-    vectors = [dig(entry, "embedding") for entry in entries]
-    for vector in vectors:
-        if not (isinstance(vector, list) and vector and len(vector) == len(vectors[0])):
-            return []
-        if not all(type(value) in (int, float) and abs(value) < math.inf for value in vector):
-            return []
-    return vectors

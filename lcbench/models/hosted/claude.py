@@ -12,9 +12,11 @@ from lcbench.models.base import Call, Model, ModelOptions, NoCredentials, Prompt
 from lcbench.models.hosted import shared, vertex
 from lcbench.models.hosted.claude_stream import read_reply
 from lcbench.models.hosted.claude_thinking import accepted_by, thinking_fields
-from lcbench.models.hosted.sdk_http import bounded_client
+from lcbench.models.hosted.services import claude_service
 from lcbench.models.hosted.shared import ASK_SECONDS, NO_SUCH_ENDPOINT, Rejection, Service
 from lcbench.models.http import dig, positive, retry_after, text_of
+from lcbench.models.route import setting
+from lcbench.models.transport import client_factory
 
 _TOO_LONG = re.compile(r"(prompt|input) is too long|exceeds? (the )?context (limit|window)", re.I)
 _SPENT = re.compile(r"credit balance|usage limits?\b|spend(ing)? (limit|cap)", re.I)
@@ -25,8 +27,9 @@ class Claude(Model):
         shared.silence_sdks()
         self._name = shared.checked_name(name)
         self._options = options
-        self._client, self._service = _connect()
-        self._messages = self._client.messages  # the first use imports it
+        self._service = claude_service(options)
+        self._client = _connect(self._service)
+        self._messages = self._client.messages  # The first use imports a module, which must not race between threads.
         self._thinking: dict[str, Any] = {}
         self._output_limit: int | None = None
         self._takes_schema = True
@@ -139,38 +142,18 @@ def _rejection(error: anthropic.APIStatusError) -> Rejection:
     )
 
 
-def _connect() -> tuple[anthropic.Anthropic | anthropic.AnthropicVertex, Service]:
-    variable = next((name for name in ("ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN") if shared.setting(name)), None)
-    project = shared.setting("ANTHROPIC_VERTEX_PROJECT_ID")
-    if shared.switched_on("CLAUDE_CODE_USE_VERTEX") or (project and not variable):
-        return _connect_to_vertex(project)
-    if not variable:
-        raise NoCredentials("Claude needs a key. Set ANTHROPIC_API_KEY, or ANTHROPIC_VERTEX_PROJECT_ID for Vertex AI.")
-    service = Service("Anthropic", variable, "ANTHROPIC_BASE_URL")
-    url = shared.custom_address(service.address_variable)
-    client = anthropic.Anthropic(
-        api_key=shared.secret(variable),  # given a key, the SDK reads no profile from disk
-        base_url=url or "https://api.anthropic.com",
-        http_client=bounded_client(url),
-        max_retries=0,
-        timeout=ASK_SECONDS,
-        open_telemetry=False,
-    )
-    return client, service
-
-
-def _connect_to_vertex(project: str) -> tuple[anthropic.AnthropicVertex, Service]:
-    if not project:
+def _connect(service: Service) -> anthropic.Anthropic | anthropic.AnthropicVertex:
+    url, project = service.route.url, setting("ANTHROPIC_VERTEX_PROJECT_ID")
+    common: dict[str, Any] = {"base_url": url, "max_retries": 0, "timeout": ASK_SECONDS, "open_telemetry": False}
+    client: anthropic.Anthropic | anthropic.AnthropicVertex
+    if not service.vertex_region:
+        key = service.key("Claude needs a key. Set ANTHROPIC_API_KEY, or ANTHROPIC_VERTEX_PROJECT_ID for Vertex AI.")
+        client = anthropic.Anthropic(api_key=key, http_client=client_factory(url)(), **common)
+    elif project:
+        common |= {"project_id": project, "region": service.vertex_region, "credentials": vertex.credentials(service)}
+        client = anthropic.AnthropicVertex(http_client=client_factory(url)(), **common)
+    else:
         raise NoCredentials("Claude on Vertex AI needs a project. Set ANTHROPIC_VERTEX_PROJECT_ID.")
-    region = shared.setting("CLOUD_ML_REGION") or "global"
-    service = Service("Vertex AI", vertex.variable() or vertex.KEY_FILE, "ANTHROPIC_VERTEX_BASE_URL", region)
-    client = anthropic.AnthropicVertex(
-        project_id=project,
-        region=region,
-        credentials=vertex.credentials(),
-        http_client=bounded_client(shared.custom_address(service.address_variable)),
-        max_retries=0,
-        timeout=ASK_SECONDS,
-        open_telemetry=False,
-    )
-    return client, service
+    if service.route.is_foreign:
+        client._custom_headers = {}  # The SDK always reads ANTHROPIC_CUSTOM_HEADERS, and has no option against it.
+    return client

@@ -20,7 +20,7 @@ class Accepted:
     efforts: tuple[str, ...] = _EFFORTS
 
 
-# For where no models endpoint tells. The first match counts, and newer models always think.
+# These apply where the server doesn't describe its models. The first match counts, and newer models always think.
 _KNOWN = {
     r"claude-haiku-5-5\b|claude-[a-z]+-4-[678]\b": Accepted(("adaptive", "disabled")),
     r"claude-sonnet-5-5\b": Accepted(("adaptive", "between_tools")),

@@ -14,12 +14,13 @@ from lcbench.models.base import Broken, Call, Model, ModelOptions, NoCredentials
 from lcbench.models.hosted import shared, vertex
 from lcbench.models.hosted.gemini_stream import read_reply
 from lcbench.models.hosted.gemini_thinking import thinking_config
-from lcbench.models.hosted.sdk_http import bounded_client
+from lcbench.models.hosted.services import gemini_service
 from lcbench.models.hosted.shared import ASK_SECONDS, NO_SUCH_ENDPOINT, Rejection, Service
-from lcbench.models.http import dig, positive, retry_after, text_of
+from lcbench.models.http import checked_vectors, dig, positive, retry_after, text_of
+from lcbench.models.route import setting
+from lcbench.models.transport import client_factory
 from lcbench.terminal import one_line
 
-EMBED_BATCH = 100  # the most that one request may hold
 _TOO_LONG = re.compile(r"token count.* exceeds|input token count is|payload size exceeds", re.I)
 # Every 429 speaks of quota and billing, even one that passes in a minute.
 _SPENT = re.compile(r"PerDay|per day|limit: 0\b|spend(ing)? cap|credits are depleted", re.I)
@@ -30,14 +31,17 @@ class Gemini(Model):
         shared.silence_sdks()
         self._name = shared.checked_name(name).removeprefix("models/")
         self._options = options
-        account, self._service = _account()
-        url = shared.custom_address(self._service.address_variable)
-        self._http = bounded_client(url)
+        self._service = gemini_service(options)
+        account, url = _account(self._service), self._service.route.url
+        self._http = client_factory(url)()
         # Aliases such as gemini-flash-latest exist in the beta API only.
         alias = name.endswith("-latest") and not account["vertexai"]
         # Without retry_options the SDK makes one attempt.
         transport = types.HttpOptions(
-            httpx_client=self._http, timeout=ASK_SECONDS * 1000, api_version="v1beta" if alias else None
+            base_url=str(url),
+            httpx_client=self._http,
+            timeout=ASK_SECONDS * 1000,
+            api_version="v1beta" if alias else None,
         )
         self._client = genai.Client(**account, http_options=transport)
         self._thinking: dict[str, Any] = {}
@@ -46,7 +50,7 @@ class Gemini(Model):
 
     def describe(self) -> ServerInfo:
         told, can_think = types.Model(), None
-        if not self._client.vertexai:  # which tells no limits
+        if not self._client.vertexai:  # Vertex AI reports no limits.
             with self._own_errors(ASK_SECONDS):
                 told = self._client.models.get(model=self._name)
             can_think = bool(told.thinking)
@@ -98,19 +102,15 @@ class Gemini(Model):
         return None
 
     def embed(self, texts: Sequence[str]) -> tuple[list[list[float]], Usage]:
-        """One vector for each text, from one attempt for each `EMBED_BATCH` of them."""
         vectors: list[list[float]] = []
         counts: list[int] = []
-        size = 1 if "maas" in self._name else EMBED_BATCH  # Vertex AI's partner models take no batches
+        size = 1 if "maas" in self._name else max(1, len(texts))  # Vertex AI's partner models take no batches.
         for start in range(0, len(texts), size):
             # The SDK would merge bare strings into one content for the newer models.
             batch: list[Any] = [_content("user", text) for text in texts[start : start + size]]
             with self._own_errors(ASK_SECONDS):
                 response = self._client.models.embed_content(model=self._name, contents=batch)
-            found = [embedding.values for embedding in response.embeddings or [] if embedding.values]
-            if len(found) != len(batch):
-                raise Broken(f"{len(found)} vectors came back for {len(batch)} texts")
-            vectors += found
+            vectors += checked_vectors([each.values for each in response.embeddings or []], len(batch), Usage())
             counts.append(_embedded_tokens(response))
         return vectors, Usage(input=sum(counts), output=0) if all(counts) else Usage()
 
@@ -165,20 +165,12 @@ def _rejection(response: httpx2.Response, body: object, message: str) -> Rejecti
     )
 
 
-def _account() -> tuple[dict[str, Any], Service]:
+def _account(service: Service) -> dict[str, Any]:
     """The client's arguments. All are explicit, so that the SDK searches for no credentials of its own."""
-    variable = next((name for name in ("GOOGLE_API_KEY", "GEMINI_API_KEY") if shared.setting(name)), None)
-    switch = "GOOGLE_GENAI_USE_ENTERPRISE"
-    if not shared.switched_on(switch if shared.setting(switch) else "GOOGLE_GENAI_USE_VERTEXAI"):
-        if not variable:
-            raise NoCredentials(f"Gemini needs a key. Set GEMINI_API_KEY, or {switch}=true for Vertex AI.")
-        service = Service("Google", variable, "GOOGLE_GEMINI_BASE_URL")
-        return {"vertexai": False, "api_key": shared.secret(variable)}, service
-    if variable and not vertex.variable():
-        service = Service("Vertex AI", variable, "GOOGLE_VERTEX_BASE_URL", "express mode")
-        return {"vertexai": True, "api_key": shared.secret(variable)}, service
-    project, region = shared.setting("GOOGLE_CLOUD_PROJECT"), shared.setting("GOOGLE_CLOUD_LOCATION") or "global"
+    region, project = service.vertex_region, setting("GOOGLE_CLOUD_PROJECT")
+    if region in (None, vertex.EXPRESS):
+        key = service.key("Gemini needs a key. Set GEMINI_API_KEY, or GOOGLE_GENAI_USE_ENTERPRISE=true for Vertex AI.")
+        return {"vertexai": bool(region), "api_key": key}
     if not project:
         raise NoCredentials("Gemini on Vertex AI needs a project. Set GOOGLE_CLOUD_PROJECT.")
-    service = Service("Vertex AI", vertex.variable() or vertex.KEY_FILE, "GOOGLE_VERTEX_BASE_URL", region)
-    return {"vertexai": True, "project": project, "location": region, "credentials": vertex.credentials()}, service
+    return {"vertexai": True, "project": project, "location": region, "credentials": vertex.credentials(service)}

@@ -1,4 +1,4 @@
-"""What `--thinking` means for each Gemini model. The API tells whether a model thinks, but not its levels."""
+"""What `--thinking` means for each Gemini model. The API reports whether a model thinks, but not its levels."""
 
 import re
 from typing import Any
@@ -13,7 +13,7 @@ _LEAST_PRO_BUDGET = 128
 
 
 def thinking_config(name: str, level: Thinking, can_think: bool | None) -> tuple[dict[str, Any], bool]:
-    """The request's thinking_config, and whether the model will think. `can_think` is None where nothing tells."""
+    """The request's thinking_config, and whether the model will think. `can_think` is None if it is not reported."""
     if can_think is False or (can_think is None and _NEVER_THINKS.search(name)):
         return {}, False
     if level == "default":

@@ -1,7 +1,6 @@
-"""What the hosted providers share: settings from the environment, and failures in lcbench's terms."""
+"""What the hosted providers share: the service that they talk to, and its failures in lcbench's terms."""
 
 import logging
-import os
 import re
 import warnings
 from collections.abc import Iterator
@@ -11,39 +10,22 @@ import httpx2
 from google.auth.exceptions import GoogleAuthError, TransportError
 
 from lcbench.errors import InputError
-from lcbench.models.base import Broken, RateLimited, RequestError, TimedOut, TooLong, Transient, Unreachable
+from lcbench.models.base import (
+    Broken,
+    NoCredentials,
+    RateLimited,
+    RequestError,
+    TimedOut,
+    TooLong,
+    Transient,
+    Unreachable,
+)
 from lcbench.models.http import GATEWAY_GAVE_UP
+from lcbench.models.route import Route
 from lcbench.terminal import one_line
 
 ASK_SECONDS = 120  # for requests that generate nothing; a count may upload a million tokens
 NO_SUCH_ENDPOINT = (404, 405, 501)
-
-
-def setting(name: str) -> str:
-    return os.environ.get(name, "").strip()
-
-
-def switched_on(name: str) -> bool:
-    return setting(name).lower() in ("1", "true")
-
-
-def secret(name: str) -> str:
-    value = setting(name)
-    if not re.fullmatch(r"[!-~]*", value):
-        raise InputError(f"{name} holds characters that no key has. Copy the key again.")
-    return value
-
-
-def custom_address(name: str) -> httpx2.URL | None:
-    if not setting(name):
-        return None
-    try:
-        url = httpx2.URL(setting(name))
-    except httpx2.InvalidURL:
-        url = httpx2.URL()
-    if url.scheme not in ("http", "https") or not url.host:
-        raise InputError(f"{name} is not an address. Set it like https://gateway.example, or unset it.")
-    return url
 
 
 def checked_name(name: str) -> str:
@@ -79,13 +61,22 @@ class Service:
     """Where requests go, in the words that messages use."""
 
     title: str
-    key_variable: str
-    address_variable: str
+    route: Route
+    vendor_url: str
     vertex_region: str | None = None
 
     @property
-    def address(self) -> str | None:
-        return f"Vertex AI, {self.vertex_region}" if self.vertex_region else None
+    def address(self) -> str:
+        if not self.vertex_region:
+            return self.route.address
+        gateway = "" if self.route.address == self.vendor_url else f", at {self.route.address}"
+        return f"Vertex AI, {self.vertex_region}{gateway}"
+
+    def key(self, missing: str) -> str:
+        """Without a key an SDK would search for one, so a server that may have none of ours gets a placeholder."""
+        if not (self.route.key or self.route.is_foreign):
+            raise NoCredentials(missing)
+        return self.route.key or "none"
 
     def rejected(self, model: str, rejection: Rejection) -> Exception:
         status, message = rejection.status, one_line(rejection.message)
@@ -95,7 +86,7 @@ class Service:
                 "Raise the limit or wait for it to reset, then run the same command again."
             )
         if status in (401, 403) or rejection.bad_key:
-            return InputError(f"{self.title} refused access ({message}). Check {self.key_variable}.")
+            return InputError(f"{self.title} refused access ({message}). Check {self.route.key_name}.")
         if status == 404:
             where = ", and that it is enabled in this project and region" if self.vertex_region else ""
             return InputError(f"{self.title} has no model {model}. Check the name{where}.")
@@ -117,12 +108,12 @@ class Service:
             if isinstance(cause, RequestError | InputError):
                 return cause
             if isinstance(cause, httpx2.ConnectError | httpx2.ConnectTimeout | httpx2.ProxyError | TransportError):
-                check = self.address_variable if setting(self.address_variable) else "any proxy settings"
+                check = "any proxy settings" if self.route.address == self.vendor_url else self.route.url_name
                 return Unreachable(f"No connection to {self.title}. Check the network and {check}.")
             if isinstance(cause, GoogleAuthError):
                 if cause.retryable:
                     return Transient(f"Google's sign-in failed ({type(cause).__name__})")
-                return InputError(f"Google refused the credentials. Check {self.key_variable}.")
+                return InputError(f"Google refused the credentials. Check {self.route.key_name}.")
             if isinstance(cause, httpx2.TimeoutException):
                 return TimedOut(f"no reply within {timeout:,.0f} s (--timeout allows more)")
             if isinstance(cause, httpx2.HTTPError):
