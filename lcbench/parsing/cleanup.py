@@ -30,6 +30,7 @@ _MARKUP = re.compile(r"[*`]++|(?<!\w)_++|(?<!_)_++(?!\w)|\\[()\[\]]|</?(?:b|stro
 _LIST_MARKER = re.compile(r"^ *+(?:(?:[-+•>]|#{1,6}|\d{1,4}[.)]) ++(?=\S))++")
 _CLAUSE_END = re.compile(r"\n|[.!?;,] |(?<!\d)[.!?;,]$")
 _SENTENCE_END = re.compile(r"(?<=[.!?])(?<!\bapprox\.)(?<!\be\.g\.)(?<!\b[Nn]o\.) (?![a-z]|\d{1,2}, \d{4})")
+_SHORT_REPLY, _LONGEST_REPLY, _ROOM_PER_ANSWER = 10_000, 200_000, 200  # These count characters.
 
 
 def plain_characters(text: str) -> str:
@@ -57,6 +58,17 @@ def spoken_part(reply: str) -> str:
     text = _END_OF_TURN.split("\n".join(kept), maxsplit=1)[0]
     text = _BOXED.sub(r"\1", _TEMPLATE_TOKEN.sub("\n", text))
     return plain_characters(text).replace("\r\n", "\n")
+
+
+def within_bounds(reply: str, answers: int) -> str:
+    """The reply, or nothing if it is too long to read quickly even without its thinking and padding.
+
+    Reading only a part could credit an answer that the rest takes back.
+    """
+    if len(reply) <= _SHORT_REPLY:
+        return reply
+    spoken = re.sub(r"\s{1000,}", "\n", spoken_part(reply))
+    return spoken if len(spoken) <= _LONGEST_REPLY + _ROOM_PER_ANSWER * answers else ""
 
 
 def without_markup(line: str) -> str:

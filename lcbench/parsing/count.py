@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from enum import IntEnum
 
 from lcbench.parsing.blocks import Data, split_blocks
-from lcbench.parsing.cleanup import sentences
+from lcbench.parsing.cleanup import sentences, within_bounds
 from lcbench.parsing.keys import OTHER, Keys
 from lcbench.parsing.kinds import ABSTAINED, NONE, AnswerKind, Reading, agreed, reading_of
 from lcbench.parsing.loose_json import MAX_DEPTH, JsonNumber, Node, parse_strict
@@ -83,6 +83,7 @@ class _Claim:
 
 def read_count(reply: str, *, cut_off: bool) -> Reading:
     """The count that the reply commits to. `cut_off` says that it stopped at the output limit."""
+    reply = within_bounds(reply, 1)
     document = parse_strict(reply)
     if isinstance(document, tuple):
         return _in_data(document) or NONE

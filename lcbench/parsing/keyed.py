@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from lcbench.parsing.blocks import Data, split_blocks
+from lcbench.parsing.cleanup import within_bounds
 from lcbench.parsing.keys import OTHER, Keys
 from lcbench.parsing.kinds import ABSTAINED, NONE, AnswerKind, Reading
 from lcbench.parsing.loose_json import parse_strict
@@ -14,6 +15,7 @@ from lcbench.parsing.wording import ABSTENTION, CONCLUSION, CORRECTION, GUESS, H
 
 def read_keyed(reply: str, keys: Sequence[str], kind: AnswerKind, *, cut_off: bool) -> dict[str, Reading]:
     """A reading for every key. `cut_off` says that the reply stopped at the output limit."""
+    reply = within_bounds(reply, len(keys))
     asked = Keys(keys, kind.field)
     document = parse_strict(reply)
     if isinstance(document, tuple):

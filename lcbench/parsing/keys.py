@@ -5,14 +5,14 @@ for a value and its punctuation can't end a sentence.
 """
 
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import cached_property
 
 from lcbench.parsing.cleanup import plain_characters
 from lcbench.parsing.dates import DATE
 from lcbench.parsing.numbers import with_digits
 from lcbench.parsing.values import CURRENCY
-from lcbench.parsing.wording import FILLER, vocabulary, words
+from lcbench.parsing.wording import ABSTENTION, FILLER, vocabulary, words
 
 OTHER = "\U000f0000"  # the mark of any ID that was not asked for
 MARK = "[\U000f0000-\U0010ffff]"
@@ -21,7 +21,7 @@ _CODE = re.compile(r"(?=.*[^\W\d_])(?=.*\d)\S+")
 _PREFIXED = re.compile(r"[^\W\d_]+[-_](\d{4,})")
 _ANY_CODE = r"(?-i:[A-Z]{1,6}[-_]?\d{2,20}|[A-Z]{2,6}[-_]\d|[a-z]{2,3}[-_]\d{3,20})(?:[-_/]?[^\W_]{1,10}+){0,3}"
 _START, _END = r"(?<![^\W_])(?<!\w[-/])(?<!\d[.,])", r"(?![^\W_]|[-/._]\w)"
-_SEPARATOR = r"[-_ ]?"
+_PART = re.compile(r"(\d+|[^\W\d_]+|[^-\w\s])")
 # "The product after LF-1 has 12 months" says nothing of LF-1.
 _LANDMARK = re.compile(
     r"\b(?:after|before|unlike|than|near|(?:next|similar|close|closest) to|same as|not|après|avant"
@@ -33,6 +33,13 @@ _NOUN_BEFORE = re.compile(r"\b(?:product|produit|item|article|id) #?$", re.IGNOR
 _WORD_BEFORE = re.compile(r"([^\W\d_]+) $")
 _VALUE = re.compile(rf"{DATE.pattern}|{CURRENCY}|\d+(?:[ -]?[^\W\d]+)?", re.IGNORECASE)
 _WORD_AFTER = re.compile(r" (\w+)")
+# Shops name a variant by adding to its product's name, as in "Oak pot - Dark - Large" or "Oak pot, 40".
+_PART_BEFORE = re.compile(r"([^\W\d_]+) [-/—] $|^([^\W\d_][^\d:,]*), $")
+_PART_AFTER = re.compile(
+    r" [-/—] ([^\W\d_].*)|(?:,| [-/—]) (\w[^:=,;]*?(?:, \w[^:=,;]*?)*?)\"?(?: ?[:=|]| - | (?:is|costs|has|est|coûte) )"
+)
+_NUMBER_AS_LABEL = re.compile(r'"?(\d++)(?="? ?[:=|] | - | (?:is|has|costs|est|coûte) )')
+_STARTS_AN_ANSWER = re.compile(rf"\d|{CURRENCY}|{DATE.pattern}|{ABSTENTION.pattern}", re.IGNORECASE)
 
 
 class Keys:
@@ -56,6 +63,10 @@ class Keys:
         marks = re.findall(MARK, marked)
         return self.of_mark(marks[0]) if len(marks) == 1 and self.is_filler(marked) else None
 
+    def spells(self, name: str) -> bool:
+        """Whether the name is an asked key and nothing more."""
+        return plain_key(name) in self._by_spelling
+
     def is_filler(self, text: str) -> bool:
         """Whether the text holds no word that could name another product."""
         return all(word in self._filler for word in words(text))
@@ -70,7 +81,11 @@ class Keys:
         return None if mark == OTHER else self.asked[ord(mark) - ord(OTHER) - 1]
 
     def marked(self, text: str) -> str:
-        return self._pattern.sub(self._mark, text)
+        marked = self._pattern.sub(self._mark, text)
+        # Where IDs are numbers, a number of any length that labels the line is one.
+        label = _NUMBER_AS_LABEL.match(marked)
+        is_other = label and label[1] not in self._exact and any(key.isdigit() for key in self.asked)
+        return OTHER + marked[label.end() :] if label and is_other else marked
 
     @cached_property
     def are_codes(self) -> bool:
@@ -98,10 +113,10 @@ class Keys:
     @cached_property
     def _pattern(self) -> re.Pattern[str]:
         forms = sorted({form for key in self.asked for form in _forms(key)}, key=len, reverse=True)
-        asked = [_SEPARATOR.join(map(re.escape, _parts(form))) for form in forms]
+        asked = [_spellings(form, re.escape) for form in forms]
         # The same shape with other digits is another product.
         shapes = {
-            _SEPARATOR.join(r"\d{1,20}" if part.isdigit() else re.escape(part) for part in _parts(form))
+            _spellings(form, lambda part: r"\d{1,20}" if part.isdigit() else re.escape(part))
             for form in forms
             if not form.isdigit()
         } | {rf"\d{{{len(form)}}}" for form in forms if form.isdigit()}
@@ -126,7 +141,19 @@ class Keys:
         # "Blue chair" is not meant in "Dark blue chair" or in "Blue chair XL".
         neighbours = [_WORD_BEFORE.search(before), None if written.isdigit() else _WORD_AFTER.match(after)]
         beside = {word for neighbour in neighbours if neighbour for word in words(neighbour[1])}
-        return self._marks[key] if beside - self._filler <= _BESIDE_A_NAME else OTHER
+        is_whole = beside - self._filler <= _BESIDE_A_NAME and (written.isdigit() or not self._is_extended(match))
+        return self._marks[key] if is_whole else OTHER
+
+    def _is_extended(self, name: re.Match[str]) -> bool:
+        """Whether a dash, slash or comma joins the name to more words, which may make it another product's."""
+        before = name.string[max(0, name.start() - 60) : name.start()]
+        after = name.string[name.end() : name.end() + 60]
+        parts = []
+        if (part := _PART_BEFORE.search(before)) and (part[1] or after.startswith(":")):
+            parts.append(part[1] or part[2])
+        if (part := _PART_AFTER.match(after)) and not (part[1] and _STARTS_AN_ANSWER.match(with_digits(part[1]))):
+            parts.append(words(part[1])[0] if part[1] else part[2])
+        return any(not self.is_filler(part) and not self.spells(part) for part in parts)
 
 
 def _forms(key: str) -> list[str]:
@@ -137,7 +164,13 @@ def _forms(key: str) -> list[str]:
 
 
 def _parts(key: str) -> list[str]:
-    return re.findall(r"\d+|[^\W\d_]+|[^-\w\s]", key)
+    return _PART.findall(key)
+
+
+def _spellings(key: str, pattern_of: Callable[[str], str]) -> str:
+    """A pattern for the key with any separators. " - " also precedes values, so it needs a like gap in the key."""
+    pieces = _PART.split(key)[1:-1]
+    return "".join(f"[-_ ]{{0,{len(piece) or 1}}}" if at % 2 else pattern_of(piece) for at, piece in enumerate(pieces))
 
 
 def plain_key(key: str) -> str:

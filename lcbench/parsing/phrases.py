@@ -11,7 +11,7 @@ from lcbench.parsing.values import CURRENCY, DURATION, MULTIPLIER, canonical, mo
 from lcbench.parsing.wording import ABSTENTION, EMPTY_VALUE, HEDGE, NEGATED, ROUGH, any_of, words
 
 _FIGURE = re.compile(rf"(?<![\w.])(?:{DURATION.pattern}|(?P<bare>{NUMBER})(?!\d|[.,]\d))", re.IGNORECASE)
-_SIGN_AND_CURRENCY = re.compile(rf"(?P<minus>(?<![\w-])-)?(?:{CURRENCY} ?(?P<late_minus>-)?)?$")
+_SIGN_AND_CURRENCY = re.compile(rf"(?P<minus>(?<![\w-])-(?! ))?(?:{CURRENCY} ?(?P<late_minus>-)?)?$")
 _LOCATOR = re.compile(
     r"(?:\b(?:entry|line|row|page|card|section|position|item|product|entrée|ligne|fiche|produit|no\.?)|#) ?$",
     re.IGNORECASE,

@@ -10,7 +10,7 @@ from lcbench.parsing.kinds import ABSTAINED, NONE, AnswerKind, Reading, reading_
 from lcbench.parsing.numbers import MAX_PHRASE
 from lcbench.parsing.phrases import mentions, read_phrase, read_value
 from lcbench.parsing.values import canonical
-from lcbench.parsing.wording import ABSTENTION, CORRECTION, EXAMPLE, GUESS, HEDGE, RETRACTION, ROUGH, any_of
+from lcbench.parsing.wording import ABSTENTION, CORRECTION, EXAMPLE, GUESS, HEDGE, RETRACTION, ROUGH, any_of, words
 
 _AND = r"(?:and|et|&|or|ou|nor|ni)"
 # IDs that share what is said of them: "A, B and C", or "A, B" with nothing but a colon after it.
@@ -21,6 +21,8 @@ _SUBJECTS = re.compile(
 _CLAUSE_BREAK = re.compile(r";|,(?!\d)|\b(?:and|et|but|mais|while|whereas|tandis que|alors que)\b")
 _RESPECTIVELY = any_of("respectively", "respectivement")
 _LABEL_END = re.compile(r" ?(?::|=>?|->|→|—|\|) ?| - ")
+_VERB = re.compile(r" (?:is|est|(?:has|comes with)(?: an?)?):? ")
+_KEY_COLUMN = re.compile(rf"\b(?:(?:with|ayant pour) (?:\w+ ){{1,3}}|(?i:sku) )(?=\"?{MARK})")
 _FOR = any_of("for", "pour")
 _ALTERNATIVE = re.compile(r"(?:or|ou)\b", re.IGNORECASE)
 
@@ -91,14 +93,30 @@ def _offers_another(line: str, kind: AnswerKind) -> bool:
 
 
 def _text_statement(line: str, keys: Keys, kind: AnswerKind) -> Statement:
-    for end in list(_LABEL_END.finditer(line[:200]))[:3]:
+    ends = list(_LABEL_END.finditer(line[:210]))
+    # An ID may hold " - " or ":" itself, so the longest label that spells one goes first.
+    spelled = [end for end in reversed(ends) if keys.spells(line[: end.start()].strip("\"' "))]
+    for end in [*spelled, *ends[:3]]:
         if (key := keys.named(line[: end.start()].strip("\"' "))) is not None:
             return Statement(line[: end.start()], [(key, read_value(line[end.end() :], kind))], True)
     asked = [key for mark in re.findall(MARK, keys.marked(line)) if (key := keys.of_mark(mark)) is not None]
     if len(asked) == 1 and CORRECTION.search(line):
         return Statement(line, [(asked[0], NONE)], True)
     abstains = len(asked) == 1 and ABSTENTION.search(line)
-    return Statement(line, [(asked[0], ABSTAINED)] if abstains else [], bool(asked), is_firm=False)
+    reading = ABSTAINED if abstains else _text_in_sentence(line, keys, kind) if len(asked) == 1 else None
+    return Statement(line, [(asked[0], reading)] if reading else [], bool(asked), is_firm=False)
+
+
+def _text_in_sentence(line: str, keys: Keys, kind: AnswerKind) -> Reading | None:
+    """The value in "The colour of the item with sku A-1 is red" or in "A-1 has a 1-year warranty"."""
+    if len(line) > MAX_PHRASE or not set(words(kind.field)) <= set(words(line)):
+        return None
+    for verb in _VERB.finditer(line):
+        subject = _KEY_COLUMN.sub("", keys.marked(line[: verb.start()]))
+        if len(marks := re.findall(MARK, subject)) == 1:
+            is_plain = keys.of_mark(marks[0]) is not None and keys.is_filler(subject)
+            return read_value(line[verb.end() :], kind) if is_plain else None
+    return None
 
 
 def _is_firm(sentence: str, pairs: list[tuple[str, Reading]], kind: AnswerKind) -> bool:

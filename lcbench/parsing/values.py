@@ -3,12 +3,13 @@
 import re
 import unicodedata
 from decimal import Decimal
+from functools import lru_cache
 
 from lcbench.parsing.cleanup import plain_characters
 from lcbench.parsing.dates import DATE, iso_date
 from lcbench.parsing.kinds import AnswerKind
 from lcbench.parsing.numbers import EXACT, MAX_DIGITS, MONTHS, NUMBER, YEARS, parse_number, plain, with_digits
-from lcbench.parsing.wording import HEDGE
+from lcbench.parsing.wording import HEDGE, vocabulary, words
 
 DURATION = re.compile(
     rf"(?P<years>{NUMBER})[ -]?{YEARS}(?:,? (?:and |et )?(?P<extra>\d\d?)[ -]?{MONTHS})?(?!\w)"
@@ -24,6 +25,11 @@ _AMOUNT = re.compile(
     r"(?P<unit>(?: ?(?:[$€£¥₹₩₽%°\"]|[^\W\d_]{1,15}(?:/\w{1,8}|[23]\b)?+)){0,2})"
 )
 _LONGEST_CLEAN_VALUE = 100
+_ENDS_IN_A_PERIOD = re.compile(rf"(?:{YEARS}|{MONTHS})$")
+# "King size" is the size "King", but "Kansas City" is not the city "Kansas", so only these names may be left out.
+_PROPERTIES = vocabulary(
+    "warranty guarantee garantie size taille color colour couleur finish condition shipping delivery"
+)
 
 
 def canonical(text: str, kind: AnswerKind) -> str | None:
@@ -32,7 +38,7 @@ def canonical(text: str, kind: AnswerKind) -> str | None:
         return (text.lstrip("0") or "0") if len(text) <= MAX_DIGITS else None
     text = _unwrapped(" ".join(plain_characters(text).split()))
     if kind.type == "text":
-        return unicodedata.normalize("NFC", text.casefold()) or None
+        return _text(unicodedata.normalize("NFC", text.casefold()), kind) or None
     if len(text) > _LONGEST_CLEAN_VALUE:
         return None
     if kind.type == "date":
@@ -55,6 +61,29 @@ def months_in(duration: re.Match[str], kind: AnswerKind) -> Decimal | None:
 
 def _unwrapped(text: str) -> str:
     return text.lstrip("\"'` ").rstrip("\"'`. ")
+
+
+def _text(text: str, kind: AnswerKind) -> str:
+    """Text without the field's own name, and with a length of time in months: "1-year warranty" is "12 months"."""
+    if len(text) > _LONGEST_CLEAN_VALUE:
+        return text
+    if (name := _field_name(kind.field)) and (match := name.fullmatch(text)):
+        rest = match["after"] or match["before"]
+        if not _PROPERTIES.isdisjoint(words(kind.field)) or rest[0].isdigit():
+            text = rest
+    if _ENDS_IN_A_PERIOD.search(text) and (duration := DURATION.fullmatch(with_digits(text))):
+        months = months_in(duration, kind)
+        return text if months is None else f"{plain(months)} months"
+    return text
+
+
+@lru_cache(maxsize=64)
+def _field_name(field: str) -> re.Pattern[str] | None:
+    """Matches a value with the field's name before or after it."""
+    names = [" ".join(words(field)), *sorted(_PROPERTIES.intersection(words(field)))]
+    name = "|".join(map(re.escape, names))
+    pattern = rf"(?:{name})(?: ?:| of| de)? (?P<after>.+)|(?P<before>.+?)(?: of| de)? (?:{name})"
+    return re.compile(pattern) if names[0] else None
 
 
 def _months(text: str, kind: AnswerKind) -> Decimal | None:

@@ -2,7 +2,7 @@
 
 import pytest
 
-from lcbench.parsing import AnswerKind, Reading, read_count, read_keyed
+from lcbench.parsing import AnswerKind, Reading, canonical, read_count, read_keyed
 
 WARRANTY = AnswerKind("months", field="warranty")
 PRICE = AnswerKind("number", field="Unit price")
@@ -106,3 +106,52 @@ def test_schema_forms() -> None:
     reply = '{"answers": [{"id": "LF-1", "value": 12}, {"id": "LF-2", "value": null}]}'
     assert read(reply, ["LF-1", "LF-2"], WARRANTY) == ["12", "abstained"]
     assert read_count('{"answers": [{"id": "count", "value": 7}]}', cut_off=False) == Reading("value", "7")
+
+
+@pytest.mark.parametrize(
+    ("reply", "expected"),
+    [
+        ("- Oak pot - Dark - Large: 23.50", ["none", "23.5"]),
+        ("Oak pot – Dark – Large – $23.50\nOak pot - Dark - 7", ["7", "23.5"]),
+        ("The unit price of Oak pot - Dark - Large is 23.50.", ["none", "23.5"]),
+        ("Oak pot - Dark - not found", ["abstained", "none"]),
+        ("Oak pot - Dark - Small: 23.50", ["none", "none"]),
+        ("Oak pot - Dark, 40: 23.50", ["none", "none"]),
+        ("Outlet - Oak pot - Dark: 23.50", ["none", "none"]),
+    ],
+)
+def test_names_of_variants(reply: str, expected: list[str]) -> None:
+    assert read(reply, ["Oak pot - Dark", "Oak pot - Dark - Large"], PRICE) == expected
+
+
+@pytest.mark.parametrize(
+    ("reply", "field", "truth", "is_right"),
+    [
+        ("A-1: 1 year", "warranty", "1 year warranty", True),
+        ("A-1: twelve months", "warranty period", "1-year warranty", True),
+        ("A-1: 2 ans", "garantie", "Garantie de 2 ans", True),
+        ("A-1: lifetime", "warranty", "Lifetime warranty", True),
+        ("A-1 has a 1-year warranty.", "warranty", "1 year warranty", True),
+        ('The "city" of the item with shop id A-1 is Laval.', "city", "Laval", True),
+        ("A-1: 1 month", "warranty", "1 year warranty", False),
+        ("A-1: 1", "warranty", "1 year warranty", False),
+        ("A-1: 1 year or 2 years", "warranty", "1 year warranty", False),
+        ("A-1: 1 year", "warranty", "1 year limited warranty", False),
+        ("A-1: warranty", "warranty", "1 year warranty", False),
+        ("A-1: Kansas", "city", "Kansas City", False),
+        ("The city of the item after A-1 is Laval.", "city", "Laval", False),
+        ("Maybe the city of A-1 is Laval.", "city", "Laval", False),
+        ("The city of A-1 is Laval.\nThe city of A-1 is Hull.", "city", "Laval", False),
+    ],
+)
+def test_text_is_compared_without_the_name_of_its_field(reply: str, field: str, truth: str, is_right: bool) -> None:
+    kind = AnswerKind("text", field)
+    assert (read(reply, ["A-1"], kind) == [canonical(truth, kind)]) == is_right
+
+
+def test_a_huge_reply_is_read_only_if_it_is_thinking_or_padding() -> None:
+    filler = "LF-1: 12 months\n" * 320_000
+    assert read(f"{filler}Sorry, LF-1: 24 months", ["LF-1"], WARRANTY) == ["none"]
+    assert read_count(f"Answer: 4\n{filler}", cut_off=False).status == "none"
+    assert read(f"<think>{filler}</think>LF-1: 24", ["LF-1"], WARRANTY) == ["24"]
+    assert read('{"LF-1": 24}' + " \n" * 2_500_000, ["LF-1"], WARRANTY) == ["24"]
