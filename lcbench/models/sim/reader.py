@@ -1,7 +1,9 @@
 """Reads the built-in recipes and users' catalogs out of a prompt, as a flawless model would."""
 
+import json
 import re
 import tomllib
+from collections import Counter
 from functools import cache
 
 from lcbench.files import GENERATORS
@@ -10,9 +12,9 @@ _CARD = re.compile(r"^Produi?c?t (\S+?) ?: ([^.]*)\. ([^.]*)\. (?:Ships from|Exp
 _NOTICE = re.compile(r"^(?:Notice|Avis) ?: .*? ([A-Z]+-\d+) \D*(\d+)", re.M)
 _COUNT = re.compile(r"(?:ship from|expédiés de) (\w+) \D+(\d+)")
 _KEY = re.compile(r"\b[A-Z]+-\d+")
-_CATALOG_KEYS = re.compile(r"(?:given by [^:]*:|with \S+) (.+?)\?")
-_CATALOG_NOTICE = re.compile(r"^Notice: .* with \S+ (.+) is now (.+)\.$")
-_SAME_AS = re.compile(r"same as (.+)")
+_LISTED_KEY = re.compile(r'(?:"([^,]*,.*?)"|(.+?))(?:, |$)')  # A question quotes the keys that hold a comma.
+_KEY_IN_FORM = re.compile(r'\{(?:"answers": \[\{"id": )?("(?:[^"\\]|\\.)*")')
+_USUAL_FIELDS = ("^(variant |regular )?price$", "price|prix", "cost|tarif", "warranty|garantie")
 _DESCRIBED = re.compile(r"\b(q\d+): ([^;.]*)")
 
 
@@ -66,25 +68,67 @@ def _other_words() -> dict[str, str]:
 
 
 class CatalogReader(Reader):
-    """Cards of the form `sku: 12 | price: 3.5`, asked about in English."""
+    """Cards of the form `sku: 12 | price: 3.5`."""
 
     def __init__(self, guide: str, question: str) -> None:
-        super().__init__("", question)
-        field = match[1] if (match := re.search(r'"(.+?)"', question)) else ""
-        for line in guide.splitlines():
-            cells = dict(cell.partition(": ")[::2] for cell in line.split(" | "))
-            if notice := _CATALOG_NOTICE.search(line):
-                self._values[notice[1]] = notice[2]
-            elif field in cells:
-                key = next(iter(cells.values()))
+        super().__init__(guide, question)
+        self._key_column = ""
+        if self._names:  # These are planted cards, in a document whose tables look like a catalog.
+            return
+        lines = guide.splitlines()
+        rows = [dict(cell.partition(": ")[::2] for cell in line.split(" | ")) for line in lines if " | " in line]
+        self._key_column = Counter(next(iter(row)) for row in rows).most_common(1)[0][0] if rows else "id"
+        field = self._field(list(dict.fromkeys(name for row in rows for name in row if name != self._key_column)))
+        for row in rows:
+            if (key := row.get(self._key_column)) and field in row:
                 self._places[key] = len(self._places)
-                if other := _SAME_AS.fullmatch(cells[field]):
-                    self._refers[key] = other[1]
+                if chain := self._worded("card", row[field]):
+                    self._refers[key] = chain["other"]
                 else:
-                    self._values[key] = cells[field]
+                    self._values[key] = row[field]
+        for line in lines:
+            if notice := self._worded("notice", line):
+                self._values[notice["id"]] = notice["value"]
         self.values = sorted(set(self._values.values()))
         self.size = len(self._places)
 
     def asked(self) -> dict[str, str]:
-        listed = _CATALOG_KEYS.search(self._question)
-        return {key: key for key in listed[1].split(", ")} if listed else {}
+        if not self._key_column:
+            return super().asked()
+        if worded := self._worded("many", self._question) or self._worded("one", self._question):
+            return {quoted or bare: quoted or bare for quoted, bare in _LISTED_KEY.findall(worded["id"])}
+        # The user's own wording asks about one key.
+        if form := _KEY_IN_FORM.search(self._question):
+            key = json.loads(form[1], strict=False)
+        else:
+            key = max(filter(self._is_named, self._places), key=len, default="answer")
+        return {key: key}
+
+    def _field(self, columns: list[str]) -> str:
+        """The column that the question names. "How much is it?" names none, and means the price."""
+        if worded := self._worded("many", self._question) or self._worded("one", self._question):
+            return worded["field"]
+        usual = (name for pattern in _USUAL_FIELDS for name in sorted(columns, key=len) if re.search(pattern, name))
+        return max(filter(self._is_named, columns), key=len, default="") or next(usual, "".join(columns[-1:]))
+
+    def _is_named(self, name: str) -> bool:
+        pattern = rf"(?<![\w-]){re.escape(name)}(?![\w-])"
+        return name in self._question and bool(re.search(pattern, self._question))
+
+    def _worded(self, sentence: str, text: str) -> re.Match[str] | None:
+        return next(filter(None, (pattern.match(text) for pattern in _sentences(sentence, self._key_column))), None)
+
+
+@cache
+def _sentences(name: str, key_column: str) -> list[re.Pattern[str]]:
+    """Patterns for the catalog's sentences of that name, in every language and task."""
+    patterns = []
+    for path in sorted(GENERATORS.glob("catalog-*.toml")):
+        for section in tomllib.loads(path.read_text(encoding="utf-8"))["wording"].values():
+            if isinstance(section, dict) and name in section:
+                sentence = re.escape(section[name].replace("{ids}", "{id}"))
+                pattern = re.sub(r"\\\{(?!key)(\w+)\\\}", r"(?P<\1>.+?)", sentence)
+                pattern = pattern.replace(r"\{key\}", rf"(?:{re.escape(key_column)}|.+?)")
+                # Only a question is followed by more: the sentence on how to reply.
+                patterns.append(re.compile(pattern + ("(?= [A-Z]|$)" if name in ("one", "many") else "$")))
+    return patterns
