@@ -4,6 +4,7 @@ import hashlib
 import re
 from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
+from itertools import compress
 from pathlib import Path
 
 from lcbench.dice import Dice
@@ -42,7 +43,7 @@ class Catalog:
     def __init__(self, name: str, table: CatalogTable, settings: SourceSettings, lookups: int) -> None:
         if not table.places:
             raise InputError("It has no rows under its header. Give a row for each item.")
-        self._key, field, guesses = choose_columns(table.columns, settings.key, settings.field)
+        self._key, field, guesses = choose_columns(table, settings.key, settings.field)
         columns, readings = normalise(table, self._key, field, settings)
         # Columns are sorted by name, so that the same data gives the same guides in any column order.
         self._cells = {heading: columns[heading].cells for heading in (self._key, *sorted(columns))}
@@ -52,6 +53,7 @@ class Catalog:
         self._answers, faults = _askable_rows(table, self._cells[self._key], columns[field], self.kind)
         if not self._answers:
             raise InputError(f"No row can be asked about. {' '.join(faults)} Check --key and --field.")
+        self._asked_keys = {self._cells[self._key][row] for row in self._answers}
         counts = Counter(self._answers.values())
         ((commonest, times),) = counts.most_common(1)
         self.choices: Sequence[str] = list(counts)
@@ -93,7 +95,10 @@ class Catalog:
         values = {heading: cells[row] for heading, cells in self._cells.items()}
         text = self._line(values)
         key = values.pop(self._key)
-        return Card(key, values | {self.kind.field: self._answers[row]} if row in self._answers else {}, text)
+        if row in self._answers:
+            return Card(key, values | {self.kind.field: self._answers[row]}, text)
+        # An answer's depth is looked up by key, so an image row must not have the key of the row with the answer.
+        return Card(f"{key} (no answer)" if key in self._asked_keys else key, {}, text)
 
     def _line(self, values: Mapping[str, str]) -> str:
         shown = [f"{heading}: {values[heading]}" for heading in self._cells if values.get(heading)]
@@ -122,7 +127,8 @@ def _askable_rows(
     Answers that are equal by value are given in one spelling, so that they can be counted and compared.
     """
     spellings = [plain_key(plain_characters(key)) for key in keys]
-    uses = Counter(spellings)
+    # A row without an answer, such as one that only adds an image, doesn't contradict another with the same ID.
+    uses = Counter(compress(spellings, column.cells))
     values = {cell: _value(cell, column, kind) for cell in set(column.cells)}
     usual: dict[str, str] = {}
     answers: dict[int, str] = {}
@@ -135,7 +141,7 @@ def _askable_rows(
             faults["an empty ID"].append(row)
         elif len(keys[row]) > _LONGEST_KEY:
             faults[f"an ID of over {_LONGEST_KEY} characters"].append(row)
-        elif uses[spelling] > 1:
+        elif cell and uses[spelling] > 1:
             faults["a duplicate ID"].append(row)
         elif not cell:
             faults[f"an empty {field}"].append(row)

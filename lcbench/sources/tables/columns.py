@@ -4,13 +4,25 @@ import re
 from collections import Counter
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass
+from difflib import get_close_matches
+from itertools import compress
 from typing import Literal
 
 from lcbench.errors import InputError
 from lcbench.parsing import AnswerKind, canonical
 from lcbench.parsing.wording import vocabulary, words
 from lcbench.settings import SourceSettings
-from lcbench.sources.tables.cells import Exact, heading, is_currency, is_nothing, listed, quoted, read_date, read_number
+from lcbench.sources.tables.cells import (
+    Exact,
+    clean,
+    heading,
+    is_currency,
+    is_nothing,
+    listed,
+    quoted,
+    read_date,
+    read_number,
+)
 from lcbench.sources.tables.table import ID_WORDS, KEY_NAMES, CatalogTable, squeezed
 
 _FIELD_WORDS = (vocabulary("price prix preis precio"), vocabulary("cost cout tarif"), vocabulary("warranty garantie"))
@@ -21,6 +33,10 @@ _Readings = tuple[str | None, str | None, str]
 
 _READERS: dict[Type, Callable[[str], _Readings | None]] = {"number": read_number, "date": read_date}
 _OPTIONS = {"number": ("decimal", ("point", "comma")), "date": ("dates", ("mdy", "dmy"))}
+# Shops export several prices. These names and words tell the usual one from the others.
+_MAIN_PRICES = vocabulary("variantprice regularprice tarifregulier")
+_SIDE_PRICES = vocabulary("compare sale special promo date currency")
+_MOST_LISTED = 30
 _STRAYS = 0.3  # A column of numbers or dates may hold this share of other cells, such as "on request".
 _PADDED = re.compile(r"0\d+")
 _WHOLE_FLOAT = re.compile(r"\d+(?:[.,]00?)?")
@@ -42,12 +58,24 @@ def choose_part(wanted: str, names: Sequence[str]) -> str:
     return _only_match("--sheet", wanted, names)
 
 
-def choose_columns(
-    columns: Mapping[str, Sequence[str]], key: str | None, field: str | None
-) -> tuple[str, str, list[str]]:
+def choose_columns(table: CatalogTable, key: str | None, field: str | None) -> tuple[str, str, list[str]]:
     """The key, the field, and notes on what was guessed."""
+    try:
+        return _choose(table.columns, key, field)
+    except InputError:
+        # In lower case, unitPrice is one word. Trying it as two only now keeps the choice of stored runs the same.
+        humped = {heading(name): clean(name) for name in table.headers if re.search("[a-z][A-Z]", name)}
+        names = {humped.get(name, name): name for name in table.columns}
+        key, field, notes = _choose({written: table.columns[name] for written, name in names.items()}, key, field)
+        return names[key], names[field], notes
+
+
+def _choose(columns: Mapping[str, Sequence[str]], key: str | None, field: str | None) -> tuple[str, str, list[str]]:
     notes = []
     key = _only_match("--key", key, columns) if key else None
+    if field and len(found := matching(field, columns)) > 1 and field not in columns and (main := _main_price(found)):
+        field = main
+        notes.append(f"Asking for {quoted(field)} (--field chooses another column).")
     field = _only_match("--field", field, columns) if field else None
     if key and key == field:
         raise InputError(f"--key and --field are both {quoted(key)}. Choose two of: {listed(columns)}.")
@@ -55,9 +83,14 @@ def choose_columns(
         notes.append(f"Taking {quoted(key)} as the ID (--key chooses another column).")
     if not field and (field := _guess_field([name for name in columns if name != key and any(columns[name])])):
         notes.append(f"Asking for {quoted(field)} (--field chooses another column).")
+    if field and not key:
+        # A shop export has rows that only add an image. They repeat the ID or leave it out, and have no answer.
+        answered = {name: list(compress(cells, columns[field])) for name, cells in columns.items() if name != field}
+        if key := _guess_key(answered):
+            notes.insert(0, f"Taking {quoted(key)} as the ID (--key chooses another column).")
     if not key or not field:
         needed = ["the ID column with --key"] * (not key) + ["the column to ask for with --field"] * (not field)
-        raise InputError(f"Name {' and '.join(needed)}. The columns are: {listed(columns)}.")
+        raise InputError(f"Name {' and '.join(needed)}. The columns are: {_likely_first(columns)}.")
     return key, field, notes
 
 
@@ -65,8 +98,28 @@ def _only_match(option: str, wanted: str, names: Collection[str]) -> str:
     found = [wanted] if wanted in names else matching(wanted, names)
     if len(found) != 1:
         problem = "fits more than one" if found else "is not there"
-        raise InputError(f"{option} {quoted(wanted)} {problem}. Choose from: {listed(found or names)}.")
+        raise InputError(f"{option} {quoted(wanted)} {problem}. Choose from: {_likely_first(found or names, wanted)}.")
     return found[0]
+
+
+def _likely_first(names: Collection[str], wanted: str = "") -> str:
+    """A long list is cut short, so the names that the user is likely to want go first."""
+    if len(names) <= _MOST_LISTED:
+        return listed(names, _MOST_LISTED)
+    close = get_close_matches(wanted.lower(), names)
+    telling = (*_FIELD_WORDS, ID_WORDS)
+
+    def rank(name: str) -> tuple[bool, ...]:
+        return name not in close, squeezed(name) not in KEY_NAMES, *(some.isdisjoint(words(name)) for some in telling)
+
+    return listed(sorted(names, key=rank), _MOST_LISTED)
+
+
+def _main_price(names: Sequence[str]) -> str | None:
+    prices = [name for name in names if _FIELD_WORDS[0].union(["tarif"]).intersection(words(name))]
+    found = [name for name in prices if squeezed(name) in _MAIN_PRICES]
+    found = found or [name for name in names if prices and _SIDE_PRICES.isdisjoint(words(name))]
+    return found[0] if len(found) == 1 else None
 
 
 def _guess_key(columns: Mapping[str, Sequence[str]]) -> str | None:
@@ -91,7 +144,7 @@ def _guess_by_name(names: Sequence[str]) -> str | None:
     for telling in _FIELD_WORDS:
         found = [name for name in names if name in telling]
         if found := found or [name for name in names if telling.intersection(words(name[:200]))]:
-            return found[0] if len(found) == 1 else None
+            return found[0] if len(found) == 1 else _main_price(found)
     return None
 
 

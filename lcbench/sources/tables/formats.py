@@ -5,9 +5,7 @@ import io
 import math
 import re
 import zipfile
-from collections import Counter
 from collections.abc import Iterator, Sequence
-from itertools import islice
 
 from lcbench.errors import InputError
 from lcbench.files import MEGABYTE, decode
@@ -15,6 +13,7 @@ from lcbench.settings import SourceSettings
 from lcbench.sources.tables.cells import clean, exact, listed, quoted
 from lcbench.sources.tables.columns import choose_part
 from lcbench.sources.tables.json_records import read_json
+from lcbench.sources.tables.separator import find_separator
 from lcbench.sources.tables.table import MAX_BYTES, MAX_CELLS, MAX_ROWS, CatalogTable, Row, check_limit, find_table
 from lcbench.terminal import one_line
 
@@ -25,10 +24,9 @@ _OTHER_FORMATS = {
     b"\x1f\x8b": "It is compressed. Unpack it first.",
 }
 
-# Commas come last: they are the likeliest to stand inside cells.
-_SEPARATORS = "\t;|,"
+# A header such as <ID>,<PRICE> is not markup.
+_MARKUP = re.compile(r"\s*+<(?:[?!]|[\w:.-]++(?:\s[^<>]*+)?>(?![,;|]|\t<))")
 _DECLARED = re.compile(r'"?sep=([^\n"])"?[,;\t]*\n', re.IGNORECASE)
-_SAMPLE = 100_000  # characters
 _MAX_LINES = 10 * MAX_ROWS
 
 _FILLED_CELL = re.compile(rb""" r=["']([A-Z]{1,7})(\d{1,10})["'][^<>/]{0,200}>""")
@@ -47,15 +45,21 @@ def read_table(data: bytes, suffix: str, settings: SourceSettings) -> CatalogTab
         raise InputError(f"It is not text. {_ADVICE}")
     if head.startswith("```"):  # Text copied from a chat keeps its code fence.
         text = "\n" + text.partition("\n")[2].rstrip().removesuffix("```")
+    if _MARKUP.match(head) and (head.lstrip().startswith("<?xml") or "</" in head):
+        language = "HTML" if re.search(r"<(?:html|table)\b", head) and "<?xml" not in head else "XML"
+        raise InputError(
+            f"It is {language}, which --guide doesn't read. Export the catalog as CSV, XLSX or JSON instead, "
+            "or import this file into a spreadsheet and save that as CSV."
+        )
     start = "".join(text[:1000].split())
     if start.startswith(('{"', "[{", "[[")) or (start and suffix in (".json", ".jsonl", ".ndjson")):
-        return read_json(text, settings.sheet, settings.key)
+        return read_json(text, settings)
     return find_table(read_delimited(text), "line", settings.key)
 
 
 def read_delimited(text: str) -> Iterator[Row]:
     declared = _DECLARED.match(text)
-    separator = declared[1] if declared else _guess_separator(text[:_SAMPLE])
+    separator = declared[1] if declared else find_separator(text)
     check_limit(text.count(separator), MAX_CELLS, "cells")
     check_limit(text.count("\n"), _MAX_LINES, "lines")
     if '"' not in text and "\n\n" not in text:  # Every line is a row, so a huge file is refused without parsing it.
@@ -82,24 +86,6 @@ def _check_quotes(lines: Sequence[str], separator: str) -> None:
     """A stray quotation mark would silently swallow the rows after it, so a row of several lines must be exact."""
     padding = re.compile(rf'(?<=") +(?={re.escape(separator)}|$)')
     list(csv.reader((padding.sub("", line) for line in lines), delimiter=separator, skipinitialspace=True, strict=True))
-
-
-def _guess_separator(sample: str) -> str:
-    """One that splits most lines, and that leaves no other in the header."""
-    lines = sample.splitlines(keepends=True)
-    split = {}
-    for separator in _SEPARATORS:
-        rows = islice(csv.reader(lines, delimiter=separator, skipinitialspace=True), 500)
-        split[separator] = [cells for cells in rows if len(cells) > 1]
-    most = max(map(len, split.values()))
-    likely = [separator for separator, rows in split.items() if rows and len(rows) >= 0.6 * most]
-
-    def leaves_others(separator: str) -> bool:
-        ((width, _),) = Counter(map(len, split[separator])).most_common(1)
-        header = next((cells for cells in split[separator] if len(cells) >= width and any(cells[1:])), [])
-        return any(other in cell for cell in header for other in _SEPARATORS)
-
-    return min(likely, key=leaves_others, default=",")
 
 
 def read_workbook(data: bytes, sheet: str | None, key: str | None) -> CatalogTable:

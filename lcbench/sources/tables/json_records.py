@@ -2,10 +2,13 @@
 
 import json
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 
 from lcbench.errors import InputError
+from lcbench.parsing.wording import vocabulary, words
+from lcbench.settings import SourceSettings
 from lcbench.sources.tables.cells import clean, exact, heading, listed
-from lcbench.sources.tables.columns import choose_part, matching
+from lcbench.sources.tables.columns import choose_columns, choose_part, matching
 from lcbench.sources.tables.table import (
     MAX_CELLS,
     MAX_ROWS,
@@ -20,13 +23,17 @@ from lcbench.sources.tables.table import (
 _Object = tuple[tuple[str, object], ...]
 _DECODER = json.JSONDecoder(object_pairs_hook=tuple, parse_float=exact, parse_int=exact, parse_constant=lambda _: None)
 _MAX_DEPTH = 20
+_VARIANT_WORDS = vocabulary("variant variants variantes variation variations skus offers")
 
 
-def read_json(text: str, sheet: str | None, key: str | None) -> CatalogTable:
+def read_json(text: str, settings: SourceSettings) -> CatalogTable:
+    sheet, key = settings.sheet, settings.key
     check_limit(text.count(","), MAX_CELLS, "cells")
     first, _, rest = text.strip().partition("\n")
     if first.startswith("{") and first.rstrip().endswith("}") and rest.lstrip().startswith("{"):
-        return _read_lines(text)
+        check_limit(text.count("\n{"), MAX_ROWS, "rows")
+        lines = [(number, _parse(line, number)) for number, line in enumerate(text.split("\n"), 1) if line.strip()]
+        return _products_or_variants(lines, "line", settings)
     found = dict(_collections(_parse(text), ""))
     if not found:
         raise InputError("It holds no items. Give a list of objects, or an object with a member for each ID.")
@@ -39,13 +46,42 @@ def read_json(text: str, sheet: str | None, key: str | None) -> CatalogTable:
     elif isinstance(items[0], list):
         rows = (row if isinstance(row, list) else [row] for row in items)
         return find_table(enumerate(([_text(cell) for cell in row] for row in rows), 1), "record", key)
-    return _tabulate(list(enumerate(items, 1)), "record")
+    return _products_or_variants(list(enumerate(items, 1)), "record", settings)
 
 
-def _read_lines(text: str) -> CatalogTable:
-    check_limit(text.count("\n{"), MAX_ROWS, "rows")
-    lines = enumerate(text.split("\n"), 1)
-    return _tabulate([(number, _parse(line, number)) for number, line in lines if line.strip()], "line")
+def _products_or_variants(records: Sequence[tuple[int, object]], unit: str, settings: SourceSettings) -> CatalogTable:
+    """A row for each record, unless the ID or the answer can only be found in the variants that records hold."""
+    products = _tabulate(records, unit)
+    nested = {place: found for place, record in records if (found := _variants(record, settings.key))}
+    if not nested:
+        return products
+    with suppress(InputError):
+        key, field, _ = choose_columns(products, settings.key, settings.field)
+        rows = zip(products.places, products.columns[key], products.columns[field], strict=True)
+        is_answered = any(place in nested and own_key and answer for place, own_key, answer in rows)
+        if is_answered and (settings.field or field not in _VARIANT_WORDS):
+            return products
+    variants = _tabulate([(place, row) for place, record in records for row in nested.get(place, [record])], unit)
+    variants.notes.append("Each variant is a card, with the fields of its product.")
+    return variants
+
+
+def _variants(product: object, key: str | None) -> list[object]:
+    """Each variant, followed by the fields of its product. Where both have a field, the product's is renamed."""
+    members = product if isinstance(product, tuple) else ()
+    for name, member in members:
+        if not isinstance(member, tuple | list):
+            continue
+        items = next((items for _, items in _collections(member, "", 1) if isinstance(items, list)), [])
+        variants = [item for item in items if isinstance(item, tuple)]
+        holds_key = key and variants and matching(key, [own for own, _ in variants[0]])
+        # Images and options have IDs too, so a list with a telling name goes before one that merely holds the key.
+        is_only_hope = holds_key and not any(_VARIANT_WORDS.intersection(words(other)) for other, _ in members)
+        if variants and (_VARIANT_WORDS.intersection(words(name)) or is_only_hope):
+            taken = {heading(own) for variant in variants for own, _ in variant}
+            shared = [(f"parent {own}" if heading(own) in taken else own, it) for own, it in members if own != name]
+            return [(*variant, *shared) for variant in variants]
+    return []
 
 
 def _parse(text: str, line: int = 1) -> object:
@@ -119,9 +155,8 @@ def _tabulate(records: Sequence[tuple[int, object]], unit: str) -> CatalogTable:
             row[headings[written]] = cell
         rows.append(row)
         places.append(place)
-    return CatalogTable(
-        name_columns(list(order), [[row.get(name, "") for row in rows] for name in order]), places, unit
-    )
+    columns = name_columns(list(order), [[row.get(name, "") for row in rows] for name in order])
+    return CatalogTable(columns, places, unit, headers=list(headings))
 
 
 def _flattened(record: _Object, prefix: str, depth: int = 0) -> Iterator[tuple[str, str]]:

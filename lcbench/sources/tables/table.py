@@ -47,6 +47,7 @@ class CatalogTable:
     unit: str  # what the places count: lines, rows or records
     overlong: frozenset[int] = frozenset()  # rows whose cells may have slipped into the wrong columns
     notes: list[str] = field(default_factory=list)
+    headers: Sequence[str] = ()  # The names as the file has them. Cards show them in lower case.
 
     def where(self, rows: Sequence[int]) -> str:
         return name_places([self.places[row] for row in rows], self.unit)
@@ -118,7 +119,7 @@ def _tabulate(header: list[str], body: Sequence[Row], unit: str) -> CatalogTable
     overlong = frozenset(row for row, (_, cells) in enumerate(body) if any(cells[len(header) :]))
     columns = [[cells[at] if at < len(cells) else "" for _, cells in body] for at in range(width)]
     headers = (header + [""] * width)[:width]
-    return CatalogTable(name_columns(headers, columns), [place for place, _ in body], unit, overlong)
+    return CatalogTable(name_columns(headers, columns), [place for place, _ in body], unit, overlong, headers=headers)
 
 
 def _extent(cells: Sequence[str]) -> int:
