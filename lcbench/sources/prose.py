@@ -1,7 +1,5 @@
 """The user's own documents, as paragraphs."""
 
-import io
-import logging
 import re
 import unicodedata
 from collections.abc import Iterator
@@ -10,13 +8,24 @@ from pathlib import Path
 
 from lcbench.errors import InputError
 from lcbench.files import MEGABYTE, decode, read_bytes
-from lcbench.terminal import one_line
+from lcbench.sources.pdf import pdf_text
 
-SUFFIXES = (".txt", ".text", ".md", ".markdown", ".pdf")
+_MARKUP = (".md", ".markdown", ".mdx", ".rst")
+_HTML = (".html", ".htm", ".xhtml")
+SUFFIXES = (".txt", ".text", ".pdf", *_MARKUP, *_HTML)
 MOST_BYTES = 200 * MEGABYTE
 # A longer paragraph is split between sentences. Otherwise cards could not stand at every depth.
 LONGEST_PARAGRAPH = 1500
 _SENTENCE_END = re.compile(r"(?<=[.!?。])\s+")
+_FENCE = re.compile(r" *(`{3,}(?!.*`)|~{3,}(?!~))")
+_MDX_CODE = re.compile(r"import .*['\"];?$|export (?:const|default) .*[^{(\[]$|\s*</?[A-Z][^<>]*>$")
+_LAID_OUT = re.compile(
+    r"^\s*(?:[-*+•>]|#{1,6}|\d{1,3}[.)]) "  # a list item, a quotation or a heading
+    r"|^[\s|+:]*+[-=~^]{3}"  # a rule
+    r"|\||[^\s.!?:\"”](?:\t| {2,})\s*\S"  # the cells of a table
+    r"|[{}]$|\w\(.*\)[;:]?$|\w = "  # code
+    r"|^\[?\d{4}-\d\d-\d\d|^[\w ]{1,25}: .{0,40}[^.!?\"”]$"  # a log, or a name and its value
+)
 
 
 @dataclass(frozen=True)
@@ -44,38 +53,87 @@ def read_prose(path: Path) -> Prose:
         except InputError:
             skipped.append(file.name)
     if not paragraphs:
-        raise InputError(f"{path} holds no text, Markdown, or PDF with a text layer. Check the folder.")
-    notes = [f"{len(skipped):,} file(s) have no text that can be read: {', '.join(skipped[:5])}."] if skipped else []
+        raise InputError(f"{path} holds no text, Markdown, RST, HTML, or PDF with a text layer. Check the folder.")
+    left_out = f"Left out {len(skipped):,} file(s) of another type, or without text: {', '.join(skipped[:5])}."
+    notes = [left_out] if skipped else []
     return Prose(paragraphs, notes)
 
 
 def _paragraphs_of(path: Path) -> list[str]:
     data = read_bytes(path, MOST_BYTES)
-    is_pdf = data.startswith(b"%PDF-") or path.suffix.lower() == ".pdf"
-    text = _pdf_text(data, path) if is_pdf else decode(data)
+    suffix = path.suffix.lower()
+    is_pdf = data.startswith(b"%PDF-") or suffix == ".pdf"
+    text = pdf_text(data, path) if is_pdf else decode(data)
     if not is_pdf and "\0" in text:
-        raise InputError(f"{path} is not text, Markdown or PDF. Save it as one of those.")
-    text = unicodedata.normalize("NFC", text.replace("\0", "").encode(errors="replace").decode())
-    blocks = re.split(r"\n\n+", "\n".join(line.rstrip() for line in text.splitlines()))
-    paragraphs = [part for block in blocks for part in _split(" ".join(block.split()))]
+        raise InputError(f"{path} is not text, Markdown, RST, HTML or PDF. Save it as one of those.")
+    text = text.replace("\0", "").encode(errors="replace").decode()
+    is_html = not is_pdf and (suffix in _HTML or bool(re.match(r"\s*<(?:!doctype html|html)", text, re.IGNORECASE)))
+    lines = unicodedata.normalize("NFC", _html_text(text) if is_html else text).splitlines()
+    paragraphs: list[str] = []
+    for block, is_fenced in _blocks([line.rstrip() for line in lines], suffix):
+        if is_html or is_fenced or _is_laid_out(block, suffix in _MARKUP):
+            paragraphs += _split_lines(block)
+        else:
+            paragraphs += _split(" ".join(" ".join(block).split()))
     if not paragraphs:
         fix = "Run OCR on it first" if is_pdf else "Check the file"
         raise InputError(f"{path} has no text{' layer' * is_pdf}. {fix}.")
     return paragraphs
 
 
-def _pdf_text(data: bytes, path: Path) -> str:
-    import pypdf
+def _html_text(html: str) -> str:
+    from inscriptis import get_text
+    from inscriptis.css_profiles import CSS_PROFILES
+    from inscriptis.model.config import ParserConfig
 
-    logging.getLogger("pypdf").setLevel(logging.CRITICAL)
-    try:
-        pages = pypdf.PdfReader(io.BytesIO(data)).pages
-        # The layout mode keeps the blank lines between paragraphs.
-        return "\n\n".join(page.extract_text(extraction_mode="layout") for page in pages if "/Contents" in page)
-    except Exception as error:  # a damaged PDF can raise nearly anything
-        raise InputError(
-            f"Can't read {path} ({one_line(str(error), 80)}). Save it again, without a password."
-        ) from None
+    text = get_text(html, ParserConfig(css=CSS_PROFILES["strict"], table_cell_separator=" | "))
+    return re.sub(r"(?<! ) ++\| ", " | ", text)  # Padding that aligns the cells would only cost tokens.
+
+
+def _blocks(lines: list[str], suffix: str) -> Iterator[tuple[list[str], bool]]:
+    """The runs of lines between blank ones, and whether each holds fenced code, which blank lines don't end."""
+    block: list[str] = []
+    fence, is_fenced = "", False
+    for line in lines:
+        # In plain text and RST, a row of tildes is a rule or an underline.
+        if (mark := _FENCE.match(line)) and ("`" in mark[1] or suffix in (".md", ".markdown", ".mdx")):
+            if not fence and suffix != ".rst":
+                fence, is_fenced = mark[1], True
+            elif line.strip().startswith(fence):
+                fence = ""
+        if fence or (line and not (suffix == ".mdx" and _MDX_CODE.match(line))):
+            block.append(line)
+        elif block:
+            yield block, is_fenced
+            block, is_fenced = [], False
+    if block:
+        yield block, is_fenced
+
+
+def _is_laid_out(lines: list[str], is_markup: bool) -> bool:
+    """Whether the line breaks mean something. In prose they only show how wide the writer's window was."""
+    marked = [bool(_LAID_OUT.search(line[:200])) for line in lines]
+    if is_markup:
+        return (len(lines) > 1 and any(marked)) or any(line.startswith(("  ", "\t")) for line in lines)
+    # One such line may be chance. A list item may go on in an indented line.
+    pairs = zip(marked, marked[1:], lines[1:], strict=False)
+    if any(first and (second or line.startswith("  ")) for first, second, line in pairs):
+        return True
+    # An address or a list without bullets has short lines that are not sentences.
+    return len(lines) > 2 and all(len(line) < 40 and line[-1].isalnum() and not line[0].islower() for line in lines)
+
+
+def _split_lines(lines: list[str]) -> Iterator[str]:
+    """Passages of whole lines, with their indentation."""
+    part = ""
+    for line in lines:
+        for piece in [line] if len(line) <= LONGEST_PARAGRAPH else _split(line.strip()):
+            if part and len(part) + len(piece) >= LONGEST_PARAGRAPH:
+                yield part.rstrip()
+                part = ""
+            part = f"{part}\n{piece}" if part else piece
+    if part:
+        yield part.rstrip()
 
 
 def _split(paragraph: str) -> Iterator[str]:

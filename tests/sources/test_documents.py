@@ -8,6 +8,7 @@ from matplotlib.figure import Figure
 from lcbench.sources.prose import LONGEST_PARAGRAPH, read_prose
 from tests.conftest import answers, column
 
+FILES = Path(__file__).parent / "files"
 PARAGRAPHS = [
     f"Paragraph {number} is about caf\xe9s. " + "It goes on a little. " * (number % 7) + "Stop."
     for number in range(400)
@@ -92,3 +93,71 @@ def test_a_text_without_paragraphs_is_split_and_nothing_is_lost(text):
 def test_unusable_files(lcbench, name, data, said):
     Path(name).write_bytes(data)
     assert said in lcbench("generate --cards 20 --documents", name, status=2).error
+
+
+def test_a_pdf_is_read_column_by_column():
+    left, right = read_prose(FILES / "two-columns.pdf").paragraphs
+    assert left == " ".join(f"Left column line {line} of the care notes." for line in range(1, 9))
+    assert right == left.replace("Left", "Right")
+
+
+def test_a_pdf_with_a_title_columns_and_a_table():
+    figure = Figure((8, 8))
+    figure.text(0.3, 0.95, "A title that stands over both of the columns")
+    prose = []
+    for x, side in ((0.1, "left"), (0.52, "right")):
+        for y in (0.85, 0.75):
+            lines = [f"This is line {line} at height {y} on the {side}." for line in range(2)]
+            figure.text(x, y, "\n".join(lines))
+            prose.append(" ".join(lines))
+    figure.text(0.1, 0.6, "The table below says which oil to use on each of the kinds of wood that we sell.")
+    rows = [("Wood", "Oil", "Coats"), ("Oak", "Linseed", "2"), ("Pine", "Tung", "3")]
+    for row, cells in enumerate(rows):
+        for place, cell in enumerate(cells):
+            figure.text(0.1 + 0.3 * place, 0.5 - 0.022 * row, cell)
+    figure.savefig("page.pdf")
+    title, *columns, _, table = read_prose(Path("page.pdf")).paragraphs
+    assert (title[:7], columns) == ("A title", prose)
+    assert table == "\n".join(map(" | ".join, rows))
+
+
+def test_files_keep_their_lines_and_read_the_same_in_a_folder(lcbench):
+    folder = FILES / "docs-folder"
+    prose = read_prose(folder)
+    assert prose.paragraphs == [part for file in sorted(folder.iterdir()) for part in read_prose(file).paragraphs]
+    assert prose.paragraphs == [
+        "# Care",
+        "| Wood | Oil |\n|---|---|\n| Oak | Linseed |\n| Pine | Tung |",
+        "```python\nif dry:\n    oil()\nrest()\n```",
+        "Wipe the stool with a damp cloth.",
+        "Storage\n=======",
+        "Keep the bench away from radiators.",
+        "# Repairs",
+        "Tighten the screws once a year.",
+    ]
+    lcbench("sweep sim/perfect --cards 20 --trials 1 --out run --documents", folder)
+    assert column(answers("run"), "outcome") == {"correct"}
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "expected"),
+    [
+        ("a.txt", "Wood   Oil\nOak    Linseed", None),
+        ("a.txt", "Steps:\n- sand\n- oil", None),
+        ("a.md", "```\na\n\n  b\n```", None),
+        ("a.rst", "   if dry:\n       oil", None),
+        ("a.mdx", "import Tabs from './tabs';\n\n<Tabs>\nOil it.\n</Tabs>", "Oil it."),
+        ("a.htm", "<script>x</script><table><tr><td>Oak<td>A &amp; B<tr><td>Walnut<td>C", "Oak | A & B\nWalnut | C"),
+    ],
+)
+def test_layout_is_kept(name, text, expected):
+    Path(name).write_text(text)
+    assert read_prose(Path(name)).paragraphs == [expected or text]
+
+
+def test_a_long_table_is_split_between_rows():
+    rows = [f"| Oak {number} | Linseed. Twice. |" for number in range(300)]
+    Path("a.md").write_text("\n".join(rows))
+    paragraphs = read_prose(Path("a.md")).paragraphs
+    assert max(map(len, paragraphs)) <= LONGEST_PARAGRAPH
+    assert "\n".join(paragraphs).split("\n") == rows
