@@ -12,6 +12,7 @@ BENCHMARKS = (
     "catalog",
     "recall",
     "faults",
+    "fuzz",
     "hosted",
     "overhead",
     "wording",

@@ -1,0 +1,168 @@
+"""Seeded random input for the readers that we wrote: no traceback, no hang and no false credit.
+
+To add a reader, write a function that makes one case from its dice and asserts what must hold, and list it in `CASES`.
+The tests run the first few hundred of each.
+"""
+
+import csv
+import io
+import json
+import tempfile
+import time
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from pathlib import Path
+
+from benchmarks.figure import Figure
+from benchmarks.timing import seconds
+from lcbench.dice import Dice
+from lcbench.errors import InputError
+from lcbench.parsing import AnswerKind, canonical, is_repetition, read_count, read_keyed
+from lcbench.settings import SourceSettings
+from lcbench.sources.guide import Source
+from lcbench.sources.tables import open_catalog
+
+_NOISE = (
+    *"{}[]\"':,;.|-\t\n \\$?<>\0",
+    *("LF-1", '"count": ', "12", "1,5", "1e999", "null", " months", "twenty ", "<think>", "</think>", "Wait", " or "),
+    *("|-|-|\n", "01/02/2024", "\ud800", "\U000f0005", "sep=", "sku", "price", '"variants": [{', " - ", "```"),
+)
+# The IDs of one family are easily taken for each other.
+_FAMILIES = (
+    ("LF-1001", "LF-10011", "LF-1002", "XLF-1001", "LF-1001-B"),
+    ("Oak pot", "Oak pot - Dark", "Oak pot - Dark - Large", "Dark - Large", "Ash pot - Dark - Large"),
+    ("Oak pot", "Oak pot, 40", "Oak pot, 400", "Oak pot, tall", "Oak pot / Red", "Red"),
+    ("1001", "10011", "01001", "1002"),
+)
+_VALUES = {
+    AnswerKind("months", "warranty"): ("6", "18", "24", "36", "48", "60"),
+    AnswerKind("number", "price"): ("23.50", "2.35", "235", "7", "19.99", "0.5"),
+    AnswerKind("date", "released"): tuple(f"2024-03-{day}" for day in range(13, 19)),
+    AnswerKind("text", "warranty"): ("1 year warranty", "11 years", "Lifetime", "Limited lifetime", "1 month", "No"),
+}
+_LINES = ("{}: {}", "- {}: {}", "**{}**: {}", '"{}": {}', "{} - {}", "{} = {}", "{} is {}.", "| {} | {} |")
+_CELLS = ("Oak", "a;b", "a, b", "a|b", 'a 12" pot', '<p style="margin: 0;">\n<b>Oak</b>;\n</p>', "x\ty", "", "é;è;à")
+_HEADERS = ("name", "Body (HTML)", "Groups (a;b)", "size, net", "a|b", "tags")
+
+
+def noise(dice: Dice, most: int = 30) -> str:
+    return "".join(dice.pick(_NOISE) for _ in range(dice.below(most)))
+
+
+def damaged(text: str, dice: Dice) -> str:
+    for _ in range(1 + dice.below(3)):
+        at = dice.below(len(text) + 1)
+        text = text[:at] + noise(dice, 6) + text[at + dice.below(12) :]
+    return text
+
+
+def _reply(dice: Dice) -> tuple[str, dict[str, str], list[str], AnswerKind]:
+    """A reply, what it says of each ID, and the IDs that were asked for."""
+    family, kind = dice.pick(_FAMILIES), dice.pick(list(_VALUES))
+    said = dict(zip(dice.sample(family, 1 + dice.below(len(family))), dice.shuffled(_VALUES[kind]), strict=False))
+    line = dice.pick(_LINES)
+    text = "\n".join(line.format(*pair) for pair in said.items()) if dice.below(4) else json.dumps(said)
+    return text, said, dice.sample(family, 1 + dice.below(len(family))), kind
+
+
+def reply_credits_only_what_it_says(dice: Dice, _: Path) -> None:
+    text, said, asked, kind = _reply(dice)
+    cut_off = not dice.below(3)
+    text = text[: dice.below(len(text))] if cut_off else text
+    for key, reading in read_keyed(text, asked, kind, cut_off=cut_off).items():
+        others = {canonical(value, kind) for value in _VALUES[kind] if value != said.get(key)}
+        assert reading.value not in others, f"{key!r} is read as {reading.value!r} in {text!r}, asked {asked}"
+
+
+def damaged_reply_is_read(dice: Dice, _: Path) -> None:
+    text, _said, asked, kind = _reply(dice)
+    text, cut_off = damaged(text, dice) if dice.below(2) else noise(dice), not dice.below(2)
+    readings = read_keyed(text, asked, kind, cut_off=cut_off)
+    assert list(readings) == asked
+    for reading in (*readings.values(), read_count(text, cut_off=cut_off)):
+        assert (reading.status == "value") == (reading.value is not None), repr(text)
+
+
+def _table(dice: Dice) -> tuple[str, dict[str, str]]:
+    """A well-formed catalog with separators in its cells, and the price of each ID."""
+    prices = {f"A{row}": f"{dice.below(900)}.5" for row in range(2 + dice.below(8))}
+    usual = {name: dice.pick(_CELLS) for name in dice.sample(_HEADERS, dice.below(4))}
+    header, mark = dice.shuffled(["sku", "price", *usual]), dice.pick(".,")
+    rows = [
+        {name: cell if dice.below(5) else dice.pick(_CELLS) for name, cell in usual.items()}
+        | {"sku": key, "price": price.replace(".", mark)}
+        for key, price in prices.items()
+    ]
+    if not dice.below(4):
+        return json.dumps([{"title": "Oak", "variants": rows}] if dice.below(2) else rows), prices
+    text = io.StringIO()
+    writer = csv.DictWriter(text, header, delimiter=dice.pick(",;\t|"), quoting=dice.pick((0, 0, csv.QUOTE_ALL)))
+    writer.writeheader()
+    writer.writerows(rows)
+    return text.getvalue(), prices
+
+
+def _open(text: str, folder: Path) -> Source:
+    (folder / "shop.csv").write_bytes(text.encode(errors="replace"))
+    return open_catalog(SourceSettings(guide=str(folder / "shop.csv")), 1)
+
+
+def table_gives_its_own_prices(dice: Dice, folder: Path) -> None:
+    text, prices = _table(dice)
+    try:
+        source = _open(text, folder)
+    except InputError as error:
+        assert "sep=" in str(error), f"{error} in {text!r}"
+        return
+    cards = source.guide(source.max_cards, 0, 1).cards
+    assert {card.key: card.values[source.kind.field] for card in cards} == prices, repr(text)
+
+
+def damaged_table_is_read_or_refused(dice: Dice, folder: Path) -> None:
+    text = damaged(_table(dice)[0], dice) if dice.below(4) else noise(dice)
+    with suppress(InputError):
+        source = _open(text, folder)
+        assert len(source.guide(source.max_cards, 0, 1).text.splitlines()) == source.max_cards, repr(text)
+
+
+CASES: dict[str, Callable[[Dice, Path], None]] = {
+    "replies": reply_credits_only_what_it_says,
+    "damaged replies": damaged_reply_is_read,
+    "tables": table_gives_its_own_prices,
+    "damaged tables": damaged_table_is_read_or_refused,
+}
+
+
+def fuzz(name: str, cases: int) -> tuple[list[str], float]:
+    """What went wrong, by the number of the case, and the seconds that the slowest case took."""
+    faults, slowest = [], 0.0
+    with tempfile.TemporaryDirectory() as folder:
+        for number in range(cases):
+            started = time.perf_counter()
+            try:
+                CASES[name](Dice("fuzz", name, number), Path(folder))
+            except Exception as error:
+                faults.append(f"{name} {number}: {type(error).__name__}: {error}")
+            slowest = max(slowest, time.perf_counter() - started)
+    return faults, slowest
+
+
+def _grade(reply: str) -> None:
+    read_keyed(reply, ["LF-1", "Oak pot"], AnswerKind("months"), cut_off=False)
+    is_repetition(reply)
+
+
+def run(cases: int = 4000) -> Iterator[Figure]:
+    for name in CASES:
+        faults, slowest = fuzz(name, cases)
+        for fault in faults[:5]:
+            print(fault)
+        yield Figure(f"{name}, faults in {cases:,} cases", len(faults), at_most=0)
+        yield Figure(f"{name}, slowest case", slowest, "s", at_most=2)
+    # 200,000 characters is the longest reply that is read in full.
+    for size in (200_000, 5_000_000):
+        replies = (
+            unit * (size // len(unit)) for unit in ("LF-1: 12 months\n", "Oak pot, ", '{"a": [', "é ", "<think>")
+        )
+        slowest = max(seconds(lambda reply=reply: _grade(reply)) for reply in replies)
+        yield Figure(f"a reply of {size:,} characters, worst case", slowest, "s", at_most=10)
