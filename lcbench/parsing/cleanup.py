@@ -67,8 +67,12 @@ def within_bounds(reply: str, answers: int) -> str:
     """
     if len(reply) <= _SHORT_REPLY:
         return reply
-    spoken = re.sub(r"\s{1000,}", "\n", spoken_part(reply))
-    return spoken if len(spoken) <= _LONGEST_REPLY + _ROOM_PER_ANSWER * answers else ""
+    limit = _LONGEST_REPLY + _ROOM_PER_ANSWER * answers
+    spoken = spoken_part(reply)  # This may be the longer one, since some characters expand.
+    if max(len(reply), len(spoken)) <= limit:
+        return reply
+    spoken = re.sub(r"\s{1000,}", "\n", spoken)
+    return spoken if len(spoken) <= limit else ""
 
 
 def without_markup(line: str) -> str:

@@ -155,3 +155,9 @@ def test_a_huge_reply_is_read_only_if_it_is_thinking_or_padding() -> None:
     assert read_count(f"Answer: 4\n{filler}", cut_off=False).status == "none"
     assert read(f"<think>{filler}</think>LF-1: 24", ["LF-1"], WARRANTY) == ["24"]
     assert read('{"LF-1": 24}' + " \n" * 2_500_000, ["LF-1"], WARRANTY) == ["24"]
+
+
+def test_a_long_json_reply_keeps_its_typographic_quotes() -> None:
+    keys = [f"A-{number}" for number in range(1000)]
+    reply = "{" + ", ".join(f'"{key}": "The “Oak”, Leeds"' for key in keys) + "}"
+    assert set(read(reply, keys, CITY)) == {'the "oak", leeds'}
