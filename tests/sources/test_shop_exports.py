@@ -54,7 +54,7 @@ def test_woocommerce():
 
 
 def test_a_variant_keeps_its_own_fields_and_shows_its_products():
-    variants = {"edges": [{"sku": "P-S", "price": 5}, {"sku": "P-L", "price": 7}]}
+    variants = {"edges": [{"node": {"sku": "P-S", "price": 5}}, {"node": {"sku": "P-L", "price": 7}}]}
     products = [{"title": "Pot", "price": 1, "images": [{"id": 1}], "variants": variants}, {"sku": "R", "price": 9}]
     source = catalog("\n".join(map(json.dumps, products)), key="sku", field="price")
     assert truths(source) == {"P-S": "5", "P-L": "7", "R": "9"}

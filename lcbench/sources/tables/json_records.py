@@ -68,12 +68,12 @@ def _products_or_variants(records: Sequence[tuple[int, object]], unit: str, sett
 
 def _variants(product: object, key: str | None) -> list[object]:
     """Each variant, followed by the fields of its product. Where both have a field, the product's is renamed."""
-    members = product if isinstance(product, tuple) else ()
+    members = _members(product)
     for name, member in members:
         if not isinstance(member, tuple | list):
             continue
         items = next((items for _, items in _collections(member, "", 1) if isinstance(items, list)), [])
-        variants = [item for item in items if isinstance(item, tuple)]
+        variants = [own for item in items if (own := _members(item))]
         holds_key = key and variants and matching(key, [own for own, _ in variants[0]])
         # Images and options have IDs too, so a list with a telling name goes before one that merely holds the key.
         is_only_hope = holds_key and not any(_VARIANT_WORDS.intersection(words(other)) for other, _ in members)
@@ -82,6 +82,12 @@ def _variants(product: object, key: str | None) -> list[object]:
             shared = [(f"parent {own}" if heading(own) in taken else own, it) for own, it in members if own != name]
             return [(*variant, *shared) for variant in variants]
     return []
+
+
+def _members(item: object) -> _Object:
+    """GraphQL wraps each item of a list in an object whose member "node" is the item."""
+    members = item if isinstance(item, tuple) else ()
+    return next((member for name, member in members if name == "node" and isinstance(member, tuple)), members)
 
 
 def _parse(text: str, line: int = 1) -> object:
