@@ -8,6 +8,7 @@ BENCHMARKS = (
     "generator",
     "intervals",
     "limit",
+    "compare",
     "report",
     "catalog",
     "recall",

@@ -11,7 +11,8 @@ from lcbench.redaction import hide_credentials_of, hide_secret, without_credenti
 from lcbench.settings import ModelSettings, convert
 
 _AS_FLAGS = ("label", "num_ctx", "thinking")
-TRAITS = ("url", "key_env", *_AS_FLAGS)
+_SERVER_SETTINGS = {"kv": ("f16", "q8_0", "q4_0"), "flash": ("on", "off")}
+TRAITS = ("url", "key_env", *_AS_FLAGS, *_SERVER_SETTINGS)
 
 
 @dataclass(frozen=True)
@@ -38,6 +39,11 @@ class Deployment:
             else:
                 traits[key] = value
         split_name(model)
+        for key, choices in _SERVER_SETTINGS.items():
+            if traits.get(key) not in (None, *choices):
+                raise InputError(f"{name}: {key} is {traits[key]}. Choose from: {', '.join(choices)}.")
+        if traits.get("kv", "f16") != "f16" and traits.setdefault("flash", "on") == "off":
+            raise InputError(f"{name}: Ollama quantises its cache only with flash attention. Leave out flash=off.")
         hints = get_type_hints(ModelSettings)
         settings = replace(
             flags, **{key: convert(key, traits.pop(key), hints[key]) for key in _AS_FLAGS if key in traits}

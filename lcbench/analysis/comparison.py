@@ -117,21 +117,21 @@ def _compare(runs: Sequence[Findings], marks: Sequence[_Marks], earlier: int, la
     baseline, run = runs[earlier], runs[later]
     shared = [(before, after) for key, before in marks[earlier].items() if (after := marks[later].get(key))]
     scored = [(before, after) for before, after in shared if None not in (before.correct, after.correct)]
-    reason = _obstacle(baseline, run, len(shared), len(scored))
+    reason = obstacle(baseline, run, len(shared), len(scored))
     return Comparison(
         baseline=baseline.name,
         run=run.name,
         places=(earlier, later),
         simulated=baseline.manifest.deployment.simulated or run.manifest.deployment.simulated,
         reason=reason,
-        changed=_changed(baseline, run),
+        changed=changed_settings(baseline, run),
         asked_differently=wording_options(baseline) != wording_options(run),
         left_out=len(shared) - len(scored),
         differences=[] if reason else list(_differences(scored)),
     )
 
 
-def _obstacle(baseline: Findings, run: Findings, shared: int, scored: int) -> str | None:
+def obstacle(baseline: Findings, run: Findings, shared: int, scored: int) -> str | None:
     one, other = baseline.manifest, run.manifest
     if one.deployment.simulated != other.deployment.simulated:
         return "one is simulated and the other measured"
@@ -149,7 +149,7 @@ def _obstacle(baseline: Findings, run: Findings, shared: int, scored: int) -> st
     return None if scored else "no question was scored in both"
 
 
-def _changed(baseline: Findings, run: Findings) -> list[str]:
+def changed_settings(baseline: Findings, run: Findings) -> list[str]:
     before, after = (
         found.manifest.identity
         | wording_options(found)

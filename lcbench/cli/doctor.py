@@ -10,6 +10,7 @@ from lcbench.cli.options import example, options
 from lcbench.errors import CheckFailed, Incomplete
 
 if TYPE_CHECKING:
+    from lcbench.truncation.cache import CacheCheck
     from lcbench.truncation.doctor import Checkup
 
 _DELIVERY = {
@@ -28,30 +29,43 @@ _DELIVERY = {
     metavar="N",
     help="The prompt that must arrive whole. Default: a 200-card guide, if the model is advertised to hold it.",
 )
+@click.option(
+    "--cache", is_flag=True, help="Also check that warm and concurrent requests answer from their own prompt."
+)
 @options("num_ctx", "advertised_tokens", "pull", "timeout", "max_cost", "prices", "yes", "json")
-def doctor(model: str, tokens: int | None, json: bool, **values: Any) -> None:
+def doctor(model: str, tokens: int | None, cache: bool, json: bool, **values: Any) -> None:
     """Check whether a deployment loses text.
 
     It calls the model as applications do: with default settings and through Ollama's /v1, or with
-    the --num-ctx N that you give. Exit 1 means lost text, or a window other than the one requested.
+    the --num-ctx N that you give. Exit 1 means lost text, a window other than the one requested,
+    or an answer from another request's prompt.
     """
     from lcbench.cli.quotes import can_ask
-    from lcbench.report.render.terminal import print_json
+    from lcbench.redaction import without_credentials
+    from lcbench.report.render.terminal import print_json, say
     from lcbench.settings import Settings
     from lcbench.truncation.doctor import examine
 
     def confirm() -> bool:
         return can_ask() and click.confirm(
-            f"Send {model} a paid prompt of about {tokens or 10_000:,} tokens?", err=True
+            f"Send {without_credentials(model)} a paid prompt of about {tokens or 10_000:,} tokens"
+            f"{', and 24 more for the cache' if cache else ''}?",
+            err=True,
         )
 
-    checkups = examine(model, Settings.of(**values), tokens, confirm)
+    checkups, cached = examine(model, Settings.of(**values), tokens, confirm, cache=cache)
+    model = without_credentials(model)
     faults = [f"With {checkup.route}, {fault}." for checkup in checkups for fault in checkup.faults]
+    if cached and cached.leaks:
+        faults.append(_cache_verdict(cached))
     unsure = any(checkup.delivery == "unverified" for checkup in checkups)
     if json:
-        print_json({"format": 1, "model": model, "ok": not (faults or unsure), "routes": list(map(asdict, checkups))})
+        found = {"routes": list(map(asdict, checkups)), **({"cache": asdict(cached)} if cached else {})}
+        print_json({"format": 1, "model": model, "ok": not (faults or unsure), **found})
     else:
         _print(model, checkups)
+        if cached:
+            say(_cache_verdict(cached))
     if faults:
         raise CheckFailed(" ".join(faults))
     if unsure:
@@ -88,3 +102,31 @@ def _print(model: str, checkups: Sequence["Checkup"]) -> None:
             say(f"  {'Fix' if checkup.faults else 'For more room'}: {checkup.fix}")
         if checkup.requested_window and not checkup.simulated:
             say("  Applications that use Ollama's /v1 can't set num_ctx. Leave out --num-ctx to check them.")
+
+
+def _cache_verdict(check: "CacheCheck") -> str:
+    if check.leaks:
+        first, phases = check.leaks[0], " and ".join(dict.fromkeys(leak.phase for leak in check.leaks))
+        return (
+            f"ANSWERS CAME FROM ANOTHER PROMPT: {len(check.leaks)} value(s) in {check.requests} replies, with "
+            "requests sent "
+            f"{phases}. Asked about {first.key}, it gave {first.value}, which only another request held. "
+            "Turn off the server's prompt cache or its parallel slots, and check again."
+        )
+    hit = {
+        True: "The cache was hit.",
+        False: "The cache was never hit, so it was not tested.",
+        None: "The server doesn't show whether its cache was hit.",
+    }
+    lost = f" {check.lost_text} of the prompts lost text." if check.lost_text else ""
+    proof = (
+        f"That proves little: a fault that strikes one request in {max(2, round(check.own_values / 3))}, or "
+        "only longer prompts, could go unseen."
+        if check.own_values >= 6
+        else "That proves nothing, since a model that can't copy its own values would not copy another prompt's."
+    )
+    return (
+        f"None of {check.requests} replies held a value from another prompt, and {check.own_values} held the "
+        "right one. "
+        f"{hit[check.cache_hit]}{lost} {proof}"
+    )

@@ -8,6 +8,7 @@ from typing import Any, TextIO
 
 import click
 
+from lcbench.cli.compare import compare
 from lcbench.cli.cost import cost
 from lcbench.cli.doctor import doctor
 from lcbench.cli.generate import generate
@@ -24,7 +25,7 @@ from lcbench.version import __version__
 
 
 @click.group(
-    commands=[sweep, limit, doctor, report, memory, label, show, generate, tokens, cost],
+    commands=[sweep, limit, compare, doctor, report, memory, label, show, generate, tokens, cost],
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
 @click.version_option(__version__, prog_name="lcbench")

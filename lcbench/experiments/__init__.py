@@ -1,1 +1,1 @@
-"""What to ask next: the sweep, the search for the limit, and the prompts that they send."""
+"""What to ask next: the sweep, the search for the limit, the comparison, and the prompts that they send."""

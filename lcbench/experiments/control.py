@@ -51,10 +51,10 @@ class Control:
         # In order of preference: the fewest requests first, then the reply that is surest to be read.
         self._ways = [Asking(reply, ask) for ask in ([settings.ask] if settings.ask else asks) for reply in replies]
 
-    def choose(self, scheduler: Scheduler) -> Asking:
-        """The way of asking that the run has recorded, or else the one that wins now."""
+    def choose(self, scheduler: Scheduler, good_enough: float = 1 - CLOSE) -> Asking:
+        """The way that the run has recorded, or else the one that wins now. A `good_enough` first way has no rivals."""
         manifest = scheduler.folder.manifest()
-        asking = manifest.asking or (self._best(scheduler) if len(self._ways) > 1 else self._ways[0])
+        asking = manifest.asking or (self._best(scheduler, good_enough) if len(self._ways) > 1 else self._ways[0])
         if not manifest.asking:
             scheduler.folder.write_manifest(replace(manifest, asking=asking))
         return asking
@@ -72,11 +72,11 @@ class Control:
             chain(control(self._ways, MOST_ROUNDS), run(self._ways[-1])),
         ]
 
-    def _best(self, scheduler: Scheduler) -> Asking:
+    def _best(self, scheduler: Scheduler, good_enough: float) -> Asking:
         running = self._ways
         opening = self._marks(scheduler, running[0], OPENING_ROUNDS)
         # Without a single answer, the prompts didn't arrive, and no wording would change that.
-        if not opening or _score(opening) >= 1 - CLOSE:
+        if not opening or _score(opening) >= good_enough:
             return running[0]
         note(f"{scheduler.client.name} misses on short guides, so other ways of asking are tried first.")
         with Progress(scheduler.client.name, MOST_ROUNDS) as progress:

@@ -3,7 +3,6 @@
 import math
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import replace
 from statistics import median
 
 from lcbench import stats
@@ -17,7 +16,7 @@ from lcbench.models.base import ServerInfo
 from lcbench.runner.progress import Progress
 from lcbench.runner.request import Request
 from lcbench.runner.scheduler import Scheduler
-from lcbench.settings import DEFAULT_CARDS, Settings, Target
+from lcbench.settings import Settings, Target
 from lcbench.stats.confirmation import passing_size
 from lcbench.stats.search import OPENING_GUIDES, PRECISION
 from lcbench.terminal import note
@@ -37,18 +36,13 @@ class Limit(Plan):
     command = "limit"
 
     def __init__(self, settings: Settings, max_cards: int | None = None, precision: float = PRECISION) -> None:
-        questions, goal = settings.questions, settings.goal
-        super().__init__(replace(settings, questions=replace(questions, tasks=questions.tasks or ("lookup",))))
-        if len(self.tasks) > 1 or len(self.strategies) > 1:
-            raise InputError("limit searches one task with one strategy. Give one of each, or use `lcbench sweep`.")
+        super().__init__(settings)
+        goal = settings.goal
+        smallest, largest = self._range(max_cards)
         if not FINEST <= precision <= COARSEST:
             raise InputError(f"--precision is {precision:g}. Give a factor from {FINEST} to {COARSEST}, such as 1.5.")
-        most = self.source.max_cards
-        smallest = min(max(DEFAULT_CARDS[0], self.fewest_cards), most)
-        if max_cards is not None and not smallest <= max_cards <= most:
-            raise InputError(f"--max-cards is {max_cards}. Give a size from {smallest} to {most:,}.")
         self.max_cards = max_cards
-        self._ceiling = max_cards or most
+        self._ceiling = max_cards or self.source.max_cards
         if (goal.require_cards or 0) > self._ceiling:
             raise InputError(
                 f"--require-cards is {goal.require_cards}, but no guide may pass {self._ceiling:,} cards. "
@@ -56,7 +50,7 @@ class Limit(Plan):
             )
         self.target = Target.of(goal.target, goal.relative_target)
         opening = BASELINE_GUIDES if self.target.relative else OPENING_GUIDES
-        self.search = stats.Search(smallest, max_cards or min(DEFAULT_CARDS[-1], most), precision, opening)
+        self.search = stats.Search(smallest, largest, precision, opening)
 
     def stored(self) -> dict[str, object]:
         return {"max_cards": self.max_cards, "precision": self.search.precision}

@@ -34,7 +34,7 @@ class Plan(Experiment):
         if settings.embedder and not retrieves:
             raise InputError("--embedder is for retrieval. Add --strategy full,retrieve.")
         self.source = open_source(all_settings.source, settings.lookups)
-        usual = ("lookup",) if settings.question else DEFAULT_TASKS
+        usual = ("lookup",) if settings.question or self.command != "sweep" else DEFAULT_TASKS
         supported = [name for name in usual if TASKS[name].supports(self.source)]
         self.tasks = known(settings.tasks or supported, TASKS, "task")
         for name in self.tasks:
@@ -103,6 +103,18 @@ class Plan(Experiment):
                 for request in self._prompts.requests(TASKS[task], quiz, cell, way, select, one_schema=one_schema):
                     groups.setdefault(request.prompt.context, []).append(request)
         return list(groups.values())
+
+    def _range(self, max_cards: int | None) -> tuple[int, int]:
+        """The smallest and largest size for a command that chooses its own sizes."""
+        if len(self.tasks) > 1 or len(self.strategies) > 1:
+            raise InputError(
+                f"{self.command} takes one task with one strategy. Give one of each, or use `lcbench sweep`."
+            )
+        most = self.source.max_cards
+        smallest = min(max(DEFAULT_CARDS[0], self.fewest_cards), most)
+        if max_cards is not None and not smallest <= max_cards <= most:
+            raise InputError(f"--max-cards is {max_cards}. Give a size from {smallest} to {most:,}.")
+        return smallest, max_cards or min(DEFAULT_CARDS[-1], most)
 
     def _warn_of_unused(self, retrieves: bool) -> None:
         settings = self.questions

@@ -51,14 +51,18 @@ def submit_guide(
     trial: int,
     progress: Progress,
     series: Collection[Series] | None,
-) -> None:
+    *,
+    one_schema: bool = False,
+) -> list[Request]:
     embedder = scheduler.clients[plan.helpers["embedder"].name] if plan.helpers else None
     embed = (lambda texts: embedder.embed(texts)[0]) if embedder else None
     if embed and all(
         scheduler.has_finished(r.id) for group in plan.requests(cards, trial, asking, series) for r in group
     ):
         embed = None  # nothing will be sent, and embedding the guide again would be billed again
-    groups = plan.requests(cards, trial, asking, series, one_schema=scheduler.client.info.one_schema, embed=embed)
+    groups = plan.requests(
+        cards, trial, asking, series, one_schema=one_schema or scheduler.client.info.one_schema, embed=embed
+    )
     # The request that reads a context first does most of the work.
     work = {request.id: REPLY_WORK / sum(map(len, groups)) for group in groups for request in group}
     for group in groups:
@@ -70,6 +74,7 @@ def submit_guide(
     for group in groups:
         progress.skip(sum(work[request.id] for request in group if scheduler.has_finished(request.id)))
         scheduler.submit(group, done)
+    return [request for group in groups for request in group]
 
 
 def graded_at(scheduler: Scheduler, cards: int) -> Iterator[Graded]:

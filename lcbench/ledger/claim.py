@@ -37,7 +37,7 @@ def claim(manifest: Manifest, name: str, out: Path | None, *, fresh: bool) -> It
             folder = RunFolder(out or _find_folder(manifest, name, fresh=fresh, tell=note))
             folder.refuse_links()
             if fresh and folder.exists():
-                _set_aside(folder.path)
+                set_aside(folder.path)
             stack.enter_context(_locked(folder.path))
             _open(folder, manifest)
         yield folder
@@ -109,7 +109,7 @@ def _locked(path: Path) -> Iterator[None]:
         lock.release()
 
 
-def _set_aside(path: Path) -> None:
+def set_aside(path: Path) -> None:
     """Move a run's own files out of the way. The folder itself may be the user's, with other things in it."""
     path = path.resolve()
     names = (path.with_name(f"{path.name}.old{number}") for number in itertools.count(1))

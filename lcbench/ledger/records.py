@@ -44,6 +44,11 @@ def helper_request(purpose: str, prompt: Prompt) -> str:
     return f"{purpose}-{hashlib.sha256(text.encode()).hexdigest()[:16]}"
 
 
+def forced_request(request: str) -> str:
+    """The same prompt, with a schema that allows only the right answers, sent for their probabilities."""
+    return f"forced-{request}"
+
+
 def judge_request(judge: str, answer_request: str) -> str:
     return f"judge-{judge}-{answer_request}"
 
@@ -264,6 +269,7 @@ class Manifest:
             return self
         # It stored no address for Ollama, and None for a default.
         identity = {key: value for key, value in self.identity.items() if (key, value) != ("address", None)}
+        identity |= {"kv": None, "flash": None}
         if self.settings.get("command") == "memory":
             defaults = {"--top-k": TOP_FACTS, "--history-tokens": str(HISTORY_TOKENS), "--embedder": "minilm"}
             unset = {key: value for key, value in defaults.items() if identity.get(key) in (None, "None")}

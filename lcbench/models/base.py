@@ -161,6 +161,9 @@ class ModelOptions:
     pull: bool = False
     url: str | None = None  # in place of the environment's address
     key_env: str | None = None  # the variable that holds the key for that address
+    # Settings of a server, so either one needs a private Ollama.
+    kv: str | None = None
+    flash: str | None = None
 
 
 class RequestError(Exception):
@@ -233,6 +236,9 @@ class Model(ABC):
     def load(self) -> Loaded | None:
         """Have a server that loads models on demand load this one. None if there is nothing to load."""
         return None
+
+    def unload(self) -> None:  # noqa: B027
+        """Free the model's memory, where the server would load it again on demand."""
 
     @abstractmethod
     def send(self, prompt: Prompt, call: Call) -> Reply:

@@ -193,6 +193,11 @@ class Ollama(Model):
         url = self._route.url
         return self._name, self._options, replace(self._route, url=url.copy_with(path=f"{url.path.rstrip('/')}/v1"))
 
+    def unload(self) -> None:
+        if self._has_window:
+            with suppress(RequestError):
+                self._server.request("/api/generate", {"model": self._name, "keep_alive": 0})
+
     def close(self) -> None:
         self._server.close()
 

@@ -2,8 +2,8 @@
 
 import os
 import re
-from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, closing, contextmanager
+from collections.abc import Callable
+from contextlib import AbstractContextManager, closing
 from dataclasses import dataclass
 from importlib import import_module
 from typing import Literal
@@ -27,19 +27,15 @@ def _lazily(module: str, name: str) -> Opener:
     return lambda model, options: closing(getattr(import_module(f"lcbench.models.{module}"), name)(model, options))
 
 
-@contextmanager
-def _embedded(name: str, options: ModelOptions) -> Iterator[Model]:
-    from lcbench.models.ollama import Ollama
+def _private(name: str, options: ModelOptions, *, is_embedded: bool = True) -> AbstractContextManager[Model]:
+    from lcbench.models.embedded.model import open_private
 
-    if name not in embedded.MODELS:
-        raise InputError(f"There is no embedded model {name!r}. Choose from: {', '.join(embedded.MODELS)}.")
-    with embedded.private_ollama(name) as url, closing(Ollama(name, options, url)) as model:
-        yield model
+    return open_private(name, options, is_embedded=is_embedded)
 
 
 PROVIDERS = {
     "ollama": Provider(_lazily("ollama", "Ollama"), "free"),
-    "embedded": Provider(_embedded, "free"),
+    "embedded": Provider(_private, "free"),
     "anthropic": Provider(_lazily("hosted.claude", "Claude"), "metered"),
     "google": Provider(_lazily("hosted.gemini", "Gemini"), "metered"),
     "openai": Provider(_lazily("compatible", "Compatible"), "metered"),
@@ -73,6 +69,13 @@ def open_model(name: str, options: ModelOptions) -> AbstractContextManager[Model
         raise InputError(
             f"{name} runs inside lcbench, so it takes no url= or key_env=. Your own server's is ollama/{bare}."
         )
+    if options.kv or options.flash:
+        if provider not in ("ollama", "embedded") or options.url:
+            raise InputError(
+                f"kv= and flash= start a private Ollama, so {name} must be an Ollama model on this machine, "
+                "with no url=."
+            )
+        return _private(bare, options, is_embedded=provider == "embedded")
     return PROVIDERS[provider].open(bare, options)
 
 
@@ -86,7 +89,7 @@ def compatible_api(model: Model) -> Model | None:
 
 def is_private(name: str, options: ModelOptions) -> bool:
     """Whether lcbench starts a server of its own for it."""
-    return split_name(name)[0] == "embedded"
+    return split_name(name)[0] == "embedded" or bool(options.kv or options.flash)
 
 
 def assumed_info(name: str, options: ModelOptions) -> ServerInfo:

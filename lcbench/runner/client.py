@@ -40,6 +40,9 @@ class Client:
     def count(self, prompt: Prompt) -> int | None:
         return self._connection.count(prompt)
 
+    def unload(self) -> None:
+        self._connection.model.unload()
+
     def halt(self, error: BaseException) -> None:
         self._throttle.halt(error)
 
@@ -134,7 +137,9 @@ def _sanitised(reply: Reply, most: int) -> Reply:
     usage = reply.usage
     if max(count or 0 for count in vars(usage).values()) > ABSURD_COUNT + 100 * most:
         usage = Usage()
-    return replace(reply, text=redact(reply.text), thinking=redact(reply.thinking), usage=usage)
+    text, thinking = redact(reply.text), redact(reply.thinking)
+    logprobs = reply.logprobs if (text, thinking) == (reply.text, reply.thinking) else []
+    return replace(reply, text=text, thinking=thinking, usage=usage, logprobs=logprobs)
 
 
 def _complete(usage: Usage, worst: Usage) -> Usage | None:

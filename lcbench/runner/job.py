@@ -122,6 +122,7 @@ class Job:
         experiment, own, info = self.experiment, self.deployment.settings, self.info(self.deployment.name)
         settings, command = replace(experiment.settings, model=own), {"command": experiment.command}
         decisive = {flag(name): getattr(own, name) for name in ("label", "num_ctx", "max_output", "thinking")}
+        decisive |= {"kv": self.deployment.options.kv, "flash": self.deployment.options.flash}
         # A judge changes no answer, so one can be added or swapped later.
         digests = {
             f"{role}'s digest": self.info(helper.name).digest

@@ -22,6 +22,7 @@ class Request:
     reply_tokens: int  # room for the answer itself, thinking aside; 0 if only the token counts matter
     model: str | None = None  # a helper, in place of the model under test
     shared: bool = False  # other requests that are still to be sent have the same context
+    logprobs: bool = False
 
     def without_schema(self) -> Self:
         return replace(self, prompt=replace(self.prompt, schema=None), reply_tokens=self.reply_tokens + ROOM_TO_RAMBLE)

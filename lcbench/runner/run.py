@@ -25,11 +25,16 @@ Confirm = Callable[[Sequence[Quote]], bool]
 
 
 def dry_run(names: Sequence[str], experiment: Experiment, out: Path | None) -> list[Quote]:
-    """It needs no server and no key, but it uses those that are there."""
     deployments = _parse(names, experiment)
-    with jobs_for(
-        [replace(one, options=replace(one.options, pull=False)) for one in deployments], experiment, out
-    ) as jobs:
+    return quotes_for(deployments, experiment, _folders(deployments, out))
+
+
+def quotes_for(
+    deployments: Sequence[Deployment], experiment: Experiment, folders: Sequence[Path | None]
+) -> list[Quote]:
+    """It needs no server and no key, but it uses those that are there."""
+    deployments = [replace(one, options=replace(one.options, pull=False)) for one in deployments]
+    with jobs_for(deployments, experiment, folders) as jobs:
         for job in jobs:
             paid = job.info(job.deployment.name).billing != "free"
             with suppress(*((NoCredentials, Incomplete) if paid else (LcbenchError,))):
@@ -43,7 +48,8 @@ def run(
     """The run folders, and why they are not all complete. `confirm` asks the user, where one can be asked."""
     check_writable(out or RUNS)
     errors: dict[Job, LcbenchError] = {}
-    with jobs_for(_parse(names, experiment), experiment, out) as jobs:
+    deployments = _parse(names, experiment)
+    with jobs_for(deployments, experiment, _folders(deployments, out)) as jobs:
         for job in jobs:
             try:
                 job.connect()
@@ -63,7 +69,7 @@ def run(
         by_server: dict[str, list[Job]] = defaultdict(list)
         for job in jobs:
             if job not in errors:
-                by_server[_server_of(job)].append(job)
+                by_server[server_of(job)].append(job)
         _side_by_side([partial(in_turn, queue) for queue in by_server.values()], allowance)
     return [job.path for job in jobs if job.path], _as_one(
         {job: errors[job] for job in jobs if job in errors}, len(jobs)
@@ -71,9 +77,10 @@ def run(
 
 
 @contextmanager
-def jobs_for(deployments: Sequence[Deployment], experiment: Experiment, out: Path | None) -> Iterator[list[Job]]:
+def jobs_for(
+    deployments: Sequence[Deployment], experiment: Experiment, folders: Sequence[Path | None]
+) -> Iterator[list[Job]]:
     prices = read_prices(experiment.settings.limits.prices)
-    folders = [_folder_in(out, one, len(deployments) > 1) if out else None for one in deployments]
     with ExitStack() as stack:
         yield [
             stack.enter_context(closing(Job(one, experiment, folder, prices)))
@@ -106,6 +113,10 @@ def _parse(names: Sequence[str], experiment: Experiment) -> list[Deployment]:
     return list({(one := Deployment.parse(name, experiment.settings.model)).name: one for name in names}.values())
 
 
+def _folders(deployments: Sequence[Deployment], out: Path | None) -> list[Path | None]:
+    return [_folder_in(out, one, len(deployments) > 1) if out else None for one in deployments]
+
+
 def _folder_in(out: Path, deployment: Deployment, several: bool) -> Path:
     """With several deployments, --out holds a folder for each. A run stays where it began when others come or go."""
     own, whole = RunFolder(out / slug(deployment.name)), RunFolder(out)
@@ -119,7 +130,7 @@ def _runs_in(out: Path) -> list[RunFolder]:
     return [folder for folder in map(RunFolder, [out, *inside]) if folder.exists()]
 
 
-def _server_of(job: Job) -> str:
+def server_of(job: Job) -> str:
     """Ollama's own API and its /v1 are one server, and all private servers share this machine."""
     info = job.info(job.deployment.name)
     return re.sub(r"^\w+://|/v1$", "", info.address or info.provider)

@@ -108,7 +108,7 @@ class Sender:
 
     def _exchange(self, request: Request, record: Record, window: int | None) -> Record:
         prompt, sent = request.prompt, record.evidence.sent
-        call = Call(record.max_output, window=window, shared=request.shared)
+        call = Call(record.max_output, window=window, shared=request.shared, logprobs=request.logprobs)
         try:
             reply, seconds = self._client.send(request.id, prompt, sent, call)
         except OutOfMemory as error:

@@ -38,6 +38,7 @@ class Question:
     retrieved: bool | None = None  # whether a strategy that sends only a part sent all that is needed
     text: str = ""  # what is asked, where the key doesn't say
     check: Check | None = None
+    choices: tuple[str, ...] = ()  # every legal answer, where probabilities are scaled over them
     may_abstain: bool = True  # the prompt offered a way to give no answer
 
     @property

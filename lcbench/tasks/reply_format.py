@@ -39,6 +39,12 @@ def as_json(
     return fill(sentence, {"form": form}), schema
 
 
+def only_the_truth(questions: Sequence[Question]) -> Schema:
+    """Ollama and llama.cpp report probabilities from before the schema, so this shows how likely the truth was."""
+    quoted = _json_type(questions[0]) == "string"
+    return _object({q.key: {"enum": [q.truth if quoted else json.loads(q.truth or "null")]} for q in questions})
+
+
 def as_text(questions: Sequence[Question], wording: Wording, placeholder: str) -> str:
     """A single lookup gets a sentence. Elsewhere, a sentence would hold IDs and numbers that aren't the answer."""
     first, sentences = questions[0], _sentences(wording.language)

@@ -18,6 +18,7 @@ from lcbench.runner.forecast import Quote, check_cap
 from lcbench.runner.sender import Sender
 from lcbench.settings import Settings, SourceSettings
 from lcbench.sources.choice import open_source
+from lcbench.truncation.cache import GUIDES, CacheCheck, check_cache
 from lcbench.truncation.delivery import DAMAGED, Delivery, delivery_of, loss_of, tokens_sent
 from lcbench.truncation.windows import window_for
 
@@ -50,7 +51,9 @@ class Checkup:
     simulated: bool
 
 
-def examine(name: str, settings: Settings, tokens: int | None, confirm: Callable[[], bool] | None) -> list[Checkup]:
+def examine(
+    name: str, settings: Settings, tokens: int | None, confirm: Callable[[], bool] | None, *, cache: bool = False
+) -> tuple[list[Checkup], CacheCheck | None]:
     """Nothing is stored or reused: the point is to see the server as it is now."""
     limits = settings.limits
     deployment = Deployment.parse(name, settings.model)
@@ -64,11 +67,12 @@ def examine(name: str, settings: Settings, tokens: int | None, confirm: Callable
             check_cap([quote])
         elif quote.is_paid and not (limits.yes or (confirm and confirm())):
             raise InputError(
-                f"{deployment.name} is paid for, and doctor sends it one long prompt. Add --max-cost USD or --yes."
+                f"{deployment.name} is paid for, and doctor sends it long prompts. Add --max-cost USD or --yes."
             )
         account = Account(Budget(limits.max_cost))
         route = f"num_ctx {asked}" if asked else "default settings"
-        checkups = [_check(route, Client(connection.loaded(), account), asked, tokens)]
+        loaded = connection.loaded()
+        checkups = [_check(route, Client(loaded, account), asked, tokens)]
         if not asked and (model := compatible_api(connection.model)):
             with closing(model):
                 info = replace(
@@ -78,7 +82,16 @@ def examine(name: str, settings: Settings, tokens: int | None, confirm: Callable
                 checkups.append(
                     _check("/v1", Client(replace(connection, model=model, info=info), account), None, tokens)
                 )
-        return checkups
+        if not cache:
+            return checkups, None
+        # A prompt that is cut would hide what the cache does, so this one stays within the window.
+        room = checkups[0].loaded_window
+        size = (
+            min(tokens, int(0.8 * room))
+            if tokens and room
+            else tokens or (room if room and room < 2500 else 0) * 2 // 3
+        )
+        return checkups, check_cache(Client(loaded, account, GUIDES), size or None)
 
 
 def _check(route: str, client: Client, asked: int | None, tokens: int | None) -> Checkup:

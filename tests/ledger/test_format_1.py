@@ -71,7 +71,7 @@ def test_the_starter_run():
 def test_a_run_resumes_and_extends_in_the_wording_that_it_began_with(lcbench, ollama, monkeypatch):
     stored = json.loads(Path("starter/run.json").read_text())["deployment"]
     server = ollama(digest=stored["digest"], advertised=8192)
-    monkeypatch.setattr("lcbench.models.embedded.private_ollama", lambda name: nullcontext(server.url))
+    monkeypatch.setattr("lcbench.models.embedded.private_ollama", lambda name, **options: nullcontext(server.url))
     before = Path("starter/requests.jsonl").read_bytes()
     assert "smollm2-360m" in lcbench("sweep --out starter").out
     assert (server.questions, Path("starter/requests.jsonl").read_bytes()) == ([], before)

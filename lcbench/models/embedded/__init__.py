@@ -6,20 +6,22 @@ from pathlib import Path
 
 from lcbench.models.embedded.cache import Unavailable
 from lcbench.models.embedded.programs import find_ollama, find_program
-from lcbench.models.embedded.server import serve
+from lcbench.models.embedded.server import OnLog, serve
 from lcbench.models.embedded.store import MODELS, model_folder, weights
 
 __all__ = ["MODELS", "Unavailable", "find_ollama", "find_program", "model_blob", "private_ollama"]
 
 
 @contextmanager
-def private_ollama(model: str, *, version: str | None = None, env: Mapping[str, str] | None = None) -> Iterator[str]:
+def private_ollama(
+    model: str, *, version: str | None = None, env: Mapping[str, str] | None = None, on_log: OnLog | None = None
+) -> Iterator[str]:
     """Yield the address of a server of our own that holds `model`, a key of MODELS, and no other.
 
     `version` is as in `find_ollama`. `env` adds to the server's environment.
     """
     folder = model_folder(model, version)
-    with serve(find_ollama(version), folder, env) as url:
+    with serve(find_ollama(version), folder, env, on_log) as url:
         yield url
 
 

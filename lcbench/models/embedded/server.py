@@ -4,7 +4,7 @@ import os
 import re
 import threading
 from collections import deque
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 from queue import Empty, SimpleQueue
@@ -12,6 +12,8 @@ from queue import Empty, SimpleQueue
 from lcbench.errors import InputError
 from lcbench.models.embedded.cache import cache_folder, using_cache
 from lcbench.models.embedded.process import last_words, output, supervised
+
+OnLog = Callable[[str], None]
 
 START_SECONDS = 60
 LISTENING = re.compile(r"Listening on (127\.0\.0\.1:\d+)")
@@ -40,7 +42,9 @@ def environment(models: Path, home: Path, extra: Mapping[str, str]) -> dict[str,
 
 
 @contextmanager
-def serve(ollama: Path, models: Path, env: Mapping[str, str] | None = None) -> Iterator[str]:
+def serve(
+    ollama: Path, models: Path, env: Mapping[str, str] | None = None, on_log: OnLog | None = None
+) -> Iterator[str]:
     """Yield the address of a server for the model folder `models`."""
     home = cache_folder() / "home"
     with using_cache():
@@ -52,6 +56,8 @@ def serve(ollama: Path, models: Path, env: Mapping[str, str] | None = None) -> I
         # To the very end: a full pipe would stall the server.
         for line in lines:
             log.append(line)
+            if on_log:
+                on_log(line)
             if match := LISTENING.search(line):
                 addresses.put(match[1])
         addresses.put(None)

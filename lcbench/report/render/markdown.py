@@ -1,6 +1,7 @@
 """A document as Markdown, with its figures as PNG files beside it."""
 
 import re
+from collections.abc import Iterable
 
 from lcbench.report.document import Block, Code, Document, Paragraph, Picture, Table
 from lcbench.terminal import printable
@@ -17,6 +18,10 @@ def markdown_of(document: Document) -> str:
     for section in document.sections:
         parts += [f"## {_text(section.title)}", *map(_block, section.blocks)]
     return "\n\n".join(parts) + "\n"
+
+
+def markdown_of_blocks(blocks: Iterable[Block]) -> str:
+    return "\n\n".join(map(_block, blocks)) + "\n"
 
 
 def _text(text: str) -> str:

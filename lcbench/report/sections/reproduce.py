@@ -1,6 +1,7 @@
 """The command that makes a run again."""
 
 import shlex
+from dataclasses import replace
 
 from lcbench.analysis.findings import Findings
 from lcbench.report.naming import command_of
@@ -18,8 +19,16 @@ def command_line(run: Findings) -> str:
         if name != "command" and value is not None and value != defaults.get(name):
             options += _option(name, value, on_by_default=defaults.get(name) is True)
     model = run.manifest.key
+    if command_of(run) == "compare":  # one side alone is a sweep
+        return command_line(replace(run, manifest=replace(run.manifest, settings=_as_a_sweep(run))))
     words = [*options, "--", model] if model.startswith("-") else [model, *options]
     return shlex.join(["lcbench", command_of(run), *words])
+
+
+def _as_a_sweep(run: Findings) -> dict[str, object]:
+    cells = [request.record.cell for request in run.graded]
+    own = {"cards": [cell.size for cell in cells], "trials": max((cell.trial for cell in cells), default=None)}
+    return run.manifest.settings | own | {"command": "sweep", "margin": None, "max_cards": None}
 
 
 def _option(name: str, value: object, *, on_by_default: bool) -> list[str]:

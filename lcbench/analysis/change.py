@@ -1,0 +1,192 @@
+"""What a change of deployment did to the answers: the evidence behind `lcbench compare`."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from statistics import fmean, median
+from typing import Literal
+
+from lcbench.analysis.grading import Answer, Graded
+from lcbench.analysis.probability import Chance, chance_of_truth
+from lcbench.ledger.records import Cell, Record, forced_request
+from lcbench.stats import interval
+from lcbench.stats.sequential import Outcome, Paired, sequential_test
+from lcbench.truncation.delivery import INTACT
+
+Scoring = Literal["probability", "right or wrong"]
+# Probabilities are used when this share of the values that were given have one, on both sides.
+COVERAGE = 0.9
+# Probabilities move smoothly, so unseen jumps are allowed for less as they lie further from 0 and 1.
+SMOOTH_AT, LEAST_UNSEEN = 0.3, 0.03
+
+
+@dataclass(frozen=True)
+class Mark:
+    """One deployment's answer to one question."""
+
+    right: bool
+    read: str | None
+    chance: float | None  # of the truth; 0 where no value was given, and None where the server didn't tell
+    lost: bool  # its prompt was cut or refused
+    floor: float
+
+
+@dataclass(frozen=True)
+class PairedGuide:
+    cell: Cell
+    pairs: list[tuple[Mark, Mark]]
+    failed: int  # questions that met an outage on either side
+    requests: tuple[Sequence[Graded], Sequence[Graded]]
+
+
+@dataclass(frozen=True)
+class Side:
+    accuracy: float | None
+    probability: float | None  # of the truth, on average; this is not accuracy
+    lost: int  # questions whose prompt was cut or refused
+    memory_bytes: int | None
+    seconds_a_guide: float | None
+
+
+@dataclass(frozen=True)
+class Change:
+    outcome: Outcome
+    scoring: Scoring
+    # What decided, where it wasn't the test.
+    cause: Literal["lost text", "outage", "guessing", "no answers"] | None
+    guides: int
+    answers: int
+    changed: int  # answers with another value
+    became_wrong: int
+    became_right: int
+    baseline: Side
+    candidate: Side
+    lost_at: int | None = None  # the smallest size at which only the candidate loses every prompt
+
+
+def mark_guides(
+    baseline: Iterable[Graded], candidate: Iterable[Graded], ledgers: Sequence[Mapping[str, Record]]
+) -> list[PairedGuide]:
+    """The guides that both were asked about. `ledgers` holds the records of each."""
+    sides: list[dict[Cell, list[Graded]]] = [defaultdict(list), defaultdict(list)]
+    for requests, by_cell in zip((baseline, candidate), sides, strict=True):
+        for request in requests:
+            by_cell[request.record.cell].append(request)
+    guides = []
+    for cell in (cell for cell in sides[0] if cell in sides[1]):
+        before, after = (_marks(side[cell], ledger) for side, ledger in zip(sides, ledgers, strict=True))
+        shared = [(before[key], after[key]) for key in before if key in after]
+        pairs = [_counted_against(old, new) for old, new in shared if old and new]
+        if shared:
+            guides.append(PairedGuide(cell, pairs, len(shared) - len(pairs), (sides[0][cell], sides[1][cell])))
+    return guides
+
+
+def change_of(guides: Sequence[PairedGuide], margin: float) -> Change:
+    answered = [guide for guide in guides if guide.pairs]
+    pairs = [pair for guide in answered for pair in guide.pairs]
+    given = [mark for pair in pairs for mark in pair if mark.read is not None and not mark.lost]
+    by_chance = bool(given) and fmean(mark.chance is not None for mark in given) >= COVERAGE
+    outcome = difference_over(answered, margin, by_chance) if pairs else Outcome("undecided", 0, -1, 1)
+    # A fault after the probabilities, as in sampling, shows only in the answers.
+    if by_chance and (plain := difference_over(answered, margin, False)).high < -margin and outcome.verdict != "worse":
+        by_chance, outcome = False, plain
+    change = Change(
+        outcome,
+        "probability" if by_chance else "right or wrong",
+        None,
+        len(answered),
+        len(pairs),
+        changed=sum(old.read != new.read for old, new in pairs),
+        became_wrong=sum(old.right and not new.right for old, new in pairs),
+        became_right=sum(new.right and not old.right for old, new in pairs),
+        baseline=_side(answered, 0, by_chance),
+        candidate=_side(answered, 1, by_chance),
+        lost_at=_lost_at(answered),
+    )
+    if any(guide.failed for guide in guides):
+        return replace(change, cause="outage", outcome=replace(outcome, verdict="undecided"))
+    if change.lost_at:  # a window is a fact, and needs no statistics
+        return replace(change, cause="lost text", outcome=replace(outcome, verdict="worse"))
+    if not any(mark.read is not None or mark.right for pair in pairs for mark in pair):
+        return replace(change, cause="no answers", outcome=replace(outcome, verdict="undecided"))
+    if outcome.verdict == "no worse" and _only_guesses(answered):
+        return replace(change, cause="guessing", outcome=replace(outcome, verdict="undecided"))
+    return change
+
+
+def open_chance(request: Graded, answer: Answer) -> Chance | None:
+    reply = request.record.reply
+    return chance_of_truth(reply, answer.question, answer.read) if reply and reply.logprobs and answer.read else None
+
+
+def _marks(requests: Sequence[Graded], ledger: Mapping[str, Record]) -> dict[object, Mark | None]:
+    """None for a question that met an outage."""
+    marks: dict[object, Mark | None] = {}
+    for request in requests:
+        record, lost = request.record, request.delivery not in INTACT
+        for answer in request.answers:
+            question, right = answer.question, answer.outcome == "correct"
+            chance = _chance(request, answer, ledger) if answer.read and question.truth else float(right)
+            key = (record.request if question.is_count else question.key, question.truth)
+            is_outage = record.status == "failed" and not record.limit
+            marks[key] = None if is_outage else Mark(right, answer.read, chance, lost, question.floor)
+    return marks
+
+
+def _chance(request: Graded, answer: Answer, ledger: Mapping[str, Record]) -> float | None:
+    if (chance := open_chance(request, answer)) is None:
+        return None
+    forced = ledger.get(forced_request(request.record.request))
+    if chance.most > chance.estimate and forced and forced.reply and answer.question.truth:
+        exact = chance_of_truth(forced.reply, answer.question, answer.question.truth)
+        # A server that reports probabilities after the schema has made the truth certain, which says nothing.
+        if exact and exact.estimate <= chance.most + 0.05:
+            return exact.estimate
+    return chance.estimate
+
+
+def _counted_against(old: Mark, new: Mark) -> tuple[Mark, Mark]:
+    """A prompt that only the candidate lost earns it nothing, even where its answer happens to be right."""
+    return old, replace(new, right=False, chance=0.0) if new.lost and not old.lost else new
+
+
+def _scores(old: Mark, new: Mark, by_chance: bool) -> tuple[float, float]:
+    if by_chance and old.chance is not None and new.chance is not None:
+        return old.chance, new.chance
+    return old.right, new.right
+
+
+def difference_over(guides: Sequence[PairedGuide], margin: float, by_chance: bool) -> Outcome:
+    scores = [[_scores(old, new, by_chance) for old, new in guide.pairs] for guide in guides]
+    doubt = fmean(4 * old * (1 - old) for guide in scores for old, _ in guide)
+    paired = [Paired(len(guide), sum(new - old for old, new in guide)) for guide in scores]
+    return sequential_test(paired, margin, unseen=max(LEAST_UNSEEN, 1 - doubt / SMOOTH_AT))
+
+
+def _lost_at(guides: Sequence[PairedGuide]) -> int | None:
+    by_size: dict[int, list[tuple[Mark, Mark]]] = defaultdict(list)
+    for guide in guides:
+        by_size[guide.cell.size] += guide.pairs
+    lost = (cards for cards, pairs in by_size.items() if all(new.lost and not old.lost for old, new in pairs))
+    return min((cards for cards in lost if any(old.right for old, _ in by_size[cards])), default=None)
+
+
+def _only_guesses(guides: Sequence[PairedGuide]) -> bool:
+    """Nothing can be worse than a baseline that guesses, so a pass against it would mean nothing."""
+    tallies = [(sum(old.right for old, _ in guide.pairs), len(guide.pairs)) for guide in guides]
+    return interval(tallies)[0] <= fmean(old.floor for guide in guides for old, _ in guide.pairs)
+
+
+def _side(guides: Sequence[PairedGuide], side: int, by_chance: bool) -> Side:
+    pairs = [pair for guide in guides for pair in guide.pairs]
+    requests = [[request for request in guide.requests[side] if request.record.reply] for guide in guides]
+    replies = [reply for guide in requests for request in guide if (reply := request.record.reply)]
+    seconds = [sum(request.seconds for request in guide) for guide in requests if guide]
+    return Side(
+        accuracy=fmean(pair[side].right for pair in pairs) if pairs else None,
+        probability=fmean(_scores(*pair, by_chance)[side] for pair in pairs) if by_chance else None,
+        lost=sum(pair[side].lost for pair in pairs),
+        memory_bytes=max((reply.loaded.memory_bytes or 0 for reply in replies), default=0) or None,
+        seconds_a_guide=median(seconds) if seconds else None,
+    )

@@ -1,0 +1,80 @@
+"""How likely the model was to give the right answer, from the log-probabilities of the reply that it did give."""
+
+import math
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import accumulate
+
+from lcbench.models.base import Reply, TokenChoice
+from lcbench.tasks.base import Question
+
+# Some servers write minus infinity as -9999.
+IMPOSSIBLE = -1000
+
+
+@dataclass(frozen=True)
+class Chance:
+    """A tokenizer that splits digits starts 12 and 18 alike. If the model went elsewhere, it doesn't show which."""
+
+    estimate: float  # a start that several answers share is divided evenly among them
+    most: float  # with all of such a start given to the truth
+
+
+def chance_of_truth(reply: Reply, question: Question, given: str) -> Chance | None:
+    """`given` is the value that was read. Scaled over `question.choices` if it has any. None if it can't be told."""
+    found = _tokens_from(reply, question.key, given)
+    if found is None or question.truth is None:
+        return None
+    tokens, lead = found
+    truth, written, reached = question.truth, "", 1.0
+    estimate = most = 0.0
+    for token in tokens:
+        options = {
+            text: math.exp(value) for text, value in (*token.top, (token.token, token.logprob)) if value > IMPOSSIBLE
+        }
+        if len(options) < 2:  # as under speculative decoding, where every token is reported as certain
+            return None
+        texts = {text: written + (text if written else text.removeprefix(lead).lstrip(' "')) for text in options}
+        answers = {text: _answers_that_start(texts[text], question.choices or (truth,)) for text in options}
+        legal = sum(chance for text, chance in options.items() if answers[text] or not question.choices)
+        if not legal:
+            return Chance(estimate, most)
+        for text, chance in options.items():
+            if truth in answers[text]:
+                # Without a list of answers, only a value that has ended is sure to be the truth.
+                rivals = len(answers[text]) if question.choices else 1 + (len(texts[text]) <= len(truth))
+                if text != token.token or rivals == 1:
+                    estimate += reached * chance / legal / rivals
+                    most += reached * chance / legal
+        written, taken = texts[token.token], answers[token.token]
+        if truth not in taken or (len(taken) == 1 if question.choices else len(written) > len(truth)):
+            return Chance(estimate, most)
+        reached *= options[token.token] / legal
+    # The reply ended with the value.
+    return Chance(estimate + reached * (written == truth), most + reached * (written == truth))
+
+
+def _answers_that_start(text: str, answers: Sequence[str]) -> list[str]:
+    """Those that this text begins, or that it holds and then ends, as with `12}`."""
+    return [
+        answer
+        for answer in answers
+        if text
+        and (answer.startswith(text) or (text.startswith(answer) and not re.match(r"\w|\.\d", text[len(answer) :])))
+    ]
+
+
+def _tokens_from(reply: Reply, key: str, value: str) -> tuple[list[TokenChoice], str] | None:
+    """The tokens from the start of the value on, and what the first of them holds before it."""
+    text = "".join(token.token for token in reply.logprobs)
+    # Thinking comes first, and has log-probabilities too.
+    spoken = max(0, text.rfind(reply.text.strip()))
+    named = text.find(key, spoken)
+    pattern = re.compile(rf"(?<![\w.-]){re.escape(value)}(?!\w|\.\d)", re.IGNORECASE)
+    found = pattern.search(text, named + len(key) if named >= 0 else spoken) or pattern.search(text, spoken)
+    if not found:
+        return None
+    ends = list(accumulate(len(token.token) for token in reply.logprobs))
+    first = next(place for place, end in enumerate(ends) if end > found.start())
+    return reply.logprobs[first:], text[ends[first] - len(reply.logprobs[first].token) : found.start()]

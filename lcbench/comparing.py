@@ -1,0 +1,57 @@
+"""`compare` from start to end, for the command line and for Python."""
+
+from pathlib import Path
+
+from lcbench.errors import Incomplete, InputError
+from lcbench.experiments.compare import Compare, check_margin
+from lcbench.experiments.pair import run_pair
+from lcbench.ledger.claim import slug
+from lcbench.ledger.folder import RunFolder
+from lcbench.report.change import Compared
+from lcbench.report.publish import PLOTS
+from lcbench.results import load_findings
+from lcbench.runner.run import Confirm
+from lcbench.settings import Settings
+
+
+def are_runs(baseline: str, candidate: str) -> bool:
+    found = [
+        RunFolder(Path(name)).exists() or name.startswith(("runs/", "./", "../", "/")) for name in (baseline, candidate)
+    ]
+    if found[0] != found[1]:
+        raise InputError(
+            f"{baseline if found[0] else candidate} is a folder, and the other is not. Give two deployments "
+            "or two runs."
+        )
+    return found[0]
+
+
+def compare_runs(
+    baseline: str, candidate: str, settings: Settings, margin: float, out: Path | None
+) -> tuple[Compared, Path]:
+    check_margin(margin)
+    for group in (settings.model, settings.source, settings.limits):
+        group.warn_of_unused("on runs that are finished")
+    settings.questions.warn_of_unused("on runs that are finished", *(vars(settings.questions).keys() - {"cards"}))
+    runs = [load_findings(Path(name)) for name in (baseline, candidate)]
+    stop = next((f"{run.name} stopped at its budget, so resume it." for run in runs if run.manifest.stopped), None)
+    compared = Compared(runs[0], runs[1], margin, (settings.questions.cards or (None,))[0], stop)
+    compared.check_comparable()
+    folder = out or PLOTS / slug(runs[0].name, "vs", runs[1].name)
+    compared.write(folder, derived=False)
+    return compared, folder
+
+
+def compare_deployments(
+    baseline: str, candidate: str, compare: Compare, out: Path | None, confirm: Confirm | None
+) -> tuple[Compared, Path]:
+    pair = run_pair((baseline, candidate), compare, out, confirm)
+    if pair.stop and not (compare.size and all(RunFolder(path).exists() for path in pair.runs)):
+        raise Incomplete(f"Undecided: the comparison is not finished. {pair.stop}")
+    assert compare.size
+    before, after = map(load_findings, pair.runs)
+    compared = Compared(
+        before, after, compare.margin, compare.size.cards, pair.stop and str(pair.stop), compare.size.never_slipped
+    )
+    compared.write(pair.folder, derived=True)
+    return compared, pair.folder

@@ -1,0 +1,189 @@
+"""`compare`: the same guides go to a baseline and a candidate until it is known whether the change did harm."""
+
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+from lcbench.analysis.change import PairedGuide, change_of, mark_guides, open_chance
+from lcbench.analysis.grading import Graded, grade
+from lcbench.analysis.points import point_of
+from lcbench.errors import InputError
+from lcbench.experiments.plan import Plan
+from lcbench.experiments.sweep import REPLY_WORK, submit_guide
+from lcbench.ledger.records import Asking, forced_request
+from lcbench.models.base import ServerInfo
+from lcbench.runner.progress import Progress
+from lcbench.runner.request import Request
+from lcbench.runner.scheduler import Scheduler
+from lcbench.settings import DEFAULT_CARDS, Settings
+from lcbench.stats.sequential import FEWEST_GUIDES
+from lcbench.tasks.reply_format import only_the_truth
+from lcbench.terminal import note
+from lcbench.truncation.delivery import INTACT
+
+MARGIN = 0.05
+MOST_GUIDES = 200
+# The search for a size asks this many guides of each. They are left out of the comparison, since they were chosen
+# for the baseline's misses and would flatter the candidate.
+SEARCH_GUIDES = 2
+SLIPPING = 0.8
+# Closer to the guessing floor than this, there is too little left to lose.
+ABOVE_THE_FLOOR = 0.25
+# Both sides get the same wording, so it only has to work. Looking for the best would take longer than comparing.
+WORKABLE_WORDING = 0.5
+MOST_CHOICES = 50
+# A share of probability that is worth a second request to place.
+WORTH_FORCING = 0.02
+
+
+@dataclass(frozen=True)
+class Size:
+    cards: int
+    never_slipped: bool = False
+
+
+def check_margin(margin: float) -> None:
+    if not 0.005 <= margin <= 0.5:
+        raise InputError(f"--margin is {margin:g}. Give a share from 0.005 to 0.5: five points is 0.05.")
+
+
+class Compare(Plan):
+    command = "compare"
+
+    def __init__(self, settings: Settings, margin: float = MARGIN, max_cards: int | None = None) -> None:
+        check_margin(margin)
+        super().__init__(settings)
+        if len(self.questions.cards or ()) > 1 or (self.questions.cards and max_cards):
+            raise InputError("compare works at one size. Give one --cards N, or --max-cards N to have it find one.")
+        self.margin = margin
+        self._smallest, self._largest = self._range(max_cards)
+        self._first_trial = 1 if self.questions.cards else SEARCH_GUIDES + 1
+        self._stored = {"margin": margin, "max_cards": max_cards}
+        self.size = Size(self.questions.cards[0]) if self.questions.cards else None
+
+    def stored(self) -> dict[str, object]:
+        return dict(self._stored)
+
+    def requests(self, *arguments: Any, **options: Any) -> list[list[Request]]:
+        choices = tuple(self.source.choices) if len(self.source.choices) <= MOST_CHOICES else ()
+
+        def with_probabilities(request: Request) -> Request:
+            questions = [one if one.is_count else replace(one, choices=choices) for one in request.questions]
+            return replace(request, questions=questions, logprobs=True)
+
+        return [list(map(with_probabilities, group)) for group in super().requests(*arguments, **options)]
+
+    def _outline(self, info: ServerInfo, asking: Asking) -> Iterator[list[Request]]:
+        sizes = [] if self.size else self._ladder()
+        guides = [(cards, trial) for cards in sizes for trial in range(1, self._first_trial)]
+        guides += [(self.size.cards if self.size else sizes[-1], self._first_trial + n) for n in range(MOST_GUIDES)]
+        for cards, trial in guides:
+            yield from self.requests(cards, trial, asking, one_schema=info.one_schema)
+
+    def run(self, scheduler: Scheduler) -> None:
+        """The baseline alone settles the wording and the size."""
+        asking = self.control.choose(scheduler, WORKABLE_WORDING)
+        self.size = self.size or self._find_size(scheduler, asking)
+
+    def run_both(self, baseline: Scheduler, candidate: Scheduler, *, take_turns: bool, unload: bool) -> None:
+        """Models that `take_turns` on one machine get several guides a turn, since each turn may reload them."""
+        asking = baseline.folder.manifest().asking
+        assert asking and self.size
+        candidate.folder.write_manifest(replace(candidate.folder.manifest(), asking=asking))
+        cards, sides = self.size.cards, (baseline, candidate)
+        one_schema = any(side.client.info.one_schema for side in sides)
+        step = math.ceil(self.settings.limits.concurrency / len(self.requests(cards, 1, asking)[0]))
+        guides: list[PairedGuide] = []
+        trial, last = self._first_trial, self._first_trial + MOST_GUIDES
+        with Progress(f"{candidate.client.name} against {baseline.client.name}", 0) as progress:
+            while trial < last:
+                turn = max(step, (FEWEST_GUIDES if not guides else 2 + len(guides) // 5) if take_turns else 1)
+                trials, trial = range(trial, min(last, trial + turn)), trial + turn
+                progress.skip(-2 * len(trials) * (cards + REPLY_WORK))
+                before = self._ask(baseline, asking, cards, trials, progress, one_schema)
+                if unload:
+                    baseline.client.unload()
+                for start in range(0, len(trials), step):
+                    after = self._ask(candidate, asking, cards, trials[start : start + step], progress, one_schema)
+                    guides += mark_guides(before, after, [side.records for side in sides])
+                    change = change_of(guides, self.margin)
+                    hopeless = change.cause and (change.cause != "guessing" or len(guides) >= 3 * FEWEST_GUIDES)
+                    if change.outcome.verdict != "undecided" or hopeless:
+                        return
+                if unload:
+                    candidate.client.unload()
+
+    def _ask(
+        self, side: Scheduler, asking: Asking, cards: int, trials: Sequence[int], progress: Progress, one_schema: bool
+    ) -> list[Graded]:
+        graded: list[Graded] = []
+        step = self.settings.limits.concurrency
+        for start in range(0, len(trials), step):
+            requests = [
+                request
+                for trial in trials[start : start + step]
+                for request in submit_guide(side, self, asking, cards, trial, progress, None, one_schema=one_schema)
+            ]
+            side.drain()
+            # While the guide is still in the server's cache.
+            for request in requests:
+                graded.append(grade(side.records[request.id]))
+                if not one_schema and _needs_forcing(graded[-1]):
+                    prompt = replace(request.prompt, schema=only_the_truth(request.questions))
+                    cell = replace(request.cell, task="forced")
+                    side.submit(
+                        [replace(request, id=forced_request(request.id), cell=cell, prompt=prompt, questions=[])]
+                    )
+            side.drain()
+            if failures := side.failures():
+                raise failures
+        return graded
+
+    def _ladder(self) -> list[int]:
+        above = [cards for cards in DEFAULT_CARDS if self._smallest < cards < self._largest / 1.2]
+        return sorted({self._smallest, *above, self._largest})
+
+    def _find_size(self, baseline: Scheduler, asking: Asking) -> Size:
+        """Harm shows where a model has begun to miss, and not where it is flawless or only guesses."""
+        with Progress(f"{baseline.client.name}, looking for a size", 0) as progress:
+
+            def state(cards: int) -> str:
+                progress.skip(-SEARCH_GUIDES * (cards + REPLY_WORK))
+                graded = self._ask(
+                    baseline, asking, cards, range(1, SEARCH_GUIDES + 1), progress, baseline.client.info.one_schema
+                )
+                point = point_of(graded)
+                if point.accuracy is None or any(request.delivery not in INTACT for request in graded):
+                    return "doesn't fit"
+                accuracy = point.correct / (point.scored + point.out_of_tokens)
+                return (
+                    "holds" if accuracy > SLIPPING else "slips" if accuracy >= point.floor + ABOVE_THE_FLOOR else "lost"
+                )
+
+            holds = None
+            for cards in self._ladder():
+                if (found := state(cards)) != "holds":
+                    break
+                holds = cards
+            while found == "lost" and holds and cards > 1.2 * holds:
+                middle = round(math.sqrt(holds * cards))
+                if (between := state(middle)) == "holds":
+                    holds = middle
+                else:
+                    cards, found = middle, between
+        size = Size(cards) if found == "slips" or not holds else Size(holds, never_slipped=found != "lost")
+        note(f"Comparing at {size.cards:,} cards.")
+        return size
+
+
+def _needs_forcing(request: Graded) -> bool:
+    record = request.record
+    if (
+        not (record.prompt.schema and record.reply)
+        or record.reply.thinking
+        or any(q.truth is None for q in record.questions)
+    ):
+        return False
+    chances = (open_chance(request, answer) for answer in request.answers)
+    return any(chance and chance.most - chance.estimate > WORTH_FORCING for chance in chances)

@@ -1,0 +1,192 @@
+"""The result of `lcbench compare`: a verdict in a sentence, the figures beside it, and its files."""
+
+import json
+from collections.abc import Iterator
+from dataclasses import asdict, dataclass, replace
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from lcbench.analysis.asking import wording_of, wording_options
+from lcbench.analysis.change import Change, PairedGuide, change_of, mark_guides
+from lcbench.analysis.comparison import changed_settings, obstacle
+from lcbench.analysis.findings import Findings
+from lcbench.analysis.spending import dollars
+from lcbench.errors import InputError
+from lcbench.files import write_atomically
+from lcbench.ledger.records import FORMAT
+from lcbench.report.document import GAP, Block, Paragraph, Section, Table, number, percent
+from lcbench.report.export import answers_csv, write_derived
+from lcbench.report.naming import stamped
+from lcbench.report.render.markdown import markdown_of_blocks
+
+
+@dataclass(frozen=True)
+class Compared:
+    baseline: Findings
+    candidate: Findings
+    margin: float
+    cards: int | None = None  # only this size counts
+    stop: str | None = None  # why it ended early
+    never_slipped: bool = False
+
+    def check_comparable(self) -> None:
+        runs = (self.baseline, self.candidate)
+        if any(run.is_conversation for run in runs):
+            raise InputError("compare takes runs about a guide. For conversations, use `lcbench report`.")
+        if reason := obstacle(*runs, len(self.guides), 1):
+            raise InputError(f"These runs can't be compared: {reason}. Give compare the two deployments instead.")
+
+    @cached_property
+    def guides(self) -> list[PairedGuide]:
+        runs = (self.baseline, self.candidate)
+        if self.baseline.manifest.guide_fingerprint != self.candidate.manifest.guide_fingerprint:
+            return []
+        guides = mark_guides(self.baseline.graded, self.candidate.graded, [run.records for run in runs])
+        return [guide for guide in guides if self.cards in (None, guide.cell.size)]
+
+    @cached_property
+    def change(self) -> Change:
+        change = change_of(self.guides, self.margin)
+        return replace(change, outcome=replace(change.outcome, verdict="undecided")) if self.stop else change
+
+    @property
+    def sizes(self) -> list[int]:
+        return sorted({guide.cell.size for guide in self.guides})
+
+    @property
+    def sentence(self) -> str:
+        change, new, old = self.change, self.candidate.title, self.baseline.title
+        if new == old:
+            new, old = f"{new} ({self.candidate.name})", f"{old} ({self.baseline.name})"
+        at = f"at {', '.join(f'{cards:,}' for cards in self.sizes)} cards"
+        margin = f"{100 * self.margin:g} points"
+        if self.stop or change.cause == "outage":
+            return (
+                "Undecided: the comparison is not finished. "
+                f"{self.stop or 'Some requests failed, so run their command again.'}"
+            )
+        if change.cause == "lost text":
+            return f"Worse: {new} cuts or refuses prompts of {change.lost_at:,} cards, which {old} takes whole."
+        if change.cause == "no answers":
+            return (
+                f"Undecided: neither gave an answer {at}. Give smaller --cards, or see `lcbench show "
+                f"{self.baseline.folder.path}`."
+            )
+        if change.cause == "guessing":
+            return f"Undecided: {old} can't be told from guessing {at}, so no harm could show. Give smaller --cards."
+        if change.outcome.verdict == "worse":
+            return f"Worse: {new} does harm {at}, against {old}."
+        if change.outcome.verdict == "no worse":
+            return f"No worse: {new} is within {margin} of {old} {at}, or better."
+        return (
+            f"Undecided: {change.guides:,} guides can't show whether {new} is within {margin} of {old} {at}. "
+            "It takes more guides, or a larger --margin."
+        )
+
+    def notes(self) -> Iterator[str]:
+        change, runs = self.change, (self.baseline, self.candidate)
+        if change.answers:
+            found = change.outcome
+            score = "The probability of the right answer" if change.scoring == "probability" else "Accuracy"
+            yield (
+                f"{score} changed by {100 * found.difference:+z.1f} points (95% interval {100 * found.low:+z.1f} to "
+                f"{100 * found.high:+z.1f}), over {change.guides:,} guides. Of {change.answers:,} answers, "
+                f"{change.changed:,} changed: {change.became_wrong:,} became wrong and "
+                f"{change.became_right:,} became right."
+            )
+        if change.answers and change.scoring != "probability":
+            yield (
+                "It was scored by right or wrong, since usable log-probabilities did not come from both, or did "
+                "not show the harm."
+            )
+        if self.never_slipped:
+            yield (
+                "The baseline never slipped at a size that fits, so harm at the edge of its ability could not "
+                "show. Try a harder task, such as --tasks chain."
+            )
+        if wording_options(self.baseline) != wording_options(self.candidate):
+            yield (
+                f"The two were asked differently ({'; '.join(map(wording_of, runs))}), which can itself change a score."
+            )
+        tested = [{request.record.cell.size for request in run.graded} for run in runs]
+        if not self.cards and (alone := sorted(tested[0] ^ tested[1])):
+            yield (
+                f"Only one of them was asked at {', '.join(f'{cards:,}' for cards in alone)} cards, so that is "
+                "left out."
+            )
+        yield (
+            f"The two differ in: {', '.join(changed)}."
+            if (changed := changed_settings(*runs))
+            else "The two have the same settings."
+        )
+        if any(run.spending.usd != 0 for run in runs):
+            yield f"Cost: {dollars(self.cost)}."
+
+    @property
+    def cost(self) -> float | None:
+        costs = [run.spending.usd for run in (self.baseline, self.candidate)]
+        return None if None in costs else sum(cost or 0 for cost in costs)
+
+    def section(self) -> Section:
+        old, new = self.change.baseline, self.change.candidate
+        rows = [
+            ("accuracy", percent(old.accuracy), percent(new.accuracy), ""),
+            ("probability of the right answer", percent(old.probability), percent(new.probability), ""),
+            ("questions cut or refused", number(old.lost or None), number(new.lost or None), ""),
+            _bought(
+                "memory, GB",
+                old.memory_bytes and old.memory_bytes / 1e9,
+                new.memory_bytes and new.memory_bytes / 1e9,
+                2,
+            ),
+            _bought("seconds a guide", old.seconds_a_guide, new.seconds_a_guide, 1),
+        ]
+        title = stamped("Side by side", (self.baseline, self.candidate))
+        table = Table(
+            title, ("", "baseline", "candidate", "change"), [row for row in rows if row[1:3] != (GAP, GAP)], [""]
+        )
+        blocks: list[Block] = [Paragraph(self.sentence), Paragraph(" ".join(self.notes()))]
+        return Section("Comparison", [*blocks, table] if table.rows else blocks)
+
+    def as_json(self) -> dict[str, Any]:
+        change = asdict(self.change)
+        outcome = change.pop("outcome")
+        if not self.change.answers:
+            outcome |= dict.fromkeys(("difference", "low", "high"))
+        for side, run in (("baseline", self.baseline), ("candidate", self.candidate)):
+            change[side] |= {"name": run.manifest.key, "run": run.name, "simulated": run.manifest.deployment.simulated}
+        about = {"sentence": self.sentence, "notes": list(self.notes()), "margin": self.margin, "cards": self.sizes}
+        return {
+            "format": FORMAT,
+            **outcome,
+            **about,
+            **change,
+            "never_slipped": self.never_slipped,
+            "cost_usd": self.cost,
+        }
+
+    def write(self, folder: Path, *, derived: bool) -> None:
+        """`derived` adds each run's own tables."""
+        from lcbench.report.figures.change import write_change_plot
+
+        folder.mkdir(parents=True, exist_ok=True)
+        write_atomically(folder / "compare.json", f"{json.dumps(self.as_json(), indent=2, allow_nan=False)}\n".encode())
+        write_atomically(folder / "compare.md", markdown_of_blocks(self.section().blocks).encode())
+        title = stamped(
+            f"{self.candidate.title} against {self.baseline.title}".replace("SIMULATED ", ""),
+            (self.baseline, self.candidate),
+        )
+        write_change_plot(self.guides, self.margin, self.change.scoring, title, folder / "compare.png")
+        for run in (self.baseline, self.candidate) if derived else ():
+            write_derived(run, answers_csv(run))
+
+
+def _bought(name: str, old: float | None, new: float | None, decimals: int) -> tuple[str, str, str, str]:
+    visible = old and new and round(old, decimals)
+    return (
+        name,
+        number(old, decimals),
+        number(new, decimals),
+        f"{new / old - 1:+z.0%}" if old and new and visible else "",
+    )
