@@ -2,18 +2,27 @@
 
 import re
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
 from lcbench.errors import InputError
 
 Thinking = Literal["default", "off", "low", "medium", "high"]
+Finish = Literal["stop", "length", "refused", "repetition"]  # repetition: the server aborted a loop
 ContextRole = Literal["user", "system"]
 NumCtx = Literal["auto", "server"] | int
 PRIVATE_ADDRESS = "a private server"  # its port changes with every start
 # Some services refuse to write fewer tokens than this.
 SHORTEST_HOSTED_REPLY = 16
+TOP_LOGPROBS = 20  # the most alternatives for a token that servers give
+_LEVELS = ("none", "minimal", "low", "medium", "high", "xhigh", "max")
+
+
+def nearest_level(level: str, offered: Collection[object]) -> str | None:
+    """The offered level of thinking that is closest to `level`. Only "none" itself may turn thinking off."""
+    known = [name for name in _LEVELS if name in offered and (name != "none" or level == "none")]
+    return min(known, key=lambda name: abs(_LEVELS.index(name) - _LEVELS.index(level)), default=None)
 
 
 def normal_address(address: str) -> str:
@@ -67,6 +76,7 @@ class Call:
     window: int | None = None  # the window to load, where lcbench sizes it
     shared: bool = False  # other requests have the same context and history, so caching them pays
     sampling: dict[str, float] = field(default_factory=dict)
+    logprobs: bool = False  # ask for `Reply.logprobs`, where the server offers them
 
 
 @dataclass(frozen=True)
@@ -90,9 +100,18 @@ class Loaded:
 
 
 @dataclass(frozen=True)
+class TokenChoice:
+    """One token of a reply, and the likeliest tokens for its place, each with its log-probability."""
+
+    token: str
+    logprob: float
+    top: list[tuple[str, float]]
+
+
+@dataclass(frozen=True)
 class Reply:
     text: str
-    finish: Literal["stop", "length", "refused", "repetition"] = "stop"  # repetition: the server aborted a loop
+    finish: Finish = "stop"
     usage: Usage = Usage()
     thinking: str = ""
     refusal: str = ""  # the provider's reason, when `finish` is "refused"
@@ -104,6 +123,8 @@ class Reply:
     write_seconds: float | None = None
     first_token_seconds: float | None = None  # from sending the request, where the reply was streamed
     served_by: str | None = None  # the provider behind a router
+    logprobs: list[TokenChoice] = field(default_factory=list)
+    thinking_sent: dict[str, Any] | None = None  # set where the server refused the level in `ServerInfo`
 
 
 @dataclass(frozen=True)
@@ -132,6 +153,10 @@ class ServerInfo:
     thinks: bool = False
     thinking_sent: dict[str, Any] = field(default_factory=dict)
     sampling: dict[str, float] = field(default_factory=dict)  # what is set in place of the server's own penalties
+    takes_schema: bool = True  # False where the server declares that it takes none
+    # A request with a schema may be run a second time after its thinking. `Usage.input` then counts the prompt and
+    # the thinking, and `Usage.output` only the answer.
+    count_includes_thinking: bool = False
 
     @property
     def shortest_reply(self) -> int:

@@ -1,23 +1,20 @@
 """JSON over HTTP, with a deadline and a size limit on every reply."""
 
-import email.utils
-import json
-import math
-import time
-from collections.abc import Iterator, Mapping
+import sys
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
 
 import httpx2
 
-from lcbench.models.base import Broken, TimedOut, Unreachable, Usage
+from lcbench.models.base import Broken, TimedOut, TokenChoice, Unreachable, Usage
+from lcbench.models.streams import FirstToken, Json, parse_object, read_events
 from lcbench.models.transport import client_factory
 from lcbench.terminal import one_line
 
-MAX_REPLY_BYTES = 16_000_000
-# A gateway gave up waiting. The server behind it may have finished, and billed.
-GATEWAY_GAVE_UP = (408, 502, 504, 524)
+MAX_REPLY_BYTES = 48_000_000  # A streamed token with its alternatives takes over a kilobyte.
+Gather = Callable[[Iterable[Json], FirstToken], Json]
 
 
 @dataclass(frozen=True)
@@ -25,6 +22,7 @@ class Response:
     status: int
     body: dict[str, Any]
     headers: httpx2.Headers
+    first_token_seconds: float | None = None
 
 
 class JsonServer:
@@ -53,18 +51,19 @@ class JsonServer:
         finally:
             self._idle.append(client)
 
-    def request(self, path: str, body: object = None, timeout: float = 30) -> Response:
-        """An error page that isn't JSON comes back under "error"."""
+    def request(self, path: str, body: object = None, timeout: float = 30, gather: Gather | None = None) -> Response:
+        """`gather` makes one body of a stream. An error page that isn't JSON comes back under "error"."""
+        clock = FirstToken()
         with self.open(path, body, timeout) as response:
+            if gather and response.is_success:
+                gathered = gather(read_events(_chunks(response)), clock)
+                return Response(response.status_code, gathered, response.headers, clock.seconds)
             content = b"".join(_chunks(response))
-        try:
-            parsed = json.loads(content)
-        except (ValueError, RecursionError):
-            parsed = None
-        if not isinstance(parsed, dict):
+        parsed = parse_object(content)
+        if parsed is None:
             if response.is_success:
                 raise Broken("the server's reply is not a JSON object")
-            parsed = {"error": one_line(content.decode(errors="replace"))}
+            parsed = {"error": one_line(content.decode(errors="replace"), 1000)}
         return Response(response.status_code, parsed, response.headers)
 
     def close(self) -> None:
@@ -79,16 +78,6 @@ def _chunks(response: httpx2.Response) -> Iterator[bytes]:
         if size > MAX_REPLY_BYTES:
             raise Broken(f"the reply ran past {MAX_REPLY_BYTES // 1_000_000} MB")
         yield chunk
-
-
-def retry_after(headers: Mapping[str, str]) -> float | None:
-    """The seconds that a Retry-After header asks for, as a number or as a date."""
-    value = headers.get("retry-after", "")
-    try:
-        return max(0.0, float(value))
-    except ValueError:
-        date = email.utils.parsedate_tz(value)
-        return max(0.0, email.utils.mktime_tz(date) - time.time()) if date else None
 
 
 def dig(body: object, *path: str | int) -> Any:
@@ -119,7 +108,24 @@ def checked_vectors(rows: Any, count: int, usage: Usage) -> list[list[float]]:
         isinstance(rows, list)
         and len(rows) == count
         and all(isinstance(row, list) and row and len(row) == len(rows[0]) for row in rows)
-        and all(type(value) in (int, float) and abs(value) < math.inf for row in rows for value in row)
+        and all(_is_finite(value) for row in rows for value in row)
     ):
         return rows
     raise Broken("the reply doesn't hold one vector for each text", usage if usage.input else None)
+
+
+def read_logprobs(tokens: object) -> list[TokenChoice]:
+    """Ollama and OpenAI give these in the same shape."""
+
+    def usable(entries: object) -> list[Json]:
+        listed = entries if isinstance(entries, list) else []
+        return [each for each in listed if isinstance(dig(each, "token"), str) and _is_finite(dig(each, "logprob"))]
+
+    def pair(entry: Json) -> tuple[str, float]:
+        return text_of(entry["token"]), float(entry["logprob"])
+
+    return [TokenChoice(*pair(each), list(map(pair, usable(each.get("top_logprobs"))))) for each in usable(tokens)]
+
+
+def _is_finite(value: Any) -> bool:
+    return type(value) in (int, float) and abs(value) <= sys.float_info.max

@@ -10,8 +10,10 @@ from typing import Any
 import httpx2
 
 from lcbench.errors import InputError
+from lcbench.models import ollama_replies as replies
 from lcbench.models.base import (
     PRIVATE_ADDRESS,
+    TOP_LOGPROBS,
     Broken,
     Call,
     Loaded,
@@ -19,25 +21,16 @@ from lcbench.models.base import (
     ModelOptions,
     OutOfMemory,
     Prompt,
-    RateLimited,
     Reply,
     RequestError,
     ServerInfo,
     TooLong,
-    Transient,
     Usage,
 )
-from lcbench.models.http import (
-    GATEWAY_GAVE_UP,
-    JsonServer,
-    Response,
-    checked_vectors,
-    dig,
-    positive,
-    retry_after,
-    text_of,
-)
+from lcbench.models.failures import GATEWAY_GAVE_UP, Failure
+from lcbench.models.http import JsonServer, Response, checked_vectors, dig, positive, text_of
 from lcbench.models.route import Route, find_route
+from lcbench.redaction import redact
 from lcbench.terminal import one_line, stderr
 from lcbench.truncation.windows import first_window
 
@@ -46,7 +39,6 @@ PULL_SECONDS = 86_400
 CLOUD_URL = "https://ollama.com"
 # Copying a value out of the guide is a repeat, which Ollama's defaults and some Modelfiles penalise.
 NO_PENALTIES = {"repeat_penalty": 1.0, "presence_penalty": 0.0, "frequency_penalty": 0.0}
-SERVER_WINDOW_FIX = "start the server with OLLAMA_CONTEXT_LENGTH={tokens}"
 _WINDOW_FIX = 'send "options": {"num_ctx": {tokens}} with each request'
 _TOO_LONG = re.compile(
     r"exceed\w* .*context|context (length|size|window).* exceed|longer than .*context|(prompt|input)\b.{0,40}too long",
@@ -55,7 +47,8 @@ _TOO_LONG = re.compile(
 _NO_EMBEDDINGS = re.compile(r"not support embedding", re.I)
 _OUT_OF_MEMORY = re.compile(
     r"requires more \w+ memory|out of (\w+ )?memory|OutOfDeviceMemory|(failed|unable) to allocate"
-    r"|cudaMalloc failed|insufficient memory|memory layout cannot be allocated|signal: killed",
+    r"|(cuda|hip)Malloc failed|insufficient memory|memory layout cannot be allocated|signal: killed"
+    r"|allocation failed|not enough memory|out_of_device_memory|ErrorOutOfMemory",
     re.I,
 )
 
@@ -78,28 +71,6 @@ def _complete(host: str) -> str:
     return f"http://{local}{authority}{port}{slash}{path}"
 
 
-def find_model(listing: dict[str, Any], name: str) -> dict[str, Any]:
-    """This model's entry in /api/ps or /api/tags, which list every model."""
-    names = {name.lower(), f"{name.lower()}:latest"}
-    entries = listing.get("models")
-    for entry in entries if isinstance(entries, list) else []:
-        if names & {text_of(dig(entry, key)).lower() for key in ("name", "model")}:
-            return dict(entry)
-    return {}
-
-
-def read_loaded(listing: dict[str, Any], name: str) -> Loaded:
-    entry = find_model(listing, name)
-    size = positive(entry.get("size"))
-    share = min(1.0, (positive(entry.get("size_vram")) or 0) / size) if size else None
-    return Loaded(positive(entry.get("context_length")), size, share)
-
-
-def read_advertised(shown: dict[str, Any]) -> int | None:
-    architecture = dig(shown, "model_info", "general.architecture")
-    return positive(dig(shown, "model_info", f"{architecture}.context_length"))
-
-
 class Ollama(Model):
     def __init__(self, name: str, options: ModelOptions, url: str | None = None) -> None:
         self._name = name
@@ -112,33 +83,38 @@ class Ollama(Model):
         self._server = JsonServer(route.url, unreachable, route.headers)
         self._thinking: dict[str, Any] = {}
         self._has_window = True
+        self._is_hosted = False
         self._first_window: int | None = None
 
     def describe(self) -> ServerInfo:
         version = text_of(self._server.request("/api/version").body.get("version"))
         shown = self._show()
-        advertised = read_advertised(shown)
-        can_think = "thinking" in (shown.get("capabilities") or [])
-        self._thinking = self._think_field(shown) if can_think else {}
-        # Cloud and MLX models take other code paths: neither a loaded window nor the usual cuts apply.
-        self._has_window = not shown.get("remote_host") and dig(shown, "details", "format") != "safetensors"
+        advertised = replies.read_advertised(shown)
+        think = replies.think_value(self._name, shown, self._options.thinking)
+        thinks = replies.can_think(shown) and think is not False
+        self._thinking = {} if think is None else {"think": think}
+        if self._route.address == CLOUD_URL:
+            shown["remote_host"] = CLOUD_URL
+        self._is_hosted, self._has_window = replies.is_hosted(self._name, shown), replies.has_window(self._name, shown)
         asked = self._options.num_ctx
         sizes_window = self._has_window and asked == "auto"
         self._first_window = first_window(advertised) if sizes_window else None
         return ServerInfo(
             provider="ollama",
             model=self._name,
-            billing="unknown" if shown.get("remote_host") else "free",
+            billing="unknown" if self._is_hosted else "free",
             address=PRIVATE_ADDRESS if self._is_private else self._route.address,
             server_version=version or None,
-            digest=text_of(find_model(self._server.request("/api/tags").body, self._name).get("digest")) or None,
+            digest=text_of(replies.find_model(self._server.request("/api/tags").body, self._name).get("digest"))
+            or None,
             quantisation=text_of(dig(shown, "details", "quantization_level")) or None,
             advertised_tokens=advertised,
             sizes_window=sizes_window,
             fixed_window=min(asked, advertised or asked) if self._has_window and isinstance(asked, int) else None,
             cuts_from_start=self._has_window,
-            window_fix=f"{_WINDOW_FIX}, or {SERVER_WINDOW_FIX}" if self._has_window else None,
-            thinks=can_think and self._thinking.get("think") is not False,
+            window_fix=f"{_WINDOW_FIX}, or {replies.SERVER_WINDOW_FIX}" if self._has_window else None,
+            thinks=thinks,
+            count_includes_thinking=thinks,
             thinking_sent=self._thinking,
             sampling=NO_PENALTIES if asked == "auto" else {},
         )
@@ -154,19 +130,11 @@ class Ollama(Model):
             raise InputError(f"{self._name} doesn't fit in memory ({error}). Try a smaller --num-ctx.") from None
 
     def send(self, prompt: Prompt, call: Call) -> Reply:
-        body = self._checked(self._server.request("/api/chat", self.body(prompt, call), call.timeout))
-        if not isinstance(body.get("message"), dict) or body.get("done") is False:
-            raise Broken("the reply ended before it was complete")
-        return Reply(
-            text=text_of(dig(body, "message", "content")),
-            thinking=text_of(dig(body, "message", "thinking")),
-            finish="length" if body.get("done_reason") == "length" else "stop",
-            usage=Usage(positive(body.get("prompt_eval_count")), positive(body.get("eval_count"))),
-            loaded=self._loaded(),
-            load_seconds=_seconds(body.get("load_duration")),
-            read_seconds=_seconds(body.get("prompt_eval_duration")),
-            write_seconds=_seconds(body.get("eval_duration")),
-        )
+        response = self._server.request("/api/chat", self.body(prompt, call), call.timeout, replies.gather)
+        reply = replies.read_reply(response.body) if response.status == 200 or "error" in response.body else None
+        if reply is None:
+            raise self._error(response, prompt)
+        return replace(reply, loaded=self._loaded(), first_token_seconds=response.first_token_seconds)
 
     def embed(self, texts: Sequence[str]) -> tuple[list[list[float]], Usage]:
         asked = {"model": self._name, "input": [text_of(text) for text in texts], "truncate": True}
@@ -179,7 +147,7 @@ class Ollama(Model):
 
     def body(self, prompt: Prompt, call: Call) -> dict[str, Any]:
         options: dict[str, Any] = {"temperature": 0, "seed": 0, "num_predict": call.max_output, **call.sampling}
-        body = {"model": self._name, "messages": prompt.messages(), "stream": False, "options": options}
+        body = {"model": self._name, "messages": prompt.messages(), "stream": True, "options": options}
         if call.window:
             options["num_ctx"] = call.window
             body |= {"truncate": False, "shift": False}
@@ -187,6 +155,8 @@ class Ollama(Model):
             options["num_ctx"] = self._options.num_ctx
         if prompt.schema:
             body["format"] = prompt.schema
+        if call.logprobs:
+            body |= {"logprobs": True, "top_logprobs": TOP_LOGPROBS}
         return body | self._thinking
 
     def compatible_arguments(self) -> tuple[str, ModelOptions, Route]:
@@ -205,17 +175,9 @@ class Ollama(Model):
         if not self._has_window:
             return Loaded()
         try:
-            return read_loaded(self._server.request("/api/ps").body, self._name)
+            return replies.read_loaded(self._server.request("/api/ps").body, self._name)
         except RequestError:
             return Loaded()  # the reply is worth keeping without it
-
-    def _think_field(self, shown: dict[str, Any]) -> dict[str, Any]:
-        level = self._options.thinking
-        if level == "default":
-            return {}
-        if dig(shown, "details", "family") == "gptoss":  # takes levels only, and can't be turned off
-            return {"think": "low" if level == "off" else level}
-        return {"think": level != "off"}
 
     def _show(self) -> dict[str, Any]:
         response = self._server.request("/api/show", {"model": self._name})
@@ -243,23 +205,22 @@ class Ollama(Model):
     def _checked(self, response: Response) -> dict[str, Any]:
         if response.status == 200 and "error" not in response.body:
             return response.body
-        message = one_line(str(dig(response.body, "error", "message") or response.body.get("error", "")))
+        raise self._error(response)
+
+    def _error(self, response: Response, prompt: Prompt | None = None) -> Exception:
+        said = redact(str(dig(response.body, "error", "message") or response.body.get("error", "")))[:4000]
+        # Once it has begun to stream, Ollama can only put the status in the body.
+        status = positive(response.body.get("status")) or response.status
+        failure = Failure(status, said, response.headers, prompt, is_free=not self._is_hosted)
         if response.status == 404:
-            raise InputError(f"Ollama has no model {self._name}. Run `ollama pull {self._name}`, or add --pull.")
+            return InputError(f"Ollama has no model {self._name}. Run `ollama pull {self._name}`, or add --pull.")
         if response.status in (401, 403):
-            raise InputError(f"Ollama refused access. Run `ollama signin`, or check {self._route.key_name}.")
-        if response.status in GATEWAY_GAVE_UP:
-            raise Broken(f"HTTP {response.status}: {message}")
-        if _OUT_OF_MEMORY.search(message):
-            raise OutOfMemory(message)
-        if _TOO_LONG.search(message):
-            raise TooLong(message)
-        if response.status == 429:
-            raise RateLimited(f"HTTP 429: {message}", retry_after(response.headers))
-        worth_retrying = response.status == 200 or response.status >= 500
-        raise (Transient if worth_retrying else RequestError)(f"HTTP {response.status}: {message}")
-
-
-def _seconds(nanoseconds: object) -> float | None:
-    count = positive(nanoseconds)
-    return round(count / 1e9, 4) if count else None
+            return InputError(f"Ollama refused access. Run `ollama signin`, or check {self._route.key_name}.")
+        if self._is_hosted and response.first_token_seconds is not None:
+            return Broken(f"the reply broke off: {one_line(said)}")
+        if response.status not in GATEWAY_GAVE_UP and not failure.is_crowded:
+            if _OUT_OF_MEMORY.search(said):
+                return OutOfMemory(one_line(said))
+            if _TOO_LONG.search(said):
+                return TooLong(one_line(said))
+        return failure.error()

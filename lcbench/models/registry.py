@@ -4,7 +4,7 @@ import os
 import re
 from collections.abc import Callable
 from contextlib import AbstractContextManager, closing
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from importlib import import_module
 from typing import Literal
 
@@ -96,8 +96,13 @@ def assumed_info(name: str, options: ModelOptions) -> ServerInfo:
     """What can be said about a model without asking its server."""
     provider, bare = split_name(name)
     billing = PROVIDERS[provider].billing
+    if provider in ("anthropic", "google"):
+        from lcbench.models.hosted.services import claude_service, gemini_service
+
+        service = (claude_service if provider == "anthropic" else gemini_service)(options)
+        return replace(service.known(provider, bare), thinks=True)
     # Behind openai/ there can be any server, so OpenAI's prices hold only at OpenAI's address.
-    if name.endswith(("-cloud", ":cloud")) or (
+    if name.lower().endswith(("-cloud", ":cloud")) or (
         provider == "openai" and (options.url or os.environ.get("OPENAI_BASE_URL"))
     ):
         billing = "unknown"

@@ -54,8 +54,8 @@ def test_a_thinking_budget_must_fit_the_output(connect):
 
 def test_the_models_limits_are_kept(connect):
     model, deployment = connect(FakeAnthropic(structured_outputs=False))
-    assert deployment.output_limit == 128_000
-    assert model.send(LONG, replace(CALL, max_output=500_000)).text == RIGHT
+    assert (deployment.output_limit, deployment.takes_schema) == (128_000, False)
+    assert model.send(PROMPT, replace(CALL, max_output=500_000)).text == RIGHT
 
 
 def test_only_shared_context_is_cached_and_only_for_one_schema(connect):

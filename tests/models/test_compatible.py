@@ -12,9 +12,10 @@ from lcbench.models.base import (
     Call,
     Loaded,
     ModelOptions,
+    OverQuota,
     Prompt,
     RateLimited,
-    RequestError,
+    Rejected,
     TimedOut,
     TooLong,
     Transient,
@@ -75,7 +76,6 @@ def sweep(lcbench, server, options, status=0):
         ("vllm", None, "too_long"),
         ("lmstudio", "middle", "cut"),
         ("lmstudio", "refuse", "too_long"),
-        ("lmstudio", "empty", "too_long"),
         ("openrouter", None, "too_long"),
         ("ollama", None, "cut"),
         ("openai", None, "too_long"),
@@ -185,12 +185,11 @@ def test_a_rejected_level_of_thinking_stops_the_run(lcbench, start):
 
 
 def test_rejected_parameters_are_sent_once(lcbench, start):
-    server = start("bare", rejects=("max_tokens", "temperature", "response_format"))
-    result = sweep(lcbench, server, "--cards 10,25")
+    server = start("bare", rejects=("max_tokens", "temperature"))
+    sweep(lcbench, server, "--cards 10,25")
     assert column(answers("run"), "outcome") == {"correct"}
     assert sum("max_tokens" in (seen.body or {}) for seen in server.seen) == 1
-    assert sum("response_format" in (seen.body or {}) for seen in server.seen) == 1
-    assert result.err.count("takes no JSON schema") == 1
+    assert sum("temperature" in (seen.body or {}) for seen in server.seen) == 2
 
 
 def test_a_reasoning_model_at_openai_needs_no_adapting(start, connect):
@@ -227,8 +226,8 @@ def test_an_output_limit_below_the_minimum_is_raised(start, connect):
         (error(402, "Insufficient credits"), InputError),
         (error(400, "x is not a valid model ID"), InputError),
         (error(504, "context deadline exceeded: the upstream took too long"), Broken),
-        (error(429, "Request too large for gpt-4.1 on tokens per min"), RequestError),
-        (error(400, "Something else"), RequestError),
+        (error(429, "Request too large for gpt-4.1 on tokens per min"), OverQuota),
+        (error(400, "Something else"), Rejected),
     ],
 )
 def test_failures(reply_to, response, raised):

@@ -14,6 +14,7 @@ from lcbench.models.base import (
     NoCredentials,
     Prompt,
     RateLimited,
+    Rejected,
     RequestError,
     TimedOut,
     TooLong,
@@ -89,6 +90,7 @@ def test_a_reply_has_its_text_and_counts(connect, fake):
     reply = model.send(replace(PROMPT, schema=SCHEMA), CALL)
     assert (reply.text, reply.finish) == (RIGHT, "stop")
     assert reply.usage.input > reply.usage.output > 0
+    assert reply.first_token_seconds is not None
     assert len(server.questions) == 1
 
 
@@ -139,7 +141,7 @@ def test_another_bad_request_is_neither_retried_nor_fatal(connect, fake):
     model, _ = connect(fake(fault=always(Sent({"error": {"message": "no\n\x1b[2Jgood"}}, 400))))
     with pytest.raises(RequestError, match=r"no .*good") as caught:
         model.send(PROMPT, CALL)
-    assert type(caught.value) is RequestError and str(caught.value).isprintable()
+    assert type(caught.value) is Rejected and str(caught.value).isprintable()
 
 
 @on(ALL)
@@ -239,7 +241,7 @@ def test_an_unknown_model_stops_the_run(connect, fake):
 @on(VENDORS)
 def test_describing_and_counting_are_free(connect, fake):
     model, deployment = connect(server := fake(window=200_000))
-    assert (deployment.billing, deployment.price_list) == ("metered", deployment.provider)
+    assert deployment.billing == "metered"
     assert deployment.advertised_tokens == (None if server.vertex else 200_000)
     assert deployment.refuses_overflow
     prompt = replace(PROMPT, system="Be brief.", history=(Turn("user", "Hi"), Turn("assistant", "")), schema=SCHEMA)
@@ -262,7 +264,7 @@ def test_vendors_errors_at_the_edges(connect, fake):
     with pytest.raises(Broken, match="Overloaded") as caught:
         model.send(PROMPT, CALL)
     assert caught.value.usage is None
-    with pytest.raises(TooLong):
+    with pytest.raises(Rejected):
         model.send(PROMPT, CALL)
     with pytest.raises(Broken):
         model.send(PROMPT, CALL)

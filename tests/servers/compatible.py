@@ -6,7 +6,8 @@ import time
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
-from tests.servers.loopback import Drop, Loopback, Sent
+from tests.servers.loopback import Drop, Generated, Loopback, Sent, pieces, token_choices
+from tests.servers.metered import EVENT_STREAM, event
 from tests.servers.reader import answer, is_question, tokenize
 
 KINDS = ("llama.cpp", "vllm", "lmstudio", "openrouter", "ollama", "openai", "bare")
@@ -54,6 +55,9 @@ class FakeCompatible(Loopback):
     billed: list = field(default_factory=list)
     truths: list = field(default_factory=list)  # what really happened to each question that was answered
     most_in_flight: int = 0
+    logprobs: Callable | None = None  # from a reply's text to its (token, logprob, [(token, logprob), ...])
+    streams: str = "yes"  # or "plain" to answer with one JSON object, or "uncounted" to ignore `include_usage`
+    provider: str = "DeepInfra"  # what OpenRouter names as the one that answered
     _in_flight: int = 0
     _loaded: bool = False
     _cache: list = field(default_factory=list)
@@ -83,6 +87,12 @@ class FakeCompatible(Loopback):
             headers = {"openai-version": "2020-10-01"} if self.kind == "openai" else {}
             return Sent({"object": "list", "data": [{"id": self.served, **self._listed()}]}, 200, headers)
         return self._native(path, seen.body) or Sent({"detail": "Not Found"}, 404)
+
+    def stream(self, reply, seen):
+        if not seen.body.get("stream") or self.streams == "plain":
+            return reply
+        counted = self.streams == "yes" and seen.body.get("stream_options", {}).get("include_usage")
+        return Sent(completion_stream(reply, counted), 200, EVENT_STREAM)
 
     def _listed(self):
         accepted = {"max_tokens", "temperature", "structured_outputs", *(["reasoning"] * bool(self.thinking_tokens))}
@@ -144,11 +154,11 @@ class FakeCompatible(Loopback):
 
     def _chat(self, body):
         for name in self.rejects:
-            if name in body:
+            if body.get(name, False) is not False:
                 return error(400, REJECTIONS.get(name, f"Unrecognized request argument supplied: {name}"))
         self._loaded = True
         limit = body.get("max_completion_tokens") or body["max_tokens"]
-        if limit in PROBE_LIMITS or not is_question(body["messages"][-1]["content"]):
+        if limit in PROBE_LIMITS or not is_question(_text(body["messages"][-1])):
             return self._generate(body, limit, None, [])
         with self._lock:
             self.questions.append(body)
@@ -209,7 +219,10 @@ class FakeCompatible(Loopback):
         elif fault is None:
             shifted = len(tokens) + count - 1 > window
             truths.append("cut" if tokens is not sent else "shifted" if shifted else "whole")
-        return self._deliver(self._completion(message, reason, tokens, count, min(len(thought), count)), fault)
+        completion = self._completion(message, reason, tokens, count, min(len(thought), count))
+        if choices := token_choices(self.logprobs, message["content"], body):
+            completion["choices"][0]["logprobs"] = {"content": choices}
+        return self._deliver(completion, fault)
 
     def _deliver(self, completion, fault):
         while fault == "hang" and not self.gone:
@@ -225,21 +238,44 @@ class FakeCompatible(Loopback):
             cached += 128
         cached, self._cache = cached if cached >= 1024 else 0, tokens
         self.billed.append({"input": len(tokens), "output": output, "cache_read": cached, "cache_write": 0})
-        return {
-            "model": self.served,
-            "choices": [{"index": 0, "message": {"role": "assistant", **message}, "finish_reason": reason}],
-            "usage": {
-                "prompt_tokens": len(tokens),
-                "completion_tokens": output,
-                "total_tokens": len(tokens) + output,
-                "prompt_tokens_details": {"cached_tokens": cached},
-                "completion_tokens_details": {"reasoning_tokens": thinking},
-            },
-        }
+        return Generated(
+            {
+                **({"provider": self.provider} if self.kind == "openrouter" else {}),
+                "model": self.served,
+                "choices": [{"index": 0, "message": {"role": "assistant", **message}, "finish_reason": reason}],
+                "usage": {
+                    "prompt_tokens": len(tokens),
+                    "completion_tokens": output,
+                    "total_tokens": len(tokens) + output,
+                    "prompt_tokens_details": {"cached_tokens": cached},
+                    "completion_tokens_details": {"reasoning_tokens": thinking},
+                },
+            }
+        )
+
+
+def completion_stream(reply, counted=True):
+    """The events in which a completion is streamed. The counts come last, in an event without choices."""
+    (choice,) = reply["choices"]
+    common = {name: value for name, value in reply.items() if name not in ("choices", "usage")}
+    texts = {kind: text for kind, text in reversed(choice["message"].items()) if kind != "role" and text}
+    deltas = [{"role": "assistant"}, *({kind: piece} for kind, text in texts.items() for piece in pieces(text))]
+    choices = [{"delta": delta, "finish_reason": None} for delta in deltas]
+    choices.append({"delta": {}, "finish_reason": choice["finish_reason"]})
+    if tokens := choice.get("logprobs", {}).get("content"):
+        choices[-2]["logprobs"], choices[-1]["logprobs"] = {"content": tokens[:1]}, {"content": tokens[1:]}
+    events = [common | {"choices": [each], "usage": None} for each in choices]
+    events += [common | {"choices": [], "usage": reply.get("usage")}] * bool(counted)
+    return [b": keep-alive\n\n", *map(event, events), b"data: [DONE]\n\n"]
+
+
+def _text(message):
+    content = message["content"]
+    return content if isinstance(content, str) else "".join(part["text"] for part in content)
 
 
 def _render(messages):
-    return TEMPLATE + [token for message in messages for token in [*tokenize(message["content"]), "", ""]]
+    return TEMPLATE + [token for message in messages for token in [*tokenize(_text(message)), "", ""]]
 
 
 def _may_think(body):

@@ -22,6 +22,11 @@ class Sent:
     body: dict | bytes | Iterable[bytes]
     status: int = 200
     headers: dict = field(default_factory=dict)
+    raw: bool = False  # the body's chunks are the whole response, status line and headers included
+
+
+class Generated(dict):
+    """A model's reply in its plain shape. The server streams it if the request asks for that."""
 
 
 class Drop(Exception):
@@ -51,6 +56,9 @@ class _Handler(BaseHTTPRequestHandler):
     do_POST = do_GET
 
     def _send(self, sent):
+        if sent.raw:
+            self.wfile.writelines(sent.body)
+            raise Drop
         body = json.dumps(sent.body).encode() if isinstance(sent.body, dict) else sent.body
         length = {"Content-Length": len(body)} if isinstance(body, bytes) else {"Transfer-Encoding": "chunked"}
         self.send_response(sent.status)
@@ -106,7 +114,27 @@ class Loopback:
             raise Drop
         if self.keeps_requests:
             self.seen.append(seen)
-        return self.respond(seen)
+        response = self.respond(seen)
+        return self.stream(response, seen) if isinstance(response, Generated) else response
 
     def respond(self, seen):
         raise NotImplementedError
+
+
+def pieces(text):
+    """A text in up to three parts, as a stream would bring it."""
+    size = len(text) // 3 + 1
+    return [text[start : start + size] for start in range(0, len(text), size)]
+
+
+def token_choices(hook, text, body):
+    """What a server's `logprobs` hook gives for a reply, if the request asks for it."""
+    choices = hook(text) if hook and body.get("logprobs") else []
+    return [
+        {
+            "token": token,
+            "logprob": logprob,
+            "top_logprobs": [{"token": other, "logprob": value} for other, value in top[: body.get("top_logprobs", 0)]],
+        }
+        for token, logprob, top in choices
+    ]

@@ -1,12 +1,14 @@
 """Ollama's native API, with each version's way of handling a prompt that is too long."""
 
+import json
 import re
 import zlib
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from itertools import takewhile
 
-from tests.servers.loopback import Loopback, Sent
+from tests.servers.compatible import completion_stream
+from tests.servers.loopback import Generated, Loopback, Sent, pieces, token_choices
 from tests.servers.reader import answer, is_question, tokenize
 
 KEEP = 4
@@ -34,6 +36,8 @@ class FakeOllama(Loopback):
     tokenizer: Callable = tokenize
     fault: Callable = lambda number: None  # called for each question or embedding; may return a response or raise Drop
     truths: list = field(default_factory=list)  # what really happened to each question
+    logprobs: Callable | None = None  # from a reply's text to its (token, logprob, [(token, logprob), ...])
+    thinking_values: tuple = ()  # what /api/show lists as the values of `think`
     _name: str = "fake:latest"  # it answers to any name
     _window: int | None = None
     _cache: list = field(default_factory=list)
@@ -65,6 +69,7 @@ class FakeOllama(Loopback):
                 "model_info": {"general.architecture": "llama", "llama.context_length": self.advertised},
                 "details": {"quantization_level": "Q4_K_M", "format": "gguf"},
                 "capabilities": list(self.capabilities),
+                **({"thinking": {"values": list(self.thinking_values)}} if self.thinking_values else {}),
                 **({"remote_host": "https://cloud.example"} if self.remote else {}),
             }
         if seen.path == "/api/embed":
@@ -72,6 +77,11 @@ class FakeOllama(Loopback):
         if "embedding" in self.capabilities and "completion" not in self.capabilities:
             return Sent({"error": '"fake" does not support chat'}, 400)
         return (_is_question(seen.body) and self.fault(len(self.questions))) or self._chat(seen.body)
+
+    def stream(self, reply, seen):
+        if seen.path == "/v1/chat/completions":
+            return Sent(completion_stream(reply)) if seen.body.get("stream") else reply
+        return Sent(chat_stream(reply)) if seen.body.get("stream", True) else reply
 
     def _embed(self, body):
         """Each vector counts the words of a text, so texts that share words are close."""
@@ -86,10 +96,12 @@ class FakeOllama(Loopback):
         native = self._chat({"messages": body["messages"], "options": {"num_predict": body["max_tokens"]}})
         if isinstance(native, Sent):
             return Sent({"error": {"message": native.body["error"]}}, native.status)
-        return {
-            "choices": [{"message": native["message"], "finish_reason": native["done_reason"]}],
-            "usage": {"prompt_tokens": native.get("prompt_eval_count"), "completion_tokens": native["eval_count"]},
-        }
+        return Generated(
+            {
+                "choices": [{"message": native["message"], "finish_reason": native["done_reason"]}],
+                "usage": {"prompt_tokens": native.get("prompt_eval_count"), "completion_tokens": native["eval_count"]},
+            }
+        )
 
     def _loaded(self):
         if not self._window or self.remote:
@@ -127,13 +139,17 @@ class FakeOllama(Loopback):
         cached = sum(takewhile(bool, map(str.__eq__, self._cache, tokens[:-1])))
         self._cache = tokens
         reported = {"full": len(tokens), "zero": 0, "uncached": len(tokens) - cached}.get(self.counts)
-        return {
-            "message": {"content": "".join(written[len(thought) : count]), "thinking": "".join(thought[:count])},
-            "done": True,
-            "done_reason": "length" if count < len(written) else "stop",
-            "eval_count": count,
-            **({} if reported is None else {"prompt_eval_count": reported}),
-        }
+        text = "".join(written[len(thought) : count])
+        return Generated(
+            {
+                "logprobs": token_choices(self.logprobs, text, body),
+                "message": {"content": text, "thinking": "".join(thought[:count])},
+                "done": True,
+                "done_reason": "length" if count < len(written) else "stop",
+                "eval_count": count,
+                **({} if reported is None else {"prompt_eval_count": reported}),
+            }
+        )
 
     def _render(self, messages):
         return TEMPLATE + [token for message in messages for token in [*self.tokenizer(message["content"]), "", ""]]
@@ -153,3 +169,14 @@ class FakeOllama(Loopback):
 
 def _is_question(body):
     return body.get("options", {}).get("num_predict") != 1 and is_question(body["messages"][-1]["content"])
+
+
+def chat_stream(reply):
+    """The lines in which Ollama streams a reply. Only the last has the counts."""
+    message, tokens = reply["message"], reply.get("logprobs") or []
+    parts = [{kind: piece} for kind in ("thinking", "content") for piece in pieces(message.get(kind, ""))]
+    events = [{"message": {"content": ""} | part, "done": False} for part in parts]
+    if events:
+        events[0]["logprobs"], tokens = tokens[:1], tokens[1:]
+    events.append(reply | {"message": {"content": ""}, "logprobs": tokens})
+    return [json.dumps(event).encode() + b"\n" for event in events]

@@ -5,18 +5,19 @@ from dataclasses import replace
 from typing import Any
 
 from lcbench.errors import InputError
+from lcbench.models import ollama_replies as ollama
 from lcbench.models.base import Broken, Loaded, ServerInfo, Thinking
 from lcbench.models.compatible.completions import failure
 from lcbench.models.compatible.endpoint import Endpoint
 from lcbench.models.http import Response, dig, positive, text_of
-from lcbench.models.ollama import SERVER_WINDOW_FIX, find_model, read_advertised, read_loaded
+from lcbench.models.streams import Json
 from lcbench.terminal import one_line
-
-Json = dict[str, Any]
 
 # For servers that don't say whether a model thinks.
 _THINKER = re.compile(
-    r"think|reason|\br1\b|qwq|qwen3(?!.*(instruct|coder))|gpt-oss|magistral|\bo\d\b|gpt-[5-9]|gemini-(2\.5|[3-9])", re.I
+    r"think|reason|\br1\b|qwq|qwen3(?!.*(instruct|coder))|gpt-oss|magistral|\bo\d\b|gpt-[5-9]|gemini-(2\.5|[3-9])"
+    r"|claude-([a-z]+-)?[5-9]\b",
+    re.I,
 )
 
 
@@ -28,7 +29,6 @@ class Backend:
         self.entry = _find(listing.get("data"), name)
         self.fields: Json = {"temperature": 0}  # sent with every request
         self.limit_field = "max_tokens"
-        self.takes_schema = True
         self.loads_on_demand = False  # its window shows only after a request
 
     def describe(self, known: ServerInfo) -> ServerInfo:
@@ -37,7 +37,8 @@ class Backend:
         return replace(
             known,
             advertised_tokens=positive(self.entry.get("context_length") or self.entry.get("context_window")),
-            thinks=self._thinks(by_default=bool(_THINKER.search(self.name))),
+            # A gateway may be unable to turn thinking off, so the reply keeps its room to think.
+            thinks=self._may_think(self.name),
             thinking_sent={} if self.level == "default" else {"reasoning_effort": effort},
         )
 
@@ -48,8 +49,8 @@ class Backend:
         """The tokens in a chat request's prompt."""
         return None
 
-    def _thinks(self, *, by_default: bool) -> bool:
-        return by_default if self.level == "default" else self.level != "off"
+    def _may_think(self, names: str) -> bool:
+        return bool(_THINKER.search(names)) or self.level not in ("default", "off")
 
     def _self_hosted(self, known: ServerInfo) -> ServerInfo:
         # Some paid services run the same programs.
@@ -121,8 +122,7 @@ class Vllm(Backend):
             refuses_overflow=True,
             window_fix="start vLLM with --max-model-len {tokens}",
         )
-        named = bool(_THINKER.search(f"{self.name} {self.entry.get('root')}"))
-        return self._template_thinking(known, can_think=named or self._thinks(by_default=False))
+        return self._template_thinking(known, can_think=self._may_think(f"{self.name} {self.entry.get('root')}"))
 
     def loaded(self) -> Loaded:
         entries = self.endpoint.request("/models").body.get("data")
@@ -174,30 +174,30 @@ class LmStudio(Backend):
 
 class OllamaV1(Backend):
     def describe(self, known: ServerInfo) -> ServerInfo:
-        entry = find_model(self.endpoint.native("/api/tags"), self.name)
+        entry = ollama.find_model(self.endpoint.native("/api/tags"), self.name)
         shown = self.endpoint.native("/api/show", {"model": self.name})
         if not (entry or shown):
             raise InputError(f"Ollama has no model {self.name}. Run `ollama pull {self.name}`.")
-        # Cloud and MLX models take other code paths: neither a loaded window nor the usual cuts apply.
-        remote = bool(shown.get("remote_host"))
-        self.loads_on_demand = not remote and dig(shown, "details", "format") != "safetensors"
-        can_think = "thinking" in (shown.get("capabilities") or [])
-        effort = self.level.replace("off", "low" if dig(shown, "details", "family") == "gptoss" else "none")
+        self.loads_on_demand = ollama.has_window(self.name, shown)
+        think = ollama.think_value(self.name, shown, self.level)
+        thinks = ollama.can_think(shown) and think is not False
+        effort = self.level.replace("off", "low") if think is True else think or "none"
         return replace(
             known,
-            billing="unknown" if remote else "free",
+            billing="unknown" if ollama.is_hosted(self.name, shown) else "free",
             server_version=_version("Ollama", self.endpoint.native("/api/version").get("version")),
             digest=text_of(entry.get("digest")) or None,
             quantisation=text_of(dig(shown, "details", "quantization_level")) or None,
-            advertised_tokens=read_advertised(shown),
+            advertised_tokens=ollama.read_advertised(shown),
             cuts_from_start=self.loads_on_demand,
-            window_fix=SERVER_WINDOW_FIX if self.loads_on_demand else None,
-            thinks=can_think and effort != "none",
-            thinking_sent={"reasoning_effort": effort} if can_think and effort != "default" else {},
+            window_fix=ollama.SERVER_WINDOW_FIX if self.loads_on_demand else None,
+            thinks=thinks,
+            count_includes_thinking=thinks,
+            thinking_sent={} if think is None else {"reasoning_effort": effort},
         )
 
     def loaded(self) -> Loaded:
-        return read_loaded(self.endpoint.native("/api/ps"), self.name) if self.loads_on_demand else Loaded()
+        return ollama.read_loaded(self.endpoint.native("/api/ps"), self.name) if self.loads_on_demand else Loaded()
 
 
 class OpenRouter(Backend):
@@ -210,13 +210,13 @@ class OpenRouter(Backend):
         self.fields = {"plugins": [{"id": "context-compression", "enabled": False}]}
         if "temperature" in accepted:
             self.fields["temperature"] = 0
-        self.takes_schema = "structured_outputs" in accepted
         effort = self.level.replace("off", "low" if dig(self.entry, "reasoning", "mandatory") else "none")
         can_think = "reasoning" in accepted
         return replace(
             known,
             billing="metered",
             price_list="openrouter",
+            takes_schema="structured_outputs" in accepted,
             advertised_tokens=self.loaded().window,
             output_limit=positive(dig(self.entry, "top_provider", "max_completion_tokens")),
             thinks=can_think and effort != "none",
@@ -240,7 +240,12 @@ class OpenAi(Backend):
         if effort != "none":
             self.fields = {}  # a model that reasons takes no temperature
         sent = {} if effort == "default" else {"reasoning_effort": effort}
-        return replace(known, thinks=effort != "none", thinking_sent=sent)
+        if re.match(r"gpt-(5\.([6-9]|\d\d)|[6-9])", name):
+            # Left to itself it would charge for caching each whole prompt, which no other request repeats.
+            self.fields["prompt_cache_options"] = {"mode": "explicit"}
+        # Other models may refuse "none" and get the nearest level, so their replies keep the room to think.
+        takes_none = re.match(r"gpt-5\.\d(?!.*(pro|codex))", name)
+        return replace(known, thinks=effort != "none" or not takes_none, thinking_sent=sent)
 
 
 def recognise(endpoint: Endpoint, name: str, level: Thinking) -> Backend:

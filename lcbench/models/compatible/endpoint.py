@@ -6,7 +6,7 @@ from typing import Any
 from urllib.parse import quote
 
 from lcbench.models.base import Broken, ModelOptions, NoCredentials
-from lcbench.models.http import JsonServer, Response
+from lcbench.models.http import Gather, JsonServer, Response
 from lcbench.models.route import Route, find_route
 
 OPENAI_URL = "https://api.openai.com/v1"
@@ -32,9 +32,9 @@ class Endpoint:
             route.headers,
         )
 
-    def request(self, path: str, body: object = None, timeout: float = 30) -> Response:
+    def request(self, path: str, body: object = None, timeout: float = 30, gather: Gather | None = None) -> Response:
         """A request to the compatible API."""
-        return self._server.request(self._target(self._base + path), body, timeout)
+        return self._server.request(self._target(self._base + path), body, timeout, gather)
 
     def native(self, path: str, body: object = None, *, model: str | None = None) -> dict[str, Any]:
         """Ask the server's own API, which sits beside /v1. Empty where it has no such route."""

@@ -1,7 +1,5 @@
 """Any server that speaks OpenAI's chat completions: llama.cpp, vLLM, LM Studio, OpenRouter, Ollama, a gateway."""
 
-import re
-import threading
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
@@ -15,8 +13,10 @@ from lcbench.models.base import (
     Model,
     ModelOptions,
     Prompt,
+    Rejected,
     Reply,
     RequestError,
+    SchemaRejected,
     ServerInfo,
     TooLong,
     Usage,
@@ -29,19 +29,19 @@ from lcbench.models.compatible.completions import (
     read_reply,
     read_usage,
     reply_in_error,
-    room_left,
+    status_of,
 )
 from lcbench.models.compatible.endpoint import Endpoint, openai_route
+from lcbench.models.compatible.request import Requests
+from lcbench.models.compatible.stream import gather
+from lcbench.models.failures import smaller_reply
 from lcbench.models.http import Response, checked_vectors, dig
 from lcbench.models.ollama import LOAD_SECONDS
 from lcbench.models.route import Route
-from lcbench.terminal import one_line, warn
+from lcbench.terminal import one_line
 
 EMBED_SECONDS = 600
-_MOST_ADAPTATIONS = 6
-_SCHEMA = re.compile(r"response.format|json.schema|structured.output|guided.(json|decoding)", re.I)
-_THINKING = re.compile(r"reasoning|thinking|think value|chat_template_kwargs", re.I)
-_BELOW_MINIMUM = re.compile(r"max_\w*tokens.{0,80}(below minimum|>= 16|at least 16)", re.I)
+_MOST_ATTEMPTS = 24  # enough to drop every optional field, and to halve the reply down to one token
 
 
 class Compatible(Model):
@@ -50,11 +50,9 @@ class Compatible(Model):
         self._options = options
         self._endpoint = Endpoint(route or openai_route(options))
         self._backend = Backend(self._endpoint, name, options.thinking, {})
-        self._thinking: dict[str, Any] = {}
-        self._least_output = 1
-        self._output_limit: int | None = None
-        self._lock = threading.Lock()
-        self._warned_of_schema = False
+        self._requests = Requests(self._backend, {})
+        self._info = ServerInfo("openai", name, "unknown")
+        self._has_answered = False
 
     def describe(self) -> ServerInfo:
         endpoint = self._endpoint
@@ -66,25 +64,35 @@ class Compatible(Model):
             price_list=endpoint.price_list(),
             address=endpoint.address,
         )
-        deployment = self._backend.describe(by_address)
-        self._thinking, self._output_limit = deployment.thinking_sent, deployment.output_limit
-        return replace(deployment, loaded=self._backend.loaded())
+        self._info = self._backend.describe(by_address)
+        self._requests = Requests(self._backend, self._info.thinking_sent)
+        return replace(self._info, loaded=self._backend.loaded())
 
     def load(self) -> Loaded | None:
         return self.send(Prompt("Hello"), Call(1, LOAD_SECONDS)).loaded if self._backend.loads_on_demand else None
 
     def send(self, prompt: Prompt, call: Call) -> Reply:
-        response = self._complete(prompt, call)
+        response, body = self._complete(prompt, call)
         reply = reply_in_error(response) if has_failed(response) else read_reply(response.body)
         if reply is None:
-            raise failure(response, self._endpoint, self._name)
-        reply = replace(reply, loaded=self._loaded())
-        if not (reply.text.strip() or reply.finish == "refused" or has_failed(response)):
-            _check_silence(reply, call)
+            raise self._failure(response, prompt)
+        self._has_answered = True
+        reply = replace(reply, loaded=self._loaded(), first_token_seconds=response.first_token_seconds)
+        if body.get("reasoning_effort") != self._info.thinking_sent.get("reasoning_effort"):
+            reply = replace(reply, thinking_sent={"reasoning_effort": body["reasoning_effort"]})
+        if has_failed(response) or reply.finish in ("refused", "repetition"):
+            return reply
+        is_probe = call.max_output in (1, SHORTEST_HOSTED_REPLY)
+        if response.body.get("streamed") and not reply.usage.input:
+            self._requests.dropped.add("stream")  # The counts matter more than the time to the first token.
+            if is_probe:
+                raise Broken("the streamed reply has no token counts")
+        if not (reply.text.strip() or reply.thinking or (is_probe and reply.usage.input)):
+            _check_silence(reply)
         return reply
 
     def count_tokens(self, prompt: Prompt) -> int | None:
-        return self._backend.count({"model": self._name, "messages": prompt.messages(), **self._thinking})
+        return self._backend.count({"model": self._name, "messages": prompt.messages(), **self._requests.thinking})
 
     def embed(self, texts: Sequence[str]) -> tuple[list[list[float]], Usage]:
         asked = {"model": self._name, "input": list(texts), "encoding_format": "float"}
@@ -92,7 +100,7 @@ class Compatible(Model):
         if response.status == 501:
             raise InputError(f"{self._name} gives no embeddings: {one_line(complaint(response))}")
         if has_failed(response):
-            raise failure(response, self._endpoint, self._name)
+            raise self._failure(response)
         entries, usage = response.body.get("data"), read_usage(response.body)
         entries = entries if isinstance(entries, list) else []
         if all(type(dig(entry, "index")) is int for entry in entries):
@@ -102,64 +110,39 @@ class Compatible(Model):
     def close(self) -> None:
         self._endpoint.close()
 
-    def _complete(self, prompt: Prompt, call: Call) -> Response:
-        """Send the request, again without whatever the server rejects. A rejected request costs nothing."""
-        limit = min(call.max_output, self._output_limit or call.max_output)
-        for _ in range(_MOST_ADAPTATIONS):
-            body = self._body(prompt, limit)
-            response = self._endpoint.request("/chat/completions", body, call.timeout)
-            if response.status not in (400, 422) or reply_in_error(response):
+    def _complete(self, prompt: Prompt, call: Call) -> tuple[Response, dict[str, Any]]:
+        """The response, and the request that got it. A refused request costs nothing, so it is adapted and resent."""
+        limit = min(call.max_output, self._info.output_limit or call.max_output)
+        for _ in range(_MOST_ATTEMPTS):
+            body = self._requests.body(prompt, call, limit)
+            response = self._endpoint.request("/chat/completions", body, call.timeout, gather)
+            wrote = response.first_token_seconds is not None
+            if status_of(response) not in (400, 422, 501) or wrote or reply_in_error(response):
                 break
-            if isinstance(failure(response, self._endpoint, self._name), TooLong):
-                room = self._room(prompt, response)
-                if not room or room >= limit:
-                    break
+            said, error = complaint(response), self._failure(response, prompt)
+            if room := smaller_reply(said, limit, lambda: self.count_tokens(prompt)):
                 limit = room
-            elif not self._adapt(body, complaint(response)):
+            elif isinstance(error, TooLong) or (isinstance(error, SchemaRejected) and " stream" not in said):
                 break
-        return response
+            elif not self._requests.adapt(body, said):
+                if type(error) is Rejected and body["stream"] and self._may_not_stream():
+                    return self._unstreamed(body, call)
+                break
+        return response, body
 
-    def _room(self, prompt: Prompt, response: Response) -> int | None:
-        room = room_left(response)
-        # vLLM's message may give only a lower bound of the prompt's size.
-        if room and (count := self.count_tokens(prompt)) and (window := self._loaded().window):
-            return max(0, window - count)
-        return room
+    def _may_not_stream(self) -> bool:
+        return type(self._backend) is Backend and not self._has_answered
 
-    def _body(self, prompt: Prompt, limit: int) -> dict[str, Any]:
-        backend = self._backend
-        body = {"model": self._name, "messages": prompt.messages(), "stream": False, **backend.fields, **self._thinking}
-        body[backend.limit_field] = max(limit, self._least_output)
-        if prompt.schema and backend.takes_schema:
-            schema = {"name": "answers", "strict": True, "schema": prompt.schema}
-            body["response_format"] = {"type": "json_schema", "json_schema": schema}
-        elif prompt.schema:
-            with self._lock:
-                if not self._warned_of_schema:
-                    warn(f"openai/{self._name} takes no JSON schema, so only the prompt asks for JSON.")
-                self._warned_of_schema = True
-        return body
+    def _unstreamed(self, body: dict[str, Any], call: Call) -> tuple[Response, dict[str, Any]]:
+        """An unknown server may refuse to stream without saying so. A plain request shows whether it does."""
+        body = {name: value for name, value in body.items() if name != "stream_options"} | {"stream": False}
+        response = self._endpoint.request("/chat/completions", body, call.timeout)
+        if not has_failed(response):
+            self._requests.dropped.add("stream")
+        return response, body
 
-    def _adapt(self, body: dict[str, Any], said: str) -> bool:
-        """Remember what the server objects to. It goes by `body`, as another thread may have adapted since."""
-        backend = self._backend
-        if "max_tokens" in body and "max_completion_tokens" in said and re.search("support|instead", said):
-            backend.limit_field = "max_completion_tokens"
-        elif _BELOW_MINIMUM.search(said) and body.get(backend.limit_field, 0) < SHORTEST_HOSTED_REPLY:
-            self._least_output = SHORTEST_HOSTED_REPLY
-        elif "temperature" in body and "temperature" in said.lower():
-            backend.fields = {name: value for name, value in backend.fields.items() if name != "temperature"}
-        elif "response_format" in body and _SCHEMA.search(said):
-            backend.takes_schema = False
-        elif self._thinking and _THINKING.search(said):
-            # Going on without it would measure something other than what the run records.
-            raise InputError(
-                f"{self._name} doesn't take --thinking {self._options.thinking}: {one_line(said)}. "
-                "Choose another level, or leave the option out."
-            )
-        else:
-            return False
-        return True
+    def _failure(self, response: Response, prompt: Prompt | None = None) -> Exception:
+        return failure(response, self._endpoint, self._name, prompt, is_free=self._info.billing == "free")
 
     def _loaded(self) -> Loaded:
         try:
@@ -168,11 +151,8 @@ class Compatible(Model):
             return Loaded()  # the reply is worth keeping without it
 
 
-def _check_silence(reply: Reply, call: Call) -> None:
-    """A reply with no text stands only if it ran out of tokens, or was sent for its counts alone."""
+def _check_silence(reply: Reply) -> None:
+    """An empty reply stands if it ran out of tokens, or if its count shows that the prompt overflowed the window."""
     usage, window = reply.usage, reply.loaded.window
-    wrote = bool(usage.output or reply.thinking)
-    if not wrote and window and (usage.input or 0) > window:  # how LM Studio refuses, under one of its policies
-        raise TooLong(f"{usage.input:,} tokens don't fit the window of {window:,}, and the reply was empty")
-    if not ((wrote and reply.finish == "length") or (call.max_output in (1, SHORTEST_HOSTED_REPLY) and usage.input)):
+    if not ((usage.output and reply.finish == "length") or (window and (usage.input or 0) > window)):
         raise Broken("the reply is empty", usage if usage.input else None)

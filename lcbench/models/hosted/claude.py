@@ -3,19 +3,22 @@
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from typing import Any
 
 import anthropic
 
 from lcbench.errors import InputError
-from lcbench.models.base import Call, Model, ModelOptions, NoCredentials, Prompt, Reply, ServerInfo
+from lcbench.models.base import Call, Model, ModelOptions, NoCredentials, Prompt, Reply, ServerInfo, TooLong
+from lcbench.models.failures import smaller_reply
 from lcbench.models.hosted import shared, vertex
 from lcbench.models.hosted.claude_stream import read_reply
 from lcbench.models.hosted.claude_thinking import accepted_by, thinking_fields
 from lcbench.models.hosted.services import claude_service
 from lcbench.models.hosted.shared import ASK_SECONDS, NO_SUCH_ENDPOINT, Rejection, Service
-from lcbench.models.http import dig, positive, retry_after, text_of
+from lcbench.models.http import dig, positive, text_of
 from lcbench.models.route import setting
+from lcbench.models.streams import FirstToken
 from lcbench.models.transport import client_factory
 
 _TOO_LONG = re.compile(r"(prompt|input) is too long|exceeds? (the )?context (limit|window)", re.I)
@@ -32,7 +35,6 @@ class Claude(Model):
         self._messages = self._client.messages  # The first use imports a module, which must not race between threads.
         self._thinking: dict[str, Any] = {}
         self._output_limit: int | None = None
-        self._takes_schema = True
         self._can_count = True
 
     def describe(self) -> ServerInfo:
@@ -43,16 +45,11 @@ class Claude(Model):
         accepted = accepted_by(self._name, capabilities)
         self._thinking, thinks = thinking_fields(self._name, self._options.thinking, accepted)
         self._output_limit = positive(told.get("max_tokens"))
-        self._takes_schema = dig(capabilities, "structured_outputs", "supported") is not False
-        return ServerInfo(
-            provider="anthropic",
-            model=self._name,
-            billing="metered",
-            price_list="anthropic",
-            address=self._service.address,
+        return replace(
+            self._service.known("anthropic", self._name),
+            takes_schema=dig(capabilities, "structured_outputs", "supported") is not False,
             advertised_tokens=positive(told.get("max_input_tokens")),
             output_limit=self._output_limit,
-            refuses_overflow=True,
             one_schema=True,
             thinks=thinks,
             thinking_sent=self._thinking,
@@ -63,13 +60,13 @@ class Claude(Model):
         budget = dig(self._thinking, "thinking", "budget_tokens") or 0
         if budget and room <= budget:
             raise InputError(f"{self._name} may think for {budget:,} tokens at this level. Set --max-output higher.")
-        fields = self._fields(prompt, call.shared)
-        # Streamed, because a connection that is silent through a long reply gets cut on the way.
-        with (
-            self._own_errors(call.timeout),
-            self._messages.create(max_tokens=room, stream=True, timeout=call.timeout, **fields) as stream,
-        ):
-            return read_reply(event.json() for event in anthropic.Stream.raw_events(stream.response) if event.data)
+        try:
+            return self._stream(prompt, call, room)
+        except TooLong as error:
+            smaller = smaller_reply(str(error), room, lambda: None)
+            if not smaller or smaller <= budget:
+                raise
+        return self._stream(prompt, call, smaller)
 
     def count_tokens(self, prompt: Prompt) -> int | None:
         if not self._can_count:
@@ -78,6 +75,8 @@ class Claude(Model):
             try:
                 return positive(self._messages.count_tokens(**self._fields(prompt, shared=False)).input_tokens)
             except anthropic.APIStatusError as error:
+                if _rejection(error, prompt).blames_schema:
+                    return None  # Sending the request will report it.
                 if error.status_code not in NO_SUCH_ENDPOINT:
                     raise
         self._can_count = False
@@ -85,6 +84,15 @@ class Claude(Model):
 
     def close(self) -> None:
         self._client.close()
+
+    def _stream(self, prompt: Prompt, call: Call, room: int) -> Reply:
+        fields, clock = self._fields(prompt, call.shared), FirstToken()
+        with (
+            self._own_errors(call.timeout, prompt),
+            self._messages.create(max_tokens=room, stream=True, timeout=call.timeout, **fields) as stream,
+        ):
+            events = anthropic.Stream.raw_events(stream.response)
+            return read_reply((event.json() for event in events if event.data), clock)
 
     def _look_up(self) -> dict[str, Any]:
         if not isinstance(self._client, anthropic.Anthropic):
@@ -109,17 +117,17 @@ class Claude(Model):
         fields = {"model": self._name, "messages": messages, **self._thinking}
         if system:
             fields["system"] = system
-        if prompt.schema and self._takes_schema:
+        if prompt.schema:
             form = {"format": {"type": "json_schema", "schema": prompt.schema}}
             fields["output_config"] = self._thinking.get("output_config", {}) | form
         return fields
 
     @contextmanager
-    def _own_errors(self, timeout: float) -> Iterator[None]:
+    def _own_errors(self, timeout: float, prompt: Prompt | None = None) -> Iterator[None]:
         try:
             yield
         except anthropic.APIStatusError as error:
-            raise self._service.rejected(self._name, _rejection(error)) from None
+            raise self._service.rejected(self._name, _rejection(error, prompt), self.count_tokens) from None
         except Exception as error:
             raise self._service.failed(error, timeout) from None
 
@@ -129,16 +137,18 @@ def _blocks(text: str) -> list[dict[str, Any]]:
     return [{"type": "text", "text": text}] if text.strip() else []
 
 
-def _rejection(error: anthropic.APIStatusError) -> Rejection:
+def _rejection(error: anthropic.APIStatusError, prompt: Prompt | None) -> Rejection:
     # Vertex AI may wrap its own errors in a list.
     message = text_of(error.api_message or dig(error.body, 0, "error", "message") or error.message)
     invalid = error.status_code == 400
     return Rejection(
         error.status_code,
         message,
-        retry_after(error.response.headers),
-        spent=error.error_code == "enforced_spend_limit_reached" or (invalid and bool(_SPENT.search(message))),
-        too_long=invalid and bool(_TOO_LONG.search(message)),
+        error.response.headers,
+        prompt,
+        overloaded=error.type == "overloaded_error",
+        spent=str(error.error_code).endswith("spend_limit_reached") or (invalid and bool(_SPENT.search(message))),
+        too_long=str(error.type) == "request_too_large" or (invalid and bool(_TOO_LONG.search(message))),
     )
 
 

@@ -1,13 +1,14 @@
 """Puts a reply together from the events of Claude's stream."""
 
 from collections.abc import Iterable
-from typing import Any, Literal
+from typing import Any
 
-from lcbench.models.base import Broken, Reply, Usage
+from lcbench.models.base import Broken, Finish, Reply, Usage
 from lcbench.models.http import dig, positive, text_of
+from lcbench.models.streams import FirstToken
 from lcbench.terminal import one_line
 
-_FINISHES: dict[str, Literal["stop", "length", "refused"]] = {
+_FINISHES: dict[str, Finish] = {
     "end_turn": "stop",
     "stop_sequence": "stop",
     "max_tokens": "length",
@@ -16,7 +17,7 @@ _FINISHES: dict[str, Literal["stop", "length", "refused"]] = {
 }
 
 
-def read_reply(events: Iterable[object]) -> Reply:
+def read_reply(events: Iterable[object], clock: FirstToken) -> Reply:
     written: dict[str, list[str]] = {"text": [], "thinking": []}
     counts: dict[str, Any] = {}
     version = ending = None
@@ -24,11 +25,12 @@ def read_reply(events: Iterable[object]) -> Reply:
         if dig(event, "type") == "error":
             raise Broken(f"the reply broke off: {one_line(text_of(dig(event, 'error', 'message')))}")
         version = version or dig(event, "message", "model")
-        told = dig(event, "message", "usage") or dig(event, "usage") or {}
-        counts |= {name: count for name, count in told.items() if count is not None}
+        told = dig(event, "message", "usage") or dig(event, "usage")
+        if isinstance(told, dict):
+            counts |= {name: count for name, count in told.items() if count is not None}
         piece = dig(event, "content_block") or dig(event, "delta")
         for kind, pieces in written.items():
-            pieces.append(text_of(dig(piece, kind)))
+            pieces.append(clock.see(text_of(dig(piece, kind))))
         if dig(piece, "stop_reason"):
             ending = piece
     if ending is None:
@@ -39,7 +41,7 @@ def read_reply(events: Iterable[object]) -> Reply:
     finish = _FINISHES.get(reason)
     if finish is None:
         raise Broken(f"the reply stopped early ({one_line(reason)})", usage)
-    if finish == "stop" and not text.strip():
+    if finish == "stop" and not (text.strip() or any(written["thinking"])):
         raise Broken("the reply was empty", usage)
     category = text_of(dig(ending, "stop_details", "category"))
     return Reply(
@@ -49,6 +51,7 @@ def read_reply(events: Iterable[object]) -> Reply:
         thinking="".join(written["thinking"]),
         refusal=one_line(category or reason) if finish == "refused" else "",
         model_version=one_line(text_of(version)) or None,
+        first_token_seconds=clock.seconds,
     )
 
 

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 from typing import Any
 
 import httpx2
@@ -16,8 +17,9 @@ from lcbench.models.hosted.gemini_stream import read_reply
 from lcbench.models.hosted.gemini_thinking import thinking_config
 from lcbench.models.hosted.services import gemini_service
 from lcbench.models.hosted.shared import ASK_SECONDS, NO_SUCH_ENDPOINT, Rejection, Service
-from lcbench.models.http import checked_vectors, dig, positive, retry_after, text_of
+from lcbench.models.http import checked_vectors, dig, positive, text_of
 from lcbench.models.route import setting
+from lcbench.models.streams import FirstToken
 from lcbench.models.transport import client_factory
 from lcbench.terminal import one_line
 
@@ -56,15 +58,10 @@ class Gemini(Model):
             can_think = bool(told.thinking)
         self._thinking, thinks = thinking_config(self._name, self._options.thinking, can_think)
         self._output_limit = positive(told.output_token_limit)
-        return ServerInfo(
-            provider="google",
-            model=self._name,
-            billing="metered",
-            price_list="google",
-            address=self._service.address,
+        return replace(
+            self._service.known("google", self._name),
             advertised_tokens=positive(told.input_token_limit),
             output_limit=self._output_limit,
-            refuses_overflow=True,
             thinks=thinks,
             thinking_sent={"thinkingConfig": self._thinking} if self._thinking else {},
         )
@@ -80,11 +77,10 @@ class Gemini(Model):
             automatic_function_calling=types.AutomaticFunctionCallingConfig(disable=True),
             http_options=types.HttpOptions(timeout=max(1, round(call.timeout * 1000))),
         )
-        # Streamed, because a connection that is silent through a long reply gets cut on the way.
-        with self._own_errors(call.timeout):
-            return read_reply(
-                self._client.models.generate_content_stream(model=self._name, contents=_turns(prompt), config=config)
-            )
+        clock, models = FirstToken(), self._client.models
+        with self._own_errors(call.timeout, prompt):
+            chunks = models.generate_content_stream(model=self._name, contents=_turns(prompt), config=config)
+            return replace(read_reply(chunks, clock), first_token_seconds=clock.seconds)
 
     def count_tokens(self, prompt: Prompt) -> int | None:
         if not self._can_count:
@@ -119,19 +115,20 @@ class Gemini(Model):
         self._http.close()
 
     @contextmanager
-    def _own_errors(self, timeout: float) -> Iterator[None]:
+    def _own_errors(self, timeout: float, prompt: Prompt | None = None) -> Iterator[None]:
         try:
             yield
         except errors.APIError as error:
             message = text_of(error.message)
             if not isinstance(error.response, httpx2.Response) or error.response.is_success:
                 raise Broken(f"the reply broke off: {one_line(message)}") from None
-            if error.status == "FAILED_PRECONDITION":
+            rejection = _rejection(error.response, error.details, message, prompt)
+            if error.status == "FAILED_PRECONDITION" and not rejection.blames_schema:
                 fix = "Check the project's billing and region."
                 raise InputError(
                     f"{self._service.title} won't serve this account ({one_line(message)}). {fix}"
                 ) from None
-            raise self._service.rejected(self._name, _rejection(error.response, error.details, message)) from None
+            raise self._service.rejected(self._name, rejection, self.count_tokens) from None
         except Exception as error:
             raise self._service.failed(error, timeout) from None
 
@@ -152,13 +149,16 @@ def _embedded_tokens(response: types.EmbedContentResponse) -> int:
     return round(sum(each.statistics.token_count or 0 for each in response.embeddings or [] if each.statistics))
 
 
-def _rejection(response: httpx2.Response, body: object, message: str) -> Rejection:
+def _rejection(response: httpx2.Response, body: object, message: str, prompt: Prompt | None) -> Rejection:
     status, details = response.status_code, str(dig(body, "error", "details"))
     delay = re.search(r"retryDelay\W+(\d+(\.\d+)?)s", details)
     return Rejection(
         status,
-        message,
-        float(delay[1]) if delay else retry_after(response.headers),
+        f"{message} {details}" if status == 429 else message,  # Only the details name the quota.
+        response.headers,
+        prompt,
+        overloaded=dig(body, "error", "status") == "UNAVAILABLE",
+        wait=float(delay[1]) if delay else None,
         bad_key="API_KEY_INVALID" in details or (status == 400 and "API key" in message),
         spent=status == 429 and bool(_SPENT.search(f"{message} {details}")),
         too_long=status == 400 and bool(_TOO_LONG.search(message)),

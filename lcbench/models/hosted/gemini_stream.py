@@ -6,6 +6,7 @@ from google.genai import types
 
 from lcbench.models.base import Broken, Reply, Usage
 from lcbench.models.http import positive, text_of
+from lcbench.models.streams import FirstToken
 from lcbench.terminal import one_line
 
 _OUT_OF_TOKENS = {"MAX_TOKENS", "CONTINUATION"}
@@ -22,7 +23,7 @@ _REFUSALS = {
 }
 
 
-def read_reply(chunks: Iterable[types.GenerateContentResponse]) -> Reply:
+def read_reply(chunks: Iterable[types.GenerateContentResponse], clock: FirstToken) -> Reply:
     parts: list[types.Part] = []
     counts = version = reason = blocked = None
     for chunk in chunks:
@@ -31,7 +32,9 @@ def read_reply(chunks: Iterable[types.GenerateContentResponse]) -> Reply:
         if chunk.prompt_feedback and chunk.prompt_feedback.block_reason:
             blocked = chunk.prompt_feedback.block_reason.value
         for candidate in (chunk.candidates or [])[:1]:
-            parts += candidate.content.parts or [] if candidate.content else []
+            for part in candidate.content.parts or [] if candidate.content else []:
+                clock.see(part.text or "")
+                parts.append(part)
             reason = candidate.finish_reason.value if candidate.finish_reason else reason
 
     usage, version = _usage(counts), one_line(text_of(version)) or None
@@ -48,7 +51,7 @@ def read_reply(chunks: Iterable[types.GenerateContentResponse]) -> Reply:
         return Reply(text, "length", usage, thinking, model_version=version)
     if reason != "STOP":
         raise Broken(f"the reply stopped early ({one_line(reason)})", usage)
-    if not text.strip():
+    if not (text.strip() or thinking):
         raise Broken("the reply was empty", usage)
     return Reply(text, "stop", usage, thinking, model_version=version)
 

@@ -3,7 +3,7 @@
 import logging
 import re
 import warnings
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
 import httpx2
@@ -13,14 +13,15 @@ from lcbench.errors import InputError
 from lcbench.models.base import (
     Broken,
     NoCredentials,
-    RateLimited,
+    Prompt,
     RequestError,
+    ServerInfo,
     TimedOut,
     TooLong,
     Transient,
     Unreachable,
 )
-from lcbench.models.http import GATEWAY_GAVE_UP
+from lcbench.models.failures import Failure
 from lcbench.models.route import Route
 from lcbench.terminal import one_line
 
@@ -45,12 +46,9 @@ def silence_sdks() -> None:
 
 
 @dataclass(frozen=True)
-class Rejection:
-    """An error response, as its vendor's module reads it."""
+class Rejection(Failure):
+    """An error response, with what its vendor's module reads in it."""
 
-    status: int
-    message: str
-    retry_after: float | None = None
     bad_key: bool = False
     spent: bool = False
     too_long: bool = False
@@ -72,35 +70,38 @@ class Service:
         gateway = "" if self.route.address == self.vendor_url else f", at {self.route.address}"
         return f"Vertex AI, {self.vertex_region}{gateway}"
 
+    def known(self, provider: str, model: str) -> ServerInfo:
+        """What follows from the route alone."""
+        is_vendors = self.route.address == self.vendor_url or not self.route.is_foreign
+        price_list = provider if is_vendors else None
+        if self.vertex_region:
+            # Google's list has Claude's prices on the global endpoint, but Gemini's are those of the Gemini API.
+            price_list = "google" if is_vendors and (provider, self.vertex_region) == ("anthropic", "global") else None
+        return ServerInfo(provider, model, "metered", price_list, self.address, refuses_overflow=is_vendors)
+
     def key(self, missing: str) -> str:
         """Without a key an SDK would search for one, so a server that may have none of ours gets a placeholder."""
         if not (self.route.key or self.route.is_foreign):
             raise NoCredentials(missing)
         return self.route.key or "none"
 
-    def rejected(self, model: str, rejection: Rejection) -> Exception:
-        status, message = rejection.status, one_line(rejection.message)
+    def rejected(self, model: str, rejection: Rejection, count_tokens: Callable[[Prompt], int | None]) -> Exception:
+        status, message = rejection.status, one_line(rejection.said)
         if status == 402 or rejection.spent:
             return InputError(
                 f"The quota or credit at {self.title} is spent ({message}). "
                 "Raise the limit or wait for it to reset, then run the same command again."
             )
-        if status in (401, 403) or rejection.bad_key:
+        if (status in (401, 403) or rejection.bad_key) and not rejection.blames_schema:
             return InputError(f"{self.title} refused access ({message}). Check {self.route.key_name}.")
         if status == 404:
             where = ", and that it is enabled in this project and region" if self.vertex_region else ""
             return InputError(f"{self.title} has no model {model}. Check the name{where}.")
-        if status == 413 or rejection.too_long:
+        if rejection.too_long:
             return TooLong(message)
-        if status == 429:
-            return RateLimited(f"HTTP 429: {message}", rejection.retry_after)
         if status == 504:  # the model may have been at work until then
             return TimedOut(f"HTTP 504: {message}")
-        if status in GATEWAY_GAVE_UP:
-            return Broken(f"HTTP {status}: {message}")
-        if status in (409, 499) or status >= 500:
-            return Transient(f"HTTP {status}: {message}", rejection.retry_after)
-        return RequestError(f"HTTP {status}: {message}")
+        return rejection.error(count_tokens)
 
     def failed(self, error: Exception, timeout: float) -> Exception:
         """For everything but an error response. The SDKs wrap some causes and let others through."""
