@@ -21,6 +21,8 @@ from lcbench.parsing import AnswerKind, canonical, is_repetition, read_count, re
 from lcbench.settings import SourceSettings
 from lcbench.sources.guide import Source
 from lcbench.sources.tables import open_catalog
+from tests.faults import damaged_run_folders
+from tests.models.fuzz import fuzz_streams
 
 _NOISE = (
     *"{}[]\"':,;.|-\t\n \\$?<>\0",
@@ -159,6 +161,11 @@ def run(cases: int = 4000) -> Iterator[Figure]:
             print(fault)
         yield Figure(f"{name}, faults in {cases:,} cases", len(faults), at_most=0)
         yield Figure(f"{name}, slowest case", slowest, "s", at_most=2)
+    with tempfile.TemporaryDirectory() as folder:
+        yield Figure(
+            f"stored files, faults in {cases:,} cases", len(damaged_run_folders(Path(folder), cases)), at_most=0
+        )
+    yield Figure(f"streams, faults in {cases:,} cases", len(fuzz_streams(cases)), at_most=0)
     # 200,000 characters is the longest reply that is read in full.
     for size in (200_000, 5_000_000):
         replies = (

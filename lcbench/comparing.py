@@ -34,7 +34,7 @@ def compare_runs(
         group.warn_of_unused("on runs that are finished")
     settings.questions.warn_of_unused("on runs that are finished", *(vars(settings.questions).keys() - {"cards"}))
     runs = [load_findings(Path(name)) for name in (baseline, candidate)]
-    stop = next((f"{run.name} stopped at its budget, so resume it." for run in runs if run.manifest.stopped), None)
+    stop = next((f"{run.name} stopped at its budget, so resume it." for run in runs if run.manifest.stopped), "")
     compared = Compared(runs[0], runs[1], margin, (settings.questions.cards or (None,))[0], stop)
     compared.check_comparable()
     folder = out or PLOTS / slug(runs[0].name, "vs", runs[1].name)
@@ -51,7 +51,7 @@ def compare_deployments(
     assert compare.size
     before, after = map(load_findings, pair.runs)
     compared = Compared(
-        before, after, compare.margin, compare.size.cards, pair.stop and str(pair.stop), compare.size.never_slipped
+        before, after, compare.margin, compare.size.cards, str(pair.stop or ""), compare.size.never_slipped
     )
     compared.write(pair.folder, derived=True)
     return compared, pair.folder

@@ -17,7 +17,7 @@ Scoring = Literal["probability", "right or wrong"]
 # Probabilities are used when this share of the values that were given have one, on both sides.
 COVERAGE = 0.9
 # Probabilities move smoothly, so unseen jumps are allowed for less as they lie further from 0 and 1.
-SMOOTH_AT, LEAST_UNSEEN = 0.3, 0.03
+SMOOTH_AT, LEAST_UNSEEN = 0.3, 0.015
 
 
 @dataclass(frozen=True)

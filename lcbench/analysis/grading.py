@@ -57,7 +57,9 @@ class Graded:
     @property
     def first_token_seconds(self) -> float | None:
         reply = self.record.reply
-        return reply and reply.first_token_seconds and max(0.0, reply.first_token_seconds - (reply.load_seconds or 0))
+        if reply is None or reply.first_token_seconds is None:
+            return None
+        return max(0.0, reply.first_token_seconds - (reply.load_seconds or 0))
 
 
 def grade(record: Record, *, cuts_from_start: bool = False, first_read: bool = True) -> Graded:

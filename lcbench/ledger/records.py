@@ -4,7 +4,7 @@ import hashlib
 from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
-from lcbench.models.base import ContextRole, Prompt, Reply, ServerInfo, Usage
+from lcbench.models.base import ContextRole, Prompt, Reply, ServerInfo, Usage, normal_address
 from lcbench.models.prices import Price
 from lcbench.settings import HISTORY_TOKENS, TOP_CARDS, TOP_FACTS, Ask, ReplyForm
 from lcbench.tasks.base import Question
@@ -269,6 +269,8 @@ class Manifest:
             return self
         # It stored no address for Ollama, and None for a default.
         identity = {key: value for key, value in self.identity.items() if (key, value) != ("address", None)}
+        if address := identity.get("address"):
+            identity["address"] = normal_address(str(address))
         identity |= {"kv": None, "flash": None}
         if self.settings.get("command") == "memory":
             defaults = {"--top-k": TOP_FACTS, "--history-tokens": str(HISTORY_TOKENS), "--embedder": "minilm"}

@@ -28,6 +28,8 @@ def difference(run: RunFolder, now: Manifest) -> str | None:
         before = earlier.identity.get(key, value)
         # Naming what the control chose is no change. Nor is leaving out the way that it tries first.
         same = value in (before, chosen.get(key, before)) or (key, before, value) == ("--ask", "together", "auto")
+        # The first release named Vertex AI by its region alone.
+        same |= key == "address" and earlier.name is None and str(value).startswith(f"{before}, at ")
         if same or (key == "guide" and earlier.guide_fingerprint == now.guide_fingerprint):
             continue
         if key not in _MATTERS_FOR or _MATTERS_FOR[key] & _used(run):

@@ -27,7 +27,7 @@ class Compared:
     candidate: Findings
     margin: float
     cards: int | None = None  # only this size counts
-    stop: str | None = None  # why it ended early
+    stop: str = ""  # why it ended early
     never_slipped: bool = False
 
     def check_comparable(self) -> None:

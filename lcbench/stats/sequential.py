@@ -12,10 +12,10 @@ Verdict = Literal["no worse", "worse", "undecided"]
 FEWEST_GUIDES = 5
 # The log-likelihood ratio that ends the test. Wald's bound for errors of 5% is 2.94, with a known spread and two
 # exact alternatives. Here the spread is estimated and the alternatives are ranges, so it is set by simulation.
-ENOUGH = 3.5
+ENOUGH = 3.8
 # Guides that happen to agree don't prove that all would. So the spread starts from that of a few disagreements, which
 # come in clumps as correlated answers do. It is in squared answers, for guides of ten.
-UNSEEN = 10.0
+UNSEEN = 22.0
 
 
 @dataclass(frozen=True)

@@ -67,7 +67,7 @@ class Prober:
         A reply that the server aborted has no counts at all.
         """
         usage, info = reply.usage, self._server.info
-        ran_twice = prompt.schema and reply.thinking and usage.input and info.cuts_from_start
+        ran_twice = prompt.schema and reply.thinking and usage.input and info.count_includes_thinking
         if not (ran_twice or (reply.finish == "repetition" and not usage.input and info.billing == "free")):
             return reply
         try:

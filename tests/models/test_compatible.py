@@ -76,6 +76,7 @@ def sweep(lcbench, server, options, status=0):
         ("vllm", None, "too_long"),
         ("lmstudio", "middle", "cut"),
         ("lmstudio", "refuse", "too_long"),
+        ("lmstudio", "empty", "too_long"),
         ("openrouter", None, "too_long"),
         ("ollama", None, "cut"),
         ("openai", None, "too_long"),

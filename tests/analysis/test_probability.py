@@ -1,0 +1,57 @@
+"""The probability of the truth, on token streams whose right value is worked out by hand."""
+
+import math
+
+import pytest
+
+from lcbench.analysis.probability import chance_of_truth
+from lcbench.models.base import Reply, TokenChoice
+from lcbench.parsing import AnswerKind
+from lcbench.tasks.base import Question
+
+MONTHS = ("3", "6", "12", "18", "24", "36", "48", "60")
+
+
+def chance(truth, given, *tokens, choices=MONTHS, thinking=()):
+    """A token is its text, or a table of probabilities whose first entry was written."""
+    tables = [{token: 0.99, "~": 0.01} if isinstance(token, str) else token for token in (*thinking, *tokens)]
+    tops = [[(text, math.log(share)) for text, share in table.items()] for table in tables]
+    reply = Reply(
+        "".join(top[0][0] for top in tops[len(thinking) :]), logprobs=[TokenChoice(*top[0], top) for top in tops]
+    )
+    found = chance_of_truth(reply, Question("LF-12", truth, AnswerKind("months"), 0, choices=choices), given)
+    return found and pytest.approx((found.estimate, found.most))
+
+
+def test_whole_numbers_are_scaled_over_the_legal_answers():
+    value = {"24": 0.5, "18": 0.2, "12": 0.1, "null": 0.2}
+    assert chance("18", "24", '{"LF-12":', " ", value, "}") == (0.25, 0.25)
+    assert chance("24", "24", '{"LF-12":', " ", value, "}") == (0.625, 0.625)
+    assert chance("60", "24", '{"LF-12":', " ", value, "}") == (0, 0)
+
+
+def test_the_value_is_not_looked_for_in_the_id_or_in_the_thinking():
+    tokens = ("LF-", "12", " has", {" 12": 0.6, " 24": 0.4}, " months")
+    assert chance("24", "12", *tokens, thinking=("LF-12", ":", {" 12": 0.9, " 6": 0.1}, "?")) == (0.4, 0.4)
+
+
+@pytest.mark.parametrize(
+    ("truth", "expected"), [("12", (0.42, 0.42)), ("18", (0.18, 0.18)), ("24", (0.1, 0.1)), ("36", (0.15, 0.3))]
+)
+def test_split_digits(truth, expected):
+    assert expected == chance(truth, "12", "It is ", {"1": 0.6, "3": 0.3, "2": 0.1}, {"2": 0.7, "8": 0.3}, ".")
+
+
+@pytest.mark.parametrize(("truth", "expected"), [("6", 0.64), ("60", 0.16)])
+def test_an_answer_that_is_the_start_of_another(truth, expected):
+    assert (expected, expected) == chance(truth, "6", {"6": 0.8, "2": 0.2}, {"}": 0.5, "\n": 0.3, "0": 0.2})
+
+
+def test_without_a_list_of_answers_the_value_must_end():
+    tokens = ({"23": 0.8, "7": 0.2}, {".": 0.9, "}": 0.1}, "5", {"}": 0.5, "5": 0.5})
+    assert chance("23.5", "23.5", *tokens, choices=()) == (0.8 * 0.9 * 0.99 * 0.5,) * 2
+
+
+def test_a_certain_token_with_no_alternatives_is_missing():
+    assert chance("24", "24", {"24": 1}) is None
+    assert chance("24", "24", "two years") is None
