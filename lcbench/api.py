@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 from lcbench.analysis.findings import Findings
 from lcbench.analysis.gate import enforce
+from lcbench.deployment import Named
 from lcbench.experiments.defaults import with_starter
 from lcbench.experiments.sweep import Sweep
 from lcbench.report.publish import publish
@@ -48,8 +49,10 @@ def load(path: str | os.PathLike[str]) -> Run:
     return Run(load_findings(Path(convert("path", path, str))))
 
 
-def sweep(model: str | None = None, *, out: str | os.PathLike[str] | None = None, **options: Any) -> Run:
+def sweep(model: Named | None = None, *, out: str | os.PathLike[str] | None = None, **options: Any) -> Run:
     """Do what `lcbench sweep` does. Options have the names of its flags: `cards=[25, 100], num_ctx="server"`.
+
+    `model` is a deployment's name, or your own function `(documents: list[str], question: str) -> str`.
 
     Raises `LcbenchError` on bad input, and when the run stops early. The same call then resumes it.
     """

@@ -1,8 +1,10 @@
 """A deployment is what gets measured: a model, its server and its settings, written `NAME,url=...,num_ctx=...`."""
 
 import os
+import re
+from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import Self, get_type_hints
+from typing import Any, Self, get_type_hints
 
 from lcbench.errors import InputError
 from lcbench.models.base import ModelOptions
@@ -10,9 +12,11 @@ from lcbench.models.registry import split_name
 from lcbench.redaction import hide_credentials_of, hide_secret, without_credentials
 from lcbench.settings import ModelSettings, convert
 
+Named = str | Callable[..., Any]
+
 _AS_FLAGS = ("label", "num_ctx", "thinking")
 _SERVER_SETTINGS = {"kv": ("f16", "q8_0", "q4_0"), "flash": ("on", "off")}
-TRAITS = ("url", "key_env", *_AS_FLAGS, *_SERVER_SETTINGS)
+TRAITS = ("url", "key_env", "python", *_AS_FLAGS, *_SERVER_SETTINGS)
 
 
 @dataclass(frozen=True)
@@ -23,8 +27,12 @@ class Deployment:
     options: ModelOptions
 
     @classmethod
-    def parse(cls, text: str, flags: ModelSettings) -> Self:
+    def parse(cls, text: Named, flags: ModelSettings) -> Self:
         """`flags` hold wherever the text has no trait of its own."""
+        if callable(text):
+            own = re.sub(r"\W", "", getattr(text, "__name__", type(text).__name__)) or "function"
+            name = f"python/function.py:{own}"
+            return cls(name, name, flags, ModelOptions(function=text))
         if not isinstance(text, str):
             raise InputError(f"{text!r} is not a model's name. Give one such as gemma3:4b.")
         model, *parts = text.split(",")

@@ -8,7 +8,7 @@ from pathlib import Path
 from lcbench.analysis.findings import Findings
 from lcbench.analysis.grading import Graded, grade
 from lcbench.conversation.causes import annotate
-from lcbench.conversation.strategies import HISTORY_STRATEGIES
+from lcbench.conversation.strategies import HISTORY_STRATEGIES, is_plugin
 from lcbench.errors import InputError
 from lcbench.ledger.folder import RunFolder
 from lcbench.ledger.records import CONTROL_TASK, CONVERSATION_TASK
@@ -29,6 +29,7 @@ def load_findings(path: Path, target: Target | None = None, prices: Mapping[str,
     records = [record for record in everything.values() if record.questions and record.cell.task != CONTROL_TASK]
     control = [grade(record) for record in everything.values() if record.cell.task == CONTROL_TASK]
     tasks, strategies = [*TASKS, CONVERSATION_TASK], [*HISTORY_STRATEGIES, *GUIDE_STRATEGIES]
+    strategies += sorted(filter(is_plugin, {record.cell.strategy for record in records}))
     if unknown := {name for r in records for name in (r.cell.task, r.cell.strategy)} - {*tasks, *strategies}:
         raise InputError(
             f"{path} holds the task or strategy {min(unknown)!r}, which this lcbench lacks. Upgrade lcbench."

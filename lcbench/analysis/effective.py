@@ -116,7 +116,7 @@ def _limit(
         if ran_out and (correct >= goal * (correct + len(misses)) or ran_out > correct + len(misses)):
             ended = [window_ended_reply(r.record) for r in requests for a in r.answers if a.outcome == "out_of_tokens"]
             return "window" if 2 * sum(ended) > len(ended) else "output", cards
-        if 2 * misses.count("unverified") > len(misses):
+        if 2 * misses.count("unverified") > len(misses) and requests[0].record.evidence.observable:
             return "unknown", cards
         return "baseline" if passed is None and cards <= SHORT_GUIDE else "recall", cards
     return None, unscored

@@ -13,7 +13,9 @@ F = TypeVar("F", bound=Callable[..., Any])
 
 
 def names(text: str) -> tuple[str, ...]:
-    return tuple(part.strip().lower() for part in text.split(",") if part.strip())
+    """The user's own code has a path, whose case matters."""
+    parts = (part.strip() for part in text.split(","))
+    return tuple(part if part.startswith(("python/", "python=")) else part.lower() for part in parts if part)
 
 
 def sizes(text: str) -> tuple[int, ...]:
@@ -49,7 +51,9 @@ def _switch(text: str) -> dict[str, Any]:
 OPTIONS: dict[str, dict[str, Any]] = {
     "cards": _value(sizes, "N,N", "Guide sizes, all of which run. Default: 10 to 3000, with an early stop."),
     "tasks": _value(names, "NAME,NAME", "lookup,count (default), absent, update, chain, paraphrase."),
-    "strategy": _value(names, "NAME,NAME", "Ways to fill the window. Default: full; for memory, all."),
+    "strategy": _value(
+        names, "NAME,NAME", "Ways to fill the window. Default: full. For memory: all, or your python/FILE.py:CLASS."
+    ),
     "trials": _value(int, "N", "Guides at each size. Default: 3."),
     "lookups": _value(int, "N", "Questions about each guide. Default: 10."),
     "ask": {

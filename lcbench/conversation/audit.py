@@ -19,18 +19,21 @@ class Finding:
     detail: str
     asked: bool  # whether any question would have shown it
     stores: int  # in how many of the run's stores
+    strategy: str
 
 
 def audit_of(run: Findings) -> list[Finding]:
     checks = (request.answers[0].question.check for request in run.graded)
     asked = {(check.user, check.fact) for check in checks if check}
-    found: dict[tuple[StatedFact, str], list[str]] = defaultdict(list)
+    found: dict[tuple[str, StatedFact, str], list[str]] = defaultdict(list)
     for carried in run.carried.values():
         for stated, problem, detail in _problems(carried):
-            found[stated, problem].append(detail)
+            found[carried.cell.strategy, stated, problem].append(detail)
     return [
-        Finding(stated.id, stated.user, problem, details[0], (stated.user, stated.pattern) in asked, len(details))
-        for (stated, problem), details in found.items()
+        Finding(
+            stated.id, stated.user, problem, details[0], (stated.user, stated.pattern) in asked, len(details), strategy
+        )
+        for (strategy, stated, problem), details in found.items()
     ]
 
 

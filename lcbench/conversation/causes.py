@@ -6,6 +6,7 @@ from dataclasses import replace
 
 from lcbench import patterns
 from lcbench.analysis.grading import Cause, Graded, Judgement
+from lcbench.conversation.strategies import is_plugin
 from lcbench.ledger.records import Carried, Cell, Record, judge_request
 from lcbench.parsing import spoken_part
 from lcbench.truncation.delivery import DAMAGED, INTACT, delivery_of
@@ -44,7 +45,7 @@ def _cause(request: Graded, carried: Carried | None) -> Cause | None:
         return "model"
     if request.record.cell.strategy == "compact":
         return "extraction"  # the summary is all that there is to recall from
-    if carried and request.record.cell.strategy == "memory":
+    if carried and (request.record.cell.strategy == "memory" or is_plugin(request.record.cell.strategy)):
         live = (fact.text for fact in carried.stored if fact.user == check.user and fact.is_live)
         return "recall" if holds(check.fact, live) else "extraction"
     return "recall"

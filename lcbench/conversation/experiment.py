@@ -5,15 +5,19 @@ import tempfile
 from collections.abc import Iterator, Sequence
 from contextlib import closing
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 from lcbench.conversation.extraction import VERBATIM
 from lcbench.conversation.replay import ModelCalls, Replay
 from lcbench.conversation.scenarios import load_script
-from lcbench.conversation.strategies import HISTORY_STRATEGIES
+from lcbench.conversation.strategies import HISTORY_STRATEGIES, is_plugin
+from lcbench.conversation.strategies.none import Nothing
+from lcbench.conversation.strategies.plugin import Plugin
 from lcbench.errors import Incomplete, InputError
 from lcbench.ledger.records import CONVERSATION_TASK, Asking, Cell, judge_request
 from lcbench.models.base import Prompt, RequestError, ServerInfo
+from lcbench.models.python.worker import Code
 from lcbench.parsing import spoken_part
 from lcbench.runner.experiment import Experiment, Outline
 from lcbench.runner.progress import Progress
@@ -42,25 +46,28 @@ class Conversation(Experiment):
 
     def __init__(self, settings: Settings) -> None:
         questions, own = settings.questions, settings.conversation
-        names = known(questions.strategy or list(HISTORY_STRATEGIES), HISTORY_STRATEGIES, "strategy")
+        self._plugins, names = _with_plugins(questions.strategy or list(HISTORY_STRATEGIES))
+        built_in = [HISTORY_STRATEGIES[name] for name in names if name not in self._plugins]
         sizes = tuple(sorted(set(own.messages or DEFAULT_MESSAGES)))
         if not 0 <= sizes[0] <= sizes[-1] <= MOST_MESSAGES:
             raise InputError(f"--messages is out of range. Give lengths from 0 to {MOST_MESSAGES:,}.")
         self.settings = replace(
-            settings, questions=replace(questions, strategy=names), conversation=replace(own, messages=sizes)
+            settings,
+            questions=replace(questions, strategy=questions.strategy or names),
+            conversation=replace(own, messages=sizes),
         )
         self._script = load_script(settings.source.recipe, own.scenarios)
         trials = range(1, questions.trials + 1)
         self._cells = [Cell(CONVERSATION_TASK, way, n, trial) for n in sizes for trial in trials for way in names]
-        self._has_budget = any(HISTORY_STRATEGIES[name].has_budget for name in names)
-        self._asks_a_model = any(HISTORY_STRATEGIES[name].asks_a_model for name in names)
-        self._stores_facts = any(HISTORY_STRATEGIES[name].stores_facts for name in names)
+        self._has_budget = any(strategy.has_budget for strategy in built_in)
+        self._asks_a_model = any(strategy.asks_a_model for strategy in built_in)
+        self._stores_facts = any(strategy.stores_facts for strategy in built_in)
         if not self._has_budget:
             own.warn_of_unused("without the trim or compact strategy", "history_tokens")
         if not self._asks_a_model:
             own.warn_of_unused("without the compact or memory strategy", "extractor")
         if not self._stores_facts:
-            questions.warn_of_unused("without the memory strategy", "embedder", "top_k")
+            questions.warn_of_unused("without the memory strategy", "embedder", *["top_k"] * (not self._plugins))
             own.warn_of_unused("without the memory strategy", "weights", "standing")
         self._name_helpers(
             extractor=own.extractor if self._asks_a_model and own.extractor != VERBATIM else None,
@@ -78,21 +85,25 @@ class Conversation(Experiment):
         if self._stores_facts:
             identity |= {"--top-k": self.settings.questions.top_k or TOP_FACTS, "--embedder": self._helper("embedder")}
             identity |= {"--weights": str(own.weights), "--standing": str(own.standing)}
-        return identity
+        if self._plugins:
+            identity["--top-k"] = self.settings.questions.top_k or TOP_FACTS
+        return identity | {f"file of {name}": code.digest[:16] for name, code in self._plugins.items()}
 
     def _helper(self, role: str) -> str | None:
         return self.helpers[role].name if role in self.helpers else None
 
     def run(self, scheduler: Scheduler) -> None:
         models, count = self._model_calls(scheduler), len(self._script.scenarios)
-        work = {cell: count + cell.size * HISTORY_STRATEGIES[cell.strategy].asks_a_model for cell in self._cells}
+        work = {cell: count + cell.size * (cell.strategy not in ("none", "full", "trim")) for cell in self._cells}
         with Progress(scheduler.client.name, sum(work.values())) as progress:
             for cell in self._cells:
                 if all(scheduler.has_finished(cell.request(number + 1)) for number in range(count)):
                     progress.skip(work[cell])
                     continue
                 store = scheduler.folder.path / "stores" / f"{cell.strategy}-{cell.size}-{cell.trial}.sqlite"
-                with closing(Replay(self._script, self.settings, cell, models, store)) as replay:
+                code = self._plugins.get(cell.strategy)
+                strategy = partial(Plugin, code=code) if code else HISTORY_STRATEGIES[cell.strategy]
+                with closing(Replay(self._script, self.settings, cell, models, store, strategy)) as replay:
                     carried, groups = replay.play()
                 scheduler.folder.carried.append(carried)
                 place = f"{cell.strategy}, {cell.size:,} messages, trial {cell.trial}"
@@ -108,8 +119,16 @@ class Conversation(Experiment):
     def _outline(self) -> Iterator[list[Request]]:
         for cell in self._cells:
             calls: list[Request] = []
+            # A quote runs none of the user's code, so it leaves out the few facts that a plug-in would add.
             with tempfile.TemporaryDirectory() as scratch:
-                replay = Replay(self._script, self.settings, cell, self._imagined_calls(calls), Path(scratch, "store"))
+                replay = Replay(
+                    self._script,
+                    self.settings,
+                    cell,
+                    self._imagined_calls(calls),
+                    Path(scratch, "store"),
+                    HISTORY_STRATEGIES.get(cell.strategy, Nothing),
+                )
                 with closing(replay):
                     _, groups = replay.play()
             # Under the name of the last question, they count as done when it is.
@@ -175,3 +194,19 @@ class Conversation(Experiment):
         return Request(
             judge_request(judge or "", name), replace(cell, task="judge"), prompt, [], JUDGE_TOKENS, model=judge
         )
+
+
+def _with_plugins(given: Sequence[str]) -> tuple[dict[str, Code], tuple[str, ...]]:
+    """The user's classes by name, and the names of all strategies. A `python=` belongs to the class before it."""
+    plugins: dict[str, Code] = {}
+    for name, following in zip(given, [*given[1:], ""], strict=True):
+        if is_plugin(name):
+            plugins[name] = Code.named(
+                name, following.removeprefix("python=") if following.startswith("python=") else None
+            )
+    names = [
+        name
+        for before, name in zip(["", *given], given, strict=False)
+        if not (before in plugins and name.startswith("python="))
+    ]
+    return plugins, known(names, [*HISTORY_STRATEGIES, *(plugins or ["python/FILE.py:CLASS"])], "strategy")

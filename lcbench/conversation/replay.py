@@ -10,11 +10,10 @@ from lcbench import patterns
 from lcbench.conversation.history import ASKED_AT, FRAMING, length_of, padded, time_of, turns_of
 from lcbench.conversation.scenarios import ASKED_ON_DAY, Scenario, Script
 from lcbench.conversation.store import FactStore
-from lcbench.conversation.strategies import HISTORY_STRATEGIES
-from lcbench.conversation.strategies.base import Context
+from lcbench.conversation.strategies.base import Context, HistoryStrategy, Tools
 from lcbench.conversation.strategies.trim import trimmed
 from lcbench.errors import InputError
-from lcbench.ledger.records import Carried, Cell, StatedFact, StoredFact, helper_request
+from lcbench.ledger.records import Carried, Cell, StatedFact, helper_request
 from lcbench.models.base import Prompt
 from lcbench.parsing import AnswerKind
 from lcbench.runner.request import Request
@@ -42,7 +41,15 @@ def _framed(prompt: Prompt) -> int:
 class Replay:
     """The experiment calls `play`, which feeds the strategy each message. The strategy calls back through `Tools`."""
 
-    def __init__(self, script: Script, settings: Settings, cell: Cell, models: ModelCalls, store: Path) -> None:
+    def __init__(
+        self,
+        script: Script,
+        settings: Settings,
+        cell: Cell,
+        models: ModelCalls,
+        store: Path,
+        strategy: Callable[[Tools], HistoryStrategy],
+    ) -> None:
         self.settings = settings
         self.wording = script.wording
         self._script = script
@@ -50,7 +57,7 @@ class Replay:
         self._model_calls = models
         self._store_path = store
         self._history = padded(script, cell.size, settings.source.seed, cell.trial)
-        self._strategy = HISTORY_STRATEGIES[cell.strategy](self)
+        self._strategy = strategy(self)
         self._calls: list[str] = []
         self._vectors: dict[str, list[float]] = {}
         self._embedding_tokens = 0
@@ -66,6 +73,7 @@ class Replay:
         return FactStore(self._store_path)
 
     def close(self) -> None:
+        self._strategy.close()
         if "store" in vars(self):
             self.store.close()
 
@@ -91,7 +99,7 @@ class Replay:
         for number, scenario in enumerate(self._script.scenarios, 1):
             request = self._question(number, scenario)
             groups.setdefault((request.prompt.system, request.prompt.history), []).append(request)
-        audited = self._strategy.stores_facts
+        audited = self._strategy.is_audited
         carried = Carried(
             self._cell,
             self._calls,
@@ -100,7 +108,7 @@ class Replay:
             questions=len(self._script.scenarios),
             asked_characters=sum(_framed(request.prompt) for group in groups.values() for request in group),
             stated=self._stated() if audited else [],
-            stored=self._stored() if audited else [],
+            stored=self._strategy.stored(self._script.conversation),
         )
         return carried, list(groups.values())
 
@@ -187,15 +195,3 @@ class Replay:
         listed = {(fact.user, fact.pattern) for fact in stated}
         asked = [s for s in self._script.scenarios if s.fact and (s.user, s.fact) not in listed]
         return stated + [StatedFact(scenario.id, scenario.user, scenario.fact or "", True) for scenario in asked]
-
-    def _stored(self) -> list[StoredFact]:
-        texts = {fact.id: fact.text for fact in self.store.facts()}
-        return [
-            StoredFact(
-                fact.user,
-                fact.text,
-                replaced_by=texts.get(fact.superseded_by or -1),
-                expired=fact.expires is not None and fact.expires <= ASKED_AT,
-            )
-            for fact in self.store.facts()
-        ]

@@ -10,6 +10,7 @@ from typing import get_args
 from lcbench.analysis.findings import Findings
 from lcbench.analysis.grading import Graded, Outcome
 from lcbench.analysis.points import clustered, tallies
+from lcbench.conversation.strategies import is_plugin
 from lcbench.ledger.records import Carried, Record
 from lcbench.models.base import Usage
 from lcbench.stats import interval
@@ -48,7 +49,7 @@ class Score:
     mean_input_tokens: float | None
     question_usd: float | None
     # Extraction, summaries and embeddings, for one history.
-    upkeep_tokens: float
+    upkeep_tokens: float | None  # None for the user's own class, whose calls can't be observed
     upkeep_usd: float | None
     damaged_calls: int  # of those, the ones that lost text or got no whole reply
     growth: list[tuple[int, int]]  # turn, and its input tokens as estimated from its characters
@@ -102,8 +103,8 @@ def _score(run: Findings, requests: Sequence[Graded], ratio: float) -> Score:
         judge_scored=sum(answer.judge in ("pass", "fail") for answer in answers),
         mean_input_tokens=fmean(map(tokens_sent, answered)) if answered else None,
         question_usd=fmean(question_costs) if question_costs else None,
-        upkeep_tokens=fmean(tokens for tokens, _ in upkeep) if upkeep else 0,
-        upkeep_usd=fmean(costs) if costs and len(costs) == len(upkeep) else None,
+        upkeep_tokens=None if is_plugin(cell.strategy) else fmean(tokens for tokens, _ in upkeep) if upkeep else 0,
+        upkeep_usd=fmean(costs) if costs and len(costs) == len(upkeep) and not is_plugin(cell.strategy) else None,
         damaged_calls=sum(map(_is_damaged, (record for records in calls for record in records))),
         growth=[(turn, round(length * ratio)) for one in carried[:1] for turn, length in one.growth],
     )

@@ -81,8 +81,10 @@ class Compare(Plan):
         for cards, trial in guides:
             yield from self.requests(cards, trial, asking, one_schema=info.one_schema)
 
-    def run(self, scheduler: Scheduler) -> None:
+    def run(self, scheduler: Scheduler, *, against_a_function: bool = False) -> None:
         """The baseline alone settles the wording and the size."""
+        if against_a_function:
+            scheduler.folder.write_manifest(replace(scheduler.folder.manifest(), asking=self.control.for_a_function()))
         asking = self.control.choose(scheduler, WORKABLE_WORDING)
         self.size = self.size or self._find_size(scheduler, asking)
 

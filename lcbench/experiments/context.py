@@ -13,6 +13,7 @@ class Layout:
         """`cards` is the guide's own list of passages, or what a strategy picked from it."""
         self.cards = cards
         self.text = f"{intro}\n\n" + guide.separator.join(card.text for card in cards) + "\n\n"
+        self.documents = tuple(card.text for card in cards)
         self._guide = guide
         self._places = {card.key: place for place, card in enumerate(cards)}
         lengths = (len(card.text) + len(guide.separator) for card in cards)

@@ -11,6 +11,7 @@ from itertools import chain
 from lcbench.analysis.effective import ATTEMPTED, SHORT_GUIDE
 from lcbench.analysis.grading import grade
 from lcbench.dice import Dice
+from lcbench.errors import InputError
 from lcbench.experiments.prompts import Prompts
 from lcbench.ledger.records import CONTROL_TASK, Asking, Cell
 from lcbench.models.base import ServerInfo
@@ -54,15 +55,15 @@ class Control:
     def choose(self, scheduler: Scheduler, good_enough: float = 1 - CLOSE) -> Asking:
         """The way that the run has recorded, or else the one that wins now. A `good_enough` first way has no rivals."""
         manifest = scheduler.folder.manifest()
-        asking = manifest.asking or (self._best(scheduler, good_enough) if len(self._ways) > 1 else self._ways[0])
+        asking = manifest.asking or self._without_a_control(scheduler.client.info) or self._best(scheduler, good_enough)
         if not manifest.asking:
             scheduler.folder.write_manifest(replace(manifest, asking=asking))
         return asking
 
     def outlines(self, info: ServerInfo, asking: Asking | None, run: Callable[[Asking], Outline]) -> list[Outline]:
         """For a quote: what is sent if the model passes at once, and then the most that could be."""
-        if asking or len(self._ways) == 1:
-            return [run(asking or self._ways[0])]
+        if asking := asking or self._without_a_control(info):
+            return [run(asking)]
 
         def control(ways: Sequence[Asking], rounds: int) -> Outline:
             return (group for way in ways for group in self._requests(way, rounds, info))
@@ -71,6 +72,17 @@ class Control:
             chain(control(self._ways[:1], OPENING_ROUNDS), run(self._ways[0])),
             chain(control(self._ways, MOST_ROUNDS), run(self._ways[-1])),
         ]
+
+    def for_a_function(self) -> Asking:
+        """The user's own code takes one question a call, and has a prompt of its own."""
+        settings = self._settings
+        if settings.ask == "together":
+            raise InputError("Your function takes one question a call. Leave out --ask together.")
+        settings.warn_of_unused("on your own function", "system", "guide_in")
+        return Asking("plain" if settings.reply == "auto" else settings.reply, "separately")
+
+    def _without_a_control(self, info: ServerInfo) -> Asking | None:
+        return self.for_a_function() if info.is_function else self._ways[0] if len(self._ways) == 1 else None
 
     def _best(self, scheduler: Scheduler, good_enough: float) -> Asking:
         running = self._ways

@@ -2,10 +2,12 @@
 
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 from lcbench.ledger.folder import RunFolder
 from lcbench.terminal import note
+
+Name = TypeVar("Name")
 
 STARTER_MODEL = "granite-4.0-350m"
 _OPTIONS: dict[str, dict[str, Any]] = {
@@ -20,8 +22,8 @@ _EARLIER_OPTIONS = _OPTIONS | {"sweep": {"cards": (10, 20, 40), "ask": "separate
 
 
 def with_starter(
-    command: str, models: Sequence[str], given: dict[str, Any], out: Path | None
-) -> tuple[tuple[str, ...], dict[str, Any]]:
+    command: str, models: Sequence[Name], given: dict[str, Any], out: Path | None
+) -> tuple[tuple[Name | str, ...], dict[str, Any]]:
     """With no model named: the embedded one, and settings that suit it wherever the user gave none."""
     if models:
         return tuple(models), given

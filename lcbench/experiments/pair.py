@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from lcbench.deployment import Deployment
+from lcbench.deployment import Deployment, Named
 from lcbench.errors import Incomplete
 from lcbench.experiments.compare import Compare
 from lcbench.ledger.claim import RUNS, check_writable, set_aside, slug
@@ -31,14 +31,14 @@ class Pair:
         return [self.folder / side for side in SIDES]
 
 
-def quote_pair(names: Sequence[str], compare: Compare, out: Path | None) -> list[Quote]:
+def quote_pair(names: Sequence[Named], compare: Compare, out: Path | None) -> list[Quote]:
     deployments = [Deployment.parse(name, compare.settings.model) for name in names]
     folder = out or _latest(deployments)
     # A finished comparison will be made again in full.
     return quotes_for(deployments, compare, [folder / (FINISHED if _is_finished(folder) else side) for side in SIDES])
 
 
-def run_pair(names: Sequence[str], compare: Compare, out: Path | None, confirm: Confirm | None) -> Pair:
+def run_pair(names: Sequence[Named], compare: Compare, out: Path | None, confirm: Confirm | None) -> Pair:
     deployments = [Deployment.parse(name, compare.settings.model) for name in names]
     check_writable(out or RUNS)
     folder = out or _latest(deployments)
@@ -51,7 +51,7 @@ def run_pair(names: Sequence[str], compare: Compare, out: Path | None, confirm: 
         unload = any(job.info(job.deployment.name).address == PRIVATE_ADDRESS for job in jobs)
         try:
             with jobs[0].scheduler(allowance) as baseline:
-                compare.run(baseline)
+                compare.run(baseline, against_a_function=jobs[1].info(jobs[1].deployment.name).is_function)
                 if unload:  # two copies of a model may not fit in memory
                     baseline.client.unload()
                 with jobs[1].scheduler(allowance) as candidate:

@@ -62,6 +62,7 @@ class Prompts:
                 system=self._system,
                 schema=schema,
                 context_in=self._settings.guide_in,
+                documents=layout.documents,
             )
             room = REPLY_TOKENS + (0 if schema else ROOM_TO_RAMBLE) + TOKENS_PER_ANSWER * len(batch)
             yield Request(cell.request(number), cell, prompt, list(map(layout.locate, batch)), room)

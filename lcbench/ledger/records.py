@@ -89,6 +89,7 @@ class Evidence:
     room: int = 0
     pinned: bool = False
     reply_overflows: bool = False  # a prompt as long as this one and its reply together did not fit
+    observable: bool = True  # False for the user's own function, where losing text is part of what is measured
     most: int | None = None  # no honest count of this prompt is higher, given its bytes
 
 

@@ -55,7 +55,9 @@ def continued(earlier: Manifest, now: Manifest) -> Manifest:
 
 def _used(run: RunFolder) -> set[str]:
     cells = [record.cell for record in run.records().values()]
-    return {cell.strategy for cell in cells} | {cell.task for cell in cells} & {"chain"}
+    return {"memory" if cell.strategy.startswith("python/") else cell.strategy for cell in cells} | {
+        cell.task for cell in cells
+    } & {"chain"}
 
 
 def _settings_of_both(earlier: Manifest, now: Manifest) -> dict[str, Any]:

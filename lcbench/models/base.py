@@ -2,7 +2,7 @@
 
 import re
 from abc import ABC, abstractmethod
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
@@ -13,6 +13,7 @@ Finish = Literal["stop", "length", "refused", "repetition"]  # repetition: the s
 ContextRole = Literal["user", "system"]
 NumCtx = Literal["auto", "server"] | int
 PRIVATE_ADDRESS = "a private server"  # its port changes with every start
+CODE_NAME = r"python/(.+\.py):([^\W\d]\w*)"
 # Some services refuse to write fewer tokens than this.
 SHORTEST_HOSTED_REPLY = 16
 TOP_LOGPROBS = 20  # the most alternatives for a token that servers give
@@ -46,6 +47,7 @@ class Prompt:
     history: tuple[Turn, ...] = ()
     schema: dict[str, Any] | None = None
     context_in: ContextRole = "user"
+    documents: tuple[str, ...] = ()  # the passages of the context, for a function that takes them one by one
 
     @property
     def system_text(self) -> str:
@@ -150,6 +152,7 @@ class ServerInfo:
     window_fix: str | None = None  # how to get a larger window; {tokens} stands for its size
     one_schema: bool = False  # another schema would invalidate the prompt cache
     simulated: bool = False
+    is_function: bool = False  # the user's own code, whose prompts and costs can't be observed
     thinks: bool = False
     thinking_sent: dict[str, Any] = field(default_factory=dict)
     sampling: dict[str, float] = field(default_factory=dict)  # what is set in place of the server's own penalties
@@ -189,6 +192,8 @@ class ModelOptions:
     # Settings of a server, so either one needs a private Ollama.
     kv: str | None = None
     flash: str | None = None
+    python: str | None = None  # the interpreter for the user's own code
+    function: Callable[..., Any] | None = None  # that code itself, where Python handed it to us
 
 
 class RequestError(Exception):

@@ -10,7 +10,7 @@ from typing import Literal
 
 from lcbench.errors import InputError
 from lcbench.models import embedded
-from lcbench.models.base import PRIVATE_ADDRESS, Model, ModelOptions, ServerInfo
+from lcbench.models.base import CODE_NAME, PRIVATE_ADDRESS, Model, ModelOptions, ServerInfo
 
 Opener = Callable[[str, ModelOptions], AbstractContextManager[Model]]
 
@@ -40,6 +40,7 @@ PROVIDERS = {
     "google": Provider(_lazily("hosted.gemini", "Gemini"), "metered"),
     "openai": Provider(_lazily("compatible", "Compatible"), "metered"),
     "minilm": Provider(_lazily("minilm", "MiniLM"), "free"),
+    "python": Provider(_lazily("python.model", "open_function")),
     "sim": Provider(_lazily("sim", "Simulated"), "free"),
 }
 _TOKENS_PER_CHARACTER = {"claude": 0.43, "gemini": 0.29, "gemma": 0.29, "gpt": 0.26}
@@ -49,7 +50,7 @@ _FAMILIES = {"claude-": "anthropic", "gemini-": "google"}
 def split_name(name: str) -> tuple[str, str]:
     """The provider, and the name that it knows the model by."""
     prefix, slash, rest = name.partition("/")
-    if slash and prefix in PROVIDERS:
+    if slash and prefix in PROVIDERS and (prefix != "python" or re.fullmatch(CODE_NAME, name)):
         provider, name = prefix, rest
     elif name in embedded.MODELS:
         provider = "embedded"
@@ -65,10 +66,12 @@ def split_name(name: str) -> tuple[str, str]:
 
 def open_model(name: str, options: ModelOptions) -> AbstractContextManager[Model]:
     provider, bare = split_name(name)
-    if (options.url or options.key_env) and provider in ("embedded", "minilm", "sim"):
+    if (options.url or options.key_env) and provider in ("embedded", "minilm", "sim", "python"):
         raise InputError(
             f"{name} runs inside lcbench, so it takes no url= or key_env=. Your own server's is ollama/{bare}."
         )
+    if options.python and provider != "python":
+        raise InputError(f"python= is for your own code, which {name} is not. Name that as python/FILE.py:NAME.")
     if options.kv or options.flash:
         if provider not in ("ollama", "embedded") or options.url:
             raise InputError(

@@ -9,7 +9,7 @@ from functools import partial
 from pathlib import Path
 
 from lcbench.analysis.spending import dollars
-from lcbench.deployment import Deployment
+from lcbench.deployment import Deployment, Named
 from lcbench.errors import Incomplete, InputError, LcbenchError
 from lcbench.ledger.claim import RUNS, check_writable, slug
 from lcbench.ledger.folder import RunFolder
@@ -24,7 +24,7 @@ from lcbench.runner.scheduler import Allowance
 Confirm = Callable[[Sequence[Quote]], bool]
 
 
-def dry_run(names: Sequence[str], experiment: Experiment, out: Path | None) -> list[Quote]:
+def dry_run(names: Sequence[Named], experiment: Experiment, out: Path | None) -> list[Quote]:
     deployments = _parse(names, experiment)
     return quotes_for(deployments, experiment, _folders(deployments, out))
 
@@ -43,7 +43,7 @@ def quotes_for(
 
 
 def run(
-    names: Sequence[str], experiment: Experiment, out: Path | None, confirm: Confirm | None = None
+    names: Sequence[Named], experiment: Experiment, out: Path | None, confirm: Confirm | None = None
 ) -> tuple[list[Path], LcbenchError | None]:
     """The run folders, and why they are not all complete. `confirm` asks the user, where one can be asked."""
     check_writable(out or RUNS)
@@ -109,7 +109,7 @@ def agree(jobs: Sequence[Job], ready: Sequence[Job], out: Path | None, confirm: 
     return allowance
 
 
-def _parse(names: Sequence[str], experiment: Experiment) -> list[Deployment]:
+def _parse(names: Sequence[Named], experiment: Experiment) -> list[Deployment]:
     return list({(one := Deployment.parse(name, experiment.settings.model)).name: one for name in names}.values())
 
 

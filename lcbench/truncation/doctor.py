@@ -60,6 +60,8 @@ def examine(
     asked = deployment.settings.num_ctx if isinstance(deployment.settings.num_ctx, int) else None
     deployment = replace(deployment, options=replace(deployment.options, num_ctx=asked or "server"))
     with connect(deployment, read_prices(limits.prices)) as connection:
+        if connection.info.is_function:
+            raise InputError("doctor checks a server. To see what your own code sends to one, use `lcbench watch`.")
         if asked and connection.info.provider not in ("ollama", "sim"):
             raise InputError(f"--num-ctx is Ollama's, and {deployment.name} takes no such setting. Leave it out.")
         quote = Quote(deployment.name, connection.info.billing, connection.price)

@@ -52,6 +52,8 @@ class Prober:
         self._pinned: set[int] = set()
 
     def expect(self, prompt: Prompt) -> Estimate:
+        if self._server.info.is_function:
+            return guess(prompt)
         if not self._tried_calibration and (tokens := self._count_if_possible(prompt)):
             return counted(tokens)
         with self._lock:
@@ -109,6 +111,7 @@ class Prober:
                 pinned=count in self._pinned and not (sent.basis == "weighed" and sent.low <= count < self._room),
                 reply_overflows=overflowed,
                 most=most,
+                observable=not self._server.info.is_function,
             )
             if calibration and weigh_evidence(evidence, reply) == "whole":
                 self._calibration = calibration.refined(prompt, count)

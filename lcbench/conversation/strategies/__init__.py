@@ -1,11 +1,14 @@
 """One file for each way to carry a history."""
 
+import re
+
 from lcbench.conversation.strategies.base import HistoryStrategy
 from lcbench.conversation.strategies.compact import Compact
 from lcbench.conversation.strategies.full import FullHistory
 from lcbench.conversation.strategies.memory import StoredFacts
 from lcbench.conversation.strategies.none import Nothing
 from lcbench.conversation.strategies.trim import Trim
+from lcbench.models.base import CODE_NAME
 
 HISTORY_STRATEGIES: dict[str, type[HistoryStrategy]] = {
     "none": Nothing,
@@ -14,3 +17,7 @@ HISTORY_STRATEGIES: dict[str, type[HistoryStrategy]] = {
     "compact": Compact,
     "memory": StoredFacts,
 }
+
+
+def is_plugin(strategy: str) -> bool:
+    return re.fullmatch(CODE_NAME, strategy) is not None

@@ -9,6 +9,7 @@ from typing import Literal, Protocol
 
 from lcbench.conversation.scenarios import Phrases, Statement
 from lcbench.conversation.store import FactStore
+from lcbench.ledger.records import StoredFact
 from lcbench.models.base import Prompt
 from lcbench.settings import Settings
 
@@ -39,11 +40,12 @@ class Tools(Protocol):
 
 
 class HistoryStrategy(ABC):
-    """Hears a conversation one exchange at a time, as an application would."""
+    """It is given a conversation one exchange at a time, as an application would be."""
 
     has_budget = False  # its context must fit `Tools.room()`
     asks_a_model = False
-    stores_facts = False
+    stores_facts = False  # in our own store, by embeddings
+    is_audited = False  # `stored` tells what it holds
 
     def __init__(self, tools: Tools) -> None:
         self.tools = tools
@@ -54,6 +56,12 @@ class HistoryStrategy(ABC):
 
     def forget(self, user: str) -> None:
         self.history.pop(user, None)
+
+    def stored(self, conversation: Sequence[Statement]) -> list[StoredFact]:
+        return []
+
+    def close(self) -> None:  # noqa: B027
+        """Release whatever it started."""
 
     @abstractmethod
     def context(self, user: str, question: str, time: datetime) -> Context: ...

@@ -1,18 +1,21 @@
 """Write facts to a store as the conversation goes, and bring back the few that rank highest."""
 
+from collections.abc import Sequence
 from datetime import datetime
 
 from lcbench.conversation.extraction import VERBATIM, extraction, read_drafts, verbatim
+from lcbench.conversation.history import ASKED_AT
 from lcbench.conversation.ranking import Weights
 from lcbench.conversation.scenarios import Statement
 from lcbench.conversation.strategies.base import Context, HistoryStrategy
+from lcbench.ledger.records import StoredFact
 from lcbench.settings import TOP_FACTS
 
 RELEVANCE_ALONE = Weights(0, 0, 1)
 
 
 class StoredFacts(HistoryStrategy):
-    asks_a_model = stores_facts = True
+    asks_a_model = stores_facts = is_audited = True
 
     def add(self, statement: Statement, time: datetime) -> None:
         tools, user = self.tools, statement.user
@@ -53,3 +56,15 @@ class StoredFacts(HistoryStrategy):
         )
         lines = [f"- {fact.time.date()}: {fact.text}" for fact in sorted(facts, key=lambda fact: fact.id)]
         return Context("\n".join([self.tools.wording.facts, *lines]) if lines else "")
+
+    def stored(self, conversation: Sequence[Statement]) -> list[StoredFact]:
+        texts = {fact.id: fact.text for fact in self.tools.store.facts()}
+        return [
+            StoredFact(
+                fact.user,
+                fact.text,
+                replaced_by=texts.get(fact.superseded_by or -1),
+                expired=fact.expires is not None and fact.expires <= ASKED_AT,
+            )
+            for fact in self.tools.store.facts()
+        ]

@@ -1,6 +1,7 @@
 """Figures of the conversation benchmark: a row of panels for each run, and a colour for each strategy."""
 
 import math
+import zlib
 from collections.abc import Iterator, Sequence
 from typing import Any
 
@@ -18,11 +19,12 @@ from lcbench.report.figures.style import GREY, legend, panels, share_axis, thous
 def _runs(lines: Sequence[Line]) -> Iterator[tuple[str, dict[str, list[Score]]]]:
     for name, run in {line.run_name: line.run for line in lines}.items():
         scores = scores_of(run)
-        yield name, {way: own for way in HISTORY_STRATEGIES if (own := [s for s in scores if s.strategy == way])}
+        yield name, {way: [s for s in scores if s.strategy == way] for way in dict.fromkeys(s.strategy for s in scores)}
 
 
 def _look(strategy: str) -> dict[str, Any]:
-    place = list(HISTORY_STRATEGIES).index(strategy)
+    built_in = list(HISTORY_STRATEGIES)
+    place = built_in.index(strategy) if strategy in built_in else len(built_in) + zlib.crc32(strategy.encode()) % 2
     return {
         "color": COLOURS[place % len(COLOURS)],
         "marker": MARKERS[place % len(MARKERS)],
@@ -42,7 +44,7 @@ def strategies_plot(lines: Sequence[Line]) -> Figure | None:
             places = [sizes.index(score.messages) + nudge if len(sizes) > 1 else number for score in scores]
             entries |= _draw_scores(quality, places, scores)
             tokens.plot(places, [score.mean_input_tokens or math.nan for score in scores], **_look(strategy))
-        ticks = [f"{size:,}" for size in sizes] if len(sizes) > 1 else list(strategies)
+        ticks = [f"{size:,}" for size in sizes] if len(sizes) > 1 else [way.rpartition(":")[2] for way in strategies]
         for axes in (quality, tokens):
             axes.set_xticks(range(len(ticks)), ticks)
             label = "Messages of padding" if len(sizes) > 1 else f"With {sizes[0]:,} messages of padding"

@@ -42,7 +42,7 @@ _QUALITY: Columns = {
 _COST: Columns = {
     "input tokens a question": lambda s: number(s.mean_input_tokens),
     "cost a question": lambda s: _usd(s.question_usd),
-    "upkeep tokens": lambda s: number(s.upkeep_tokens),
+    "upkeep tokens": lambda s: "not observed" if s.upkeep_tokens is None else number(s.upkeep_tokens),
     "upkeep cost": lambda s: _usd(s.upkeep_usd),
     "pays back in tokens after": lambda s: _payback(s, "tokens"),
     "in dollars after": lambda s: _payback(s, "usd"),
@@ -63,11 +63,11 @@ def conversation_blocks(run: Findings, name: str) -> Iterator[Block]:
     yield _table(f"{name}: quality", scores, _QUALITY)
     yield _table(f"{name}: cost", scores, _COST)
     audit = [
-        (f.statement, f.user, f.problem, "yes" if f.asked else "no", str(f.stores), one_line(f.detail, 60))
+        (f.strategy, f.statement, f.user, f.problem, "yes" if f.asked else "no", str(f.stores), one_line(f.detail, 60))
         for f in audit_of(run)
     ]
     yield from _listing(
-        f"{name}: audit of the store", ("statement", "user", "problem", "asked", "stores", "detail"), audit
+        f"{name}: audit of the store", ("strategy", "statement", "user", "problem", "asked", "stores", "detail"), audit
     )
     if not audit and any(carried.stated for carried in run.carried.values()):
         yield Paragraph("The audit found every stated fact in the store, and none that should be gone.")

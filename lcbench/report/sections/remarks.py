@@ -128,7 +128,12 @@ def _other_target(run: Findings) -> Iterator[str]:
 
 
 def _unverified(run: Findings) -> Iterator[str]:
-    if unverified := _with(run, "unverified"):
+    if run.manifest.deployment.is_function:
+        yield (
+            "Delivery is not observed, since your code makes its own prompts. The tokens are an estimate of the "
+            "whole guide."
+        )
+    elif unverified := _with(run, "unverified"):
         yield (
             f"{len(unverified):,} request(s) are unverified: the server's token counts can't show "
             "whether they arrived whole."
@@ -157,7 +162,9 @@ def _versions(run: Findings) -> Iterator[str]:
 
 def _cost(run: Findings) -> Iterator[str]:
     spending = run.spending
-    if spending.usd is None:
+    if spending.usd is None and run.manifest.deployment.is_function:
+        yield "Cost: not observed."
+    elif spending.usd is None:
         yield "Cost: unknown. " + ("The server sent no counts." if spending.unsettled_usd else "Give a --prices file.")
     elif price := next(iter(run.manifest.prices.values()), None):
         parts = ", ".join(f"{kind.replace('_', ' ')} {dollars(usd)}" for kind, usd in spending.parts.items() if usd)
@@ -227,5 +234,6 @@ def _depths(run: Findings, curve: Curve) -> Iterator[str]:
     if block := lost_block([request for request in run.behind(curve) if _may_be_cut(request)]):
         yield (
             f"At {block.cards:,} cards, {curve.subject} fails from {block.start:.0%} to {block.end:.0%} of the guide "
-            "and works elsewhere. The server may have cut that part, though weak models show the same pattern."
+            "and works elsewhere. The server or the pipeline may have cut that part, though weak models show "
+            "the same pattern."
         )

@@ -85,6 +85,8 @@ def size_tables(run: Findings, run_name: str) -> list[Table]:
         listed.sort(key=lambda point: point.cards)
         columns = {unit_of(run).plural: [number(point.cards) for point in listed]}
         columns |= {name: [cell(point) for point in listed] for name, cell in _COLUMNS.items()}
+        if run.manifest.deployment.is_function:
+            columns["delivery"] = [cell.replace("unverified", "not observed") for cell in columns["delivery"]]
         shown = {
             name: cells for name, cells in columns.items() if name not in _ONLY_WHEN_USED or set(cells) - {GAP, "0"}
         }

@@ -1,0 +1,133 @@
+"""Runs the user's code in a process of its own, so that it can hang, print or crash without harm."""
+
+import hashlib
+import json
+import os
+import re
+import shutil
+import signal
+import subprocess
+import sys
+import threading
+from contextlib import suppress
+from dataclasses import dataclass
+from datetime import datetime
+from pathlib import Path
+from queue import Empty, SimpleQueue
+from typing import Any, Self
+
+from lcbench.errors import InputError
+from lcbench.files import MEGABYTE, read_bytes
+from lcbench.models.base import CODE_NAME, RequestError, TimedOut
+from lcbench.redaction import redact
+from lcbench.terminal import note, one_line
+
+HOST = Path(__file__).with_name("host.py")
+EXIT_SECONDS = 2
+
+
+@dataclass(frozen=True)
+class Code:
+    """What `python/FILE.py:NAME` names. Making one reads the file, and runs none of it."""
+
+    path: Path
+    name: str
+    python: str
+    digest: str
+
+    @classmethod
+    def named(cls, text: str, python: str | None) -> Self:
+        found = re.fullmatch(CODE_NAME, text)
+        assert found
+        path = Path(found[1]).expanduser()
+        if not (interpreter := shutil.which(Path(python).expanduser()) if python else sys.executable):
+            raise InputError(f"python={python} is not a program. Give an interpreter, such as .venv/bin/python.")
+        return cls(path, found[2], str(interpreter), hashlib.sha256(read_bytes(path, 10 * MEGABYTE)).hexdigest())
+
+    def __str__(self) -> str:
+        return f"{self.path}:{self.name}"
+
+
+def users_error(traceback: str) -> RequestError:
+    note(redact(traceback).rstrip())
+    return RequestError(f"your code raised {one_line(traceback.strip().splitlines()[-1])}")
+
+
+class Worker:
+    """It serves one call at a time. After a time-out it is dead, and the caller makes another."""
+
+    def __init__(self, code: Code, timeout: float, *, construct: bool = False) -> None:
+        """With `construct`, the name is a class, and calls go to the methods of one instance."""
+        self._process = subprocess.Popen(
+            [code.python, "-u", HOST, code.path, code.name],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            start_new_session=True,  # so that its own children can be ended with it
+        )
+        self._lines: SimpleQueue[bytes] = SimpleQueue()
+        threading.Thread(target=self._read, daemon=True).start()
+        try:
+            self.methods: list[str] = self._exchange({"do": "load", "construct": construct, "wanted": True}, timeout)
+        except BaseException as error:
+            self.close()
+            if isinstance(error, RequestError):
+                raise InputError(
+                    f"{code} can't be loaded: {error}. Mend it, or name its interpreter with python=."
+                ) from None
+            raise
+
+    @property
+    def is_alive(self) -> bool:
+        return self._process.poll() is None
+
+    def call(self, method: str | None, *arguments: object, timeout: float, wanted: bool = True) -> Any:
+        """Raises `RequestError`. A result that isn't `wanted` may be of any type."""
+        sent = [{"time": one.isoformat()} if isinstance(one, datetime) else one for one in arguments]
+        return self._exchange({"do": "call", "method": method, "with": sent, "wanted": wanted}, timeout)
+
+    def close(self) -> None:
+        """It gets a moment to run its own exit handlers."""
+        with suppress(OSError, subprocess.TimeoutExpired):
+            self._send({"do": "exit"})
+            self._process.wait(EXIT_SECONDS)
+        self._kill()
+
+    def _kill(self) -> None:
+        assert self._process.stdin
+        if sys.platform != "win32" and not self._process.stdin.closed:
+            with suppress(ProcessLookupError, PermissionError):
+                os.killpg(self._process.pid, signal.SIGKILL)
+        self._process.kill()
+        self._process.wait()
+        with suppress(OSError):
+            self._process.stdin.close()
+
+    def _send(self, request: dict[str, object]) -> None:
+        assert self._process.stdin
+        if not self._process.stdin.closed:
+            self._process.stdin.write(json.dumps(request).encode() + b"\n")
+            self._process.stdin.flush()
+
+    def _read(self) -> None:
+        assert self._process.stdout
+        with self._process.stdout as lines:
+            for line in lines:
+                if line.startswith(b'{"'):  # an interpreter may print a banner before the host starts
+                    self._lines.put(line)
+        self._lines.put(b"")
+
+    def _exchange(self, request: dict[str, object], timeout: float) -> Any:
+        with suppress(OSError):  # if it has died, its output ends
+            self._send(request)
+        try:
+            line = self._lines.get(timeout=timeout)
+        except Empty:
+            self._kill()
+            raise TimedOut(f"your code gave no result within {timeout:g} s (--timeout allows more)") from None
+        if not line.endswith(b"\n"):
+            self._kill()
+            raise RequestError(f"your code ended its process, with status {self._process.returncode}")
+        result = json.loads(line)
+        if "traceback" in result:
+            raise users_error(result["traceback"])
+        return result["value"]

@@ -1,0 +1,159 @@
+"""The user's own function as the model."""
+
+import asyncio
+import sys
+import threading
+import venv
+from functools import partial
+from pathlib import Path
+
+import psutil
+import pytest
+
+import lcbench as package
+from lcbench.models.registry import split_name
+from tests.conftest import answers, column
+
+EXAMPLES = Path(__file__).parents[2] / "examples"
+SWEEP = "sweep python/Mine.py:answer --cards 10 --tasks lookup --trials 1 --out run"
+FINDS = """
+import re
+
+def find(documents, question):
+    key = re.search(r"LF-\\d+", question)[0]
+    return next((re.search(r"Warranty: \\d+ months", text)[0] for text in documents if key in text), "I don't know.")
+"""
+
+
+def pipeline(body, top=""):
+    Path("Mine.py").write_text(f"{FINDS}\n{top}\n{body}\n")
+
+
+def find(documents, question, first=None):
+    names = {}
+    exec(FINDS, names)
+    return names["find"](documents[:first], question)
+
+
+def test_it_gets_each_card_and_one_question_and_nothing_else(lcbench):
+    pipeline(
+        "def answer(documents, question):\n"
+        "    print('{\"value\": 1}'); os.write(1, b'junk'); assert not sys.stdin.read()\n"
+        "    open('calls', 'a').write(f'{len(documents)} {documents[0][:10]}\\n')\n"
+        "    return find(documents[:20], question)",
+        "import os, sys\nprint('loading')",
+    )
+    result = lcbench(SWEEP, "--cards", "20,40", "--json")
+    assert Path("calls").read_text().splitlines() == ["20 Product LF"] * 10 + ["40 Product LF"] * 10
+    assert [point["accuracy"] for point in result.curve()["points"]] == [1, 0.5]
+    assert (result.curve()["effective"]["limited_by"], result.json["cost_usd"]) == ("recall", None)
+    out = lcbench("report run").out
+    assert "Delivery is not observed" in out
+    assert "Cost: not observed" in out
+
+
+def test_an_async_function_under_an_interpreter_without_lcbench(lcbench):
+    venv.create("env")
+    Path("sibling.py").write_text("")
+    top = "import importlib.util, sibling\nassert not importlib.util.find_spec('lcbench')"
+    pipeline("async def answer(documents, question):\n    return find(documents, question)", top)
+    python = "env/Scripts/python" if sys.platform == "win32" else "env/bin/python"
+    lcbench(SWEEP.replace(":answer", f":answer,python={python}"), "--concurrency", 3)
+    assert column(answers("run"), "outcome") == {"correct"}
+
+
+@pytest.mark.parametrize(
+    ("fault", "said"),
+    [
+        ("return 1 / 0", "ZeroDivisionError"),
+        ("return 12", "must return a string"),
+        ("os._exit(7)", "with status 7"),
+        ("subprocess.run([sys.executable, '-c', 'import time; time.sleep(600)'])", "within 0.3 s"),
+    ],
+)
+def test_a_fault_is_no_miss_and_leaves_no_process(lcbench, fault, said):
+    pipeline(f"def answer(documents, question):\n    {fault}", "import os, subprocess, sys")
+    before = psutil.Process().children(recursive=True)
+    result = lcbench(SWEEP, "--lookups", 1, "--timeout", 0.3 if "within" in said else 60, status=3)
+    assert said in result.err.splitlines()[-1]
+    assert ('Mine.py", line 10, in answer' in result.err, "host.py" in result.err) == ("Zero" in said, False)
+    assert column(answers("run"), "outcome") == {"unscored"}
+    assert psutil.Process().children(recursive=True) == before
+
+
+def test_a_changed_file_is_another_deployment_and_no_folder_loads_code(lcbench):
+    pipeline("answer = find", "open('loaded', 'a').write('x')")
+    lcbench(SWEEP)
+    for command in ("report run", "show run", f"{SWEEP} --dry-run"):
+        lcbench(command)
+    assert Path("loaded").read_text() == "x"
+    pipeline("answer = find  # again")
+    assert "model digest" in lcbench(SWEEP, status=2).error
+
+
+@pytest.mark.parametrize(
+    ("change", "said"),
+    [
+        (("Mine", "Other"), "Can't read Other.py"),
+        ((":answer", ":missing"), "no attribute 'missing'"),
+        ((":answer", ":answer,python=no/such"), "not a program"),
+        (("--trials", "--ask together --trials"), "one question a call"),
+    ],
+)
+def test_bad_input(lcbench, change, said):
+    pipeline("answer = find")
+    assert said in lcbench(SWEEP.replace(*change), status=2).err.splitlines()[-1]
+
+
+def test_other_names_stay_ollamas():
+    assert split_name("python/coder:7b") == ("ollama", "python/coder:7b")
+
+
+def test_limit_and_compare(lcbench):
+    pipeline("answer = find\ndef short(documents, question):\n    return find(documents[:30], question)")
+    assert 25 <= lcbench("limit python/Mine.py:short --max-cards 80 --json").curve()["effective"]["cards"] <= 32
+    lcbench("compare sim/perfect python/Mine.py:short --cards 60", status=1)
+
+
+def test_the_example_on_a_catalog(lcbench, ollama):
+    ollama(model=lambda text: text.partition("price: ")[2].split()[0])
+    lcbench(
+        f"sweep python/{EXAMPLES / 'pipeline.py'}:answer --cards 40 --trials 1 --out run --guide",
+        EXAMPLES / "catalog.csv",
+    )
+    assert column(answers("run"), "outcome") == {"correct"}
+
+
+def test_a_function_from_python_resumes_until_it_changes():
+    calls = []
+
+    def sweep(first):
+        def answer(documents, question):
+            calls.append(question)
+            return find(documents, question, first)
+
+        return package.sweep(answer, cards=20, tasks="lookup", trials=1)
+
+    assert [sweep(first).answers.outcome.eq("correct").mean() for first in (20, 20, 10)] == [1, 1, 0.5]
+    assert len(calls) == 20
+    assert package.sweep(partial(find, first=2), cards=20, tasks="lookup").answers.outcome.eq("correct").mean() == 0.1
+
+
+def test_an_async_function_from_inside_a_running_loop():
+    async def answer(documents, question):
+        await asyncio.sleep(0)
+        return find(documents, question)
+
+    async def notebook():
+        return package.sweep(answer, cards=10, tasks="lookup", trials=1)
+
+    assert set(asyncio.run(notebook()).answers.outcome) == {"correct"}
+
+
+def test_a_function_from_python_that_hangs():
+    done = threading.Event()
+    with pytest.raises(package.LcbenchError, match="no result within"):
+        package.sweep(
+            lambda documents, question: done.wait(), cards=10, lookups=1, tasks="lookup", trials=1, timeout=0.05
+        )
+    done.set()
