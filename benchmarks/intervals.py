@@ -16,8 +16,9 @@ TOP, FLOOR = 0.995, 0.125
 SIZES = 25 * 2 ** np.arange(8)
 ACCURACIES = (0.125, 0.2, 0.35, 0.5, 0.7, 0.8, 0.85, 0.9, 0.95, 0.98, 0.995)
 CORRELATIONS = (0.0, 0.1, 0.3)
+CORRELATIONS_APART = (0.0, 0.07, 0.15)
 # Fewer draws where few of them repeat, and so each costs a new interval.
-DRAWS = {3: 4000, 5: 3000, 10: 1000}
+DRAWS = {3: 4000, 5: 3000, 10: 2500}
 REFERENCE_CURVES = ((80, 2.2), (300, 2.2), (300, 5), (1000, 3))
 
 
@@ -59,16 +60,17 @@ def oracle_width(correct: np.ndarray, correlation: float) -> float:
 def coverage() -> Iterator[Figure]:
     rng = np.random.default_rng(1)
     remembered = cache(interval)
-    for (trials, draws), correlation in product(DRAWS.items(), CORRELATIONS):
+    cases = [*product([False], CORRELATIONS), *product([True], CORRELATIONS_APART)]
+    for (trials, draws), (apart, correlation) in product(DRAWS.items(), cases):
         worst, width, oracle = 1.0, 0.0, 0.0
         for accuracy in ACCURACIES:
             correct = draw(rng, accuracy, correlation, (draws, trials))
-            low, high = np.array([remembered(tallies(row)) for row in correct]).T
+            low, high = np.array([remembered(tallies(row), apart) for row in correct]).T
             worst = min(worst, np.mean((low <= accuracy) & (accuracy <= high)))
             width += np.mean(high - low)
             oracle += oracle_width(correct, correlation)
-        case = f"{trials} trials, correlation {correlation:g}"
-        yield Figure(f"simulated interval coverage at the worst accuracy, {case}", 100 * worst, "%", at_least=92)
+        case = f"{trials} trials {'separately' if apart else 'together'}, correlation {correlation:g}"
+        yield Figure(f"simulated interval coverage at the worst accuracy, {case}", 100 * worst, "%", at_least=93)
         yield Figure(f"simulated interval width over the oracle's, {case}", width / oracle, "x")
 
 

@@ -8,7 +8,7 @@ from typing import Literal
 
 from lcbench import stats
 from lcbench.analysis.grading import SCORED, Graded
-from lcbench.analysis.points import Point, clustered, tallies
+from lcbench.analysis.points import Point, asked_apart, clustered, tallies
 from lcbench.settings import Target
 from lcbench.truncation.delivery import DAMAGED, INTACT, window_ended_reply
 
@@ -43,7 +43,7 @@ def sample_of(cards: int, requests: Sequence[Graded]) -> stats.Sample | None:
     refused = len(intact) - answers
     if answers < max(FEWEST_ANSWERS, refused):
         return None
-    return stats.Sample(cards, counted, fmean(answer.question.floor for _, answer in intact))
+    return stats.Sample(cards, counted, fmean(answer.question.floor for _, answer in intact), asked_apart(requests))
 
 
 def samples_of(by_size: BySize) -> list[stats.Sample]:
@@ -66,7 +66,8 @@ def only_guesses(target: Target, samples: Sequence[stats.Sample]) -> bool:
     """A share of a score that guessing would reach is met at any length, and means nothing."""
     first = samples[0]
     return target.relative and (
-        stats.interval(first.tallies)[0] <= first.floor or target.value * stats.baseline(samples) <= first.floor
+        stats.interval(first.tallies, first.apart)[0] <= first.floor
+        or target.value * stats.baseline(samples) <= first.floor
     )
 
 

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from lcbench.analysis.curves import Curve
 from lcbench.analysis.effective import ATTEMPTED
 from lcbench.analysis.findings import Findings
-from lcbench.analysis.points import clustered, tallies
+from lcbench.analysis.points import asked_apart, clustered, tallies
 from lcbench.errors import CheckFailed, Incomplete, InputError, LcbenchError
 from lcbench.stats import interval
 from lcbench.terminal import note
@@ -78,6 +78,6 @@ def _refutation(run: Findings, curve: Curve, unit: str, size: int) -> str | None
             for cards in failing[start:]
             for tally in tallies(clustered(r for r in requests if r.record.cell.size == cards), ATTEMPTED)
         ]
-        if pooled and interval(pooled)[1] < (curve.target or 0):
+        if pooled and interval(pooled, asked_apart(requests))[1] < (curve.target or 0):
             return f"from {first:,} cards, accuracy is clearly under the target of {curve.target_in_words}"
     return None

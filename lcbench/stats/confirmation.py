@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from .intervals import bounds
 from .isotonic import effective_context, meets, non_increasing
 from .likelihood import Evidence, evidence_of, pooled
-from .samples import Sample, by_size
+from .samples import Sample, are_apart, by_size
 
 MOST_TRIALS = 300
 
@@ -36,7 +36,9 @@ def effective(samples: Sequence[Sample], target: float) -> PassingSize:
         return PassingSize(None, False, None, None)
     last = [sample.size for sample in samples].index(size)
     evidence = [evidence_of(sample.tallies) for sample in samples]
-    sure = next((samples[i].size for i in range(last, -1, -1) if _confirms(evidence[i:], target)), None)
+    sure = next(
+        (samples[i].size for i in range(last, -1, -1) if _confirms(evidence[i:], target, are_apart(samples))), None
+    )
     if sure == size:
         return PassingSize(size, True, size, None)
     return PassingSize(size, False, sure, _more_trials(samples[last], evidence[last + 1 :], target))
@@ -54,17 +56,21 @@ def confirms(samples: Sequence[Sample], target: float, size: int) -> bool:
     """Whether the confirmed size is `size` or more, for samples in order of size."""
     passing = passing_size(samples, target) or 0
     evidence = [evidence_of(sample.tallies) for sample in samples]
-    return any(_confirms(evidence[i:], target) for i, sample in enumerate(samples) if size <= sample.size <= passing)
+    return any(
+        _confirms(evidence[i:], target, are_apart(samples))
+        for i, sample in enumerate(samples)
+        if size <= sample.size <= passing
+    )
 
 
 def refutes(samples: Sequence[Sample], target: float, size: int) -> bool:
     """Whether accuracy is surely under the target at `size`. Smaller guides that fail count against it too."""
     passing = passing_size(samples, target) or 0
     failing = [evidence_of(sample.tallies) for sample in samples if passing < sample.size <= size]
-    return any(bounds(pooled(*failing[i:]))[1] < target for i in range(len(failing)))
+    return any(bounds(pooled(*failing[i:]), are_apart(samples))[1] < target for i in range(len(failing)))
 
 
-def _confirms(evidence: Sequence[Evidence], target: float) -> bool:
+def _confirms(evidence: Sequence[Evidence], target: float, apart: bool) -> bool:
     """Whether the first size has a lower bound that meets the target, alone or with the sizes after it.
 
     Accuracy doesn't rise with size, so adding larger guides can only understate that of the first.
@@ -73,7 +79,7 @@ def _confirms(evidence: Sequence[Evidence], target: float) -> bool:
     for part in evidence:
         pool = pooled(pool, part)
         surplus = sum(guides * (correct - target * scored) for (correct, scored), guides in pool.items())
-        if surplus >= 0 and meets(bounds(pool)[0], target):
+        if surplus >= 0 and meets(bounds(pool, apart)[0], target):
             return True
     return False
 
@@ -82,7 +88,7 @@ def _more_trials(sample: Sample, larger: Sequence[Evidence], target: float) -> i
     """The fewest further guides, scoring like those so far, that would confirm this size."""
 
     def enough(more: int) -> bool:
-        return _confirms([evidence_of(sample.tallies, 1 + more / len(sample.tallies)), *larger], target)
+        return _confirms([evidence_of(sample.tallies, 1 + more / len(sample.tallies)), *larger], target, sample.apart)
 
     if not enough(MOST_TRIALS):
         return None

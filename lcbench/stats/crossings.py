@@ -10,7 +10,7 @@ from .confirmation import passing_size
 from .intervals import TAIL, bounds
 from .likelihood import evidence_of, pooled
 from .posterior import Posterior, fit
-from .samples import Floats, Sample, by_size
+from .samples import Floats, Sample, are_apart, by_size
 
 # A curve may bend this many times below the smallest size tested, or above the largest.
 MARGIN = 8
@@ -63,5 +63,5 @@ def summarise(posterior: Posterior, logs: Floats) -> Crossing:
 def _falls(samples: Sequence[Sample]) -> bool:
     """Whether, split at some size, the larger guides did worse than the smaller by more than noise."""
     evidence = [evidence_of(sample.tallies) for sample in samples]
-    splits = range(1, len(samples))
-    return any(bounds(pooled(*evidence[i:]))[1] < bounds(pooled(*evidence[:i]))[0] for i in splits)
+    splits, apart = range(1, len(samples)), are_apart(samples)
+    return any(bounds(pooled(*evidence[i:]), apart)[1] < bounds(pooled(*evidence[:i]), apart)[0] for i in splits)

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from .likelihood import PRIOR, Evidence, evidence_of, log_likelihood
+from .likelihood import PRIOR, PRIOR_APART, Evidence, evidence_of, log_likelihood
 from .samples import Floats, Tally, answered
 
 TAIL = 0.025
@@ -15,12 +15,15 @@ CELLS = 160
 CONTINUITY = 0.15
 
 
-def interval(tallies: Sequence[Tally]) -> tuple[float, float]:
-    """The 95% interval for the accuracy behind these guides; (0, 1) when nothing was scored."""
-    return bounds(evidence_of(answered(tallies)))
+def interval(tallies: Sequence[Tally], apart: bool = False) -> tuple[float, float]:
+    """The 95% interval for the accuracy behind these guides; (0, 1) when nothing was scored.
+
+    `apart` says that each answer came from a request of its own.
+    """
+    return bounds(evidence_of(answered(tallies)), apart)
 
 
-def bounds(evidence: Evidence) -> tuple[float, float]:
+def bounds(evidence: Evidence, apart: bool = False) -> tuple[float, float]:
     """The 2.5% and 97.5% points of the posterior for accuracy, with the unknown correlation averaged out."""
     if not evidence:
         return 0.0, 1.0
@@ -34,7 +37,7 @@ def bounds(evidence: Evidence) -> tuple[float, float]:
     edges = np.linspace(max(centre - reach, 0), min(centre + reach, math.pi / 2), CELLS + 1)
     grid = np.sin((edges[:-1] + edges[1:]) / 2) ** 2
     fit = log_likelihood(evidence, grid)
-    posterior = np.exp(fit - fit.max()) @ PRIOR
+    posterior = np.exp(fit - fit.max()) @ (PRIOR_APART if apart else PRIOR)
     tilt = (grid / (1 - grid)) ** CONTINUITY
     low, high = _quantile(posterior / tilt, edges, TAIL), _quantile(posterior * tilt, edges, 1 - TAIL)
     # A central interval never reaches 0 or 1, yet it must hold the score that is printed beside it.

@@ -15,6 +15,8 @@ Evidence = Mapping[Tally, float]
 # The thin tail lets many guides prove a higher one.
 CORRELATIONS = np.array([0.0001, 0.03, 0.07, 0.12, 0.2, 0.3, 0.42, 0.56, 0.72, 0.88, 0.99])
 PRIOR = np.array([0.13, 0.06, 0.06, 0.08, 0.18, 0.34, 0.1, 0.03, 0.012, 0.005, 0.003])
+# Answers in requests of their own can't fail together as one reply can. On real models their correlation is under 0.15.
+PRIOR_APART = np.array([0.19, 0.12, 0.14, 0.28, 0.19, 0.053, 0.016, 0.006, 0.003, 0.0012, 0.0008])
 
 
 def evidence_of(tallies: Sequence[Tally], weight: float = 1.0) -> dict[Tally, float]:

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from .curves import Curves
-from .likelihood import PRIOR, evidence_of, log_likelihood
-from .samples import Floats, Sample
+from .likelihood import PRIOR, PRIOR_APART, evidence_of, log_likelihood
+from .samples import Floats, Sample, are_apart
 
 # Cells along the knee, slope, ceiling and landing.
 GRID = (36, 10, 10, 4)
@@ -59,7 +59,9 @@ def _weigh(curves: Curves, samples: Sequence[Sample], tables: Sequence[Floats]) 
     for sample, table in zip(samples, tables, strict=True):
         angles = np.arcsin(np.sqrt(curves.accuracy(sample.size, sample.floor)))
         total += table.take((angles / ANGLE_STEP).astype(np.intp), axis=0, mode="clip")
-    weights: Floats = np.exp(np.maximum(total - total.max(), -60)).reshape(-1, len(PRIOR)) @ PRIOR
+    weights: Floats = np.exp(np.maximum(total - total.max(), -60)).reshape(-1, len(PRIOR)) @ (
+        PRIOR_APART if are_apart(samples) else PRIOR
+    )
     return (weights / np.sum(weights)).reshape(GRID)
 
 

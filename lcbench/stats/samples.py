@@ -20,6 +20,7 @@ class Sample:
     size: int
     tallies: Sequence[Tally]
     floor: float
+    apart: bool = False  # each answer came from a request of its own
 
     @property
     def scored(self) -> int:
@@ -28,6 +29,10 @@ class Sample:
     @property
     def accuracy(self) -> float:
         return sum(correct for correct, _ in self.tallies) / self.scored
+
+
+def are_apart(samples: Sequence[Sample]) -> bool:
+    return all(sample.apart for sample in samples)
 
 
 def answered(tallies: Sequence[Tally]) -> list[Tally]:
@@ -45,6 +50,8 @@ def by_size(samples: Sequence[Sample]) -> list[Sample]:
         if sample.size <= 0:
             raise ValueError(f"sizes must be above zero, not {sample.size}")
         if tallies := answered(sample.tallies):
-            earlier = merged.get(sample.size, Sample(sample.size, [], sample.floor))
-            merged[sample.size] = Sample(sample.size, [*earlier.tallies, *tallies], earlier.floor)
+            earlier = merged.get(sample.size, Sample(sample.size, [], sample.floor, sample.apart))
+            merged[sample.size] = Sample(
+                sample.size, [*earlier.tallies, *tallies], earlier.floor, earlier.apart and sample.apart
+            )
     return [merged[size] for size in sorted(merged)]

@@ -25,7 +25,7 @@ class Notes:
 
     def add(self, user, messages, time):
         assert time.year == 2026 and messages[-1]["role"] == "assistant"
-        self.notes[user].append(messages[0]["content"])
+        self.notes[user] += [message["content"] for message in messages if message["role"] == "user"]
         return object()
 
     def search(self, user, query, k, time):

@@ -1,3 +1,4 @@
+from functools import cache
 from itertools import combinations_with_replacement
 
 import numpy as np
@@ -66,3 +67,12 @@ def test_nothing_scored_says_nothing() -> None:
 def test_impossible_tally() -> None:
     with pytest.raises(ValueError, match="11 correct answers out of 10"):
         interval([(11, 10)])
+
+
+@pytest.mark.parametrize("accuracy", [0.5, 0.8, 0.9])
+def test_answers_asked_apart_get_a_narrower_interval_that_still_covers(accuracy):
+    rng, bounds = np.random.default_rng(0), cache(interval)
+    sweeps = [tuple(sorted(guides(rng, accuracy, 3, 0.15))) for _ in range(2000)]
+    apart, together = (np.array([bounds(sweep, flag) for sweep in sweeps]) for flag in (True, False))
+    assert np.mean((apart[:, 0] <= accuracy) & (accuracy <= apart[:, 1])) >= 0.92
+    assert np.diff(apart).mean() < 0.9 * np.diff(together).mean()
