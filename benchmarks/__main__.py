@@ -17,6 +17,7 @@ BENCHMARKS = (
     "hosted",
     "overhead",
     "wording",
+    "cache_types",
 )
 
 if unknown := set(sys.argv[1:]) - set(BENCHMARKS):

@@ -36,7 +36,8 @@ class Deployment:
         if not isinstance(text, str):
             raise InputError(f"{text!r} is not a model's name. Give one such as gemma3:4b.")
         model, *parts = text.split(",")
-        name, traits = without_credentials(text), {}
+        name = without_credentials(text)
+        traits: dict[str, Any] = {}
         for part in parts:
             key, _, value = (word.strip() for word in part.partition("="))
             key = key.replace("-", "_")

@@ -2,6 +2,7 @@
 
 import math
 import os
+import re
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import asdict, dataclass, fields
 from functools import cache
@@ -25,6 +26,8 @@ _BOUNDS = {
     "trials": (1, 10_000),
     "lookups": (1, 1000),
     "hops": (2, 20),
+    "notices": (2, 100),
+    "links": (2, 20),
     "top_k": (1, 1000),
     "history_tokens": (1, 10**8),
     "seed": (-(2**63), 2**63),
@@ -42,7 +45,7 @@ _CHOICES = {
     "decimal": ("point", "comma"),
     "dates": ("dmy", "mdy"),
 }
-_LISTS = ("cards", "tasks", "strategy", "messages", "weights")
+_LISTS = ("cards", "tokens", "tasks", "strategy", "messages", "weights")
 _FILES = ("recipe", "prices", "guide", "documents", "scenarios")
 _MODELS = ("embedder", "extractor", "judge")
 
@@ -125,11 +128,14 @@ class QuestionSettings(_Group):
     """What is asked, how often, and in which words."""
 
     cards: tuple[int, ...] | None = None  # None: the default sizes, with an early stop
+    tokens: tuple[int, ...] | None = None  # sizes in the model's own tokens, in place of `cards`
     tasks: tuple[str, ...] | None = None  # None: lookup and count
     strategy: tuple[str, ...] | None = None  # None: full for a guide, and all for a conversation
     trials: int = 3
     lookups: int = 10
     hops: int = 2
+    notices: int = 4
+    links: int = 3
     top_k: int | None = None
     embedder: str | None = None
     ask: Ask | None = None  # None: the control chooses
@@ -223,6 +229,8 @@ def convert(name: str, value: Any, hint: Any) -> Any:
     if name in _LISTS:
         items = value.split(",") if isinstance(value, str) else value if isinstance(value, Iterable) else [value]
         value = tuple(item.strip() if isinstance(item, str) else plain(item) for item in items)
+    if name == "tokens":
+        value = tuple(map(_in_units, value))
     if name in _CHOICES or (name == "num_ctx" and isinstance(value, str) and not value.isdecimal()):
         return value  # its own check names the choices
     try:
@@ -235,6 +243,12 @@ def convert(name: str, value: Any, hint: Any) -> Any:
         if error.errors()[0]["type"] == "string_unicode":
             return value
     raise InputError(f"{flag(name)} is {given!r}. {wanted}.")
+
+
+def _in_units(size: object) -> object:
+    """Windows are advertised in units of 1,024."""
+    found = re.fullmatch(r"(\d{1,9}(?:\.\d+)?)([km])", str(size).lower())
+    return int(float(found[1]) * 1024 ** (1 + (found[2] == "m"))) if found else size
 
 
 @cache
@@ -256,6 +270,8 @@ def _check(name: str, value: Any) -> None:
         fix = "Give auto, server, or a number of tokens such as 8192"
     elif name == "weights" and not (len(value) == 3 and any(value) and all(0 <= part < math.inf for part in value)):
         fix = "Give three numbers of 0 or more, not all 0. Relevance alone is 0,0,1"
+    elif name == "tokens" and not all(512 <= size <= 30 * 1024**2 for size in value):
+        raise InputError("--tokens is out of range. Give sizes from 512 to 30m, such as 8k,32k,128k.")
     elif value == ():
         raise InputError(f"{flag(name)} is empty. Give at least one value.")
     elif isinstance(value, str) and any("\ud800" <= character <= "\udfff" for character in value):

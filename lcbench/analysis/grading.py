@@ -33,6 +33,20 @@ class Answer:
     judge: Judgement | None = None
 
     @property
+    def missed(self) -> str | None:
+        """The members of a set that the reply left out."""
+        return self._only_in(self.question.truth, self.read)
+
+    @property
+    def added(self) -> str | None:
+        return self._only_in(self.read, self.question.truth)
+
+    def _only_in(self, one: str | None, other: str | None) -> str | None:
+        if self.question.kind.type != "ids" or one is None or other is None:
+            return None
+        return " ".join(sorted(set(one.split()) - {*other.split(), "none"})) or None
+
+    @property
     def error(self) -> float | None:
         """By how much a count is off."""
         if not self.question.is_count or self.read is None or self.question.truth is None:

@@ -50,7 +50,10 @@ def _switch(text: str) -> dict[str, Any]:
 # Defaults live in `Settings`: an option that isn't given is left out, and the help text repeats them.
 OPTIONS: dict[str, dict[str, Any]] = {
     "cards": _value(sizes, "N,N", "Guide sizes, all of which run. Default: 10 to 3000, with an early stop."),
-    "tasks": _value(names, "NAME,NAME", "lookup,count (default), absent, update, chain, paraphrase."),
+    "tokens": _value(str, "8k,32k", "Sizes in the model's own tokens, in place of --cards. k is 1,024."),
+    "tasks": _value(
+        names, "NAME,NAME", "lookup,count (default), absent, update, chain, paraphrase, ordinal, referrers."
+    ),
     "strategy": _value(
         names, "NAME,NAME", "Ways to fill the window. Default: full. For memory: all, or your python/FILE.py:CLASS."
     ),
@@ -78,6 +81,8 @@ OPTIONS: dict[str, dict[str, Any]] = {
     "sheet": _value(str, "NAME", "The sheet of a workbook that has several."),
     "documents": _value(str, "PATH", "Plant the cards in your own text, Markdown or PDF: a file or a folder."),
     "hops": _value(int, "N", "References to follow in the chain task. Default: 2."),
+    "notices": _value(int, "N", "Look-alike notices about each product in the ordinal task. Default: 4."),
+    "links": _value(int, "N", "About how many products refer to each one in the referrers task. Default: 3."),
     "top_k": _value(int, "N", "Cards or facts that retrieval sends. Default: 5 cards, 4 facts."),
     "embedder": _value(str, "MODEL", "minilm (local; memory's default), or an Ollama, Gemini or openai/ model."),
     "messages": _value(sizes, "N,N", "Messages of chatter and tool calls to pad the history with. Default: 10."),
@@ -117,7 +122,7 @@ OPTIONS: dict[str, dict[str, Any]] = {
 
 SOURCE = ("seed", "recipe", "guide", "key", "field", "decimal", "dates", "sheet", "documents")
 WORDING = ("ask", "reply", "schema", "system", "question", "guide_in")
-QUESTIONS = ("strategy", "lookups", *WORDING, "hops", "top_k", "embedder", *SOURCE)
+QUESTIONS = ("strategy", "lookups", *WORDING, "hops", "notices", "links", "top_k", "embedder", *SOURCE)
 CARRYING = ("messages", "scenarios", "history_tokens", "extractor", "embedder", "top_k", "weights", "standing", "judge")
 MODEL = ("num_ctx", "max_output", "thinking", "advertised_tokens", "pull", "timeout")
 TARGET = ("target", "relative_target", "require_cards", "require_tokens")

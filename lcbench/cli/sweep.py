@@ -10,7 +10,7 @@ from lcbench.cli.options import MODEL, QUESTIONS, RUN, TARGET, example, given, o
 
 @click.command(epilog=example("sweep gemma3:4b", "sweep gemma3:4b --num-ctx server --cards 50,100,200"))
 @click.argument("models", metavar="[MODEL]...", nargs=-1)
-@options("cards", "tasks", "trials", *QUESTIONS, *MODEL, *TARGET, *RUN)
+@options("cards", "tokens", "tasks", "trials", *QUESTIONS, *MODEL, *TARGET, *RUN)
 def sweep(models: tuple[str, ...], out: Path | None, json: bool, dry_run: bool, **values: Any) -> None:
     """Measure accuracy against guide size.
 

@@ -15,11 +15,11 @@ from lcbench.conversation.strategies import HISTORY_STRATEGIES, is_plugin
 from lcbench.conversation.strategies.none import Nothing
 from lcbench.conversation.strategies.plugin import Plugin
 from lcbench.errors import Incomplete, InputError
-from lcbench.ledger.records import CONVERSATION_TASK, Asking, Cell, judge_request
-from lcbench.models.base import Prompt, RequestError, ServerInfo
+from lcbench.ledger.records import CONVERSATION_TASK, Cell, judge_request
+from lcbench.models.base import Prompt, RequestError
 from lcbench.models.python.worker import Code
 from lcbench.parsing import spoken_part
-from lcbench.runner.experiment import Experiment, Outline
+from lcbench.runner.experiment import Experiment, Outline, Outlook
 from lcbench.runner.progress import Progress
 from lcbench.runner.request import Request
 from lcbench.runner.scheduler import Scheduler
@@ -113,7 +113,7 @@ class Conversation(Experiment):
                 scheduler.drain()
         self._judge(scheduler)
 
-    def outlines(self, info: ServerInfo, asking: Asking | None) -> list[Outline]:
+    def outlines(self, outlook: Outlook) -> list[Outline]:
         return [self._outline()]
 
     def _outline(self) -> Iterator[list[Request]]:

@@ -12,7 +12,7 @@ from lcbench.errors import InputError
 from lcbench.experiments.plan import Plan
 from lcbench.experiments.sweep import REPLY_WORK, submit_guide
 from lcbench.ledger.records import Asking, forced_request
-from lcbench.models.base import ServerInfo
+from lcbench.runner.experiment import Outlook
 from lcbench.runner.progress import Progress
 from lcbench.runner.request import Request
 from lcbench.runner.scheduler import Scheduler
@@ -69,17 +69,21 @@ class Compare(Plan):
         choices = tuple(self.source.choices) if len(self.source.choices) <= MOST_CHOICES else ()
 
         def with_probabilities(request: Request) -> Request:
+            if (
+                request.questions[0].kind.type == "ids"
+            ):  # a set can be written in any order, so it has no one probability
+                return request
             questions = [one if one.is_count else replace(one, choices=choices) for one in request.questions]
             return replace(request, questions=questions, logprobs=True)
 
         return [list(map(with_probabilities, group)) for group in super().requests(*arguments, **options)]
 
-    def _outline(self, info: ServerInfo, asking: Asking) -> Iterator[list[Request]]:
+    def _outline(self, outlook: Outlook, asking: Asking) -> Iterator[list[Request]]:
         sizes = [] if self.size else self._ladder()
         guides = [(cards, trial) for cards in sizes for trial in range(1, self._first_trial)]
         guides += [(self.size.cards if self.size else sizes[-1], self._first_trial + n) for n in range(MOST_GUIDES)]
         for cards, trial in guides:
-            yield from self.requests(cards, trial, asking, one_schema=info.one_schema)
+            yield from self.requests(cards, trial, asking, one_schema=outlook.info.one_schema)
 
     def run(self, scheduler: Scheduler, *, against_a_function: bool = False) -> None:
         """The baseline alone settles the wording and the size."""

@@ -12,7 +12,7 @@ from lcbench.errors import InputError, OverBudget
 from lcbench.experiments.plan import Plan
 from lcbench.experiments.sweep import REPLY_WORK, check_set_up, submit_guide
 from lcbench.ledger.records import Asking
-from lcbench.models.base import ServerInfo
+from lcbench.runner.experiment import Outlook
 from lcbench.runner.progress import Progress
 from lcbench.runner.request import Request
 from lcbench.runner.scheduler import Scheduler
@@ -55,10 +55,10 @@ class Limit(Plan):
     def stored(self) -> dict[str, object]:
         return {"max_cards": self.max_cards, "precision": self.search.precision}
 
-    def _outline(self, info: ServerInfo, asking: Asking) -> Iterator[list[Request]]:
+    def _outline(self, outlook: Outlook, asking: Asking) -> Iterator[list[Request]]:
         for cards, guides in self._long_search().items():
             for trial in range(1, guides + 1):
-                yield from self.requests(cards, trial, asking, one_schema=info.one_schema)
+                yield from self.requests(cards, trial, asking, one_schema=outlook.info.one_schema)
 
     def run(self, scheduler: Scheduler) -> None:
         asking = self.control.choose(scheduler)

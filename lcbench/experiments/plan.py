@@ -1,5 +1,6 @@
 """The requests of the guide benchmark. A guide is built when its turn comes, and not kept."""
 
+from abc import abstractmethod
 from collections.abc import Collection, Iterator
 from dataclasses import replace
 
@@ -8,8 +9,7 @@ from lcbench.errors import InputError
 from lcbench.experiments.control import Control
 from lcbench.experiments.prompts import Prompts
 from lcbench.ledger.records import Asking, Cell
-from lcbench.models.base import Prompt, ServerInfo
-from lcbench.runner.experiment import Experiment, Outline
+from lcbench.runner.experiment import Experiment, Outline, Outlook
 from lcbench.runner.request import Request
 from lcbench.settings import DEFAULT_CARDS, TOP_CARDS, Settings, flag, known
 from lcbench.sources.choice import check_size, open_source
@@ -31,6 +31,8 @@ class Plan(Experiment):
         if settings.ask == "together" and (retrieves or settings.question):
             cause = "Retrieval serves" if retrieves else "--question asks"
             raise InputError(f"{cause} one question a request, as in an application. Leave out --ask together.")
+        if settings.tokens and (self.command != "sweep" or "full" not in self.strategies):
+            raise InputError("--tokens sizes the whole guide of a sweep. Give --cards, or add the strategy full.")
         if settings.embedder and not retrieves:
             raise InputError("--embedder is for retrieval. Add --strategy full,retrieve.")
         self.source = open_source(all_settings.source, settings.lookups)
@@ -61,24 +63,19 @@ class Plan(Experiment):
             flag(name): getattr(settings, name) for name in ("lookups", "reply", "schema", "question", "guide_in")
         }
         identity |= {"--ask": settings.ask or "auto", "guide": f"{self.source.name} ({self.source.fingerprint})"}
-        if "chain" in self.tasks:
-            identity["--hops"] = settings.hops
+        for task in self.tasks:
+            identity |= TASKS[task].identity(self.source, settings)
         if "retrieve" in self.strategies:
             embedder = self.helpers.get("embedder")
             identity |= {"--top-k": settings.top_k or TOP_CARDS, "--embedder": embedder and embedder.name}
         return identity | self._prompts.identity()
 
-    def outlines(self, info: ServerInfo, asking: Asking | None) -> list[Outline]:
-        return self.control.outlines(info, asking, lambda way: self._outline(info, way))
+    def outlines(self, outlook: Outlook) -> list[Outline]:
+        asking = outlook.earlier.asking if outlook.earlier else None
+        return self.control.outlines(outlook.info, asking, lambda way: self._outline(outlook, way))
 
-    def _outline(self, info: ServerInfo, asking: Asking) -> Iterator[list[Request]]:
-        for cards in self.sizes:
-            for trial in range(1, self.questions.trials + 1):
-                yield from self.requests(cards, trial, asking, one_schema=info.one_schema)
-                if embedder := self.helpers.get("embedder"):  # each task embeds its own guide
-                    whole = Prompt(self.source.guide(cards, self._seed, trial).text)
-                    cells = (Cell(task, "retrieve", cards, trial) for task in self.tasks)
-                    yield from ([Request(cell.request(1), cell, whole, [], 0, model=embedder.name)] for cell in cells)
+    @abstractmethod
+    def _outline(self, outlook: Outlook, asking: Asking) -> Iterator[list[Request]]: ...
 
     def requests(
         self,
@@ -118,8 +115,9 @@ class Plan(Experiment):
 
     def _warn_of_unused(self, retrieves: bool) -> None:
         settings = self.questions
-        if "chain" not in self.tasks:
-            settings.warn_of_unused("without the chain task", "hops")
+        for task, option in (("chain", "hops"), ("ordinal", "notices"), ("referrers", "links")):
+            if task not in self.tasks:
+                settings.warn_of_unused(f"without the {task} task", option)
         if not retrieves:
             settings.warn_of_unused("without --strategy retrieve", "top_k")
         if self.tasks == ("count",):
@@ -135,8 +133,10 @@ class Plan(Experiment):
             if cards < self.fewest_cards:
                 raise InputError(
                     f"A guide of {cards} cards is too small for these questions, which need {self.fewest_cards}. "
-                    "Lower --lookups or --hops, or give larger --cards."
+                    "Lower --lookups, --hops or --links, or give larger --cards."
                 )
+        if self.questions.cards and self.questions.tokens:
+            raise InputError("--cards and --tokens both give the sizes. Give one of them.")
         if self.questions.cards:
             return tuple(sorted(set(self.questions.cards)))
         # The user's own material is tested up to its whole, which takes the place of a size just under it.

@@ -64,7 +64,11 @@ class Prompts:
                 context_in=self._settings.guide_in,
                 documents=layout.documents,
             )
-            room = REPLY_TOKENS + (0 if schema else ROOM_TO_RAMBLE) + TOKENS_PER_ANSWER * len(batch)
+            room = (
+                REPLY_TOKENS
+                + (0 if schema else ROOM_TO_RAMBLE)
+                + TOKENS_PER_ANSWER * sum(len(q.needs) if q.kind.type == "ids" else 1 for q in batch)
+            )
             yield Request(cell.request(number), cell, prompt, list(map(layout.locate, batch)), room)
 
     def _reply_format(

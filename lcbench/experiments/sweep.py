@@ -2,14 +2,17 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from dataclasses import replace
 
 from lcbench.analysis.effective import SHORT_GUIDE
 from lcbench.analysis.grading import REPETITION, Graded, grade
 from lcbench.analysis.points import point_of
 from lcbench.errors import InputError
 from lcbench.experiments.plan import Plan
-from lcbench.ledger.records import CONTROL_TASK, Asking
+from lcbench.ledger.records import CONTROL_TASK, Asking, Cell
+from lcbench.models.base import Prompt
+from lcbench.runner.experiment import Outlook
 from lcbench.runner.progress import Progress
 from lcbench.runner.request import Request
 from lcbench.runner.scheduler import Scheduler
@@ -20,6 +23,7 @@ Series = tuple[str, str]  # task and strategy
 # Writing the replies of one guide takes about as long as reading this many cards.
 REPLY_WORK = 20
 HOPELESS_SIZES = 2
+FILL, FIRST_TRY, SIZING_STEPS = 0.95, 50, 12
 
 
 class Sweep(Plan):
@@ -27,20 +31,67 @@ class Sweep(Plan):
 
     def run(self, scheduler: Scheduler) -> None:
         asking = self.control.choose(scheduler)
+        known = dict(scheduler.folder.manifest().cards_for_tokens)
+        sizes = self._sizes_in_cards(asking, scheduler.measure, known)
+        if self.questions.tokens:
+            scheduler.folder.write_manifest(replace(scheduler.folder.manifest(), cards_for_tokens=known))
         trials = range(1, self.questions.trials + 1)
         strikes = dict.fromkeys(self.series, 0)
-        with Progress(scheduler.client.name, len(trials) * sum(cards + REPLY_WORK for cards in self.sizes)) as progress:
-            for cards in self.sizes:
+        with Progress(scheduler.client.name, len(trials) * sum(cards + REPLY_WORK for cards in sizes)) as progress:
+            for cards in sizes:
                 for trial in trials:
                     submit_guide(scheduler, self, asking, cards, trial, progress, strikes)
-                if cards == self.sizes[0]:
+                if cards == sizes[0]:
                     check_set_up(scheduler, cards)
-                if self.questions.cards is None and cards != self.sizes[-1]:
+                if not (self.questions.cards or self.questions.tokens) and cards != sizes[-1]:
                     scheduler.drain()
                     _drop_hopeless(strikes, graded_at(scheduler, cards))
                 if not strikes:
                     break
             scheduler.drain()
+
+    def _outline(self, outlook: Outlook, asking: Asking) -> Iterator[list[Request]]:
+        known = dict(outlook.earlier.cards_for_tokens) if outlook.earlier else {}
+        for cards in self._sizes_in_cards(asking, outlook.measure, known):
+            for trial in range(1, self.questions.trials + 1):
+                yield from self.requests(cards, trial, asking, one_schema=outlook.info.one_schema)
+                if embedder := self.helpers.get("embedder"):  # each task embeds its own guide
+                    whole = Prompt(self.source.guide(cards, self._seed, trial).text)
+                    cells = (Cell(task, "retrieve", cards, trial) for task in self.tasks)
+                    yield from ([Request(cell.request(1), cell, whole, [], 0, model=embedder.name)] for cell in cells)
+
+    def _sizes_in_cards(
+        self, asking: Asking, measure: Callable[[Request], int], known: dict[str, int]
+    ) -> Sequence[int]:
+        """What is worked out goes into `known`, so that a resumed run keeps its sizes."""
+        sizes = set()
+        for tokens in self.questions.tokens or ():
+            name = f"{tokens} for {','.join(sorted(self.tasks))}"  # some tasks add lines to a guide
+            known[name] = known.get(name) or self._cards_for(tokens, asking, measure)
+            sizes.add(known[name])
+        return sorted(sizes) or self.sizes
+
+    def _cards_for(self, tokens: int, asking: Asking, measure: Callable[[Request], int]) -> int:
+        """The size at which the longest prompt takes 95% of `tokens`, which leaves room for guides to vary."""
+
+        def longest(cards: int) -> int:
+            requests = (r for group in self.requests(cards, 1, asking) for r in group)
+            return measure(max(requests, key=lambda request: request.prompt.characters))
+
+        most = self.source.max_cards
+        cards = min(max(FIRST_TRY, self.fewest_cards), most)
+        for _ in range(SIZING_STEPS):
+            if abs((found := longest(cards)) / tokens - FILL) <= 0.01:
+                return cards
+            if (following := min(max(round(cards * FILL * tokens / found), self.fewest_cards), most)) == cards:
+                break
+            cards = following
+        if not 0.9 * tokens <= (found := longest(cards)) <= tokens:
+            raise InputError(
+                f"No guide of {self.source.name} comes to {tokens:,} tokens. The nearest has {cards:,} cards "
+                f"and {found:,} tokens, so change --tokens."
+            )
+        return cards
 
 
 def submit_guide(

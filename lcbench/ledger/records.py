@@ -241,6 +241,7 @@ class Manifest:
     stopped: Literal["budget"] | None = None  # why the last command left requests unsent
     asking: Asking | None = None  # None until the control has chosen, and for conversations
     name: str | None = None  # the deployment as it was written, with its traits
+    cards_for_tokens: dict[str, int] = field(default_factory=dict)  # the size that each of --tokens came to
 
     def __post_init__(self) -> None:
         info = self.deployment

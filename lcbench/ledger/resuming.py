@@ -4,11 +4,13 @@ from dataclasses import replace
 from typing import Any
 
 from lcbench.ledger.folder import RunFolder
-from lcbench.ledger.records import Manifest
+from lcbench.ledger.records import CONVERSATION_TASK, Manifest
 
 # These change the answers of some tasks or strategies only, so they are free to change until one of those has run.
 _MATTERS_FOR = {
     "--hops": {"chain"},
+    "--notices": {"ordinal"},
+    "--links": {"referrers"},
     "--top-k": {"retrieve", "memory"},
     "--embedder": {"retrieve", "memory"},
     "--weights": {"memory"},
@@ -16,7 +18,7 @@ _MATTERS_FOR = {
     "--extractor": {"compact", "memory"},
     "--history-tokens": {"trim", "compact"},
 }
-_ADD_UP = ("cards", "messages", "tasks", "strategy")
+_ADD_UP = ("cards", "tokens", "messages", "tasks", "strategy")
 
 
 def difference(run: RunFolder, now: Manifest) -> str | None:
@@ -50,6 +52,7 @@ def continued(earlier: Manifest, now: Manifest) -> Manifest:
         prices=earlier.prices | price | now.prices,
         created=earlier.created,
         asking=earlier.asking,
+        cards_for_tokens=earlier.cards_for_tokens,
     )
 
 
@@ -57,14 +60,14 @@ def _used(run: RunFolder) -> set[str]:
     cells = [record.cell for record in run.records().values()]
     return {"memory" if cell.strategy.startswith("python/") else cell.strategy for cell in cells} | {
         cell.task for cell in cells
-    } & {"chain"}
+    } - {CONVERSATION_TASK}
 
 
 def _settings_of_both(earlier: Manifest, now: Manifest) -> dict[str, Any]:
     before, merged = earlier.settings, dict(now.settings)
     for name in _ADD_UP:
         values = list(dict.fromkeys([*(before.get(name) or ()), *(merged.get(name) or ())]))
-        merged[name] = (sorted(values) if name in ("cards", "messages") else values) or None
+        merged[name] = (sorted(values) if name in ("cards", "tokens", "messages") else values) or None
     merged["trials"] = max(before.get("trials") or 1, merged["trials"])
     merged["judge"] = merged["judge"] or before.get("judge")
     for key in _MATTERS_FOR.keys() - now.identity.keys():

@@ -10,7 +10,10 @@ from lcbench.errors import InputError
 
 Thinking = Literal["default", "off", "low", "medium", "high"]
 Finish = Literal["stop", "length", "refused", "repetition"]  # repetition: the server aborted a loop
-ContextRole = Literal["user", "system"]
+ContextRole = Literal["user", "system", "tool"]
+# An agent reads the context through this tool, a page a call. The last words close its turn before the question.
+TOOL, TOOL_DONE = "read_guide", "OK."
+LINES_A_PAGE, MOST_PAGES = 10, 20
 NumCtx = Literal["auto", "server"] | int
 PRIVATE_ADDRESS = "a private server"  # its port changes with every start
 CODE_NAME = r"python/(.+\.py):([^\W\d]\w*)"
@@ -63,9 +66,35 @@ class Prompt:
     def characters(self) -> int:
         return len(self.system) + len(self.context) + len(self.question) + sum(len(turn.text) for turn in self.history)
 
-    def messages(self) -> list[dict[str, str]]:
+    @property
+    def tool_opening(self) -> str:
+        return self.context.partition("\n\n")[0]
+
+    @property
+    def pages(self) -> list[str]:
+        """The results of the tool calls: the context after its first paragraph, split between lines."""
+        if self.context_in != "tool":
+            return []
+        lines = self.context.partition("\n\n")[2].strip("\n").split("\n")
+        count = min(MOST_PAGES, max(2, len(lines) // LINES_A_PAGE))
+        pages = (
+            "\n".join(lines[len(lines) * n // count : len(lines) * (n + 1) // count]).strip("\n") for n in range(count)
+        )
+        return [page for page in pages if page]
+
+    def messages(self) -> list[dict[str, Any]]:
+        """In OpenAI's format."""
         system = [{"role": "system", "content": self.system_text}] if self.system_text else []
-        history = [{"role": turn.role, "content": turn.text} for turn in self.history]
+        history: list[dict[str, Any]] = [{"role": turn.role, "content": turn.text} for turn in self.history]
+        if pages := self.pages:
+            history.append({"role": "user", "content": self.tool_opening})
+            for number, page in enumerate(pages, 1):
+                # Mistral's templates take only IDs of nine letters and digits.
+                name, function = f"call{number:05}", {"name": TOOL, "arguments": f'{{"page": {number}}}'}
+                call = {"id": name, "type": "function", "function": function}
+                history.append({"role": "assistant", "content": "", "tool_calls": [call]})
+                history.append({"role": "tool", "tool_call_id": name, "content": page})
+            history.append({"role": "assistant", "content": TOOL_DONE})
         return [*system, *history, {"role": "user", "content": self.user_text}]
 
 

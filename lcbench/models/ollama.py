@@ -13,6 +13,7 @@ from lcbench.errors import InputError
 from lcbench.models import ollama_replies as replies
 from lcbench.models.base import (
     PRIVATE_ADDRESS,
+    TOOL,
     TOP_LOGPROBS,
     Broken,
     Call,
@@ -147,7 +148,12 @@ class Ollama(Model):
 
     def body(self, prompt: Prompt, call: Call) -> dict[str, Any]:
         options: dict[str, Any] = {"temperature": 0, "seed": 0, "num_predict": call.max_output, **call.sampling}
-        body = {"model": self._name, "messages": prompt.messages(), "stream": True, "options": options}
+        body = {
+            "model": self._name,
+            "messages": list(map(_native, prompt.messages())),
+            "stream": True,
+            "options": options,
+        }
         if call.window:
             options["num_ctx"] = call.window
             body |= {"truncate": False, "shift": False}
@@ -224,3 +230,14 @@ class Ollama(Model):
             if _TOO_LONG.search(said):
                 return TooLong(one_line(said))
         return failure.error()
+
+
+def _native(message: dict[str, Any]) -> dict[str, Any]:
+    """Ollama takes a call's arguments as an object, and ties a result to its tool by name."""
+    if message["role"] == "tool":
+        return {"role": "tool", "tool_name": TOOL, "content": message["content"]}
+    calls = [
+        {"function": {"name": TOOL, "arguments": json.loads(call["function"]["arguments"])}}
+        for call in message.get("tool_calls", ())
+    ]
+    return message | {"tool_calls": calls} if calls else message

@@ -6,9 +6,10 @@ commit to is the worst error, so every rule here gives `none` when in doubt.
 
 from lcbench.parsing.cleanup import spoken_part
 from lcbench.parsing.count import read_count
+from lcbench.parsing.ids import read_ids
 from lcbench.parsing.keyed import read_keyed
 from lcbench.parsing.kinds import AnswerKind, Reading
 from lcbench.parsing.repetition import is_repetition
 from lcbench.parsing.values import canonical
 
-__all__ = ["AnswerKind", "Reading", "canonical", "is_repetition", "read_count", "read_keyed", "spoken_part"]
+__all__ = ["AnswerKind", "Reading", "canonical", "is_repetition", "read_count", "read_ids", "read_keyed", "spoken_part"]

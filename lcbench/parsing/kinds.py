@@ -9,7 +9,7 @@ from typing import Literal
 class AnswerKind:
     """The sort of value that a question asks for."""
 
-    type: Literal["months", "number", "date", "text"]
+    type: Literal["months", "number", "date", "text", "ids"]
     field: str = ""  # picks the right member of a nested object, or column of a table
     decimal_comma: bool = False  # settles "1,234" and "1.234"
     day_first: bool = False  # settles 01/02/2024

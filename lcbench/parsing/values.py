@@ -34,6 +34,8 @@ _PROPERTIES = vocabulary(
 
 def canonical(text: str, kind: AnswerKind) -> str | None:
     """One clean value (a truth, a spreadsheet cell) in canonical form, or None if it isn't of that kind."""
+    if kind.type == "ids":
+        return text
     if kind.type in ("months", "number") and text.isascii() and text.isdigit():
         return (text.lstrip("0") or "0") if len(text) <= MAX_DIGITS else None
     text = _unwrapped(" ".join(plain_characters(text).split()))

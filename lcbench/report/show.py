@@ -31,7 +31,7 @@ def print_request(request: Graded, *, only_wrong: bool) -> None:
             answer.question.truth or GAP,
             answer.read or GAP,
             answer.outcome,
-            "in the lost part" if answer.lost else answer.confused_with or answer.reason or "",
+            "in the lost part" if answer.lost else _note(answer),
         )
         for answer in request.answers
         if is_miss(answer) or not only_wrong
@@ -49,10 +49,15 @@ def print_request(request: Graded, *, only_wrong: bool) -> None:
         print()
 
 
+def _note(answer: Answer) -> str:
+    differences = [f"{name} {ids}" for name, ids in (("missed", answer.missed), ("added", answer.added)) if ids]
+    return "; ".join(differences) or answer.confused_with or answer.reason or ""
+
+
 def print_prompt(run: Findings, request: Graded) -> None:
     prompt = run.folder.restore(request.record.prompt)
     for message in prompt.messages():
-        print(f"--- {message['role']} ---\n{printable(message['content'])}")
+        print(f"--- {message['role']} ---\n{printable(message['content'] or json.dumps(message.get('tool_calls')))}")
     if prompt.schema:
         print(f"--- schema ---\n{json.dumps(prompt.schema)}")
     print()

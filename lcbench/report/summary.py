@@ -49,6 +49,8 @@ COLUMNS = {
     "judge": "object",
     "first_token_seconds": "float64",
     "cold": "boolean",
+    "missed": "object",
+    "added": "object",
 }
 
 
@@ -116,5 +118,18 @@ def answers_of(runs: Sequence[Findings]) -> "pd.DataFrame":
                 question = answer.question
                 result = (question.key, question.depth, question.truth, answer.read, answer.outcome)
                 notes = (answer.error, answer.confused_with, answer.lost, question.retrieved, answer.reason, source)
-                rows.append((*place, *result, *arrival, *notes, answer.lucky, answer.cause, answer.judge, *timing))
+                rows.append(
+                    (
+                        *place,
+                        *result,
+                        *arrival,
+                        *notes,
+                        answer.lucky,
+                        answer.cause,
+                        answer.judge,
+                        *timing,
+                        answer.missed,
+                        answer.added,
+                    )
+                )
     return pd.DataFrame(rows, columns=list(COLUMNS), dtype="object").astype(COLUMNS)

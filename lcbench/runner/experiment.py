@@ -1,11 +1,11 @@
 """What the runner needs from `sweep`, `limit` and `memory`. Everything else about a run is shared."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Sequence
-from dataclasses import replace
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, replace
 
 from lcbench.deployment import Deployment
-from lcbench.ledger.records import Asking
+from lcbench.ledger.records import Manifest
 from lcbench.models.base import ServerInfo
 from lcbench.runner.request import Request
 from lcbench.runner.scheduler import Scheduler
@@ -13,6 +13,15 @@ from lcbench.settings import Settings
 
 # Requests in groups that share a context.
 Outline = Iterable[Sequence[Request]]
+
+
+@dataclass(frozen=True)
+class Outlook:
+    """What is known of a run before anything is generated."""
+
+    info: ServerInfo
+    earlier: Manifest | None  # of the run that would be resumed
+    measure: Callable[[Request], int]  # a prompt's tokens
 
 
 class Experiment(ABC):
@@ -27,7 +36,7 @@ class Experiment(ABC):
         """What must be equal for two runs to share a folder, apart from the deployment."""
 
     @abstractmethod
-    def outlines(self, info: ServerInfo, asking: Asking | None) -> list[Outline]:
+    def outlines(self, outlook: Outlook) -> list[Outline]:
         """For a quote: the requests that it expects to send, then the dearest course if that is another."""
 
     @abstractmethod

@@ -8,6 +8,7 @@ from lcbench.errors import InputError
 from lcbench.models.base import SHORTEST_HOSTED_REPLY, Prompt, RequestError, ServerInfo, Usage
 from lcbench.models.prices import Price
 from lcbench.models.registry import tokens_per_character
+from lcbench.runner.experiment import Outlook
 from lcbench.runner.job import Job
 from lcbench.runner.request import Request
 
@@ -45,16 +46,19 @@ def prices_only(job: Job) -> list[Quote]:
 def forecast(job: Job) -> list[Quote]:
     quotes, main = prices_only(job), job.deployment.name
     done: set[str] = set()
-    asking = None
+    manifest = None
     if folder := job.earlier_run():
         records, manifest = folder.records(), folder.manifest()
-        done, asking = {name for name, record in records.items() if record.finished}, manifest.asking
+        done = {name for name, record in records.items() if record.finished}
         quotes[0] = replace(quotes[0], spent_usd=spending_of(charges_of(folder, records), manifest.prices).at_most)
 
+    counters = {
+        name: _Counter(name, job.connections[name].count if name in job.connections else None) for name in job.cast
+    }
+
     def filled_in(quote: Quote) -> Quote:
-        name, connection = quote.model, job.connections.get(quote.model)
-        counter = _Counter(name, connection.count if connection else None)
-        outlines = job.experiment.outlines(job.info(main), asking)
+        name, counter = quote.model, counters[quote.model]
+        outlines = job.experiment.outlines(Outlook(job.info(main), manifest, counters[main].tokens))
         courses = []
         for outline in outlines if quote.price else outlines[:1]:
             groups = ([r for r in group if r.id not in done and (r.model or main) == name] for group in outline)
@@ -75,6 +79,9 @@ class _Counter:
         self._count = count
         self._ratios: dict[int, float] = {}
         self.estimated = False
+
+    def tokens(self, request: Request) -> int:
+        return round(self.ratio(request) * request.prompt.characters)
 
     def ratio(self, request: Request) -> float:
         if request.cell.size not in self._ratios:
@@ -97,7 +104,7 @@ def _add_up(
     for group in groups:
         for request, least, most in _usages(group, info, counter, max_output):
             requests += 1
-            tokens += round(counter.ratio(request) * request.prompt.characters)
+            tokens += counter.tokens(request)
             output += most.output or 0
             if quote.price:
                 cached = (least.cache_read or least.cache_write or 0) >= quote.price.cache_minimum

@@ -9,6 +9,7 @@ from time import monotonic
 from lcbench.errors import Incomplete, InputError, OverBudget
 from lcbench.ledger.folder import RunFolder
 from lcbench.ledger.records import Record
+from lcbench.models.base import RequestError
 from lcbench.runner.budget import Account, Budget
 from lcbench.runner.client import Client
 from lcbench.runner.connection import Connection
@@ -76,6 +77,16 @@ class Scheduler:
         waiting = [request for request in group if not self.has_finished(request.id)]
         if jobs := [partial(job, replace(request, shared=len(waiting) > 1)) for request in waiting]:
             self._pool.submit(jobs[0], jobs[1:])
+
+    def measure(self, request: Request) -> int:
+        """A prompt's tokens, as closely as the model under test can tell them without being sent the whole."""
+        self._allowance.check()
+        try:
+            return self._senders[self.client.name].measure(request.prompt)
+        except RequestError as error:
+            raise Incomplete(
+                f"{self.client.name} couldn't count a prompt: {error}. Check the server, or give --cards."
+            ) from None
 
     def drain(self) -> None:
         self._pool.drain()

@@ -28,6 +28,8 @@ from lcbench.truncation.probes import Prober
 from lcbench.truncation.rejections import LARGE_REPLY, Cause, cause_of_rejection
 from lcbench.truncation.windows import first_window, window_for
 
+MEASURING_CHARACTERS = 6000
+
 
 class Sender:
     def __init__(self, client: Client) -> None:
@@ -35,7 +37,7 @@ class Sender:
         self._info = info = client.info
         self._largest = info.advertised_tokens
         self._prober = Prober(client, first_window(self._largest) if info.sizes_window else None)
-        self._warned_of_version = False
+        self._warned_of_version = self._has_measured = False
         self._out_of_memory_at: int | None = None
         self._gpu_share = info.loaded.gpu_share
 
@@ -76,6 +78,16 @@ class Sender:
 
     def expect(self, prompt: Prompt) -> Estimate:
         return self._prober.expect(prompt)
+
+    def measure(self, prompt: Prompt) -> int:
+        sent = self.expect(prompt)
+        if sent.basis == "calibrated" and not self._has_measured:
+            # The first calibration is on a few cards. One longer sample, spread over the guide, is much closer.
+            self._has_measured = True
+            lines = prompt.context.splitlines()
+            self.send_unread("\n".join(lines[:: len(prompt.context) // MEASURING_CHARACTERS + 1]))
+            sent = self.expect(prompt)
+        return sent.tokens
 
     def send_unread(self, text: str) -> Record:
         """Send a text for its token counts alone, with the shortest possible reply."""

@@ -21,7 +21,7 @@ class Haystack(Generator):
     def __init__(self, recipe: Recipe, path: Path, needles: int) -> None:
         # Ten needles leave nothing worth counting, and planting matches would make them alike.
         wording = recipe.wording.model_copy(
-            update={"count": None, "intro": recipe.wording.documents_intro or recipe.wording.intro}
+            update={"count": None, "referrers": None, "intro": recipe.wording.documents_intro or recipe.wording.intro}
         )
         super().__init__(recipe.model_copy(update={"wording": wording}))
         prose = read_prose(path)

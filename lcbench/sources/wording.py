@@ -1,5 +1,6 @@
 """The sentences around a guide: its first line, the questions and the reply format."""
 
+import hashlib
 import re
 from collections.abc import Collection, Mapping
 from typing import Annotated
@@ -64,6 +65,22 @@ class ParaphraseWording(Section):
     fields: dict[str, dict[str, str]] = Field(min_length=1)  # other words for each value of each field
 
 
+class OrdinalWording(Section):
+    notice: Annotated[str, with_slots("id", "value")]
+    one: Annotated[str, with_slots("id", "place")]
+    many: Annotated[str, with_slots("places")]
+    places: list[str]  # the words for the first notice, the second, and so on
+    numbered: Annotated[str, with_slots("number")]  # for those past the end of that list
+    last_but_one: str
+
+
+class ReferrersWording(Section):
+    link: Annotated[str, with_slots("other")]
+    decoy: Annotated[str, with_slots("other")]  # names another product without referring to it
+    question: Annotated[str, with_slots("id")]
+    placeholder: str = "<IDs>"
+
+
 class Wording(Section):
     intro: str
     reply: Annotated[str, with_slots("form")]
@@ -74,8 +91,15 @@ class Wording(Section):
     chain: ChainWording | None = None
     paraphrase: ParaphraseWording | None = None
     documents_intro: str | None = None
+    # These stay out of a recipe's fingerprint, so that runs from before they existed still match it.
+    ordinal: OrdinalWording | None = Field(None, exclude=True)
+    referrers: ReferrersWording | None = Field(None, exclude=True)
 
     @property
     def language(self) -> str:
         """Recipes don't name their language. Replies are read in English and French, so those are told apart."""
         return "fr" if _FRENCH.search(f"{self.intro} {self.lookup.one}") else "en"
+
+
+def fingerprint(section: Section | None) -> str | None:
+    return hashlib.sha256(section.model_dump_json().encode()).hexdigest()[:16] if section else None

@@ -5,7 +5,9 @@ from lcbench.tasks.base import Task
 from lcbench.tasks.chain import Chain
 from lcbench.tasks.count import Count
 from lcbench.tasks.lookup import Lookup
+from lcbench.tasks.ordinal import Ordinal
 from lcbench.tasks.paraphrase import Paraphrase
+from lcbench.tasks.referrers import Referrers
 from lcbench.tasks.update import Update
 
 TASKS: dict[str, Task] = {
@@ -15,4 +17,6 @@ TASKS: dict[str, Task] = {
     "update": Update(),
     "chain": Chain(),
     "paraphrase": Paraphrase(),
+    "ordinal": Ordinal(),
+    "referrers": Referrers(),
 }

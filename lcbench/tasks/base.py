@@ -81,6 +81,10 @@ class Task(ABC):
     def word(self, questions: Sequence[Question], guide: Guide, source: Source) -> str:
         """The questions of one request as the model reads them, without the reply format."""
 
+    def identity(self, source: Source, settings: QuestionSettings) -> dict[str, object]:
+        """What changes the questions of this task alone."""
+        return {}
+
     def fewest_cards(self, settings: QuestionSettings) -> int:
         return settings.lookups
 

@@ -14,6 +14,9 @@ class Chain(Lookup):
     def wording(self, source: Source) -> LookupWording | None:
         return source.wording.chain
 
+    def identity(self, source: Source, settings: QuestionSettings) -> dict[str, object]:
+        return {"--hops": settings.hops}
+
     def fewest_cards(self, settings: QuestionSettings) -> int:
         return settings.hops + 1
 

@@ -16,7 +16,7 @@ from lcbench.tasks.base import Question
 
 Schema = dict[str, Any]
 
-_JSON_TYPES = {"months": "integer", "number": "number", "date": "string", "text": "string"}
+_JSON_TYPES = {"months": "integer", "number": "number", "date": "string", "text": "string", "ids": "array"}
 _SENTENCE_END = re.compile(r"(?<=[.!?])\s+")
 _NULL = re.compile(r"\bnull\b", re.IGNORECASE)
 
@@ -30,7 +30,9 @@ def as_json(
     keys = [json.dumps(question.key, ensure_ascii=False) for question in questions]
     if listed_as:
         form = f'{{"answers": [{{"id": {keys[0]}, "value": {placeholder}}}{", ..." if len(keys) > 1 else ""}]}}'
-        value = _any_of([_JSON_TYPES[listed_as.type], "integer"], offers_null)
+        value = _any_of(
+            ["array"] if questions[0].kind.type == "ids" else [_JSON_TYPES[listed_as.type], "integer"], offers_null
+        )
         schema = _object({"answers": {"type": "array", "items": _object({"id": {"type": "string"}, "value": value})}})
     else:
         form = "{" + ", ".join(f"{key}: {placeholder}" for key in keys[:2]) + (", ...}" if len(keys) > 2 else "}")
@@ -50,8 +52,8 @@ def as_text(questions: Sequence[Question], wording: Wording, placeholder: str) -
     first, sentences = questions[0], _sentences(wording.language)
     if first.is_count:
         instruction = sentences["number"]
-    elif len(questions) > 1 or first.text or len(first.needs) > 1:
-        form = f"{first.key}: " + placeholder.strip('"')
+    elif len(questions) > 1 or first.text or len(first.needs) > 1 or first.kind.type == "ids":
+        form = f"{first.key}: " + placeholder.strip('"[]')
         instruction = fill(sentences["lines" if len(questions) > 1 else "line"], {"form": form})
     else:
         instruction = sentences["sentence"]
@@ -74,7 +76,10 @@ def _json_type(question: Question) -> str:
 
 
 def _any_of(types: Sequence[str], or_null: bool) -> Schema:
-    options = [{"type": name} for name in dict.fromkeys([*types, "null"] if or_null else types)]
+    options: list[Schema] = [
+        {"type": name, **({"items": {"type": "string"}} if name == "array" else {})}
+        for name in dict.fromkeys([*types, "null"] if or_null else types)
+    ]
     return {"anyOf": options} if len(options) > 1 else options[0]
 
 

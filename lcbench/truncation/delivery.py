@@ -9,6 +9,7 @@ from lcbench.models.base import Reply
 Delivery = Literal["whole", "cut", "shifted", "unverified", "too_long", "not_sent", "failed"]
 INTACT = ("whole", "unverified")
 DAMAGED = ("cut", "shifted")
+SHORTEST_MESSAGE = 30  # tokens; an estimate that is less sure than this could hide a dropped one
 
 
 def delivery_of(record: Record) -> Delivery:
@@ -54,7 +55,11 @@ def weigh_evidence(evidence: Evidence, reply: Reply) -> Delivery:
         return "shifted"
     if not evidence.full_counts and not _fits(sent.high, written, window):
         return "unverified"
-    return "unverified" if sent.high > window and sent.basis in ("calibrated", "guessed") else "whole"
+    # A server that drops whole messages leaves a count under the window, so a prompt that may not fit needs proof.
+    is_proved = sent.basis == "counted" or (
+        sent.basis == "weighed" and (count >= sent.tokens or sent.high - sent.low < SHORTEST_MESSAGE)
+    )
+    return "whole" if sent.high <= window or is_proved else "unverified"
 
 
 def _fits(prompt: int, reply: int, window: int) -> bool:

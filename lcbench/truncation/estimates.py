@@ -13,6 +13,8 @@ USUAL_RATIO, LOWEST_RATIO, HIGHEST_RATIO = 0.3, 0.1, 3.0
 # How far each part of a prompt may stray from the calibrated ratio. Questions are short and full of IDs.
 CONTEXT_RANGE, HISTORY_RANGE, QUESTION_RANGE = (0.93, 1.07), (0.6, 1.5), (0.4, 2.5)
 TOKENS_PER_TURN = 5
+# What a chat template may put around one tool call and its result.
+TOKENS_PER_PAGE, MOST_TOKENS_PER_PAGE = 30, 200
 
 
 def counted(tokens: int) -> Estimate:
@@ -25,8 +27,14 @@ def guess(prompt: Prompt) -> Estimate:
     texts = [prompt.system, prompt.context, prompt.question, *(turn.text for turn in prompt.history)]
     characters = prompt.characters
     framing = TOKENS_PER_TURN * (len(prompt.history) + 2)
-    most = sum(len(text.encode()) for text in texts) + 2 * framing + 100
-    return Estimate(framing + round(characters * USUAL_RATIO), int(characters * LOWEST_RATIO), most, "guessed")
+    pages = len(prompt.pages)
+    most = sum(len(text.encode()) for text in texts) + 2 * framing + 100 + MOST_TOKENS_PER_PAGE * pages
+    return Estimate(
+        framing + TOKENS_PER_PAGE * pages + round(characters * USUAL_RATIO),
+        int(characters * LOWEST_RATIO),
+        most,
+        "guessed",
+    )
 
 
 @dataclass(frozen=True)
@@ -38,6 +46,20 @@ class Calibration:
     sample: int  # the characters of guide that `ratio` was measured on
     full_counts: bool  # the server's counts include cached tokens
     padding_tokens: float  # of one `PADDING`
+    tool_tokens: tuple[int, int] = (0, 0)  # what a history of tool calls adds: once, and for each page
+
+    def with_tool_calls(self, estimate: Estimate, prompt: Prompt) -> Estimate:
+        """From an estimate of the text alone."""
+        if not (pages := len(prompt.pages)):
+            return estimate
+        added = self.tool_tokens[0] + self.tool_tokens[1] * pages
+        # A page loses its last line break, and its number may take a second digit.
+        return replace(
+            estimate,
+            tokens=estimate.tokens + added,
+            low=estimate.low + added - 2 * pages,
+            high=estimate.high + added + 2 * pages,
+        )
 
     def estimate(self, prompt: Prompt) -> Estimate:
         parts = [
@@ -49,17 +71,23 @@ class Calibration:
         # A system message replaces the template's own, and uncached-only counts hide part of the template.
         least_framing = 0 if prompt.system_text else self.template
         most_framing = 2 * framing + (8 if self.full_counts else 100)
-        return Estimate(
+        text = Estimate(
             tokens=framing + round(self.ratio * sum(size for size, _ in parts)),
             low=least_framing + int(self.ratio * sum(size * low for size, (low, _) in parts)),
             high=most_framing + int(self.ratio * sum(size * high for size, (_, high) in parts)),
             basis="calibrated",
         )
+        return self.with_tool_calls(text, prompt)
 
     def refined(self, prompt: Prompt, count: int) -> Self:
         """With the ratio of a prompt that arrived whole, if its guide is the largest so far."""
         context, rest = len(prompt.context), len(prompt.question) + len(prompt.system)
-        if not self.full_counts or prompt.history or context <= max(self.sample, 20 * rest):
+        if (
+            not self.full_counts
+            or prompt.history
+            or prompt.context_in == "tool"
+            or context <= max(self.sample, 20 * rest)
+        ):
             return self
         return replace(self, ratio=(count - self.template) / (context + rest), sample=context)
 

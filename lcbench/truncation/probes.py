@@ -10,7 +10,17 @@ from typing import Protocol
 
 from lcbench.errors import LcbenchError
 from lcbench.ledger.records import Estimate, Evidence
-from lcbench.models.base import OutOfMemory, Prompt, Reply, RequestError, ServerInfo, TooLong, Transient, Unreachable
+from lcbench.models.base import (
+    LINES_A_PAGE,
+    OutOfMemory,
+    Prompt,
+    Reply,
+    RequestError,
+    ServerInfo,
+    TooLong,
+    Transient,
+    Unreachable,
+)
 from lcbench.truncation.delivery import ceilings, weigh_evidence
 from lcbench.truncation.estimates import (
     HIGHEST_RATIO,
@@ -149,9 +159,25 @@ class Prober:
                 if not LOWEST_RATIO <= ratio <= HIGHEST_RATIO:
                     return None
                 template, measured = max(0, bare - len(_nonce().split())), min(length, len(prompt.context))
-                return Calibration(ratio, template, measured, longer > count, max(1.0, (longer - count) / 8))
+                tool_tokens = self._tool_tokens() if prompt.context_in == "tool" else (0, 0)
+                return Calibration(
+                    ratio, template, measured, longer > count, max(1.0, (longer - count) / 8), tool_tokens
+                )
             length //= 2  # the sample may have been cut
         return None
+
+    def _tool_tokens(self) -> tuple[int, int]:
+        """From what the same few lines count for as two tool results, and as three."""
+        added = []
+        for pages in (2, 3):
+            plain = Prompt("?", _nonce() + "\n\n" + "\n".join(["a"] * pages * LINES_A_PAGE) + "\n\n")
+            counts = self._probe(replace(plain, context_in="tool")), self._probe(plain)
+            if not (counts[0] and counts[1]):
+                return 0, 0
+            added.append(counts[0] - counts[1])
+        # A template that leaves tool results out must show as a loss, not as a saving.
+        page = max(0, added[1] - added[0])
+        return max(0, added[0] - 2 * page), page
 
     def _find_room(self, calibration: Calibration, prompt: Prompt, count: int, written: int) -> bool:
         """Send the prompt again, a little longer, and return whether its reply can't have fitted.
@@ -188,7 +214,11 @@ class Prober:
         """Whether the estimate can't tell a cut from a fit."""
         if count in ceilings(window) or count in self._pinned:
             return sent.low <= (window or count)
-        may_overflow = sent.high > window if window else bool(prompt.history) and not self._server.info.refuses_overflow
+        may_overflow = (
+            sent.high > window
+            if window
+            else bool(prompt.history or prompt.pages) and not self._server.info.refuses_overflow
+        )
         return may_overflow or count < sent.low
 
     def _count_in_pieces(self, calibration: Calibration, prompt: Prompt, room: int, kept: int) -> Estimate | None:
@@ -213,7 +243,7 @@ class Prober:
             else:
                 return None
         # Tokens can merge, and templates can trim, where two pieces meet.
-        return Estimate(total, total - pieces - 1, total + pieces + 1, "weighed")
+        return calibration.with_tool_calls(Estimate(total, total - pieces - 1, total + pieces + 1, "weighed"), prompt)
 
 
 def _nonce() -> str:

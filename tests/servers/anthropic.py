@@ -19,7 +19,7 @@ THINKING_TYPES = {
 }
 EFFORTS = ("low", "medium", "high", "xhigh", "max")
 TURN_TOKENS = 3
-_FIELDS = {"model", "messages", "system", "thinking", "output_config"}
+_FIELDS = {"tools", "tool_choice", "model", "messages", "system", "thinking", "output_config"}
 _VERTEX_PATH = re.compile(r"/v1/projects/dummy/locations/[\w-]+/publishers/anthropic/models/(.+):(\w+)")
 
 
@@ -122,6 +122,9 @@ class FakeAnthropic(Metered):
         for content in filter(None, [body.get("system"), *(turn["content"] for turn in body["messages"])]):
             size += TURN_TOKENS
             for block in [{"text": content}] if isinstance(content, str) else content:
+                if "text" not in block:
+                    _require(body.get("tools"), "Requests with tool_use or tool_result blocks must define tools")
+                    block = {"text": block.get("content") or block["name"]}
                 _require(block["text"].strip(), "messages: text content blocks must contain non-whitespace text")
                 size += len(tokenize(block["text"]))
                 key, text = hash((key, block["text"])), text + block["text"]

@@ -53,6 +53,10 @@ def _require(condition, message):
 
 
 def _text(content):
+    if result := content["parts"][0].get("functionResponse"):
+        return result["response"]["output"]
+    if call := content["parts"][0].get("functionCall"):
+        return call["name"]
     _require(all(part.get("text") for part in content["parts"]), "Unable to submit request: empty text parameter")
     return "".join(part["text"] for part in content["parts"])
 

@@ -13,7 +13,7 @@ def tokenize(text):
 
 def is_question(text):
     """Whether this is a request of the benchmark, and not a probe for a token count."""
-    return bool(re.search("Answer (with|in) ", text.rpartition("\n\n")[2])) and "\n\n" in text
+    return bool(re.search("Answer (with|in) ", text.rpartition("\n\n")[2]))
 
 
 def answer(text):

@@ -4,12 +4,23 @@ import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
-from typing import Any
+from typing import Any, Literal
 
 import anthropic
 
 from lcbench.errors import InputError
-from lcbench.models.base import Call, Model, ModelOptions, NoCredentials, Prompt, Reply, ServerInfo, TooLong
+from lcbench.models.base import (
+    TOOL,
+    TOOL_DONE,
+    Call,
+    Model,
+    ModelOptions,
+    NoCredentials,
+    Prompt,
+    Reply,
+    ServerInfo,
+    TooLong,
+)
 from lcbench.models.failures import smaller_reply
 from lcbench.models.hosted import shared, vertex
 from lcbench.models.hosted.claude_stream import read_reply
@@ -23,6 +34,7 @@ from lcbench.models.transport import client_factory
 
 _TOO_LONG = re.compile(r"(prompt|input) is too long|exceeds? (the )?context (limit|window)", re.I)
 _SPENT = re.compile(r"credit balance|usage limits?\b|spend(ing)? (limit|cap)", re.I)
+_PAGE_SCHEMA = {"type": "object", "properties": {"page": {"type": "integer"}}, "required": ["page"]}
 
 
 class Claude(Model):
@@ -108,6 +120,7 @@ class Claude(Model):
     def _fields(self, prompt: Prompt, shared: bool) -> dict[str, Any]:
         system = _blocks(prompt.system_text)
         history = [(turn.role, _blocks(turn.text)) for turn in prompt.history]
+        history += _tool_turns(prompt)
         context, question = _blocks(prompt.context if prompt.context_in == "user" else ""), _blocks(prompt.question)
         common = [*system, *(block for _, blocks in history for block in blocks), *context]
         if shared and common:
@@ -115,6 +128,9 @@ class Claude(Model):
         turns = [*history, ("user", context + question)]
         messages = [{"role": role, "content": blocks} for role, blocks in turns if blocks]
         fields = {"model": self._name, "messages": messages, **self._thinking}
+        if prompt.context_in == "tool":  # a history with tool calls needs the tool, which is not to be called again
+            tool = {"name": TOOL, "description": "Returns one page of the guide.", "input_schema": _PAGE_SCHEMA}
+            fields |= {"tools": [tool], "tool_choice": {"type": "none"}}
         if system:
             fields["system"] = system
         if prompt.schema:
@@ -130,6 +146,18 @@ class Claude(Model):
             raise self._service.rejected(self._name, _rejection(error, prompt), self.count_tokens) from None
         except Exception as error:
             raise self._service.failed(error, timeout) from None
+
+
+def _tool_turns(prompt: Prompt) -> list[tuple[Literal["user", "assistant"], list[dict[str, Any]]]]:
+    if not (pages := prompt.pages):
+        return []
+    turns: list[tuple[Literal["user", "assistant"], list[dict[str, Any]]]] = [("user", _blocks(prompt.tool_opening))]
+    for number, page in enumerate(pages, 1):
+        turns.append(
+            ("assistant", [{"type": "tool_use", "id": f"toolu_{number}", "name": TOOL, "input": {"page": number}}])
+        )
+        turns.append(("user", [{"type": "tool_result", "tool_use_id": f"toolu_{number}", "content": page}]))
+    return [*turns, ("assistant", _blocks(TOOL_DONE))]
 
 
 def _blocks(text: str) -> list[dict[str, Any]]:

@@ -11,7 +11,19 @@ from google import genai
 from google.genai import errors, types
 
 from lcbench.errors import InputError
-from lcbench.models.base import Broken, Call, Model, ModelOptions, NoCredentials, Prompt, Reply, ServerInfo, Usage
+from lcbench.models.base import (
+    TOOL,
+    TOOL_DONE,
+    Broken,
+    Call,
+    Model,
+    ModelOptions,
+    NoCredentials,
+    Prompt,
+    Reply,
+    ServerInfo,
+    Usage,
+)
 from lcbench.models.hosted import shared, vertex
 from lcbench.models.hosted.gemini_stream import read_reply
 from lcbench.models.hosted.gemini_thinking import thinking_config
@@ -140,6 +152,14 @@ def _content(role: str, text: str) -> types.Content:
 def _turns(prompt: Prompt) -> list[Any]:
     """The API rejects a turn without text."""
     history = [_content("user" if turn.role == "user" else "model", turn.text) for turn in prompt.history if turn.text]
+    if pages := prompt.pages:
+        history.append(_content("user", prompt.tool_opening))
+        for number, page in enumerate(pages, 1):
+            call = types.Part.from_function_call(name=TOOL, args={"page": number})
+            result = types.Part.from_function_response(name=TOOL, response={"output": page})
+            history += [types.Content(role="model", parts=[call]), types.Content(role="user", parts=[result])]
+        # Calls in a finished turn need no thought signatures.
+        history.append(_content("model", TOOL_DONE))
     return [*history, _content("user", prompt.user_text)]
 
 

@@ -132,7 +132,7 @@ def _parts_of(value: object, seen: set[int]) -> Iterator[str]:
         if isinstance(value, CodeType):
             parts = [value.co_code, *value.co_consts, *value.co_names]
         elif isinstance(value, tuple | frozenset):
-            parts = list(value) if isinstance(value, tuple) else sorted(map(repr, value))
+            parts = [*(value if isinstance(value, tuple) else sorted(map(repr, value)))]
         elif isinstance(value, partial):
             parts = [value.func, *value.args, *value.keywords.items()]
         elif inspect.ismethod(value):

@@ -22,6 +22,9 @@ def answer(text: str, traits: Traits) -> str:
         draw = random.Random(seed + question)
         count += 0 if draw.random() < skill else draw.choice((1, 2, 3))
         return json.dumps({"count": count}) if "JSON" in question else str(count)
+    if found := reader.referrers():
+        target, keys = found[0], found[1][random.Random(seed + question).random() >= skill :]
+        return json.dumps({target: keys}) if "JSON" in question else f"{target}: {', '.join(keys) or 'none'}"
     replies: dict[str, object] = {}
     for label, key in reader.asked().items():
         draw, truth = random.Random(seed + label), reader.value(key)

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from dataclasses import replace
 
 from lcbench.models.base import Call, Loaded, Model, ModelOptions, Prompt, Reply, ServerInfo, TooLong, Usage
 from lcbench.models.sim.answers import answer
@@ -35,6 +36,8 @@ class Simulated(Model):
         )
 
     def send(self, prompt: Prompt, call: Call) -> Reply:
+        if prompt.context_in == "tool":  # it has no chat template, so tool results are text like any other
+            prompt = replace(prompt, context_in="user")
         seen = self._fit(("\n\n" if prompt.context else "\n").join(message["content"] for message in prompt.messages()))
         text = chat(prompt, seen) or answer(seen, self._traits)
         allowed = text[: int(call.max_output * CHARACTERS_PER_TOKEN)]

@@ -5,6 +5,7 @@ import re
 import tomllib
 from collections import Counter
 from functools import cache
+from typing import Any
 
 from lcbench.files import GENERATORS
 
@@ -15,6 +16,7 @@ _KEY = re.compile(r"\b[A-Z]+-\d+")
 _LISTED_KEY = re.compile(r'(?:"([^,]*,.*?)"|(.+?))(?:, |$)')  # A question quotes the keys that hold a comma.
 _KEY_IN_FORM = re.compile(r'\{(?:"answers": \[\{"id": )?("(?:[^"\\]|\\.)*")')
 _USUAL_FIELDS = ("^(variant |regular )?price$", "price|prix", "cost|tarif", "warranty|garantie")
+_REFERRED_TO = re.compile(r"(?:refer to product|renvoient au produit) ([A-Z]+-\d+)")
 _DESCRIBED = re.compile(r"\b(q\d+): ([^;.]*)")
 
 
@@ -27,7 +29,13 @@ class Reader:
         self._refers = {key: other[0] for key, _, warranty, _ in cards if (other := _KEY.findall(warranty))}
         self._values = {key: re.sub(r"\D", "", text) for key, _, text, _ in cards if key not in self._refers}
         self._places = {key: place for place, key in enumerate(self._names)}
-        self._values.update(_NOTICE.findall(guide))
+        self._guide = guide
+        self._notices: dict[str, list[str]] = {}
+        for key, value in _NOTICE.findall(guide):
+            self._values[key] = value
+            self._notices.setdefault(key, []).append(value)
+        for key, place in _asked_places(question).items():
+            self._values[key] = next(iter(self._notices.get(key, [])[place:]), "0")
         self.values = sorted(set(self._values.values()))
         # Prose tires a model as much as cards of the same length do.
         self.size = len(cards) if guide.count("\n\n") < 2 else len(guide) // 138
@@ -54,16 +62,36 @@ class Reader:
             return None
         return sum((self._warehouses.get(key), value) == asked.groups() for key, value in self._values.items())
 
+    def referrers(self) -> tuple[str, list[str]] | None:
+        if not (asked := _REFERRED_TO.search(self._question)):
+            return None
+        link = rf"^\D*?([A-Z]+-\d+).*(?:Refers to product|Renvoie au produit) {asked[1]}\."
+        return asked[1], re.findall(link, self._guide, re.M)
+
     def _described(self, description: str) -> str:
         meant = [value for words, value in _other_words().items() if words in description]
         return next((key for key, name in self._names.items() if all(value in name for value in meant)), "")
 
 
+def _asked_places(question: str) -> dict[str, int]:
+    """Which of its notices each product is asked about, from 0."""
+    places = {
+        words: place for recipe in _recipes() for place, words in enumerate(recipe["wording"]["ordinal"]["places"])
+    }
+    places |= {recipe["wording"]["ordinal"]["last_but_one"]: -2 for recipe in _recipes()}
+    pattern = rf"([A-Z]+-\d+)[^;?]*?({'|'.join(places)}|(?:number|numéro) (\d+))"
+    return {key: int(number) - 1 if number else places[words] for key, words, number in re.findall(pattern, question)}
+
+
+@cache
+def _recipes() -> list[dict[str, Any]]:
+    return [tomllib.loads(path.read_text(encoding="utf-8")) for path in GENERATORS.glob("larkfield-*.toml")]
+
+
 @cache
 def _other_words() -> dict[str, str]:
     """What a real model knows from its training: which value each paraphrase means."""
-    recipes = [tomllib.loads(path.read_text(encoding="utf-8")) for path in GENERATORS.glob("larkfield-*.toml")]
-    fields = [field for recipe in recipes for field in recipe["wording"]["paraphrase"]["fields"].values()]
+    fields = [field for recipe in _recipes() for field in recipe["wording"]["paraphrase"]["fields"].values()]
     return {words: value for field in fields for value, words in field.items()}
 
 

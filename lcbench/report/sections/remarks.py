@@ -13,6 +13,7 @@ from lcbench.analysis.spending import dollars
 from lcbench.models.registry import is_another_model
 from lcbench.report.document import number
 from lcbench.report.naming import unit_of
+from lcbench.report.sections.harder import harder_test
 from lcbench.report.sections.wording import wording_remarks
 from lcbench.settings import Target
 from lcbench.strategies import can_serve
@@ -23,6 +24,7 @@ _LURES = {
     "neighbour": "a neighbouring card's value",
     "similar_id": "the value of a similar ID",
     "stale": "a stale value",
+    "other_notice": "the value of another notice about the product",
 }
 KEYS_NAMED = 10
 
@@ -40,6 +42,7 @@ def remarks(run: Findings) -> list[str]:
         *of_answers,
         *_versions(run),
         *_other_target(run),
+        *harder_test(run),
         *_cost(run),
     ]
 
@@ -90,7 +93,12 @@ def _fix(run: Findings) -> Iterator[str]:
     records = [r.record for r in run.graded if r.delivery in (*DAMAGED, "too_long") or window_ended_reply(r.record)]
     # A window that would have held the prompt can't be mended by asking for it again.
     shrunk = [r for r in records if delivery_of(r) == "cut" and r.evidence.sent.high < (r.evidence.window or 0)]
-    if shrunk:
+    if shrunk and shrunk[0].prompt.context_in == "tool":
+        yield (
+            "The prompt fitted the window, so the model's chat template may be leaving out tool results. Use "
+            "--guide-in user."
+        )
+    elif shrunk:
         kept = loss_of(shrunk[0], cuts_from_start=False).kept
         yield (
             f"The window is smaller than was asked for: the server claims {shrunk[0].evidence.window:,} "
@@ -199,6 +207,7 @@ def _patterns(run: Findings) -> Iterator[str]:
         if curve.series == "intact":
             yield from _retrieval(run, curve)
             yield from _mistakes(run, curve)
+            yield from _sets(run, curve)
             yield from _depths(run, curve)
 
 
@@ -215,6 +224,15 @@ def _mistakes(run: Findings, curve: Curve) -> Iterator[str]:
         yield f"{line}: {' and '.join(kinds)} (some would by chance)."
     elif curve.confident_wrong_share is not None:
         yield f"{line}."
+
+
+def _sets(run: Findings, curve: Curve) -> Iterator[str]:
+    answers = [
+        answer for request in run.behind(curve) for answer in request.answers if answer.question.kind.type == "ids"
+    ]
+    if wrong := [answer for answer in answers if answer.outcome == "wrong"]:
+        missed, added = sum(bool(answer.missed) for answer in wrong), sum(bool(answer.added) for answer in wrong)
+        yield f"Of {len(wrong):,} wrong sets on {curve.subject}, {missed:,} left a product out and {added:,} added one."
 
 
 def _may_be_cut(request: Graded) -> bool:

@@ -13,6 +13,7 @@ def command_line(run: Findings) -> str:
     settings = dict(run.manifest.settings)
     if settings.get("cards"):  # an earlier command may have run the default sizes too
         settings["cards"] = sorted({*settings["cards"], *(request.record.cell.size for request in run.graded)})
+        settings["tokens"] = None
     options: list[str] = []
     for name, stored in settings.items():
         value = tuple(stored) if isinstance(stored, list) else stored

@@ -1,0 +1,61 @@
+"""Reads a set of product IDs: the answer to "which products refer to this one?"."""
+
+import json
+import re
+from collections.abc import Iterator
+
+from lcbench.parsing.cleanup import plain_characters, spoken_part
+from lcbench.parsing.kinds import ABSTAINED, NONE, Reading
+from lcbench.parsing.wording import ABSTENTION, HEDGE, RETRACTION
+
+LONGEST = 20_000
+_JSON = re.compile(r"[{\[].*[}\]]", re.S)
+_DOUBT = re.compile(r"\b(?:not|no|neither|nor|except|or|pas|aucun|ni|sauf|ou)\b|n't\b|\?", re.IGNORECASE)
+_NOBODY = re.compile(r"\b(?:none|no (?:other )?products?|aucun)\b", re.IGNORECASE)
+_ANSWER = re.compile(r"^\W*(?:final answer|answer|réponse(?: finale)?)\W*:", re.IGNORECASE | re.M)
+
+
+def read_ids(reply: str, asked: str, *, cut_off: bool) -> Reading:
+    """The IDs in order, with spaces between them. They have the shape of `asked`, which is the question's own."""
+    text = plain_characters(spoken_part(reply))
+    if cut_off or len(text) > LONGEST:  # a list that broke off may have been about to go on
+        return NONE
+    prefix = asked.rstrip("0123456789")
+    pattern = re.compile(rf"(?<![\w-]){re.escape(prefix)}(\d{{{4 if not prefix else 1},}})(?![\w-])", re.IGNORECASE)
+
+    def ids_in(part: str) -> set[str]:
+        return {prefix + digits for digits in pattern.findall(part)}
+
+    if (found := _JSON.search(text)) and (data := _parsed(found[0])) is not None:
+        around = text[: found.start()] + text[found.end() :]
+        lists = list(_lists(data))
+        if len(lists) == 1 and not (
+            HEDGE.search(around) or RETRACTION.search(around) or _DOUBT.search(json.dumps(lists[0]))
+        ):
+            return Reading("value", " ".join(sorted(ids_in(" ".join(map(str, lists[0]))))) or "none")
+        return ABSTAINED if not lists and "null" in found[0] else NONE
+    # The reply may work its way to the answer, and name other products as it goes.
+    lines = [line for line in _ANSWER.split(text)[-1].splitlines() if line.strip()]
+    labelled = [line for line in lines if re.match(rf"\W*{re.escape(asked)}\W*:", line) and ids_in(line) != {asked}]
+    said = "\n".join(labelled if len(labelled) == 1 and labelled[0] is lines[-1] else lines)
+    if not (named := ids_in(said) - {asked}):
+        return Reading("value", "none") if _NOBODY.search(said) else ABSTAINED if ABSTENTION.search(said) else NONE
+    in_doubt = _DOUBT.search(said) or HEDGE.search(said) or RETRACTION.search(said)
+    return NONE if in_doubt else Reading("value", " ".join(sorted(named)))
+
+
+def _parsed(text: str) -> object:
+    try:
+        # Pairs are kept as they come, since a repeated name is two answers.
+        return json.loads(text, object_pairs_hook=lambda pairs: dict(enumerate(value for _, value in pairs)))
+    except (ValueError, RecursionError):
+        return None
+
+
+def _lists(data: object) -> Iterator[list[object]]:
+    """The innermost lists."""
+    members = list(data.values()) if isinstance(data, dict) else data if isinstance(data, list) else []
+    if isinstance(data, list) and not any(isinstance(member, dict | list) for member in members):
+        yield members
+    for member in members:
+        yield from _lists(member)

@@ -1,0 +1,60 @@
+"""Ordinal: several notices about a product look alike, and only their order tells which one is meant."""
+
+import math
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import replace
+
+from lcbench.dice import Dice
+from lcbench.settings import QuestionSettings
+from lcbench.sources.guide import Card, Guide, Source
+from lcbench.sources.wording import OrdinalWording, fill, fingerprint
+from lcbench.tasks.base import Question, Quiz, Task
+from lcbench.tasks.lookup import spread
+
+
+class Ordinal(Task):
+    def supports(self, source: Source) -> bool:
+        return source.wording.ordinal is not None
+
+    def identity(self, source: Source, settings: QuestionSettings) -> dict[str, object]:
+        return {"--notices": settings.notices, "ordinal wording": fingerprint(source.wording.ordinal)}
+
+    def pose(self, guide: Guide, source: Source, dice: Dice, settings: QuestionSettings) -> Quiz:
+        assert source.wording.ordinal
+        wording, count, choices = source.wording.ordinal, settings.notices, source.choices
+        # Values repeat only once all are used, so the commonest one is hardly a better guess than any other.
+        floor = math.ceil(count / len(choices)) / count
+        following: dict[int, list[Card]] = defaultdict(list)  # by the passage that they follow
+        questions = []
+        for index in spread(len(guide.cards), settings.lookups, dice):
+            key, order = guide.cards[index].key, dice.shuffled(choices)
+            values = dice.shuffled(order[number % len(order)] for number in range(count))
+            notices = [
+                Card(f"notice {number} about {key}", {}, fill(wording.notice, {"id": key, "value": value}))
+                for number, value in enumerate(values, 1)
+            ]
+            for place, notice in zip(sorted(dice.below(len(guide.passages)) for _ in notices), notices, strict=True):
+                following[place].append(notice)
+            meant = dice.below(count)
+            needs = tuple(notice.key for notice in (notices[meant], *notices[:meant], *notices[meant + 1 :]))
+            lures = {"other_notice": sorted(set(values) - {values[meant]})}
+            questions.append(
+                Question(
+                    key, values[meant], source.kind, floor, needs, lures, text=_in_words(wording, meant, count, dice)
+                )
+            )
+        passages = [passage for place, card in enumerate(guide.passages) for passage in (card, *following[place])]
+        return Quiz(replace(guide, passages=passages), questions)
+
+    def word(self, questions: Sequence[Question], guide: Guide, source: Source) -> str:
+        assert source.wording.ordinal
+        if len(questions) == 1:
+            return fill(source.wording.ordinal.one, {"id": questions[0].key, "place": questions[0].text})
+        return fill(source.wording.ordinal.many, {"places": "; ".join(f"{one.key}: {one.text}" for one in questions)})
+
+
+def _in_words(wording: OrdinalWording, place: int, count: int, dice: Dice) -> str:
+    if place == count - 2 and dice.below(2):
+        return wording.last_but_one
+    return wording.places[place] if place < len(wording.places) else fill(wording.numbered, {"number": str(place + 1)})

@@ -1,0 +1,73 @@
+"""Referrers: which products refer to this one? Only the whole set is right."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import replace
+
+from lcbench.dice import Dice
+from lcbench.parsing import AnswerKind, Reading, read_ids
+from lcbench.settings import QuestionSettings
+from lcbench.sources.guide import Guide, Source
+from lcbench.sources.wording import fill, fingerprint
+from lcbench.tasks.base import Question, Quiz, Task
+from lcbench.tasks.lookup import spread
+
+
+class Referrers(Task):
+    one_at_a_time = True
+
+    def supports(self, source: Source) -> bool:
+        return source.wording.referrers is not None
+
+    def identity(self, source: Source, settings: QuestionSettings) -> dict[str, object]:
+        return {"--links": settings.links, "referrers wording": fingerprint(source.wording.referrers)}
+
+    def fewest_cards(self, settings: QuestionSettings) -> int:
+        return 2 * settings.links + 4
+
+    def pose(self, guide: Guide, source: Source, dice: Dice, settings: QuestionSettings) -> Quiz:
+        """Every card refers to one product and merely names another, so finding an ID is not enough."""
+        assert source.wording.referrers
+        wording, keys, usual = source.wording.referrers, [card.key for card in guide.cards], settings.links
+        targets = [keys[place] for place in spread(len(keys), min(settings.lookups, len(keys) // (usual + 2)), dice)]
+        others = [key for key in keys if key not in targets]
+        # Each target is named by `usual` decoys, and referred to by one card fewer, as many, or one more.
+        links: dict[str, str] = {}
+        decoys: dict[str, str] = {}
+        unlinked, questions = dice.shuffled(others), []
+        for target in targets:
+            referrers = [unlinked.pop() for _ in range(usual - 1 + dice.below(3))]
+            links |= dict.fromkeys(referrers, target)
+            free = [
+                key
+                for key in dice.sample(keys, min(len(keys), 40 * usual))
+                if key not in (target, *referrers) and key not in decoys
+            ]
+            decoys |= dict.fromkeys(free[:usual], target)
+            # The floor is that of a guess among the cards that name the target, by someone who knows how many to pick.
+            floor = 1 / math.comb(len(referrers) + len(free[:usual]), len(referrers))
+            questions.append(Question(target, " ".join(sorted(referrers)), AnswerKind("ids"), floor, tuple(referrers)))
+
+        def another(*taken: str | None) -> str:
+            while (key := dice.pick(others)) in taken:
+                pass
+            return key
+
+        changed = []
+        for card in guide.cards:
+            link = links.get(card.key) or another(card.key)
+            decoy = decoys.get(card.key) or another(card.key, link)
+            sentences = dice.shuffled([fill(wording.link, {"other": link}), fill(wording.decoy, {"other": decoy})])
+            changed.append(replace(card, text=" ".join([card.text, *sentences])))
+        return Quiz(guide.with_cards(changed), questions)
+
+    def word(self, questions: Sequence[Question], guide: Guide, source: Source) -> str:
+        assert source.wording.referrers
+        return fill(source.wording.referrers.question, {"id": questions[0].key})
+
+    def placeholder(self, source: Source) -> str:
+        assert source.wording.referrers
+        return f"[{source.wording.referrers.placeholder}]"
+
+    def read(self, reply: str, questions: Sequence[Question], *, cut_off: bool) -> list[Reading]:
+        return [read_ids(reply, questions[0].key, cut_off=cut_off)]
