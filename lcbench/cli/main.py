@@ -19,13 +19,14 @@ from lcbench.cli.report import report
 from lcbench.cli.show import show
 from lcbench.cli.sweep import sweep
 from lcbench.cli.tokens import tokens
+from lcbench.cli.watch import watch
 from lcbench.errors import LcbenchError
 from lcbench.terminal import one_line
 from lcbench.version import __version__
 
 
 @click.group(
-    commands=[sweep, limit, compare, doctor, report, memory, label, show, generate, tokens, cost],
+    commands=[sweep, limit, compare, doctor, watch, report, memory, label, show, generate, tokens, cost],
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
 @click.version_option(__version__, prog_name="lcbench")

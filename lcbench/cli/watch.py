@@ -1,0 +1,79 @@
+"""`lcbench watch`."""
+
+from dataclasses import asdict
+from pathlib import Path
+
+import click
+
+from lcbench.cli.options import example, options
+from lcbench.errors import CheckFailed
+from lcbench.terminal import note
+
+
+@click.command(
+    epilog=example("watch -- python app.py", "watch --port 11435 --upstream http://127.0.0.1:11434"),
+    context_settings={"allow_interspersed_args": False},
+)
+@click.argument("command", nargs=-1)
+@click.option(
+    "--port", type=click.IntRange(0, 65_535), default=0, metavar="N", help="The loopback port. Default: a free one."
+)
+@click.option(
+    "--upstream", metavar="URL", help="The real server. Default: OLLAMA_HOST, and OPENAI_BASE_URL for /v1 if it is set."
+)
+@click.option(
+    "--run",
+    type=click.Path(path_type=Path),
+    metavar="DIR",
+    help="A finished run. Also count the prompts that are longer than its effective context.",
+)
+@click.option(
+    "--save",
+    type=click.Path(dir_okay=False, path_type=Path),
+    metavar="FILE",
+    help="Append each prompt and reply to this JSON Lines file, with known secrets hidden.",
+)
+@options("json")
+def watch(
+    command: tuple[str, ...], port: int, upstream: str | None, run: Path | None, save: Path | None, json: bool
+) -> int:
+    """Say which of an application's own requests lose text.
+
+    It passes everything on to the real server. A COMMAND gets OLLAMA_HOST and OPENAI_BASE_URL, and
+    watch ends with it. Exit 1 means lost text; otherwise the status is the command's own.
+    """
+    from lcbench.report.render.terminal import print_json, say
+    from lcbench.truncation.delivery import DAMAGED
+    from lcbench.truncation.watch import session, summary
+
+    effective = summary.read_effective_context(run) if run else None
+    watched = session.watch(upstream, port, command, save, lambda v: note(summary.live_line(v)), keep_stdout=json)
+    verdicts = watched.verdicts
+    lost = sum(verdict.delivery in DAMAGED for verdict in verdicts)
+    if json:
+        compared = effective and asdict(effective) | {
+            "prompts": len(effective.prompts_in(verdicts)),
+            "longer": effective.longer_in(verdicts),
+        }
+        print_json(
+            {
+                "format": 1,
+                "lost_text": lost,
+                "command_status": watched.command_status,
+                "probes": watched.probes,
+                "other_requests": watched.other_requests,
+                "models": list(map(asdict, summary.summarise(verdicts))),
+                "effective_context": compared,
+                "requests": [verdict.public() for verdict in verdicts],
+            }
+        )
+    else:
+        for sentence in summary.sentences(verdicts, effective):
+            say(sentence)
+        if watched.other_requests:
+            say(f"{watched.other_requests:,} other POST request(s), such as embeddings, were passed on unjudged.")
+    if watched.command_status:
+        note(f"The command failed with exit status {watched.command_status}.")
+    if lost:
+        raise CheckFailed(f"{lost:,} of {len(verdicts):,} request(s) lost text. Give the model a larger window.")
+    return watched.command_status or 0
