@@ -18,6 +18,7 @@ BENCHMARKS = (
     "overhead",
     "wording",
     "cache_types",
+    "watch",
 )
 
 if unknown := set(sys.argv[1:]) - set(BENCHMARKS):
