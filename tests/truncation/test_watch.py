@@ -125,12 +125,9 @@ def test_cuts_and_dropped_messages(lcbench, ollama, behaviour):
     options = {"num_ctx": WINDOW, "num_thread": 2}
     result = watch(lcbench, posting(*(chat(*sizes, options=options) for sizes in SIZES)), status=1)
     for request, (sizes, truth) in zip(result.json["requests"], SIZES.items(), strict=True):
-        allowed = {truth}
-        if not server.obeys_fields and len(sizes) == 3:
-            allowed.add("unverified")  # Long turns can't be counted in pieces.
-        if not server.obeys_fields and sizes == (509,):
-            allowed.add("shifted")  # It is within the pieces' error of filling the window exactly.
-        assert request["delivery"] in allowed, sizes
+        # Counting in pieces can't take long turns, nor tell a cut of three tokens from an exact fit.
+        is_hard = not server.obeys_fields and (len(sizes) == 3 or sizes == (509,))
+        assert request["delivery"] in (truth, "unverified" if is_hard else truth), sizes
     assert result.json["requests"][2]["sent_tokens"] == pytest.approx(2006, rel=0.1)
     assert {json.dumps(probe["options"]) for probe in probes(server)} == {json.dumps(options | {"num_predict": 1})}
 
