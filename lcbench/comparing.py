@@ -50,8 +50,7 @@ def compare_deployments(
         raise Incomplete(f"Undecided: the comparison is not finished. {pair.stop}")
     assert compare.size
     before, after = map(load_findings, pair.runs)
-    compared = Compared(
-        before, after, compare.margin, compare.size.cards, str(pair.stop or ""), compare.size.never_slipped
-    )
+    size, stop = compare.size, str(pair.stop or "")
+    compared = Compared(before, after, compare.margin, size.cards, stop, size.never_slipped, compare.series)
     compared.write(pair.folder, derived=True)
     return compared, pair.folder

@@ -215,6 +215,10 @@ class Settings:
         kept |= {name: without_credentials(kept[name]) for name in _MODELS if kept[name]}
         return kept | {name: Path(kept[name]).name for name in _FILES if kept[name]}
 
+    def paths(self) -> dict[str, Any]:
+        """The settings that `stored` shortens to a file's name, as the user gave them."""
+        return {name: value for name, value in self.flat().items() if name in (*_FILES, "system") and value}
+
 
 def convert(name: str, value: Any, hint: Any) -> Any:
     """Python callers pass NumPy numbers, paths and strings. What is unambiguous is accepted."""

@@ -11,6 +11,7 @@ from lcbench.analysis.probability import Chance, chance_of_truth
 from lcbench.ledger.records import Cell, Record, forced_request
 from lcbench.stats import interval
 from lcbench.stats.sequential import Outcome, Paired, sequential_test
+from lcbench.strategies import strategy_in_words
 from lcbench.truncation.delivery import INTACT
 
 Scoring = Literal["probability", "right or wrong"]
@@ -53,7 +54,7 @@ class Change:
     outcome: Outcome
     scoring: Scoring
     # What decided, where it wasn't the test.
-    cause: Literal["lost text", "outage", "guessing", "no answers"] | None
+    cause: Literal["lost text", "outage", "guessing", "no answers", "one part"] | None
     guides: int
     answers: int
     changed: int  # answers with another value
@@ -62,6 +63,7 @@ class Change:
     baseline: Side
     candidate: Side
     lost_at: int | None = None  # the smallest size at which only the candidate loses every prompt
+    worst_part: str | None = None  # the task and size that decided, where the cause is "one part"
 
 
 def mark_guides(
@@ -88,9 +90,13 @@ def change_of(guides: Sequence[PairedGuide], margin: float) -> Change:
     given = [mark for pair in pairs for mark in pair if mark.read is not None and not mark.lost]
     by_chance = bool(given) and fmean(mark.chance is not None for mark in given) >= COVERAGE
     outcome = difference_over(answered, margin, by_chance) if pairs else Outcome("undecided", 0, -1, 1)
-    # A fault after the probabilities, as in sampling, shows only in the answers.
-    if by_chance and (plain := difference_over(answered, margin, False)).high < -margin and outcome.verdict != "worse":
-        by_chance, outcome = False, plain
+    if by_chance and outcome.verdict != "worse":
+        # A fault after the probabilities, as in sampling, shows only in the answers.
+        plain = difference_over(answered, margin, False)
+        if plain.high < -margin:
+            by_chance, outcome = False, plain
+        elif plain.difference < -margin:
+            outcome = replace(outcome, verdict="undecided")
     change = Change(
         outcome,
         "probability" if by_chance else "right or wrong",
@@ -112,7 +118,27 @@ def change_of(guides: Sequence[PairedGuide], margin: float) -> Change:
         return replace(change, cause="no answers", outcome=replace(outcome, verdict="undecided"))
     if outcome.verdict == "no worse" and _only_guesses(answered):
         return replace(change, cause="guessing", outcome=replace(outcome, verdict="undecided"))
-    return change
+    return change if outcome.verdict == "worse" else _with_worst_part(change, answered, margin, by_chance)
+
+
+def _with_worst_part(change: Change, guides: Sequence[PairedGuide], margin: float, by_chance: bool) -> Change:
+    """Many easy sizes, or a gain at one size, must not hide the harm at another."""
+    parts: dict[str, list[PairedGuide]] = defaultdict(list)
+    for guide in guides:
+        parts[part_of(guide.cell)].append(guide)
+    if len(parts) < 2:
+        return change
+    outcomes = {part: difference_over(own, margin, by_chance) for part, own in parts.items()}
+    part = min(outcomes, key=lambda name: (outcomes[name].high >= -margin, outcomes[name].difference))
+    if outcomes[part].difference >= -margin:
+        return change
+    outcome = replace(change.outcome, verdict="worse" if outcomes[part].high < -margin else "undecided")
+    return replace(change, cause="one part", worst_part=part, outcome=outcome)
+
+
+def part_of(cell: Cell) -> str:
+    strategy = "" if cell.strategy == "full" else f" with {strategy_in_words(cell.strategy)}"
+    return f"{cell.task}{strategy} at {cell.size:,} cards"
 
 
 def open_chance(request: Graded, answer: Answer) -> Chance | None:

@@ -141,6 +141,10 @@ def obstacle(baseline: Findings, run: Findings, shared: int, scored: int) -> str
         return "one has no finished request"
     if one.identity.get("scenarios") != other.identity.get("scenarios"):
         return "their scenarios differ"
+    tasks = {r.record.cell.task for r in baseline.graded} & {r.record.cell.task for r in run.graded}
+    for task, option in (("chain", "--hops"), ("ordinal", "--notices"), ("referrers", "--links")):
+        if task in tasks and one.identity.get(option) != other.identity.get(option):
+            return f"their {option} differ, so they were asked different questions"
     if not shared:
         guides = one.identity.get("guide"), other.identity.get("guide")
         if one.guide_fingerprint != other.guide_fingerprint:

@@ -13,6 +13,7 @@ from lcbench.analysis.points import Point, point_of
 from lcbench.ledger.records import CONVERSATION_TASK, Manifest
 from lcbench.models.prices import Price
 from lcbench.settings import Target
+from lcbench.strategies import strategy_in_words
 from lcbench.truncation.delivery import DAMAGED, INTACT
 
 
@@ -44,12 +45,12 @@ class Curve:
 
     @property
     def subject(self) -> str:
-        return self.task if self.strategy == "full" else f"{self.task} with {self.strategy}"
+        return self.task if self.strategy == "full" else f"{self.task} with {strategy_in_words(self.strategy)}"
 
     @property
     def target_in_words(self) -> str:
         if self.relative_target:
-            goal = f", so {self.target:.0%}" if self.target is not None else ""
+            goal = f", so {self.target:.0%} right" if self.target is not None else ""
             return f"{100 * self.relative_target:g}% of its short-guide score{goal}"
         return f"{100 * (self.target or 0):g}%"
 

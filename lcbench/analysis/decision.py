@@ -13,8 +13,9 @@ from lcbench.analysis.grading import Graded
 from lcbench.analysis.points import Point
 from lcbench.analysis.spending import dollars
 from lcbench.analysis.traffic import DAYS_A_MONTH, traffic_cost
+from lcbench.errors import InputError
 from lcbench.models.base import Usage
-from lcbench.strategies import can_serve
+from lcbench.strategies import can_serve, strategy_in_words
 from lcbench.truncation.delivery import tokens_sent
 
 Status = Literal[
@@ -60,18 +61,20 @@ class Option:
 @dataclass(frozen=True)
 class Decision:
     cards: int
-    requests_per_day: float
+    requests_per_day: float | None  # None where nothing is paid for
     options: list[Option]
     choice: dict[str, str] | None  # its run and strategy
     sentence: str
 
 
-def decide(runs: Sequence[Findings], cards: int, requests_per_day: float, tasks: Collection[str]) -> Decision:
+def decide(runs: Sequence[Findings], cards: int, requests_per_day: float | None, tasks: Collection[str]) -> Decision:
     """`tasks` are those that matter; if empty, all that were run. Only the exact size counts as tested."""
     runs = [run for run in runs if not run.is_conversation]
+    if requests_per_day is None and (paid := next((run for run in runs if run.manifest.prices), None)):
+        raise InputError(f"{paid.title} has a price, so a decision needs your traffic. Add --requests-per-day R.")
     wanted = list(tasks) or list(dict.fromkeys(curve.task for run in runs for curve in run.curves))
     options = [
-        _option(run, strategy, wanted, cards, requests_per_day)
+        _option(run, strategy, wanted, cards, requests_per_day or 0)
         for run in runs
         for strategy in dict.fromkeys(curve.strategy for curve in run.curves)
     ]
@@ -81,8 +84,8 @@ def decide(runs: Sequence[Findings], cards: int, requests_per_day: float, tasks:
     measured = measured & {curve.task for curve in curves if not curve.is_thin} or measured
     deciding = set(wanted if tasks or not measured else measured)
     best, sentence = _conclude(options, deciding, cards)
-    if unlike := _unlike(runs):
-        best, sentence = None, f"There is no decision, because {unlike}. Report on runs that are alike."
+    if reason := unlike(runs):
+        best, sentence = None, f"There is no decision, because {reason}. Report on runs that are alike."
     elif best:
         if left_out := [task for task in wanted if task not in deciding]:
             sentence += f" That leaves out {' and '.join(left_out)}, for too few answers; --tasks makes it count."
@@ -92,7 +95,8 @@ def decide(runs: Sequence[Findings], cards: int, requests_per_day: float, tasks:
     return Decision(cards, requests_per_day, options, choice, sentence)
 
 
-def _unlike(runs: Sequence[Findings]) -> str | None:
+def unlike(runs: Sequence[Findings]) -> str | None:
+    """Why these runs can't be set against each other."""
     if len({run.manifest.guide_fingerprint for run in runs}) > 1:
         return "the runs were asked about different guides"
     return (
@@ -187,7 +191,8 @@ def _conclude(options: Sequence[Option], deciding: set[str], cards: int) -> tupl
     sure = all(result.status == "confirmed" for result in best.results if result.task in deciding)
     sentence = (
         f"At {cards:,} cards, {'the cheapest' if priced else 'the fastest'} option that meets the target is "
-        f"{_named(best)}, {_cost(best)} ({'confirmed' if sure else 'not yet confirmed: add --trials'})"
+        f"{_named(best)}, {_cost(best)} "
+        f"({'and the sample confirms it' if sure else 'but more --trials are needed to confirm it'})"
     )
     if priced and unpriced:
         sentence += f"; {' and '.join(map(_named, unpriced))} also meets it, at an unknown price"
@@ -195,7 +200,7 @@ def _conclude(options: Sequence[Option], deciding: set[str], cards: int) -> tupl
 
 
 def _named(option: Option) -> str:
-    return f"{option.name} with {option.strategy}"
+    return f"{option.name} with {strategy_in_words(option.strategy)}"
 
 
 def _cost(option: Option) -> str:

@@ -37,8 +37,9 @@ def chance_of_truth(reply: Reply, question: Question, given: str) -> Chance | No
             return None
         texts = {text: written + (text if written else text.removeprefix(lead).lstrip(' "')) for text in options}
         answers = {text: _answers_that_start(texts[text], question.choices or (truth,)) for text in options}
-        legal = sum(chance for text, chance in options.items() if answers[text] or not question.choices)
-        if not legal:
+        # What the model wrote counts against the truth even if it is on no list.
+        legal = sum(p for text, p in options.items() if answers[text] or text == token.token or not question.choices)
+        if not legal or token.token not in options:
             return Chance(estimate, most)
         for text, chance in options.items():
             if truth in answers[text]:

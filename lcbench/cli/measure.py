@@ -1,7 +1,7 @@
 """What the commands that send requests share: run each model, then publish and print the results."""
 
-from collections.abc import Sequence
-from dataclasses import asdict
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict, replace
 from pathlib import Path
 
 from lcbench.analysis.decision import Decision
@@ -28,7 +28,7 @@ def measure(
     runs = list(map(load_findings, paths))
     # What was measured before a stop is still worth showing.
     if runs and (as_json or stop is None or any(found.graded for found in runs)):
-        present(runs, None, as_json=as_json)
+        present(runs, None, as_json=as_json, paths=experiment.settings.paths())
     if stop:
         raise stop
     enforce(runs, experiment.settings.goal.require_cards, experiment.settings.goal.require_tokens)
@@ -36,20 +36,32 @@ def measure(
 
 
 def present(
-    runs: Sequence[Findings], out: Path | None, *, as_json: bool, pages: bool = False, decision: Decision | None = None
+    runs: Sequence[Findings],
+    out: Path | None,
+    *,
+    as_json: bool,
+    pages: bool = False,
+    decision: Decision | None = None,
+    paths: Mapping[str, object] | None = None,
 ) -> None:
-    opening = [decision_section(decision)] if decision else []
     # The files come first, since nobody may be reading what is printed. But results are printed even if they fail.
     try:
-        folder = publish(runs, out, pages=pages, opening=opening, mark_cards=decision.cards if decision else None)
+        folder = publish(runs, out, pages=pages, decision=decision)
     finally:
         if as_json:
             print_json(summary_of(runs) | ({"decision": asdict(decision)} if decision else {}))
         else:
-            for section in opening:
-                print_section(section)
-            print_results(runs)
+            if decision:
+                print_section(decision_section(decision))
+            print_results([_with_paths(run, paths or {}) for run in runs])
     if pages:
-        note(f"The report is {folder / 'report.html'}, with Markdown, CSV and figures beside it.")
+        note(f"The report is {folder / 'report.html'}. The one-page brief is {folder / 'brief.pdf'}.")
     else:
         note(f"Answers are in {', '.join(str(found.folder.path) for found in runs)}, and plots in {folder}.")
+
+
+def _with_paths(run: Findings, paths: Mapping[str, object]) -> Findings:
+    """A run stores only the names of its files, but a command to paste needs their paths."""
+    if all(run.manifest.settings.get(name) == path for name, path in paths.items()):
+        return run
+    return replace(run, manifest=replace(run.manifest, settings={**run.manifest.settings, **paths}))

@@ -83,7 +83,9 @@ class Compare(Plan):
         guides = [(cards, trial) for cards in sizes for trial in range(1, self._first_trial)]
         guides += [(self.size.cards if self.size else sizes[-1], self._first_trial + n) for n in range(MOST_GUIDES)]
         for cards, trial in guides:
-            yield from self.requests(cards, trial, asking, one_schema=outlook.info.one_schema)
+            for group in self.requests(cards, trial, asking, one_schema=outlook.info.one_schema):
+                may_be_forced = [one for one in group if one.prompt.schema and not outlook.info.one_schema]
+                yield [*group, *(replace(one, id=forced_request(one.id)) for one in may_be_forced)]
 
     def run(self, scheduler: Scheduler, *, against_a_function: bool = False) -> None:
         """The baseline alone settles the wording and the size."""

@@ -36,4 +36,6 @@ def with_starter(
     )
     if "target" in given:
         defaults.pop("relative_target", None)
+    if "tokens" in given:
+        defaults.pop("cards", None)
     return (model,), defaults | given

@@ -36,6 +36,7 @@ class Plan(Experiment):
         if settings.embedder and not retrieves:
             raise InputError("--embedder is for retrieval. Add --strategy full,retrieve.")
         self.source = open_source(all_settings.source, settings.lookups)
+        self.all_cards = self.source.whole
         usual = ("lookup",) if settings.question or self.command != "sweep" else DEFAULT_TASKS
         supported = [name for name in usual if TASKS[name].supports(self.source)]
         self.tasks = known(settings.tasks or supported, TASKS, "task")

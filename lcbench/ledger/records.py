@@ -242,6 +242,7 @@ class Manifest:
     asking: Asking | None = None  # None until the control has chosen, and for conversations
     name: str | None = None  # the deployment as it was written, with its traits
     cards_for_tokens: dict[str, int] = field(default_factory=dict)  # the size that each of --tokens came to
+    all_cards: int | None = None  # the size of all of the user's own material, if the guides are made of it
 
     def __post_init__(self) -> None:
         info = self.deployment

@@ -1,20 +1,20 @@
 """The result of `lcbench compare`: a verdict in a sentence, the figures beside it, and its files."""
 
 import json
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import asdict, dataclass, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 from lcbench.analysis.asking import wording_of, wording_options
-from lcbench.analysis.change import Change, PairedGuide, change_of, mark_guides
+from lcbench.analysis.change import Change, PairedGuide, change_of, mark_guides, part_of
 from lcbench.analysis.comparison import changed_settings, obstacle
 from lcbench.analysis.findings import Findings
 from lcbench.analysis.spending import dollars
 from lcbench.errors import InputError
 from lcbench.files import write_atomically
-from lcbench.ledger.records import FORMAT
+from lcbench.ledger.records import FORMAT, Cell
 from lcbench.report.document import GAP, Block, Paragraph, Section, Table, number, percent
 from lcbench.report.export import answers_csv, write_derived
 from lcbench.report.naming import stamped
@@ -29,6 +29,7 @@ class Compared:
     cards: int | None = None  # only this size counts
     stop: str = ""  # why it ended early
     never_slipped: bool = False
+    series: Collection[tuple[str, str]] = ()  # only these tasks and strategies count, if any are given
 
     def check_comparable(self) -> None:
         runs = (self.baseline, self.candidate)
@@ -43,12 +44,23 @@ class Compared:
         if self.baseline.manifest.guide_fingerprint != self.candidate.manifest.guide_fingerprint:
             return []
         guides = mark_guides(self.baseline.graded, self.candidate.graded, [run.records for run in runs])
-        return [guide for guide in guides if self.cards in (None, guide.cell.size)]
+        return [guide for guide in guides if self._counts(guide.cell)]
+
+    def _counts(self, cell: Cell) -> bool:
+        return self.cards in (None, cell.size) and (not self.series or (cell.task, cell.strategy) in self.series)
+
+    @cached_property
+    def unasked(self) -> list[str]:
+        """What only the baseline was asked. A candidate that crashes on long prompts leaves just such a gap."""
+        asked = {part_of(request.record.cell) for request in self.candidate.graded}
+        cells = filter(self._counts, (request.record.cell for request in self.baseline.graded))
+        return [part for part in dict.fromkeys(map(part_of, cells)) if part not in asked]
 
     @cached_property
     def change(self) -> Change:
         change = change_of(self.guides, self.margin)
-        return replace(change, outcome=replace(change.outcome, verdict="undecided")) if self.stop else change
+        is_unfinished = self.stop or (self.unasked and change.outcome.verdict == "no worse")
+        return replace(change, outcome=replace(change.outcome, verdict="undecided")) if is_unfinished else change
 
     @property
     def sizes(self) -> list[int]:
@@ -76,7 +88,16 @@ class Compared:
         if change.cause == "guessing":
             return f"Undecided: {old} can't be told from guessing {at}, so no harm could show. Give smaller --cards."
         if change.outcome.verdict == "worse":
-            return f"Worse: {new} does harm {at}, against {old}."
+            return f"Worse: {new} does harm {f'to {change.worst_part}' if change.worst_part else at}, against {old}."
+        if change.worst_part:
+            return (
+                f"Undecided: {new} lost more than {margin} on {change.worst_part}, on too few guides to be sure. "
+                "Add trials there."
+            )
+        if self.unasked:
+            return (
+                f"Undecided: {new} has no answers for {self.unasked[0]}. Finish its run, or name one size with --cards."
+            )
         if change.outcome.verdict == "no worse":
             return f"No worse: {new} is within {margin} of {old} {at}, or better."
         return (

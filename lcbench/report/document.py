@@ -1,7 +1,7 @@
 """What a report is made of. All text is plain: each renderer escapes it in its own way."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import astuple, dataclass
 
 GAP = "-"
 
@@ -39,13 +39,20 @@ class Code:
     text: str
 
 
-Block = Paragraph | Table | Picture | Code
+@dataclass(frozen=True)
+class Bullets:
+    lead: str
+    items: Sequence[str]
+
+
+Block = Paragraph | Bullets | Table | Picture | Code
 
 
 @dataclass(frozen=True)
 class Section:
     title: str
     blocks: Sequence[Block]
+    folded: bool = False  # a page shows only its title until it is opened
 
 
 @dataclass(frozen=True)
@@ -53,3 +60,13 @@ class Document:
     title: str
     warning: str | None
     sections: Sequence[Section]
+
+    @property
+    def words(self) -> int:
+        return _words(astuple(self))
+
+
+def _words(part: object) -> int:
+    if isinstance(part, list | tuple):
+        return sum(map(_words, part))
+    return len(part.split()) if isinstance(part, str) else 0

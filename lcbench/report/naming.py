@@ -29,12 +29,12 @@ def unit_of(run: Findings) -> Unit:
 
 def names_of(runs: Sequence[Findings]) -> list[str]:
     """A name for each run that tells it from the others."""
-    titles = [one_line(run.title, 60) for run in runs]
+    titles = [one_line(run.title, None) for run in runs]
     if len({wording_of(run) for run in runs} - {""}) > 1:
         titles = [
             f"{title} ({way})" if (way := wording_of(run)) else title for title, run in zip(titles, runs, strict=True)
         ]
-    folders = [one_line(run.name, 40) for run in runs]
+    folders = [one_line(run.name, None) for run in runs]
     same_title, same_folder = Counter(titles), Counter(zip(titles, folders, strict=True))
     names = []
     for number, (title, folder) in enumerate(zip(titles, folders, strict=True), 1):

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 from lcbench.analysis.asking import control_scores
 from lcbench.analysis.comparison import comparisons
+from lcbench.analysis.curves import Curve
 from lcbench.analysis.findings import Findings
 from lcbench.conversation.agreement import agreements, disagreements, unstable
 from lcbench.conversation.audit import audit_of
@@ -60,15 +61,14 @@ def summary_of(runs: Sequence[Findings]) -> dict[str, Any]:
         "format": FORMAT,
         "cost_usd": None if None in costs else round(sum(cost or 0.0 for cost in costs), 10),
         "unsettled_usd": round(sum(run.spending.unsettled_usd for run in runs), 10),
-        "curves": [
-            asdict(curve)
-            | {"verdict": verdict(curve) if curve.series == "intact" and not run.is_conversation else None}
-            for run in runs
-            for curve in run.curves
-        ],
+        "curves": [asdict(curve) | {"verdict": _verdict(run, curve)} for run in runs for curve in run.curves],
         "comparisons": [asdict(pair) for pair in comparisons(runs)],
         "runs": [_about(run) for run in runs],
     }
+
+
+def _verdict(run: Findings, curve: Curve) -> str | None:
+    return " ".join(verdict(run, curve).lines) if curve.series == "intact" and not run.is_conversation else None
 
 
 def _about(run: Findings) -> dict[str, Any]:

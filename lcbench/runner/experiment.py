@@ -30,6 +30,7 @@ class Experiment(ABC):
     command: str
     settings: Settings
     helpers: dict[str, Deployment]  # the other models that it calls, by role
+    all_cards: int | None = None  # the size of all of the user's own material
 
     @abstractmethod
     def identity(self) -> dict[str, object]:

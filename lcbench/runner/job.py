@@ -82,6 +82,8 @@ class Job:
             if name == self.deployment.name or not (embedder and name == embedder.name):
                 self.connections[name] = self.connections[name].loaded()
         manifest = self._manifest()
+        if manifest.deployment.is_function:
+            self.deployment.settings.warn_of_unused("on your own function", "max_output")
         fresh = allowance.limits.fresh or self._must_start_again(manifest)
         with claim(manifest, self._folder_name, self.out, fresh=fresh) as folder:
             self.path = folder.path
@@ -143,12 +145,16 @@ class Job:
             | experiment.identity()
             | digests,
             deployment=info,
+            all_cards=experiment.all_cards,
             prices=self.prices(),
             versions={"lcbench": __version__, "python": platform.python_version()},
             created=datetime.now(UTC).isoformat(timespec="seconds"),
         )
 
     def _must_start_again(self, manifest: Manifest) -> bool:
+        # A function in memory may depend on any object of the caller's, so only `out` says that it is the same one.
+        if self.deployment.options.function and not self.out:
+            return True
         earlier = resumable(manifest, self._folder_name, self.out)
         if not (earlier and _window_has_grown(earlier, self.connections[self.deployment.name])):
             return False

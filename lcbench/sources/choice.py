@@ -26,8 +26,8 @@ def _open(settings: SourceSettings, lookups: int) -> Source:
         from lcbench.sources.tables import open_catalog
 
         if settings.recipe.removeprefix("larkfield-") not in ("en", "fr"):
-            raise InputError(
-                f"--recipe {settings.recipe} can't be used with --guide, whose cards are your own rows. "
+            warn(
+                f"--recipe {settings.recipe} has no effect with --guide, whose cards are your own rows. "
                 "Give --recipe en or fr for the language, and --question for your own wording."
             )
         return open_catalog(settings, lookups)

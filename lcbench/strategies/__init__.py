@@ -13,3 +13,8 @@ GUIDE_STRATEGIES: dict[str, GuideStrategy] = {
 
 def can_serve(strategy: str, task: str) -> bool:
     return GUIDE_STRATEGIES[strategy].sends_everything or not TASKS[task].needs_whole_guide
+
+
+def strategy_in_words(name: str) -> str:
+    """The strategies of a conversation keep their names."""
+    return GUIDE_STRATEGIES[name].in_words if name in GUIDE_STRATEGIES else name

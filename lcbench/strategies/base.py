@@ -11,6 +11,7 @@ Selector = Callable[[str], Sequence[Card]]
 
 
 class GuideStrategy(ABC):
+    in_words: str  # as in "lookup with retrieval"
     sends_everything = True
 
     @abstractmethod

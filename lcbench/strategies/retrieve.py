@@ -16,6 +16,7 @@ _WORD = re.compile(r"[^\W_]+")
 
 
 class Retrieve(GuideStrategy):
+    in_words = "retrieval"
     sends_everything = False
 
     def prepare(self, guide: Guide, settings: QuestionSettings, embed: Embed | None = None) -> Selector:

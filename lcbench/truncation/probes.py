@@ -234,7 +234,9 @@ class Prober:
             piece = waiting.pop()
             key = hash((piece.question, piece.system, piece.history))
             count = self._piece_counts.get(key) or self._probe(piece)
-            if count and count < room and count not in {kept, *ceilings(room)}:
+            # Ollama drops a turn that doesn't fit beside the others, and then counts only what is left.
+            longest = max((len(turn.text) for turn in piece.history), default=0) * calibration.ratio
+            if count and count + longest < room and count not in {kept, *ceilings(room)}:
                 self._piece_counts[key] = count
                 total += count - bare + (0 if piece.history else 1)
                 pieces += 1

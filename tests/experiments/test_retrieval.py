@@ -87,7 +87,7 @@ class TestDecision:
         out = lcbench("report run --guide-cards 20 --requests-per-day 1000").out
         page = Path("plots/run/report.md").read_text(encoding="utf-8")
         for text in (out, page):
-            assert text.index("cheapest option") < text.index("Effective context for")
+            assert text.index("cheapest option") < text.index("Reliable up to")
         assert "--requests-per-day" in lcbench("report run --guide-cards 20", status=2).error
 
 

@@ -1,4 +1,5 @@
 import json
+import re
 from pathlib import Path
 
 import pytest
@@ -43,9 +44,10 @@ def test_the_table_and_the_verdict(lcbench, ollama):
     ollama(model=fails_from(50))
     out = lcbench("sweep fake --cards 25,50").out
     assert "cards tokens window delivery accuracy (95%) wrong abstained seconds, cold / warm" in " ".join(out.split())
-    assert "Effective context for lookup is 25 cards" in out
-    assert "of the 131,072 advertised" in out
-    assert "Effective context for count is 25 cards" in out
+    for task in ("lookup", "count"):
+        assert re.search(
+            rf"ollama/fake, {task}\n  - Reliable up to [\d,]+ tokens \(25 cards\).* advertises 131,072", out
+        )
     assert (
         "a size needs 10 answers and has 2. Use --trials 3." in lcbench("sweep fake --cards 20 --trials 2 --fresh").out
     )

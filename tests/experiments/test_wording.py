@@ -234,7 +234,6 @@ def test_hosted_models_get_the_guide_in_their_system_field(lcbench, serve, monke
 @pytest.mark.parametrize(
     ("options", "said"),
     [
-        (["--guide", ROOT / "examples/catalog.csv", "--recipe", "nowhere.toml"], "can't be used with --guide"),
         (["--question", "How long is it covered?"], "add {id}"),
         (["--question", "{id} {name}?"], "{name} stands for nothing"),
         (["--question", "{id}?", "--ask", "together"], "Leave out --ask together"),
@@ -257,10 +256,11 @@ def test_wording_that_cannot_work_is_refused(lcbench, options, said):
         "memory sim/perfect --strategy none --trials 1 --history-tokens 900",
         "memory sim/perfect --strategy none --trials 1 --weights 0,0,1",
         "cost gemma3:4b --tokens 10 --recipe fr",
+        f"sweep sim/perfect --cards 10 --guide {ROOT}/examples/catalog.csv --recipe own.toml",
     ],
 )
 def test_an_option_without_effect_is_named(lcbench, command):
-    assert f"{command.split()[-2]} has no effect" in lcbench(command).err
+    assert re.search(rf"{command.split()[-2]} (own.toml )?has no effect", lcbench(command).err)
 
 
 @pytest.mark.parametrize("cards", [10, 50, 400])

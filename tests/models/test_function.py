@@ -124,18 +124,35 @@ def test_the_example_on_a_catalog(lcbench, ollama):
     assert column(answers("run"), "outcome") == {"correct"}
 
 
-def test_a_function_from_python_resumes_until_it_changes():
+def test_another_interpreter_is_another_deployment(lcbench):
+    pipeline(
+        "def answer(documents, question): return '99 months' if os.environ.get('BAD') else find(documents, question)",
+        "import os",
+    )
+    Path("other").write_text(f'#!/bin/sh\nBAD=1 exec {sys.executable} "$@"\n')
+    Path("other").chmod(0o755)
+    both = "python/Mine.py:answer python/Mine.py:answer,python=./other"
+    curves = lcbench(f"sweep {both} --cards 10 --tasks lookup --trials 1 --json").json["curves"]
+    assert [curve["points"][0]["accuracy"] for curve in curves] == [1, 0]
+
+
+def test_a_function_from_python_resumes_only_in_a_named_folder():
     calls = []
 
-    def sweep(first):
+    def sweep(first, **options):
         def answer(documents, question):
             calls.append(question)
             return find(documents, question, first)
 
-        return package.sweep(answer, cards=20, tasks="lookup", trials=1)
+        return package.sweep(answer, cards=20, tasks="lookup", trials=1, **options)
 
     assert [sweep(first).answers.outcome.eq("correct").mean() for first in (20, 20, 10)] == [1, 1, 0.5]
-    assert len(calls) == 20
+    assert len(calls) == 30
+    sweep(20, out="kept")
+    sweep(20, out="kept")
+    assert len(calls) == 40
+    with pytest.raises(package.LcbenchError, match="holds another run"):
+        sweep(10, out="kept")
     assert package.sweep(partial(find, first=2), cards=20, tasks="lookup").answers.outcome.eq("correct").mean() == 0.1
 
 

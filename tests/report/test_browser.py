@@ -9,6 +9,7 @@ import subprocess
 from pathlib import Path
 
 import pytest
+from pdfminer.high_level import extract_pages
 
 from lcbench.report.figures import write as plots
 from lcbench.report.publish import publish
@@ -21,7 +22,8 @@ FRAMES = """<!doctype html>
 <iframe src="report.html" width="1280"></iframe><iframe src="report.html" width="375"></iframe><output></output>
 <script>onload = () => document.querySelector("output").textContent = JSON.stringify(
   [...document.querySelectorAll("iframe")].map(({contentDocument: page}) => ({
-    text: page.body.innerText,
+    folded: page.body.innerText,
+    text: (page.querySelectorAll("details").forEach(part => part.open = true), page.body.innerText),
     first: page.querySelector("h2").textContent,
     foreign: page.querySelectorAll("script, i, img:not([src^='data:']), [href*='//']").length,
     images: [...page.images].map(image => image.naturalWidth),
@@ -41,9 +43,9 @@ def browser(tmp_path):
     command = [program, *FLAGS.split(), f"--user-data-dir={tmp_path / 'profile'}"]
     if hasattr(os, "geteuid") and os.geteuid() == 0:
         command.append("--no-sandbox")  # it won't start as root otherwise
-    return lambda page: (
+    return lambda page, *flags: (
         subprocess.run(
-            [*command, page.resolve().as_uri()], capture_output=True, encoding="utf-8", check=True, timeout=120
+            [*command, *flags, page.resolve().as_uri()], capture_output=True, encoding="utf-8", check=True, timeout=120
         ).stdout
     )
 
@@ -58,8 +60,17 @@ def test_the_page_stands_alone_fits_and_keeps_text_as_text(browser, swept, ollam
     measured = re.search("<output>(.*?)</output>", browser(Path("frames.html")), re.DOTALL)[1]
     wide, narrow = json.loads(html.unescape(measured))
     for page in (wide, narrow):
-        assert (page["first"], page["foreign"], page["overflow"]) == ("Verdict", 0, 0)
+        assert (page["first"], page["foreign"], page["overflow"]) == ("Recommendation", 0, 0)
         assert REPLY in page["text"]
-        assert LABEL in page["text"]
-        assert len(page["images"]) == 2
+        assert REPLY not in page["folded"]
+        assert LABEL in page["folded"]
+        assert len(page["images"]) == 3
         assert all(page["images"])
+
+
+@pytest.mark.figures
+def test_the_brief_prints_on_one_page(browser, swept, monkeypatch):
+    monkeypatch.setattr(plots, "PLOTS", {})
+    runs = [swept(f"sim/{model} --cards 10,50,200") for model in ("forgetful", "truncating", "perfect", "guessing")]
+    browser(publish(runs, pages=True) / "brief.html", f"--print-to-pdf={Path('printed.pdf').resolve()}")
+    assert len(list(extract_pages("printed.pdf"))) == 1

@@ -7,11 +7,13 @@ from xml.etree import ElementTree
 import pytest
 from markdown_it import MarkdownIt
 
+from lcbench.analysis.decision import decide
 from lcbench.models.prices import Price, Rates
 from lcbench.report.document import Code, Document, Paragraph, Section, Table
 from lcbench.report.publish import publish
 from lcbench.report.render.markdown import markdown_of
 from lcbench.report.render.terminal import print_section
+from lcbench.report.sections.brief import brief_of, focus_of
 from lcbench.report.sections.contents import document_of
 from lcbench.report.sections.reproduce import command_line
 
@@ -36,9 +38,9 @@ def test_every_figure_comes_in_three_formats_and_says_simulated(swept):
         date="2026-01-01",
     )
     run = replace(run, manifest=replace(run.manifest, prices={run.manifest.model: price}))
-    folder = publish([run], pages=True, mark_cards=150)
+    folder = publish([run], pages=True, decision=decide([run], 150, 1000, ()))
     names = {"context", "accuracy", "accuracy-tokens", "depth", "heatmap-lookup", "outcomes", "tokens"}
-    for name in names | {"latency", "cost"}:
+    for name in names | {"latency", "cost", "brief-figure"}:
         assert (folder / f"{name}.png").read_bytes().startswith(b"\x89PNG")
         assert (folder / f"{name}.pdf").read_bytes().startswith(b"%PDF")
         assert ElementTree.parse(folder / f"{name}.svg")
@@ -57,10 +59,9 @@ def test_a_run_without_points_still_gets_a_report(swept):
 
 def test_the_verdict_comes_first_and_every_table_says_simulated(swept):
     runs = [swept(f"sim/{model} --cards 20,200") for model in ("guessing", "truncating")]
-    document = document_of(runs, [])
-    assert document.sections[0].title == "Verdict"
+    document = document_of(runs, [], brief_of(runs, [], focus_of(runs, None), None))
+    assert document.sections[0].title == "Recommendation"
     assert all("SIMULATED" in table.title for table in tables(document))
-    assert document_of(runs, [], [Section("Decision", [])]).sections[0].title == "Decision"
     (outcomes,) = [table for table in tables(document) if "outcome" in table.title]
     cut = dict(zip(outcomes.header, outcomes.rows[2], strict=True))
     assert (cut["wrong"], cut["abstained"]) == ("0", "0")

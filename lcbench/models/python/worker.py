@@ -40,9 +40,14 @@ class Code:
         found = re.fullmatch(CODE_NAME, text)
         assert found
         path = Path(found[1]).expanduser()
-        if not (interpreter := shutil.which(Path(python).expanduser()) if python else sys.executable):
+        # A Path would turn ./python into a name to look up.
+        if not (interpreter := shutil.which(os.path.expanduser(python)) if python else sys.executable):  # noqa: PTH111
             raise InputError(f"python={python} is not a program. Give an interpreter, such as .venv/bin/python.")
-        return cls(path, found[2], str(interpreter), hashlib.sha256(read_bytes(path, 10 * MEGABYTE)).hexdigest())
+        # Another environment is another system. Links stay as they are, since environments link to one program.
+        digest = hashlib.sha256(
+            read_bytes(path, 10 * MEGABYTE) + os.fsencode((python and Path(interpreter).absolute()) or "")
+        )
+        return cls(path, found[2], interpreter, digest.hexdigest())
 
     def __str__(self) -> str:
         return f"{self.path}:{self.name}"

@@ -22,25 +22,33 @@ def accuracy_plot(lines: Sequence[Line], *, by_tokens: bool = False) -> Figure |
     tasks = by_task(lines)
     if not any(line.curve.points for line in lines):
         return None
-    size: Size = attrgetter("tokens" if by_tokens else "cards")
     figure, all_axes = panels(
         len(tasks), f"Accuracy against {'tokens' if by_tokens else 'size'}, with 95% intervals", lines
     )
     entries: dict[str, Artist] = {}
     references: dict[str, Artist] = {}
     for axes, (task, drawn) in zip(all_axes, tasks.items(), strict=True):
-        sizes = [size(point) for line in drawn for point in (*line.curve.points, *line.curve.gaps)]
-        for line in drawn:
-            if line.curve.points:
-                entries[line.name] = _draw_curve(axes, line, size, max(sizes) / min(sizes))
-        mark = None if by_tokens else drawn[0].mark
-        references |= _draw_references(axes, drawn, size) | mark_size(axes, mark)
-        _label_gaps(axes, drawn, size)
-        size_axis(axes, sizes, "Tokens in the prompt" if by_tokens else drawn[0].unit.axis, mark)
-        share_axis(axes, "Correct answers")
+        curves, marks = draw_accuracy(axes, drawn, by_tokens=by_tokens)
+        entries |= curves
+        references |= marks
         axes.set_title(task)
     legend(figure, entries | references)
     return figure
+
+
+def draw_accuracy(
+    axes: Axes, lines: Sequence[Line], *, by_tokens: bool = False
+) -> tuple[dict[str, Artist], dict[str, Artist]]:
+    """The lines of one task. Returns the legend's entries for the curves, and for the marks that go with them."""
+    size: Size = attrgetter("tokens" if by_tokens else "cards")
+    sizes = [size(point) for line in lines for point in (*line.curve.points, *line.curve.gaps)]
+    curves = {line.name: _draw_curve(axes, line, size, max(sizes) / min(sizes)) for line in lines if line.curve.points}
+    mark = None if by_tokens else lines[0].mark
+    references = _draw_references(axes, lines, size) | mark_size(axes, mark)
+    _label_gaps(axes, lines, size)
+    size_axis(axes, sizes, "Tokens in the prompt" if by_tokens else lines[0].unit.axis, mark)
+    share_axis(axes, "Correct answers")
+    return curves, references
 
 
 def _draw_curve(axes: Axes, line: Line, size: Size, span: float) -> Artist:

@@ -1,56 +1,77 @@
 """Advertised against loaded against effective context."""
 
+import textwrap
 from collections.abc import Sequence
+from typing import NamedTuple
 
 from matplotlib.figure import Figure
-from matplotlib.ticker import FuncFormatter, NullLocator
+from matplotlib.ticker import FuncFormatter
 
 from lcbench.report.document import number
 from lcbench.report.figures.lines import Line
 from lcbench.report.figures.style import panels, thousands
 from lcbench.report.sections.overview import effective_tokens, loaded_window
+from lcbench.report.sections.verdict import is_open_ended
+
+ARROW_POINTS = 34
+
+
+class Bar(NamedTuple):
+    label: str
+    tokens: int | None
+    words: str
+    colour: str
+    open_ended: bool = False
 
 
 def context_plot(lines: Sequence[Line]) -> Figure | None:
+    """The scale is linear and starts at zero, so that a bar's length is its share."""
     by_run: dict[str, list[Line]] = {}
     for line in lines:
-        if line.curve.series == "intact":
+        # With retrieval the prompt holds only a part of the guide, so its tokens say nothing of reach.
+        if line.curve.series == "intact" and line.curve.strategy == "full":
             by_run.setdefault(line.run_name, []).append(line)
     groups = {name: _bars(drawn) for name, drawn in by_run.items()}
-    sizes = [tokens for bars in groups.values() for _, tokens, _, _ in bars if tokens]
+    sizes = [bar.tokens for bars in groups.values() for bar in bars if bar.tokens]
     if not sizes:
         return None
-    rows = sum(len(bars) + 1.4 for bars in groups.values())
+    names = {name: textwrap.wrap(name, 60) for name in groups}
+    rows = sum(len(bars) + len(names[name]) + 0.4 for name, bars in groups.items())
     figure, (axes,) = panels(1, "Advertised, loaded and effective context", lines, (8.4, 0.25 * rows + 0.3))
-    left, row, ticks = min(sizes) / 3, 0.0, {}
+    row, ticks = -1.0, {}
     for name, bars in groups.items():
-        axes.text(left * 1.05, row, name, va="center", weight="bold")
-        for label, tokens, words, colour in bars:
+        for part in names[name]:
             row += 1
-            ticks[row] = label
-            if tokens:
-                axes.barh(row, tokens - left, left=left, height=0.74, color=colour)
-            axes.annotate(words, (tokens or left, row), (4, 0), textcoords="offset points", va="center", fontsize=10)
-        row += 1.4
-    right = max(sizes) * (max(sizes) / left) ** 0.2
-    axes.set(xscale="log", xlim=(left, right), ylim=(row - 0.7, -0.7), xlabel="Tokens (log scale)")
+            axes.annotate(part, (0, row), (4, 0), textcoords="offset points", va="center", weight="bold")
+        for bar in bars:
+            row += 1
+            ticks[row] = bar.label
+            if bar.tokens:
+                axes.barh(row, bar.tokens, height=0.74, color=bar.colour)
+            end, gap = (bar.tokens or 0, row), ARROW_POINTS * bar.open_ended
+            if bar.open_ended:
+                arrow = {"arrowstyle": "<|-", "color": bar.colour, "linewidth": 2, "shrinkA": 0, "shrinkB": 0}
+                axes.annotate("", end, (gap, 0), textcoords="offset points", arrowprops=arrow)
+            axes.annotate(bar.words, end, (gap + 4, 0), textcoords="offset points", va="center", fontsize=10)
+        row += 0.4
+    axes.set(xlim=(0, 1.2 * max(sizes)), ylim=(row + 0.3, -0.7), xlabel="Tokens")
     axes.set_yticks(list(ticks), list(ticks.values()), fontsize=10)
     axes.xaxis.set_major_formatter(FuncFormatter(thousands))
-    axes.xaxis.set_minor_locator(NullLocator())
+    axes.locator_params(axis="x", nbins=6)
     axes.grid(visible=False, axis="y")
     return figure
 
 
-def _bars(lines: Sequence[Line]) -> list[tuple[str, int | None, str, str]]:
-    """The label, length, words and colour of each bar of one run."""
+def _bars(lines: Sequence[Line]) -> list[Bar]:
     advertised, loaded = lines[0].curve.advertised_tokens, loaded_window(lines[0].run)
     bars = [
-        (label, tokens, number(tokens) if tokens else "unknown", colour)
+        Bar(label, tokens, number(tokens) if tokens else "unknown", colour)
         for label, tokens, colour in (("advertised", advertised, "#d4d4d4"), ("loaded", loaded, "#969696"))
     ]
     for line in lines:
         found = line.curve.effective
-        tokens = found.tokens if found else None
+        tokens, never_failed = found.tokens if found else None, bool(found and is_open_ended(found))
         doubt = ", not confirmed" if found and tokens and not found.confirmed else ""
-        bars.append((f"effective, {line.curve.subject}", tokens, effective_tokens(line.curve) + doubt, line.colour))
+        words = effective_tokens(line.curve) + (", never failed" if never_failed else doubt)
+        bars.append(Bar(f"effective, {line.curve.subject}", tokens, words, line.colour, never_failed))
     return bars

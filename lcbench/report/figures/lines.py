@@ -7,6 +7,7 @@ from typing import Any
 from lcbench.analysis.curves import Curve
 from lcbench.analysis.findings import Findings
 from lcbench.report.naming import Unit, names_of, unit_of
+from lcbench.strategies import strategy_in_words
 
 # Okabe and Ito's palette, which readers with any common colour blindness can tell apart.
 COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000")
@@ -56,11 +57,8 @@ def lines_of(runs: Sequence[Findings], mark: int | None = None) -> list[Line]:
     lines = []
     for index, (run, name) in enumerate(zip(runs, names_of(runs), strict=True)):
         for curve in run.curves:
-            parts = [
-                name,
-                curve.strategy if several else "",
-                "text lost" if curve.series == "damaged" else "",
-            ]
+            strategy = curve.strategy if run.is_conversation else strategy_in_words(curve.strategy)
+            parts = [name, strategy if several else "", "text lost" if curve.series == "damaged" else ""]
             place = pairs.index((index, curve.strategy))
             lines.append(Line(run, curve, name, ", ".join(filter(None, parts)), place, len(pairs), mark))
     return lines

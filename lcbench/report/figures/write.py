@@ -9,6 +9,7 @@ from matplotlib.figure import Figure
 from lcbench.analysis.findings import Findings
 from lcbench.files import write_atomically
 from lcbench.report.figures.accuracy import accuracy_plot, depth_plot
+from lcbench.report.figures.brief import brief_plot
 from lcbench.report.figures.context import context_plot
 from lcbench.report.figures.conversation import growth_plot, strategies_plot
 from lcbench.report.figures.heatmap import heatmap
@@ -17,6 +18,7 @@ from lcbench.report.figures.outcomes import outcomes_plot
 from lcbench.report.figures.style import house_style, render
 from lcbench.report.figures.time_and_cost import cost_plot, latency_plot
 from lcbench.report.figures.tokens import tokens_plot
+from lcbench.report.sections.brief import Focus
 from lcbench.tasks import TASKS
 
 CONVERSATION_PLOTS = {"strategies": strategies_plot, "growth": growth_plot}
@@ -36,7 +38,12 @@ AFTER_A_SWEEP = ("accuracy", "depth", "tokens", *CONVERSATION_PLOTS)
 
 
 def write_plots(
-    runs: Sequence[Findings], folder: Path, *, everything: bool = False, mark_cards: int | None = None
+    runs: Sequence[Findings],
+    folder: Path,
+    *,
+    everything: bool = False,
+    mark_cards: int | None = None,
+    focus: Focus | None = None,
 ) -> dict[str, bytes]:
     """Returns the SVG of each figure that had something to show."""
     folder.mkdir(parents=True, exist_ok=True)
@@ -44,8 +51,9 @@ def write_plots(
     conversations = lines_of([run for run in runs if run.is_conversation])
     kinds = ("png", "svg", "pdf") if everything else ("png", "svg")
     svgs = {}
+    plots = PLOTS | {"brief-figure": lambda lines: focus and brief_plot(lines, focus)}
     with house_style():
-        for name, draw in PLOTS.items():
+        for name, draw in plots.items():
             if not everything and name not in AFTER_A_SWEEP:
                 continue
             lines = conversations if name in CONVERSATION_PLOTS else guides

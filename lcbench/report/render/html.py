@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from importlib.resources import files
 
 from jinja2 import Environment, StrictUndefined
+from markupsafe import Markup
 
 from lcbench.report.document import Document
 from lcbench.terminal import printable
@@ -18,7 +19,7 @@ def page_of(document: Document, svgs: Mapping[str, bytes]) -> str:
         undefined=StrictUndefined,
         trim_blocks=True,
         lstrip_blocks=True,
-        finalize=lambda value: printable(str(value)),
+        finalize=lambda value: value if isinstance(value, Markup) else printable(str(value)),
     )
     environment.filters["kind"] = lambda block: type(block).__name__
     # A line break after the dashes of an option would make it another option.

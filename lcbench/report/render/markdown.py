@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterable
 
-from lcbench.report.document import Block, Code, Document, Paragraph, Picture, Table
+from lcbench.report.document import Block, Bullets, Code, Document, Paragraph, Picture, Table
 from lcbench.terminal import printable
 
 # Markup anywhere, what opens a list or a rule, and what viewers turn into a link.
@@ -33,6 +33,8 @@ def _block(block: Block) -> str:
     match block:
         case Paragraph(text, lead):
             return f"**{_text(lead)}:** {_text(text)}" if lead else _text(text)
+        case Bullets(lead, items):
+            return "\n".join([f"**{_text(lead)}**", "", *(f"- {_text(item)}" for item in items)])
         case Picture(name, caption):
             return f"![{_text(name)}]({name}.png)\n\n{_text(caption)}"
         case Code(text):

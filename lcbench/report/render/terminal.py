@@ -10,7 +10,7 @@ from rich.cells import cell_len
 
 from lcbench.analysis.comparison import comparisons
 from lcbench.analysis.findings import Findings
-from lcbench.report.document import Block, Code, Paragraph, Section, Table
+from lcbench.report.document import Block, Bullets, Code, Paragraph, Section, Table
 from lcbench.report.naming import names_of
 from lcbench.report.sections.contents import verdict_blocks
 from lcbench.report.sections.conversation import conversation_blocks
@@ -20,12 +20,12 @@ from lcbench.report.sections.sizes import run_tables
 from lcbench.terminal import printable
 
 
-def say(paragraph: str = "") -> None:
+def say(paragraph: str = "", indent: str = "") -> None:
     """Wrapped on a terminal, and one line in a pipe, where people search for it."""
     text = printable(paragraph)
     if sys.stdout.isatty():
         width = min(100, shutil.get_terminal_size().columns)
-        text = textwrap.fill(text, width, break_long_words=False, break_on_hyphens=False)
+        text = textwrap.fill(text, width, subsequent_indent=indent, break_long_words=False, break_on_hyphens=False)
     print(text)
 
 
@@ -57,6 +57,11 @@ def print_blocks(blocks: Iterable[Block]) -> None:
                 print_table(block)
             case Paragraph(text, lead):
                 say(" ".join((f"{lead}: {text}" if lead else text).split()))
+                say()
+            case Bullets(lead, items):
+                say(" ".join(lead.split()))
+                for item in items:
+                    say(f"  - {' '.join(item.split())}", indent="    ")
                 say()
             case Code(text):
                 print(textwrap.indent(printable(text), "    "), end="\n\n")

@@ -1,13 +1,17 @@
 """The sections of a report, in the order in which they are read."""
 
 from collections.abc import Collection, Iterable, Iterator, Sequence
+from dataclasses import replace
 
 from lcbench.analysis.comparison import comparisons
+from lcbench.analysis.decision import Decision
 from lcbench.analysis.findings import Findings
 from lcbench.conversation.scores import conversation_verdict, scores_of
-from lcbench.report.document import Block, Code, Document, Paragraph, Picture, Section, Table
-from lcbench.report.naming import names_of, stamped
+from lcbench.report.document import Block, Bullets, Code, Document, Paragraph, Picture, Section, Table
+from lcbench.report.naming import names_of
+from lcbench.report.sections.advice import next_step, setting_advice
 from lcbench.report.sections.conversation import conversation_blocks
+from lcbench.report.sections.decision import decision_section
 from lcbench.report.sections.differences import difference_blocks, difference_table
 from lcbench.report.sections.examples import example_blocks
 from lcbench.report.sections.overview import causes_table, context_table, deployment_table, intact
@@ -18,7 +22,8 @@ from lcbench.report.sections.verdict import verdict
 
 CAPTIONS = {
     "context": "Advertised is what the model claims, loaded is what the server gave it, and effective is the largest "
-    "tested size that meets the target.",
+    "tested size that meets the target. "
+    "An arrow marks a deployment that never failed.",
     "accuracy": "Lines are set slightly apart, so that equal scores stay visible. Dashed lines with crosses are "
     "prompts that lost text: what users get, not what the model can do. A size without a score is a gap.",
     "accuracy-tokens": "The same answers against the size of the prompt in each model's own tokens.",
@@ -39,11 +44,12 @@ _PAIRING = (
     'Single sizes are listed further down, and among many, one may differ by chance. "No clear difference" '
     "does not say that there is none: the interval shows how large it could be."
 )
-_SIMULATED = "Results marked SIMULATED come from a formula, and say nothing about any real model."
 
 
-def document_of(runs: Sequence[Findings], figures: Collection[str], opening: Sequence[Section] = ()) -> Document:
-    """`figures` names those that were drawn. A section with nothing to show is left out."""
+def document_of(
+    runs: Sequence[Findings], figures: Collection[str], brief: Document, decision: Decision | None = None
+) -> Document:
+    """The brief, and then each detail that has something to show. `figures` names those that were drawn."""
     named = list(zip(runs, names_of(runs), strict=True))
     compared = comparisons(runs)
     guides = [run for run in runs if not run.is_conversation]
@@ -54,7 +60,7 @@ def document_of(runs: Sequence[Findings], figures: Collection[str], opening: Seq
         return [Picture(name, CAPTIONS[kind]) for kind in kinds for name in figures if kind_of[name] == kind]
 
     parts: dict[str, Iterable[Block]] = {
-        "Verdict": [block for run, name in named for block in verdict_blocks(run, name)],
+        "Verdicts and next steps": [block for run, name in named for block in verdict_blocks(run, name)],
         "Advertised, loaded, effective": [context_table(guides), *pictures("context")] if guides else [],
         "Worth knowing": [Paragraph(remark, name) for run, name in named for remark in remarks(run)],
         "Conversations": [
@@ -71,25 +77,27 @@ def document_of(runs: Sequence[Findings], figures: Collection[str], opening: Seq
         "Differences by size": [difference_table(runs, comparison, by_size=True) for comparison in compared],
         "Reproduce": [deployment_table(runs), *(Code(command_line(run)) for run in runs)],
     }
-    sections = [
-        Section(title, shown)
+    details = [
+        Section(title, shown, folded=True)
         for title, blocks in parts.items()
         if (shown := [block for block in blocks if not isinstance(block, Table) or block.rows])
     ]
-    title = (
-        f"{'Effective context' if guides else 'Conversations'} of {named[0][1]}"
-        if len(runs) == 1
-        else stamped(f"{len(runs)} runs compared", runs)
-    )
-    simulated = any(run.manifest.deployment.simulated for run in runs)
-    return Document(title, _SIMULATED if simulated else None, [*opening, *sections])
+    return replace(brief, sections=[*brief.sections, *([decision_section(decision)] if decision else []), *details])
 
 
-def verdict_blocks(run: Findings, name: str) -> Iterator[Paragraph]:
+def verdict_blocks(run: Findings, name: str) -> Iterator[Block]:
     if run.is_conversation:
         yield Paragraph(conversation_verdict(scores_of(run)), name)
         return
+    offered = set()
     for curve in intact(run):
-        yield Paragraph(verdict(curve), name)
+        lines = [*verdict(run, curve).lines, setting_advice(run, curve)]
+        step = next_step(run, curve)
+        if step in offered:
+            step = None
+        offered.add(step)
+        yield Bullets(f"{name}, {curve.subject}", list(filter(None, [*lines, step.words if step else ""])))
+        if step and step.command:
+            yield Code(step.command)
     if not run.curves:
         yield Paragraph("Not enough data: no request has finished.", name)

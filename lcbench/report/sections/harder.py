@@ -1,7 +1,6 @@
 """For a model that never failed: the next harder test, and what it would cost."""
 
 from collections.abc import Iterator
-from dataclasses import replace
 
 from lcbench.analysis.findings import Findings
 from lcbench.analysis.spending import dollars
@@ -11,6 +10,7 @@ from lcbench.settings import DEFAULT_CARDS, QuestionSettings
 
 # The tokens that a card's two sentences about other products add, against the card's own, and those of a notice.
 REFERRERS_GROWTH, NOTICE_TOKENS = 1.5, 20
+NEARLY_FLAWLESS = 0.9  # a model can meet a low target and still be in no need of a harder test
 MOST_NOTICES, MOST_LINKS = 100, 20
 
 
@@ -22,6 +22,8 @@ def harder_test(run: Findings) -> Iterator[str]:
         or (c.effective and (c.effective.limited_by, c.effective.next_cards) != ("untested", None))
         for c in curves
     ):
+        return
+    if any((point.accuracy or 0) < NEARLY_FLAWLESS for curve in judged for point in curve.points):
         return
     settings, tasks = run.manifest.settings, {curve.task for curve in judged}
     point = max((point for curve in judged for point in curve.points), key=lambda point: point.cards)
@@ -52,12 +54,13 @@ def harder_test(run: Findings) -> Iterator[str]:
         "require_cards",
         "require_tokens",
     )
-    harder = settings | dict.fromkeys(dropped) | {"command": "sweep", "cards": (cards,), "hops": None} | change
-    command = command_line(replace(run, manifest=replace(run.manifest, settings=harder), graded=[]))
+    harder = dict.fromkeys(dropped) | {"command": "sweep", "cards": (cards,), "hops": None} | change
+    command = command_line(run, **harder)
     longer = " Longer guides are harder too." if cards < DEFAULT_CARDS[-1] else ""
     yield (
         f"It never failed, up to {cards:,} cards ({point.tokens:,} tokens), so this test can't show its limit. "
-        f"The next harder one {_price(run, harder, point.tokens, lookups, lookups * notices)}: `{command}`.{longer}"
+        f"The next harder one {_price(run, settings | harder, point.tokens, lookups, lookups * notices)}: "
+        f"`{command}`.{longer}"
     )
 
 

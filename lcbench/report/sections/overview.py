@@ -9,6 +9,17 @@ from lcbench.report.document import GAP, Table, number
 from lcbench.report.naming import names_of, stamped, unit_of
 
 CAUSES = ("correct", "wrong", "abstained", "unreadable", "out of tokens", "missed, text lost", "no reply")
+# What happens past the effective context.
+LIMITS = {
+    "recall": "accuracy falls",
+    "window": "the window is full",
+    "output": "replies run out of tokens",
+    "memory": "memory runs out",
+    "budget": "the budget ran out",
+    "baseline": "short guides fail too",
+    "untested": "not tested further",
+    "unknown": "it fails, perhaps cut",
+}
 
 
 def intact(run: Findings) -> list[Curve]:
@@ -48,11 +59,11 @@ def context_table(runs: Sequence[Findings]) -> Table:
                     effective_tokens(curve),
                     f"{found.cards:,} {unit_of(run).plural}" if found and passed else GAP,
                     ("yes" if found.confirmed else "no") if found and passed else GAP,
-                    found.limited_by if found else GAP,
+                    LIMITS[found.limited_by] if found else GAP,
                 )
             )
-    header = ("run", "task", "advertised", "loaded", "effective", "size", "confirmed", "limited by")
-    return Table(stamped("Context in tokens", runs), header, rows, ("run", "task", "confirmed", "limited by"))
+    header = ("run", "task", "advertised", "loaded", "effective", "size", "confirmed", "then")
+    return Table(stamped("Context in tokens", runs), header, rows, ("run", "task", "confirmed", "then"))
 
 
 def causes_of(run: Findings, task: str, strategy: str) -> Counter[str]:

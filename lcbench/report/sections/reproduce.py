@@ -8,22 +8,25 @@ from lcbench.report.naming import command_of
 from lcbench.settings import Settings, flag
 
 
-def command_line(run: Findings) -> str:
+def command_line(run: Findings, **changes: object) -> str:
+    """With `changes` in place of the run's own settings."""
+    if command_of(run) == "compare":  # one side alone is a sweep
+        run = replace(run, manifest=replace(run.manifest, settings=_as_a_sweep(run)))
     defaults = Settings.of().flat()
     settings = dict(run.manifest.settings)
     if settings.get("cards"):  # an earlier command may have run the default sizes too
         settings["cards"] = sorted({*settings["cards"], *(request.record.cell.size for request in run.graded)})
         settings["tokens"] = None
+    settings |= changes
+    command = str(settings.pop("command", "sweep"))
     options: list[str] = []
     for name, stored in settings.items():
         value = tuple(stored) if isinstance(stored, list) else stored
-        if name != "command" and value is not None and value != defaults.get(name):
+        if value is not None and value != defaults.get(name):
             options += _option(name, value, on_by_default=defaults.get(name) is True)
     model = run.manifest.key
-    if command_of(run) == "compare":  # one side alone is a sweep
-        return command_line(replace(run, manifest=replace(run.manifest, settings=_as_a_sweep(run))))
     words = [*options, "--", model] if model.startswith("-") else [model, *options]
-    return shlex.join(["lcbench", command_of(run), *words])
+    return shlex.join(["lcbench", command, *words])
 
 
 def _as_a_sweep(run: Findings) -> dict[str, object]:

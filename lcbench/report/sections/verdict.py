@@ -1,100 +1,147 @@
-"""What a curve means, in words, with what to do next."""
+"""What a curve means, in a few short sentences."""
 
 import math
+from dataclasses import dataclass
 
 from lcbench.analysis.curves import Curve
 from lcbench.analysis.effective import FEWEST_ANSWERS, Effective
+from lcbench.analysis.findings import Findings
+from lcbench.analysis.points import Point
 from lcbench.tasks.count import COUNTS_BY_TRIALS
 
 _WHY = {
-    "recall": "accuracy falls short at {next} cards",
-    "window": "at {next} cards the prompt and its reply no longer fit the window",
-    "output": "at {next} cards the replies run out of tokens (raise --max-output, or lower --thinking)",
-    "memory": "at {next} cards the server runs out of memory",
-    "budget": "the budget ran out before it failed",
-    "untested": "it never failed, so try larger guides",
-    "unknown": "it fails at {next} cards, but the server gave no proof that those prompts arrived whole",
-    "baseline": "it fails even at {next} cards, so length is not the cause",
+    "window": "At {size} the prompt and its reply no longer fit the window.",
+    "output": "At {size} the replies ran out of tokens.",
+    "memory": "At {size} the server ran out of memory.",
+    "budget": "The budget ran out before it failed.",
+    "untested": "It never fell short of the target, so its limit lies beyond the sizes that were tested.",
+    "unknown": "At {size} it got {score} right, but the server gave no proof that those prompts arrived whole.",
+    "baseline": "Even at {size} it got only {score} right, so length is not the cause.",
+    "recall": "At {size} it got only {score} right. {arrival}",
 }
 
 
-def verdict(curve: Curve) -> str:
-    effective = curve.effective
-    if effective is None:
-        return _too_few(curve)
-    why = _why(curve, effective)
-    if effective.cards is None or effective.tokens is None:
-        return _no_size_passes(curve, effective, why)
+@dataclass(frozen=True)
+class Verdict:
+    reach: str  # how far the deployment can be relied on
+    failure: str = ""  # where it fails, and why
+    confidence: str = ""
+    whole_file: str = ""  # whether all of the user's own material is safe to send
 
-    at_least = "" if effective.limited_by == "recall" and not effective.within_noise else "at least "
-    size = f"{at_least}{effective.cards:,} cards ({effective.tokens:,} tokens)"
-    if curve.strategy != "full":  # the prompt holds only a part of the guide, so its tokens say nothing of reach
-        size = f"{at_least}{effective.cards:,} cards (sending {effective.tokens:,} tokens a request)"
-    elif advertised := curve.advertised_tokens:
-        share = effective.tokens / advertised
-        size += f", {share:.{0 if share >= 0.1 else 1 if share >= 0.001 else 2}%} of the {advertised:,} advertised"
-    return (
-        f"Effective context for {curve.subject} is {size}, at a target of {curve.target_in_words}: {why}. "
-        f"{_confidence(curve, effective)}"
+    @property
+    def lines(self) -> list[str]:
+        return [line for line in (self.reach, self.failure, self.confidence, self.whole_file) if line]
+
+
+def verdict(run: Findings, curve: Curve) -> Verdict:
+    if (found := curve.effective) is None:
+        return Verdict(_too_few(curve))
+    return Verdict(
+        _reach(curve, found), _failure(curve, found), _confidence(curve, found), _whole_file(run, curve, found)
     )
 
 
-def _is_within_noise(curve: Curve, effective: Effective) -> bool:
+def point_at(curve: Curve, cards: int | None) -> Point | None:
+    return next((point for point in (*curve.points, *curve.gaps) if point.cards == cards), None)
+
+
+def is_open_ended(found: Effective) -> bool:
+    """Whether the test ended before the deployment failed."""
+    return found.cards is not None and found.limited_by in ("untested", "budget")
+
+
+def may_be_noise(curve: Curve, found: Effective) -> bool:
     """Whether the size that failed might pass with more trials."""
-    point = next((point for point in curve.points if point.cards == effective.next_cards), None)
-    missed = effective.limited_by in ("recall", "baseline")
+    point = point_at(curve, found.next_cards)
+    missed = found.limited_by in ("recall", "baseline")
     return bool(missed and point and curve.target and (point.high or 0) >= curve.target)
 
 
-def _why(curve: Curve, effective: Effective) -> str:
-    cards = f"{effective.next_cards or 0:,}"
-    if effective.limited_by == "untested" and effective.next_cards:
-        return f"at {cards} cards too few answers could be scored"
-    if effective.within_noise:
-        return (
-            f"accuracy falls short at {cards} cards by no more than noise, so lcbench can't tell where it really fails"
-        )
-    if _is_within_noise(curve, effective):
-        return f"accuracy falls short at {cards} cards, though by no more than noise"
-    return _WHY[effective.limited_by].format(next=cards)
+def size_in_words(curve: Curve, cards: int | None) -> str:
+    # With retrieval the prompt holds only a part of the guide, so its tokens say nothing of reach.
+    point = point_at(curve, cards) if curve.strategy == "full" else None
+    return f"{point.tokens:,} tokens ({cards:,} cards)" if point else f"{cards or 0:,} cards"
 
 
-def _no_size_passes(curve: Curve, effective: Effective, why: str) -> str:
-    advertised = f" of the {curve.advertised_tokens:,} tokens advertised" if curve.advertised_tokens else ""
-    opening = f"No effective context for {curve.subject}{advertised and ', out' + advertised}"
-    if _is_within_noise(curve, effective) and not curve.relative_target:
-        return f"{opening}, at a target of {curve.target_in_words}: {why}. More trials may change that."
-    if effective.limited_by != "baseline":
-        advice = " Try smaller guides." if effective.limited_by == "recall" else ""
-        return f"{opening}, at a target of {curve.target_in_words}: {why}.{advice}"
+def _reach(curve: Curve, found: Effective) -> str:
+    if found.cards is None:
+        if curve.relative_target and found.limited_by == "baseline":
+            return "Not reliable at any size that was tested."
+        bar = f", against a target of {curve.target_in_words}" if curve.target else ""
+        return f"Not reliable at any size that was tested{bar}."
+    size = "at least " * (found.limited_by != "recall" or found.within_noise) + size_in_words(curve, found.cards)
+    # A share of a poor score is still poor, so a relative target never earns the word "reliable".
     if curve.relative_target:
-        return f"{opening}: even at {effective.next_cards:,} cards it can't be told from guessing."
-    return f"{opening}, at a target of {curve.target_in_words}: {why}. --relative-target 0.85 shows what length costs."
-
-
-def _confidence(curve: Curve, effective: Effective) -> str:
-    if effective.confirmed:
-        words = "Confirmed."
+        sentence = f"Up to {size}, it keeps {curve.target_in_words}."
     else:
-        words = (
-            f"Confirmed only up to {effective.confirmed_cards:,} cards"
-            if effective.confirmed_cards
-            else "Not confirmed"
+        sentence = f"Reliable up to {size}, which means at least {curve.target_in_words} of answers right."
+    if curve.strategy != "full":
+        return f"{sentence} Each request sends about {found.tokens:,} tokens."
+    if curve.advertised_tokens and found.limited_by == "recall" and not found.within_noise:
+        return f"{sentence} The model advertises {curve.advertised_tokens:,} tokens."
+    return sentence
+
+
+def _failure(curve: Curve, found: Effective) -> str:
+    size, point = size_in_words(curve, found.next_cards), point_at(curve, found.next_cards)
+    score = f"{point.correct} of {point.scored + point.out_of_tokens}" if point else "few"
+    if found.limited_by == "untested" and found.next_cards:
+        return f"It never fell short, but at {found.next_cards:,} cards too few answers could be scored."
+    if found.limited_by == "baseline" and curve.relative_target:
+        return f"Even at {size} it got only {score} right, which can't be told from guessing."
+    if found.within_noise:
+        return (
+            f"At {size} it got {score} right. That is no more than noise, so lcbench can't tell where it really fails."
         )
-        if effective.more_trials:
-            words += f": about {effective.more_trials:,} more trial{'s' * (effective.more_trials > 1)} would settle it."
+    if may_be_noise(curve, found):
+        return f"At {size} it got {score} right, which misses the target by no more than noise."
+    arrival = "Those prompts arrived whole, so the server is not the cause."
+    if point and point.retrieved is not None:
+        arrival = f"Retrieval sent the right cards for {point.retrieved:.0%} of those questions."
+    elif point and "unverified" in point.delivery:
+        arrival = ""
+    return _WHY[found.limited_by].format(size=size, score=score, arrival=arrival).strip()
+
+
+def _confidence(curve: Curve, found: Effective) -> str:
+    if found.cards is None:
+        return "More trials may change that." if may_be_noise(curve, found) and not curve.relative_target else ""
+    size = f"{found.cards:,} cards"
+    if found.confirmed:
+        words = f"The pass at {size} is confirmed with 95% confidence."
+    else:
+        smaller = f", only the one at {found.confirmed_cards:,}" if found.confirmed_cards else ""
+        words = f"The pass at {size} is not confirmed yet{smaller}. "
+        if found.more_trials:
+            words += f"About {found.more_trials:,} more trial{'s' * (found.more_trials > 1)} would settle it."
         else:
-            words += ": accuracy there is too close to the target for more trials to settle it soon."
+            words += "Its score is so close to the target that more trials would not settle it soon."
     if crossing := curve.crossing:
         words += (
-            f" The fitted curve meets the target at {crossing.cards:,} cards "
-            f"(95% interval {crossing.low:,} to {crossing.high:,})."
+            f" A fitted curve puts the limit near {crossing.cards:,} cards ({crossing.low:,} to {crossing.high:,})."
         )
     return words
 
 
+def _whole_file(run: Findings, curve: Curve, found: Effective) -> str:
+    cards, settings = run.manifest.all_cards, run.manifest.settings
+    if not cards or curve.strategy != "full":
+        return ""
+    name = settings.get("guide") or settings.get("documents")
+    whole = f"all of {name} ({cards:,} {'rows' if settings.get('guide') else 'cards of text'})"
+    if (found.cards or 0) >= cards:
+        if curve.relative_target:
+            return f"Sending {whole} keeps that score."
+        return f"It {'is' if (found.confirmed_cards or 0) >= cards else 'looks'} safe to send {whole}."
+    if found.limited_by in ("untested", "budget") or (found.next_cards or 0) > cards:
+        return f"Whether it is safe to send {whole} has not been measured."
+    point = point_at(curve, cards)
+    fails_clearly = point and point.high is not None and curve.target and point.high < curve.target
+    return f"It {'may not be' if may_be_noise(curve, found) and not fails_clearly else 'is not'} safe to send {whole}."
+
+
 def _too_few(curve: Curve) -> str:
-    opening = f"Not enough data for {curve.subject}"
+    opening = "Not enough data"
     best = max(curve.points, key=lambda point: point.scored + point.out_of_tokens, default=None)
     answers = best.scored + best.out_of_tokens if best else 0
     if not best or not answers or best.unscored > answers:

@@ -20,7 +20,10 @@ def wording_remarks(run: Findings) -> Iterator[str]:
             f"{first.correct / first.asked:.0%} with {in_words(first)}. The curve uses the better way."
         )
     if len(ways_used(run)) > 1:
-        yield "The strategies were asked differently: full with all questions together, retrieve with one at a time."
+        yield (
+            "The strategies were asked differently: the whole guide with all questions together, and retrieval "
+            "with one at a time."
+        )
     for curve in run.curves:
         if curve.series == "intact":
             yield from _mass_abstention(run, curve)

@@ -168,7 +168,7 @@ def _value(cell: str, column: Column, kind: AnswerKind) -> str | None:
 
 def _load_wording(recipe: str, key: str, kind: AnswerKind) -> Wording:
     """The generic questions about a catalog, with the names of its columns filled in."""
-    language = recipe.removeprefix("larkfield-")
+    language = "fr" if recipe.removeprefix("larkfield-") == "fr" else "en"
     path = GENERATORS / f"catalog-{language}.toml"
     data = read_data(path)
     wording = _filled(data["wording"], {"key": _without_slots(key), "field": _without_slots(kind.field)})

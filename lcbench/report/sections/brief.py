@@ -1,0 +1,182 @@
+"""One page for a reader who has never seen lcbench: the recommendation, one figure, and what was tested."""
+
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import dataclass
+
+from lcbench.analysis.curves import Curve
+from lcbench.analysis.decision import Decision, Option, decide, unlike
+from lcbench.analysis.findings import Findings
+from lcbench.conversation.scores import conversation_verdict, scores_of
+from lcbench.errors import InputError
+from lcbench.report.document import GAP, Block, Bullets, Code, Document, Paragraph, Picture, Section, Table
+from lcbench.report.naming import names_of, stamped
+from lcbench.report.sections.advice import setting_advice
+from lcbench.report.sections.overview import LIMITS, intact
+from lcbench.report.sections.verdict import size_in_words, verdict
+from lcbench.truncation.delivery import DAMAGED
+
+MOST_WORDS = 400
+SAMPLE_WORDS, SAMPLE_CHARACTERS = 40, 280
+MOST_ROWS = 6
+USUAL_REQUESTS_A_DAY = 1000  # stands in for the user's own traffic, and the page says so
+_SIMULATED = "Results marked SIMULATED come from a formula, and say nothing about any real model."
+
+
+@dataclass(frozen=True)
+class Focus:
+    """A page has room for one task, and for prices at one size."""
+
+    task: str
+    cards: int
+    requests_per_day: float
+    priced: list[Option]  # empty unless some option has a price
+
+
+def focus_of(runs: Sequence[Findings], decision: Decision | None) -> Focus | None:
+    curves = [curve for run in runs if not run.is_conversation for curve in intact(run)]
+    if decision and decision.options:
+        curves = [curve for curve in curves if curve.task in {r.task for r in decision.options[0].results}] or curves
+    if not curves:
+        return None
+    task = next((curve.task for curve in curves if curve.effective), curves[0].task)
+    sizes = [{p.cards for p in curve.points if p.scored} for curve in curves if curve.task == task]
+    cards = decision.cards if decision else max(set.intersection(*sizes) or set.union(*sizes), default=0)
+    rate = (decision and decision.requests_per_day) or USUAL_REQUESTS_A_DAY
+    priced = [
+        option
+        for option in decide(runs, cards, rate, [task]).options
+        if option.cheapest is not None and option.results[0].point and option.results[0].point.scored
+    ]
+    return Focus(task, cards, rate, priced if any(option.cheapest for option in priced) else [])
+
+
+def brief_of(
+    runs: Sequence[Findings], figures: Collection[str], focus: Focus | None, decision: Decision | None
+) -> Document:
+    names = names_of(runs)
+    if len(runs) > 1:
+        title = stamped(f"{len(runs)} runs compared", runs)
+    else:
+        title = f"How {'much text can' if focus else 'should'} {names[0]} {'use' if focus else 'carry a conversation'}?"
+    warning = _SIMULATED if any(run.manifest.deployment.simulated for run in runs) else None
+    picture = [
+        Picture(name, _caption(focus)) for name in figures if name == ("brief-figure" if focus else "strategies")
+    ]
+    tested = Section("What was tested", list(_tested(runs, focus)))
+    # Rows are left to the full report until the page fits.
+    for rows in range(MOST_ROWS, -1, -1):
+        found = _findings(runs, names, focus, decision, rows) if focus else _conversations(runs, names, max(1, rows))
+        brief = Document(title, warning, [Section("Recommendation", [*found, *picture]), tested])
+        if brief.words <= MOST_WORDS:
+            break
+    return brief
+
+
+def _conversations(runs: Sequence[Findings], names: Sequence[str], rows: int) -> Iterator[Block]:
+    for run, name in list(zip(runs, names, strict=True))[:rows]:
+        words = conversation_verdict(scores_of(run)) if run.is_conversation else "No request has finished."
+        yield Paragraph(words, name)
+    yield from _left_out(len(runs) - rows)
+
+
+def _left_out(results: int) -> Iterator[Block]:
+    if results > 0:
+        yield Paragraph(f"The full report has {results:,} more result{'s' * (results > 1)}.")
+
+
+def _findings(
+    runs: Sequence[Findings], names: Sequence[str], focus: Focus, decision: Decision | None, rows: int
+) -> Iterator[Block]:
+    named = zip(runs, names, strict=True)
+    everything = [(run, name, curve) for run, name in named if not run.is_conversation for curve in intact(run)]
+    everything.sort(key=lambda entry: (entry[2].task != focus.task, -_cards(entry[2])))
+    rivals = [entry for entry in everything if entry[2].task == focus.task]
+    run, name, curve = rivals[0]
+    if decision:
+        yield Paragraph(decision.sentence)
+    elif len(rivals) > 1:
+        yield Paragraph(_ranking([run for run, _, _ in rivals], [curve for _, _, curve in rivals]))
+    if not decision or len(rivals) == 1:
+        yield Bullets(
+            f"{name}, {curve.subject}", [*verdict(run, curve).lines, *filter(None, [setting_advice(run, curve)])]
+        )
+    if len(everything) > 1 and rows:
+        header = ("deployment", "task", "meets its target up to", "then")
+        yield Table(
+            stamped("Results", runs), header, [_row(name, curve) for _, name, curve in everything[:rows]], header
+        )
+    yield from _left_out(len(everything) - max(rows, not decision or len(rivals) == 1))
+    if cut := sum(request.delivery in DAMAGED for run in runs for request in run.graded):
+        yield Paragraph(f"The server silently dropped text from {cut:,} prompt{'s' * (cut > 1)}.", "Warning")
+
+
+def _cards(curve: Curve) -> int:
+    return (curve.effective and curve.effective.cards) or 0
+
+
+def _ranking(runs: Sequence[Findings], curves: Sequence[Curve]) -> str:
+    """`curves` come with the furthest first, and its verdict follows this sentence."""
+    if reason := unlike(runs):
+        return f"These runs can't be ranked, because {reason}."
+    if len({run.target for run in runs}) > 1 or curves[0].relative_target:
+        return "Each has a target of its own, so these can't be ranked. Give one --target to rank them."
+    if not (furthest := _cards(curves[0])):
+        return f"None of the {len(curves)} options met the target at a size that was tested."
+    if (tied := sum(_cards(curve) == furthest for curve in curves)) > 1:
+        return f"{tied} options met the target up to the same size, so choose by cost or speed. This is one of them."
+    if any(not c.effective or c.effective.limited_by in ("untested", "budget") for c in curves[1:]):
+        return "This option met the target furthest, but not all the others were tested until they failed."
+    return f"Of the {len(curves)} options, this one met the target furthest."
+
+
+def _row(name: str, curve: Curve) -> tuple[str, ...]:
+    if (found := curve.effective) is None:
+        return name, curve.subject, "not enough data", GAP
+    size = size_in_words(curve, found.cards) if found.cards else "no size"
+    return name, curve.subject, size, "unclear" if found.within_noise else LIMITS[found.limited_by]
+
+
+def _caption(focus: Focus | None) -> str:
+    caption = "Higher is better. The bars are 95% intervals."
+    if focus and focus.priced:
+        caption += f" Costs assume {focus.requests_per_day:,.10g} requests a day, with caching where it is cheaper."
+    return caption
+
+
+def _tested(runs: Sequence[Findings], focus: Focus | None) -> Iterator[Block]:
+    answers = sum(len(request.answers) for run in runs for request in run.graded)
+    if not focus:
+        yield Paragraph(
+            f"We told the model facts during long conversations, and then asked {answers:,} questions that need them."
+        )
+        return
+    run = next(run for run in runs if any(curve.task == focus.task for curve in run.curves))
+    own = run.manifest.settings.get("guide") or run.manifest.settings.get("documents")
+    yield Paragraph(
+        f"We gave the model ever longer guides of {f'cards made from {own}' if own else 'invented product cards'}, "
+        f"and asked {answers:,} questions with known answers. A token is about three quarters of a word. "
+        "This measures finding facts, not reasoning about them."
+    )
+    if sample := _sample(run, focus.task):
+        yield Code(sample)
+
+
+def _sample(run: Findings, task: str) -> str:
+    record = next(request.record for request in run.graded if request.record.cell.task == task)
+    question = record.questions[0]
+    try:
+        lines = run.folder.restore(record.prompt).context.splitlines()
+    except InputError:  # the figures don't need texts/, so a run that lost it still gets its brief
+        lines = []
+    key = next(iter(question.needs), question.key)
+    # Other cards may mention this one, and its own line is the one that names it first.
+    mentions = sorted((line for line in lines if key in line), key=lambda line: line.find(key))
+    card = next(iter(mentions), None) or next(iter(lines[len(lines) // 2 :]), "")
+    parts = {"A card": card, "A question": record.prompt.question}
+    return "\n".join(f"{label}: {_shortened(text)}" for label, text in parts.items() if text)
+
+
+def _shortened(text: str) -> str:
+    words = text.split()
+    start = " ".join(words[:SAMPLE_WORDS])[:SAMPLE_CHARACTERS]
+    return start if start == " ".join(words) else f"{start} [...]"

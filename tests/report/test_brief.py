@@ -1,0 +1,120 @@
+"""The one-page brief, and the advice that ends a verdict."""
+
+import re
+import shlex
+from pathlib import Path
+
+import pytest
+from markdown_it import MarkdownIt
+from pdfminer.high_level import extract_pages, extract_text
+
+from lcbench.report.figures.brief import brief_plot
+from lcbench.report.figures.context import context_plot
+from lcbench.report.figures.lines import lines_of
+from lcbench.report.publish import publish
+from lcbench.report.sections.brief import focus_of
+from lcbench.results import load_findings
+from tests.conftest import ROOT
+from tests.servers.reader import fails_from
+
+LABEL = "<b>Ωμέγα</b> & " + "very " * 15 + "long"
+CATALOG = ROOT / "examples/catalog.csv"
+
+
+def words_of(folder):
+    page = MarkdownIt().enable("table").render((folder / "brief.md").read_text(encoding="utf-8"))
+    return " ".join(re.sub("<[^>]*>", " ", page).split())
+
+
+@pytest.mark.parametrize("copies", [1, 12])
+def test_it_is_one_page_with_a_sample_and_whole_labels(swept, copies):
+    run = swept("sim/cliff,point=50 --cards 10,25,200 --label", LABEL)
+    folder = publish([run] * copies, pages=True)
+    words, printed = words_of(folder), " ".join(extract_text(folder / "brief.pdf").split())
+    assert len(words.split()) <= 400
+    assert len(list(extract_pages(folder / "brief.pdf"))) == 1
+    key = run.graded[0].record.questions[0].key
+    for text in (words, printed):
+        assert re.search(rf"A card: .{{0,20}}{key}.* A question: .*{key}", text)
+        assert re.search(r"Reliable up to [\d,]+ tokens \(25 cards\)", text)
+    assert LABEL in printed
+    assert (folder / "report.md").read_text(encoding="utf-8").startswith((folder / "brief.md").read_text("utf-8"))
+
+
+def test_the_furthest_is_recommended_only_among_runs_that_are_alike(swept):
+    near, far, unfinished, relative = (
+        swept(f"sim/{model} --tasks lookup")
+        for model in (
+            "cliff,point=15 --cards 10,25,200",
+            "cliff,point=50 --cards 10,25,200",
+            "perfect --cards 10",
+            "perfect --cards 10 --relative-target 0.5",
+        )
+    )
+    assert "this one met the target furthest. SIMULATED sim/cliff,point=50" in words_of(
+        publish([near, far], pages=True)
+    )
+    assert "not all the others were tested until they failed" in words_of(publish([unfinished, far], pages=True))
+    assert "can't be ranked" in words_of(publish([relative, far], pages=True))
+
+
+def test_accuracy_stands_against_the_monthly_cost(swept, ollama):
+    ollama(model=fails_from(50))
+    Path("prices.toml").write_text("[fake]\ninput = 2\noutput = 0\n")
+    run = swept("fake --cards 10,20 --tasks lookup --reply json --prices prices.toml --yes")
+    costs = brief_plot(lines_of([run]), focus_of([run], None)).axes[1]
+    a_month = run.curves[0].points[1].tokens * 2e-6 * 1000 * 30
+    assert costs.lines[0].get_xydata().tolist() == [[pytest.approx(a_month, rel=0.02), 1.0]]
+    assert "Costs assume 1,000 requests a day" in words_of(publish([run], pages=True))
+
+
+def test_context_is_drawn_to_scale_and_open_ended_where_nothing_failed(swept):
+    for model, arrows in (("perfect", 1), ("cliff,point=15", 0)):
+        (axes,) = context_plot(lines_of([swept(f"sim/{model} --cards 10,50 --tasks lookup")])).axes
+        assert (axes.get_xscale(), axes.get_xlim()[0]) == ("linear", 0)
+        assert sum(text.arrow_patch is not None for text in axes.texts) == arrows
+
+
+@pytest.mark.parametrize(
+    ("model", "options", "said"),
+    [
+        ("perfect", "--cards 10,60 --trials 8", "It is safe to send all of catalog.csv (60 rows)."),
+        ("perfect", "--cards 10,60", "It looks safe to send"),
+        ("perfect", "--cards 10", "has not been measured"),
+        ("cliff,point=15", "--cards 10,60", "It is not safe to send"),
+        ("cliff,point=15", "--cards 10,50", "It is not safe to send"),
+    ],
+)
+def test_whether_the_whole_catalog_is_safe(lcbench, model, options, said):
+    assert said in lcbench(f"sweep sim/{model} {options} --tasks lookup --json --guide", CATALOG).curve()["verdict"]
+
+
+@pytest.mark.parametrize(
+    ("first", "then"),
+    [
+        ("sweep fake --cards 10,200", {10, 45, 200}),
+        ("sweep fake --cards 10", {10, 40}),
+        ("sweep fake --cards 200", {10, 200}),
+        (f"sweep fake --cards 10 --guide {CATALOG}", {10, 60}),
+    ],
+)
+def test_the_command_to_paste_extends_the_run(lcbench, ollama, first, then):
+    ollama(model=fails_from(100))
+    out = lcbench(f"{first} --tasks lookup --reply json --out run").out
+    lcbench("", *shlex.split(re.findall("^    lcbench (.*)", out, re.MULTILINE)[-1]))
+    assert {point.cards for point in load_findings(Path("run")).curves[0].points} == then
+
+
+def test_the_advised_window_holds_the_reliable_prompt(lcbench, ollama):
+    ollama(model=fails_from(300))
+    out = lcbench("sweep fake --cards 150,300 --tasks lookup --reply json").out
+    tokens = int(re.search(r"Keep prompts within ([\d,]+) tokens", out)[1].replace(",", ""))
+    assert 4096 < tokens < 8192
+    assert "Set num_ctx to 8192," in out
+
+
+def test_a_weak_model_that_meets_a_low_target_is_not_called_flawless(lcbench):
+    out = lcbench("sweep sim/plateau,top=0.8 --cards 10,25 --trials 6 --relative-target 0.6 --tasks lookup").out
+    assert "never fell short of the target" in out
+    assert "never failed" not in out
+    assert "Reliable" not in out
