@@ -15,6 +15,7 @@ from lcbench.errors import InputError
 from lcbench.ledger.folder import OWN_FILES, RunFolder
 from lcbench.ledger.records import Manifest
 from lcbench.ledger.resuming import continued, difference
+from lcbench.ledger.status import mark
 from lcbench.terminal import note
 
 RUNS = Path("runs")
@@ -30,7 +31,10 @@ def slug(*parts: str | None) -> str:
 
 @contextmanager
 def claim(manifest: Manifest, name: str, out: Path | None, *, fresh: bool) -> Iterator[RunFolder]:
-    """Lock the folder that this run continues, or a new one, and write its manifest."""
+    """Lock the folder that this run continues, or a new one, and write its manifest.
+
+    The run counts as finished only if the block ends without an error.
+    """
     with ExitStack() as stack:
         # Runs of one command that go side by side must not settle on the same free name.
         with _CHOOSING:
@@ -41,6 +45,7 @@ def claim(manifest: Manifest, name: str, out: Path | None, *, fresh: bool) -> It
             stack.enter_context(_locked(folder.path))
             _open(folder, manifest)
         yield folder
+        mark(folder.path, finished=True)
 
 
 def _open(folder: RunFolder, manifest: Manifest) -> None:
@@ -50,6 +55,7 @@ def _open(folder: RunFolder, manifest: Manifest) -> None:
         manifest = continued(folder.manifest(), manifest)
     elif folder.ledger.path.exists():
         raise InputError(f"{folder.path} has a ledger but no run.json. Restore it, or choose another --out.")
+    mark(folder.path, finished=False)
     folder.write_manifest(manifest)
     folder.ledger.repair()
     for journal in (folder.spend, folder.carried):

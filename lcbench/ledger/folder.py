@@ -15,12 +15,13 @@ from lcbench.errors import InputError
 from lcbench.files import MEGABYTE, read_data, refuse_newer, validate, write_atomically
 from lcbench.ledger.journal import Journal
 from lcbench.ledger.records import FORMAT, Carried, Charge, Label, Manifest, Record, StoredPrompt
+from lcbench.ledger.status import STATUS_FILE
 from lcbench.models.base import Prompt, Turn
 from lcbench.settings import Settings
 
 OWN_FILES = (
     *("run.json", "requests.jsonl", "spend.jsonl", "carried.jsonl", "labels.jsonl"),
-    *("texts", "stores", "answers.csv", "summary.json"),
+    *("texts", "stores", "answers.csv", "summary.json", STATUS_FILE),
 )
 # A guide of a million cards takes about a seventh of this.
 MOST_TEXT_BYTES = 1000 * MEGABYTE
