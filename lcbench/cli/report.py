@@ -6,7 +6,6 @@ from typing import Any
 import click
 
 from lcbench.cli.options import TARGET, example, names, options
-from lcbench.errors import InputError
 
 
 @click.command(
@@ -31,27 +30,15 @@ def report(
 ) -> None:
     """Grade runs again offline, compare them, and write a report.
 
-    It writes one HTML page, Markdown, CSV, and figures as PNG, SVG and PDF.
+    RUN is a run, or a folder that holds runs. It writes one HTML page, Markdown, CSV, and figures
+    as PNG, SVG and PDF.
     """
-    from lcbench.analysis.decision import decide
     from lcbench.analysis.gate import enforce
-    from lcbench.analysis.traffic import check_rate
     from lcbench.cli.measure import present
-    from lcbench.models.prices import read_prices
-    from lcbench.results import load_findings
-    from lcbench.settings import Settings, Target, known
-    from lcbench.tasks import TASKS
+    from lcbench.reporting import prepare_report
+    from lcbench.settings import Settings
 
     settings = Settings.of(**values)
-    asked, tasks = settings.goal, settings.questions.tasks
-    if (guide_cards is None) != (requests_per_day is None) or (tasks and not guide_cards):
-        raise InputError("A decision needs both --guide-cards N and --requests-per-day R. Add the missing one.")
-    target = Target.of(asked.target, asked.relative_target) if asked.target or asked.relative_target else None
-    prices = read_prices(settings.limits.prices)
-    findings = [load_findings(path, target, prices) for path in dict.fromkeys(runs)]
-    decision = None
-    if guide_cards and requests_per_day is not None:
-        check_rate(requests_per_day)
-        decision = decide(findings, guide_cards, requests_per_day, known(tasks or (), TASKS, "task"))
-    present(findings, out, as_json=json, pages=True, decision=decision)
-    enforce(findings, asked.require_cards, asked.require_tokens)
+    contents = prepare_report(runs, settings, guide_cards, requests_per_day, out)
+    present(contents.runs, contents.out, as_json=json, pages=True, decision=contents.decision)
+    enforce(contents.runs, settings.goal.require_cards, settings.goal.require_tokens)

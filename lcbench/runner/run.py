@@ -12,6 +12,7 @@ from lcbench.analysis.spending import dollars
 from lcbench.deployment import Deployment, Named
 from lcbench.errors import Incomplete, InputError, LcbenchError
 from lcbench.ledger.claim import RUNS, check_writable, slug
+from lcbench.ledger.discovery import is_set_aside
 from lcbench.ledger.folder import RunFolder
 from lcbench.models.base import NoCredentials
 from lcbench.models.prices import read_prices
@@ -126,7 +127,7 @@ def _folder_in(out: Path, deployment: Deployment, several: bool) -> Path:
 
 def _runs_in(out: Path) -> list[RunFolder]:
     """Runs that --fresh has set aside are over, and are left out."""
-    inside = [path for path in (out.iterdir() if out.is_dir() else ()) if not re.search(r"\.old\d+$", path.name)]
+    inside = [path for path in (out.iterdir() if out.is_dir() else ()) if not is_set_aside(path)]
     return [folder for folder in map(RunFolder, [out, *inside]) if folder.exists()]
 
 

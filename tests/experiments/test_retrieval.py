@@ -88,7 +88,7 @@ class TestDecision:
         page = Path("plots/run/report.md").read_text(encoding="utf-8")
         for text in (out, page):
             assert text.index("cheapest option") < text.index("Reliable up to")
-        assert "--requests-per-day" in lcbench("report run --guide-cards 20", status=2).error
+        assert "--guide-cards" in lcbench("report run --requests-per-day 20", status=2).error
 
 
 def test_retrieval_by_embeddings(lcbench):
