@@ -10,6 +10,7 @@ BENCHMARKS = (
     "limit",
     "compare",
     "report",
+    "runs",
     "catalog",
     "recall",
     "faults",

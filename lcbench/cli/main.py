@@ -16,6 +16,7 @@ from lcbench.cli.label import label
 from lcbench.cli.limit import limit
 from lcbench.cli.memory import memory
 from lcbench.cli.report import report
+from lcbench.cli.runs import runs
 from lcbench.cli.show import show
 from lcbench.cli.sweep import sweep
 from lcbench.cli.tokens import tokens
@@ -26,7 +27,7 @@ from lcbench.version import __version__
 
 
 @click.group(
-    commands=[sweep, limit, compare, doctor, watch, report, memory, label, show, generate, tokens, cost],
+    commands=[sweep, limit, compare, doctor, watch, report, runs, memory, label, show, generate, tokens, cost],
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
 @click.version_option(__version__, prog_name="lcbench")

@@ -1,0 +1,155 @@
+"""`lcbench runs`, and `report` on a folder that holds runs."""
+
+import json
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from lcbench.report.short_finding import short_finding
+from lcbench.runner.scheduler import Scheduler
+
+FIXTURES = Path(__file__).parents[1] / "fixtures"
+SMALL = "--cards 10,25 --tasks lookup"
+
+
+def listed(lcbench, folder="runs"):
+    return {
+        Path(run["path"]).relative_to(folder).as_posix(): run for run in lcbench("runs --json", folder).json["runs"]
+    }
+
+
+def test_a_line_says_what_a_run_found(lcbench):
+    label = "[red]a\x1b[2J\nb " + "long" * 40
+    tokens = lcbench(f"sweep sim/perfect {SMALL} --trials 8 --out runs/a --json --label", label).curve()["effective"][
+        "tokens"
+    ]
+    _, line = lcbench("runs").out.splitlines()
+    created = json.loads(Path("runs/a/run.json").read_text())["created"]
+    assert line.split("  ")[:3] == [
+        created[:16].replace("T", " "),
+        str(Path("runs/a")),
+        "SIMULATED sim/perfect ([red]a\\x1b[2J b " + "long" * 40 + ")",
+    ]
+    assert line.endswith(f"finished  $0.00  lookup never failed up to 25 cards ({tokens:,} tokens)")
+
+
+def test_it_loads_no_heavy_library(lcbench):
+    lcbench(f"sweep sim/perfect {SMALL}")
+    code = (
+        "import sys; from lcbench.cli.main import run; assert run(['--help']) == run(['runs']) == 0; "
+        "assert not {'numpy', 'pandas', 'scipy', 'matplotlib'} & set(sys.modules)"
+    )
+    subprocess.run([sys.executable, "-c", code], check=True, capture_output=True)
+
+
+def test_nested_runs_are_listed_and_reported(lcbench):
+    lcbench(f"sweep sim/perfect sim/forgetful {SMALL} --out runs/two")
+    lcbench(f"sweep sim/perfect sim/forgetful {SMALL} --out runs/two --fresh")
+    lcbench("compare sim/perfect sim/forgetful --cards 400 --out runs/pair", status=1)
+    Path("runs/two/loop").symlink_to("..")
+    runs = listed(lcbench)
+    assert sorted(runs) == [
+        *("pair/baseline", "pair/candidate", "two/sim-forgetful", "two/sim-forgetful.old1"),
+        *("two/sim-perfect", "two/sim-perfect.old1"),
+    ]
+    assert {run["finished"] for run in runs.values()} == {True}
+    assert runs["pair/candidate"]["finding"] == "worse than its baseline; lookup not reliable at any size tested"
+    Path("runs/two/loop").unlink()
+
+    def reported(*paths):
+        return [run["run"] for run in lcbench("report --json", *paths).json["runs"]]
+
+    assert reported("runs/two") == ["sim-forgetful", "sim-perfect"]
+    assert Path("plots/two/report.html").is_file()
+    assert reported("runs/two/sim-perfect", "runs") == ["sim-perfect", "baseline", "candidate", "sim-forgetful"]
+    assert reported("runs/two/sim-perfect.old1") == ["sim-perfect.old1"]
+
+
+def test_an_interrupted_run_stays_unfinished_until_it_is_resumed(lcbench, monkeypatch):
+    lcbench("sweep sim/perfect --cards 10 --tasks lookup")
+    send = Scheduler._send
+
+    def until_50(self, request):
+        if request.cell.size == 50:
+            raise KeyboardInterrupt
+        return send(self, request)
+
+    with monkeypatch.context() as patch:
+        patch.setattr(Scheduler, "_send", until_50)
+        lcbench("sweep sim/perfect --cards 10,25,50 --tasks lookup", status=130)
+    for _ in ("with the summary of the first command", "with a new one"):
+        run = listed(lcbench)["sim-perfect"]
+        assert run["finished"] is False
+        assert run["finding"].startswith("lookup never failed up to 25 cards")
+        lcbench("report runs")
+    lcbench("sweep sim/perfect --cards 10,25,50 --tasks lookup")
+    assert listed(lcbench)["sim-perfect"]["finished"] is True
+
+
+def test_a_run_that_its_budget_stopped(lcbench):
+    Path("prices.toml").write_text('["sim/perfect"]\ninput = 10.0\noutput = 10.0\n')
+    cost = lcbench("sweep sim/perfect --prices prices.toml --max-cost 0.3 --json", status=3).json["cost_usd"]
+    assert 0 < listed(lcbench)["sim-perfect"]["cost_usd"] == cost
+    assert "not finished (budget)" in lcbench("runs").out
+
+
+def test_runs_of_the_first_release(lcbench):
+    shutil.copytree(FIXTURES, "runs")
+    before = sorted(Path("runs").rglob("*"))
+    runs = listed(lcbench)
+    assert sorted(runs) == ["memory", "starter", "sweep"]
+    assert [run["error"] for run in runs.values()] == [None] * 3
+    assert runs["starter"]["finished"] is None
+    assert runs["memory"]["finding"].startswith("right answers after ")
+    assert sorted(Path("runs").rglob("*")) == before
+    lcbench("report runs")
+    assert listed(lcbench) == runs
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "error"),
+    [
+        ("run.json", "{", "not valid JSON"),
+        ("run.json", '{"format": 99}', "Upgrade lcbench"),
+        ("run.json", None, "no run.json"),
+        ("summary.json", '{"format": 1, "runs": 3}', None),
+    ],
+)
+def test_damage_hides_no_other_run(lcbench, name, text, error):
+    lcbench(f"sweep sim/perfect {SMALL} --out runs/good")
+    shutil.copytree("runs/good", "runs/bad")
+    Path("runs/bad", name).write_text(text) if text else Path("runs/bad", name).unlink()
+    runs = listed(lcbench)
+    assert len(lcbench("runs").out.splitlines()) == 3
+    assert runs["good"]["finding"].startswith("lookup never failed up to 25 cards")
+    if not error:
+        assert runs["bad"]["finding"] == runs["good"]["finding"]
+        return
+    assert error in runs["bad"]["error"]
+    assert error in lcbench("report runs").err
+    assert error in lcbench("report runs --require-cards 10", status=2).error
+
+
+@pytest.mark.parametrize("command", ["runs", "report"])
+def test_a_folder_without_runs(lcbench, command):
+    assert "there is no such folder" in lcbench(command, "empty", status=2).error
+    Path("empty/inner").mkdir(parents=True)
+    assert "no folder in it has one. Give a folder" in lcbench(command, "empty", status=2).error
+
+
+@pytest.mark.parametrize(
+    ("changes", "target", "words"),
+    [
+        ({}, 0.9, "reliable to 100 cards (4,300 tokens)"),
+        ({"confirmed": False}, 0.5, "reliable to 100 cards (4,300 tokens, not confirmed); the target is 50%"),
+        ({"limited_by": "window"}, 0.9, "reliable to 100 cards (4,300 tokens), then the window is too small"),
+        ({"limited_by": "window", "cards": None}, 0.9, "fails at 200 cards, where the window is too small"),
+    ],
+)
+def test_the_words_of_a_finding(changes, target, words):
+    effective = {"cards": 100, "tokens": 4300, "confirmed": True, "limited_by": "recall", "next_cards": 200} | changes
+    curve = {"task": "lookup", "strategy": "full", "target": target, "relative_target": None, "effective": effective}
+    assert short_finding({"runs": [{}], "curves": [curve]}) == f"lookup {words}"
