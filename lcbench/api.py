@@ -1,27 +1,41 @@
 """The Python interface."""
 
 import os
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Literal
 
 from lcbench.analysis.findings import Findings
 from lcbench.analysis.gate import enforce
+from lcbench.comparing import Side, compare_sides, failure_of
 from lcbench.deployment import Named
+from lcbench.errors import InputError
+from lcbench.experiments.compare import MARGIN
 from lcbench.experiments.defaults import with_starter
+from lcbench.experiments.limit import Limit
 from lcbench.experiments.sweep import Sweep
+from lcbench.report.notebook import figure_of, fragment_of, view_of
 from lcbench.report.publish import publish
+from lcbench.report.sections.decision import decision_section
 from lcbench.report.summary import answers_of, summary_of
+from lcbench.reporting import prepare_report
 from lcbench.results import load_findings
+from lcbench.runner.experiment import Experiment
 from lcbench.runner.run import run
-from lcbench.settings import Settings, convert
+from lcbench.settings import Goal, Settings, convert, flag
+from lcbench.stats.search import PRECISION
 
 if TYPE_CHECKING:
     import pandas as pd
+    from matplotlib.figure import Figure
+
+PathLike = str | os.PathLike[str]
 
 
 class Run:
-    """A run folder, graded. Get one from `sweep` or `load`."""
+    """A run folder, graded. Get one from `sweep`, `limit` or `load`. A notebook shows its verdict and sizes."""
 
     def __init__(self, findings: Findings) -> None:
         self._findings = findings
@@ -40,31 +54,181 @@ class Run:
         """The contents of `summary.json`."""
         return summary_of([self._findings])
 
+    def plot(self) -> "Figure":
+        """Accuracy against size, as a new figure that pyplot doesn't know of. Keep it with `.savefig(path)`."""
+        return figure_of(self._findings)
+
     def __repr__(self) -> str:
         return f"<lcbench.Run {self.path}>"
 
+    def _repr_html_(self) -> str:
+        return view_of(self._findings)
 
-def load(path: str | os.PathLike[str]) -> Run:
+
+@dataclass(frozen=True)
+class Comparison:
+    """What `compare` found."""
+
+    verdict: Literal["no worse", "worse", "undecided"]
+    exit_status: int  # what the command would end with: 0 for no worse, 1 for worse and 3 for undecided
+    sentence: str  # the verdict in words
+    path: Path  # the folder of compare.json, compare.md and compare.png
+    summary: dict[str, Any] = field(repr=False)  # the contents of compare.json
+    baseline: Run = field(repr=False)
+    candidate: Run = field(repr=False)
+    _html: str = field(repr=False)
+
+    def _repr_html_(self) -> str:
+        return self._html
+
+
+def load(path: PathLike) -> Run:
     """Grade a run folder again, offline and without changing it."""
-    return Run(load_findings(Path(convert("path", path, str))))
+    return Run(load_findings(_path("path", path)))
 
 
-def sweep(model: Named | None = None, *, out: str | os.PathLike[str] | None = None, **options: Any) -> Run:
+def sweep(model: Named | None = None, *, out: PathLike | None = None, **options: Any) -> Run:
     """Do what `lcbench sweep` does. Options have the names of its flags: `cards=[25, 100], num_ctx="server"`.
 
     `model` is a deployment's name, or your own function `(documents: list[str], question: str) -> str`.
 
     Raises `LcbenchError` on bad input, and when the run stops early. The same call then resumes it.
     """
-    folder = Path(convert("out", out, str)) if out else None
+    folder = _out(out)
     given = {name: value for name, value in options.items() if value is not None}
     models, given = with_starter("sweep", [] if model is None else [model], given, folder)
-    settings = Settings.of(**given)
-    paths, stop = run(models, Sweep(settings), folder)
+    return _measure(models, Sweep(Settings.of(**given)), folder)
+
+
+def limit(
+    model: Named,
+    *,
+    max_cards: int | None = None,
+    precision: float = PRECISION,
+    out: PathLike | None = None,
+    **options: Any,
+) -> Run:
+    """Do what `lcbench limit` does: find the effective context with the fewest tokens.
+
+    It tries guides of up to `max_cards`, and stops when it knows the answer within a factor of `precision`.
+    The model, the other options and the errors are those of `sweep`.
+    """
+    _refuse(options, ("cards", "tokens", "trials"), "limit chooses its own sizes and trials")
+    largest, factor = convert("max_cards", max_cards, int | None), convert("precision", precision, float)
+    return _measure([model], Limit(Settings.of(**options), largest, factor), _out(out))
+
+
+def compare(
+    baseline: Named | Run | PathLike,
+    candidate: Named | Run | PathLike,
+    *,
+    margin: float = MARGIN,
+    max_cards: int | None = None,
+    out: PathLike | None = None,
+    **options: Any,
+) -> Comparison:
+    """Do what `lcbench compare` does: check that the candidate loses no more than `margin` against the baseline.
+
+    Give two deployments (names or functions), or two runs (`Run`s or paths). Options have the names of the flags.
+
+    "worse" and "undecided" are results, not errors. It raises `LcbenchError` on bad input, and when it stops
+    before both sides were asked. The same call then resumes it.
+    """
+    _refuse(options, ("tokens", "trials", *vars(Goal())), "compare asks at one size until its verdict is known")
+    compared, folder = compare_sides(
+        _side("baseline", baseline),
+        _side("candidate", candidate),
+        Settings.of(**options),
+        convert("margin", margin, float),
+        convert("max_cards", max_cards, int | None),
+        _out(out),
+    )
+    failure = failure_of(compared)
+    return Comparison(
+        verdict=compared.change.outcome.verdict,
+        exit_status=failure.exit_status if failure else 0,
+        sentence=compared.sentence,
+        path=folder,
+        summary=compared.as_json(),
+        baseline=Run(compared.baseline),
+        candidate=Run(compared.candidate),
+        _html=fragment_of(compared.section().blocks),
+    )
+
+
+def report(
+    *runs: Run | PathLike | Iterable[Run | PathLike],
+    out: PathLike | None = None,
+    guide_cards: int | None = None,
+    requests_per_day: float | None = None,
+    tasks: str | Iterable[str] | None = None,
+    prices: PathLike | None = None,
+    target: float | None = None,
+    relative_target: float | None = None,
+    require_cards: int | None = None,
+    require_tokens: int | None = None,
+) -> Path:
+    """Do what `lcbench report` does, and return the path of `report.html`. The other files are beside it.
+
+    Give `Run`s, run folders or folders that hold runs, one by one or in a list. Options have the names of the flags.
+
+    Raises `LcbenchError` on bad input. A requirement that is not met raises it too, after the report is written.
+    """
+    given: list[object] = []
+    for item in runs:
+        given += item if isinstance(item, Iterable) and not isinstance(item, str) else [item]
+    if not given:
+        raise InputError("report was given no runs. Give a Run, or a folder such as runs/<name>.")
+    settings = Settings.of(
+        tasks=tasks,
+        prices=prices,
+        target=target,
+        relative_target=relative_target,
+        require_cards=require_cards,
+        require_tokens=require_tokens,
+    )
+    contents = prepare_report(
+        # Naming its run.json leaves out any other runs in a Run's folder.
+        [one.path / "run.json" if isinstance(one, Run) else _path("runs", one) for one in given],
+        settings,
+        convert("guide_cards", guide_cards, int | None),
+        convert("requests_per_day", requests_per_day, float | None),
+        _out(out),
+    )
+    decision = contents.decision
+    opening, mark = ([decision_section(decision)], decision.cards) if decision else ([], None)
+    folder = publish(contents.runs, contents.out, pages=True, opening=opening, mark_cards=mark)
+    enforce(contents.runs, settings.goal.require_cards, settings.goal.require_tokens)
+    return folder / "report.html"
+
+
+def _measure(models: Sequence[Named], experiment: Experiment, out: Path | None) -> Run:
+    paths, stop = run(models, experiment, out)
     runs = list(map(load_findings, paths))
     if runs:
         publish(runs)
     if stop:
         raise stop
-    enforce(runs, settings.goal.require_cards, settings.goal.require_tokens)
+    enforce(runs, experiment.settings.goal.require_cards, experiment.settings.goal.require_tokens)
     return Run(runs[0])
+
+
+def _refuse(options: Mapping[str, Any], names: Iterable[str], reason: str) -> None:
+    """`Settings` takes the options of every command, and these would be ignored in silence."""
+    for name in names:
+        if options.get(name) is not None:
+            raise InputError(f"{flag(name)} doesn't apply, because {reason}. Leave it out.")
+
+
+def _side(name: str, given: Named | Run | PathLike) -> Side:
+    if isinstance(given, Run):
+        return given.path
+    return _path(name, given) if isinstance(given, os.PathLike) else given
+
+
+def _path(name: str, given: object) -> Path:
+    return Path(convert(name, given, str))
+
+
+def _out(out: PathLike | None) -> Path | None:
+    return _path("out", out) if out else None

@@ -2,7 +2,8 @@
 
 from pathlib import Path
 
-from lcbench.errors import Incomplete, InputError
+from lcbench.deployment import Named
+from lcbench.errors import CheckFailed, Incomplete, InputError, LcbenchError
 from lcbench.experiments.compare import Compare, check_margin
 from lcbench.experiments.pair import run_pair
 from lcbench.ledger.claim import slug
@@ -13,17 +14,49 @@ from lcbench.results import load_findings
 from lcbench.runner.run import Confirm
 from lcbench.settings import Settings
 
+# A path is always a run and a function is always a deployment, but a string may be either.
+Side = Named | Path
 
-def are_runs(baseline: str, candidate: str) -> bool:
-    found = [
-        RunFolder(Path(name)).exists() or name.startswith(("runs/", "./", "../", "/")) for name in (baseline, candidate)
-    ]
+
+def are_runs(baseline: Side, candidate: Side) -> bool:
+    found = [_is_run(baseline), _is_run(candidate)]
     if found[0] != found[1]:
         raise InputError(
             f"{baseline if found[0] else candidate} is a folder, and the other is not. Give two deployments "
             "or two runs."
         )
     return found[0]
+
+
+def _is_run(side: Side) -> bool:
+    if isinstance(side, str):
+        return RunFolder(Path(side)).exists() or side.startswith(("runs/", "./", "../", "/"))
+    return isinstance(side, Path)
+
+
+def compare_sides(
+    baseline: Side,
+    candidate: Side,
+    settings: Settings,
+    margin: float,
+    max_cards: int | None,
+    out: Path | None,
+    confirm: Confirm | None = None,
+) -> tuple[Compared, Path]:
+    """The result, and the folder that it was written to."""
+    if are_runs(baseline, candidate):
+        if max_cards:
+            raise InputError("Comparing two runs sends nothing. Leave out --max-cards.")
+        return compare_runs(str(baseline), str(candidate), settings, margin, out)
+    assert not isinstance(baseline, Path) and not isinstance(candidate, Path)
+    return compare_deployments(baseline, candidate, Compare(settings, margin, max_cards), out, confirm)
+
+
+def failure_of(compared: Compared) -> LcbenchError | None:
+    """What the command ends with, unless the candidate is no worse."""
+    if (verdict := compared.change.outcome.verdict) == "no worse":
+        return None
+    return (CheckFailed if verdict == "worse" else Incomplete)(compared.sentence)
 
 
 def compare_runs(
@@ -43,7 +76,7 @@ def compare_runs(
 
 
 def compare_deployments(
-    baseline: str, candidate: str, compare: Compare, out: Path | None, confirm: Confirm | None
+    baseline: Named, candidate: Named, compare: Compare, out: Path | None, confirm: Confirm | None
 ) -> tuple[Compared, Path]:
     pair = run_pair((baseline, candidate), compare, out, confirm)
     if pair.stop and not (compare.size and all(RunFolder(path).exists() for path in pair.runs)):

@@ -6,7 +6,7 @@ from typing import Any
 import click
 
 from lcbench.cli.options import MODEL, QUESTIONS, RUN, example, names, options
-from lcbench.errors import CheckFailed, Incomplete, InputError
+from lcbench.errors import InputError
 
 
 @click.command(epilog=example("compare gemma3:4b gemma3:4b,kv=q4_0", "compare runs/before runs/after --margin 0.02"))
@@ -35,7 +35,7 @@ def compare(
     Exit 0 means no worse, 1 worse, and 3 undecided.
     """
     from lcbench.cli.quotes import can_ask, confirm, print_quotes
-    from lcbench.comparing import are_runs, compare_deployments, compare_runs
+    from lcbench.comparing import are_runs, compare_sides, failure_of
     from lcbench.experiments.compare import MOST_GUIDES, Compare
     from lcbench.experiments.pair import quote_pair
     from lcbench.report.render.terminal import print_blocks, print_json
@@ -43,21 +43,19 @@ def compare(
     from lcbench.terminal import note
 
     settings = Settings.of(**values)
-    if are_runs(baseline, candidate):
-        if dry_run or max_cards:
-            raise InputError("Comparing two runs sends nothing. Leave out --dry-run and --max-cards.")
-        compared, folder = compare_runs(baseline, candidate, settings, margin, out)
-    elif dry_run:
+    if dry_run:
+        if are_runs(baseline, candidate):
+            raise InputError("Comparing two runs sends nothing. Leave out --dry-run.")
         print_quotes(quote_pair((baseline, candidate), Compare(settings, margin, max_cards), out), as_json=json)
         note(f"That is the longest comparison, of {MOST_GUIDES} guides. It stops as soon as the answer is known.")
         return
-    else:
-        experiment = Compare(settings, margin, max_cards)
-        compared, folder = compare_deployments(baseline, candidate, experiment, out, confirm if can_ask() else None)
+    compared, folder = compare_sides(
+        baseline, candidate, settings, margin, max_cards, out, confirm if can_ask() else None
+    )
     if json:
         print_json(compared.as_json())
     else:
         print_blocks(compared.section().blocks)
     note(f"The figure and a summary for a pull request are compare.png and compare.md, in {folder}.")
-    if (verdict := compared.change.outcome.verdict) != "no worse":
-        raise (CheckFailed if verdict == "worse" else Incomplete)(compared.sentence)
+    if failure := failure_of(compared):
+        raise failure

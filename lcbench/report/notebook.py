@@ -1,0 +1,70 @@
+"""How results look in a notebook."""
+
+import io
+from collections.abc import Iterable
+from functools import partial
+from html import escape
+from typing import TYPE_CHECKING
+
+from lcbench.analysis.findings import Findings
+from lcbench.errors import InputError
+from lcbench.report.document import Block, Paragraph, Table
+from lcbench.report.sections.contents import verdict_blocks
+from lcbench.report.sections.conversation import conversation_blocks
+from lcbench.report.sections.remarks import remarks
+from lcbench.report.sections.sizes import size_tables
+from lcbench.terminal import printable
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+
+def view_of(run: Findings) -> str:
+    tables = conversation_blocks(run, run.title) if run.is_conversation else size_tables(run, run.title)
+    return fragment_of([*verdict_blocks(run, run.title), *map(Paragraph, remarks(run)), *tables])
+
+
+def fragment_of(blocks: Iterable[Block]) -> str:
+    """Not a whole page, whose styles would spread to the notebook. The classes keep two prices from being a formula."""
+    return f'<div class="tex2jax_ignore mathjax_ignore">{"".join(map(_element, blocks))}</div>'
+
+
+def _element(block: Block) -> str:
+    if isinstance(block, Paragraph):
+        lead = _tag("strong", f"{block.lead}: ") if block.lead else ""
+        return f"<p>{lead}{escape(printable(block.text))}</p>"
+    if isinstance(block, Table) and block.rows:
+        head = "".join(_tag("th", name) for name in block.header)
+        body = "".join(f"<tr>{''.join(_tag('td', cell) for cell in row)}</tr>" for row in block.rows)
+        return f"<table>{_tag('caption', block.title)}<thead><tr>{head}</tr></thead><tbody>{body}</tbody></table>"
+    return ""
+
+
+def _tag(name: str, text: str) -> str:
+    return f"<{name}>{escape(printable(text))}</{name}>"
+
+
+def figure_of(run: Findings) -> "Figure":
+    from lcbench.report.figures.accuracy import accuracy_plot
+    from lcbench.report.figures.conversation import strategies_plot
+    from lcbench.report.figures.lines import lines_of
+    from lcbench.report.figures.style import house_style
+
+    draw = strategies_plot if run.is_conversation else accuracy_plot
+    with house_style():
+        lines = lines_of([run])
+        figure = draw(lines) if lines else None
+    if figure is None:
+        raise InputError(f"{run.folder.path} has no answers to draw. Resume it, or see `lcbench show` for the cause.")
+    # A notebook can show a bare figure only once pyplot has chosen a backend, and that is the user's to do.
+    vars(figure)["_repr_png_"] = partial(_png, figure)
+    return figure
+
+
+def _png(figure: "Figure") -> bytes:
+    from lcbench.report.figures.style import house_style
+
+    data = io.BytesIO()
+    with house_style():
+        figure.savefig(data, format="png")
+    return data.getvalue()
