@@ -1,11 +1,11 @@
 """A quick posterior over the crossing, and what one more guide of each size would add to it."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cache, lru_cache
 
 import numpy as np
-from scipy.special import comb, xlogy
 
 from .crossings import MARGIN
 from .curves import Curves
@@ -22,6 +22,10 @@ USUAL_CORRELATION = int(np.searchsorted(CORRELATIONS, 0.1))
 ANSWERS = 10
 # Steps of an additive sequence that fills five dimensions evenly: powers of the root of x^6 = x + 1.
 STRIDES = 1.1347241384015194 ** -np.arange(1, 6)
+
+
+def _x_log_x(shares: Floats) -> Floats:
+    return shares * np.log(np.where(shares > 0, shares, 1))
 
 
 @dataclass(frozen=True)
@@ -65,8 +69,8 @@ class Belief:
         chances = _chances()[np.array([_cells(self.curves, self.correlations, self.floor, size) for size in sizes])]
         joint = steps @ chances
         scores, prior = joint.sum(axis=1), steps.sum(axis=1)
-        gains: Floats = xlogy(joint, joint).sum(axis=(1, 2)) - xlogy(scores, scores).sum(axis=1)
-        return gains - float(xlogy(prior, prior).sum())
+        gains: Floats = _x_log_x(joint).sum(axis=(1, 2)) - _x_log_x(scores).sum(axis=1)
+        return gains - float(_x_log_x(prior).sum())
 
 
 def _draw(weights: Floats) -> Indices:
@@ -106,4 +110,4 @@ def _table(tally: Tally) -> Floats:
 def _chances() -> Floats:
     """Of each score, for each cell of the table."""
     scores = range(ANSWERS + 1)
-    return np.column_stack([comb(ANSWERS, score) * np.exp(_table((score, ANSWERS))) for score in scores])
+    return np.column_stack([math.comb(ANSWERS, score) * np.exp(_table((score, ANSWERS))) for score in scores])

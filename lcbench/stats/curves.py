@@ -3,7 +3,6 @@
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.special import expit
 
 from .samples import Floats, Indices
 
@@ -50,7 +49,8 @@ class Curves:
         return Curves(*(trait.ravel()[chosen] for trait in traits))
 
     def accuracy(self, size: float, floor: float) -> Floats:
-        left: Floats = expit(KNEE - self.slope * (np.log(size) - self.log_knee))
+        with np.errstate(over="ignore"):  # Far past a cliff the odds are infinite, and nothing is left.
+            left: Floats = 1 / (1 + np.exp(self.slope * (np.log(size) - self.log_knee) - KNEE))
         bottom = self._bottom(floor)
         return bottom + (self.ceiling - bottom) * left
 

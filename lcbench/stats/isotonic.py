@@ -4,8 +4,6 @@ import math
 from collections.abc import Iterable, Sequence
 from typing import Any
 
-from scipy.optimize import isotonic_regression
-
 # 0.85 * 0.8 comes out a hair above 0.68, which must still pass.
 TOLERANCE = 1e-9
 
@@ -56,7 +54,15 @@ def meets(accuracy: float, target: float) -> bool:
 
 def non_increasing(values: Sequence[float], weights: Sequence[float]) -> list[float]:
     """The weighted least-squares fit that never rises: neighbours that do are replaced by their mean."""
-    return list(isotonic_regression(values, weights=weights, increasing=False).x.tolist()) if values else []
+    blocks: list[tuple[float, float, int]] = []  # The mean, weight and length of each level stretch.
+    for value, weight in zip(values, weights, strict=True):
+        mean, mass, length = float(value), weight, 1
+        while blocks and blocks[-1][0] < mean:
+            earlier, earlier_mass, earlier_length = blocks.pop()
+            mean = (earlier * earlier_mass + mean * mass) / (earlier_mass + mass)
+            mass, length = earlier_mass + mass, earlier_length + length
+        blocks.append((mean, mass, length))
+    return [mean for mean, _, length in blocks for _ in range(length)]
 
 
 def _numbers(name: str, values: Iterable[Any]) -> list[float]:

@@ -1,10 +1,9 @@
 """The beta-binomial model of correlated answers, shared by the intervals and the fitted curve."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 
 import numpy as np
-from scipy.special import gammaln
 
 from .samples import Floats, Tally
 
@@ -45,9 +44,12 @@ def log_likelihood(evidence: Evidence, accuracies: Floats) -> Floats:
 
 def _log_rising(start: Floats, terms: Iterable[tuple[int, float]]) -> Floats:
     """The weighted sum of log(start * (start + 1) * ...), each product with the given number of factors."""
-    total = np.zeros_like(start)
-    base = gammaln(start)
+    ending_at: dict[int, float] = defaultdict(float)
     for factors, weight in terms:
-        if factors:
-            total += weight * (gammaln(start + factors) - base)
+        ending_at[factors] += weight
+    total, product = np.zeros_like(start), np.zeros_like(start)
+    for factors in range(1, max(ending_at, default=0) + 1):
+        product += np.log(start + (factors - 1))
+        if factors in ending_at:
+            total += ending_at[factors] * product
     return total

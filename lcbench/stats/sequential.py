@@ -5,8 +5,6 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal
 
-from scipy.special import stdtrit
-
 Verdict = Literal["no worse", "worse", "undecided"]
 
 FEWEST_GUIDES = 5
@@ -36,6 +34,8 @@ class Outcome:
 
 def sequential_test(guides: Sequence[Paired], margin: float, unseen: float = 1.0) -> Outcome:
     """A sequential t-test, with the guide as the unit. `unseen` scales the spread that it starts from."""
+    from scipy.special import stdtrit  # SciPy is slow to import, and a sweep has no use for it.
+
     count, answers = len(guides), sum(guide.answers for guide in guides)
     difference = sum(guide.gain for guide in guides) / answers
     if count < 2:
