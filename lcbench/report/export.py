@@ -1,18 +1,19 @@
 """The files that are worked out from a ledger, and can be at any time."""
 
+import csv
+import io
 import json
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import asdict, fields
-from typing import TYPE_CHECKING
+from itertools import islice
 
 from lcbench.analysis.findings import Findings
 from lcbench.analysis.points import Point
 from lcbench.files import write_atomically
-from lcbench.report.summary import answers_of, summary_of
+from lcbench.report.summary import COLUMNS, answer_rows, summary_of
 from lcbench.terminal import printable
 
-if TYPE_CHECKING:
-    import pandas as pd
+_ROWS_AT_A_TIME = 1000
 
 
 def write_derived(run: Findings, answers: bytes) -> None:
@@ -22,13 +23,11 @@ def write_derived(run: Findings, answers: bytes) -> None:
 
 
 def answers_csv(run: Findings) -> bytes:
-    return csv_of(answers_of([run]))
+    return csv_of(list(COLUMNS), answer_rows(run))
 
 
 def points_csv(runs: Sequence[Findings]) -> bytes:
     """The numbers behind the curves, gaps included."""
-    import pandas as pd
-
     of_curve = ("run", "label", "model", "task", "strategy", "series")
     rows = [
         {name: getattr(curve, name) for name in of_curve}
@@ -39,7 +38,7 @@ def points_csv(runs: Sequence[Findings]) -> bytes:
         for point in (*curve.points, *curve.gaps)
     ]
     columns = [*of_curve, *(field.name for field in fields(Point)), "source"]
-    return csv_of(pd.DataFrame(rows, columns=columns, dtype="object"))
+    return csv_of(columns, ([row[name] for name in columns] for row in rows))
 
 
 def joined(tables: Sequence[bytes]) -> bytes:
@@ -47,19 +46,21 @@ def joined(tables: Sequence[bytes]) -> bytes:
     return b"".join([tables[0], *(table.partition(b"\n")[2] for table in tables[1:])])
 
 
-def csv_of(table: "pd.DataFrame") -> bytes:
-    safe = table.copy()
-    for name in safe.columns[safe.dtypes == "object"]:
-        inert = {value: _inert(value) for value in safe[name].dropna().unique()}
-        if any(value != cell for value, cell in inert.items()):
-            safe[name] = safe[name].map(inert)
-    return safe.to_csv(index=False, lineterminator="\n").encode()
+def csv_of(header: Sequence[str], rows: Iterable[Sequence[object]]) -> bytes:
+    text = io.StringIO()
+    writer = csv.writer(text, lineterminator="\n")
+    writer.writerow(header)
+    remaining = iter(rows)
+    while batch := list(islice(remaining, _ROWS_AT_A_TIME)):
+        # Most cells repeat and few need a change, so each distinct one is looked at once.
+        texts = [cell for cell in set().union(*batch) if isinstance(cell, str)]
+        changed: dict[object, str] = {cell: inert for cell in texts if (inert := _inert(cell)) != cell}
+        writer.writerows(([changed.get(cell, cell) for cell in row] for row in batch) if changed else batch)
+    return text.getvalue().encode()
 
 
-def _inert(value: object) -> object:
+def _inert(value: str) -> str:
     """Keep a spreadsheet from running a cell as a formula."""
-    if not isinstance(value, str):
-        return value
     is_number = value.removeprefix("-").replace(".", "", 1).isdigit()
     runs = value.lstrip().startswith(("=", "+", "-", "@")) or value.startswith(("\t", "\r"))
     return printable(f"'{value}" if runs and not is_number else value)

@@ -18,18 +18,16 @@ _MARKS |= dict.fromkeys(("no", "n", "fail", "false", "0", "non", "faux"), False)
 
 def export_sample(run: Findings, path: Path, size: int) -> int:
     """Drawn at random and without the graders' verdicts, which would sway the labels."""
-    import pandas as pd
-
     answered = [request for request in run.graded if request.answers[0].read]
     rows = [
         (request.record.request, question.text, check.rubric or question.truth, spoken_part(reply.text).strip(), "")
         for request in Dice(run.manifest.seed, "sample").sample(answered, min(size, len(answered)))
         if (question := request.answers[0].question) and (check := question.check) and (reply := request.record.reply)
     ]
-    table = pd.DataFrame(rows, columns=["request", "question", "rubric", "reply", "label"], dtype="object")
+    table = csv_of(["request", "question", "rubric", "reply", "label"], rows)
     try:
         with path.open("xb") as file:
-            file.write("\ufeff".encode() + csv_of(table))  # without the mark, Excel misreads accents
+            file.write("\ufeff".encode() + table)  # without the mark, Excel misreads accents
     except FileExistsError:
         raise InputError(f"{path} exists, and may hold your labels. Choose another name.") from None
     return len(rows)

@@ -1,6 +1,6 @@
 """`summary.json` and `answers.csv`, as data."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import asdict
 from typing import TYPE_CHECKING, Any
 
@@ -104,32 +104,23 @@ def _conversation(run: Findings) -> dict[str, Any]:
 def answers_of(runs: Sequence[Findings]) -> "pd.DataFrame":
     import pandas as pd
 
-    rows = []
-    for run in runs:
-        deployment = (run.name, run.manifest.label, run.manifest.model)
-        source = "SIMULATED" if run.manifest.deployment.simulated else "measured"
-        for request in run.graded:
-            record, cell = request.record, request.record.cell
-            place = (*deployment, cell.task, cell.strategy, cell.size, cell.trial, record.request)
-            count, seconds = (record.reply.usage.input, record.seconds) if record.reply else (None, None)
-            arrival = (request.delivery, count, tokens_sent(record), record.evidence.window, seconds)
-            timing = (record.reply.first_token_seconds, request.first_read) if record.reply else (None, None)
-            for answer in request.answers:
-                question = answer.question
-                result = (question.key, question.depth, question.truth, answer.read, answer.outcome)
-                notes = (answer.error, answer.confused_with, answer.lost, question.retrieved, answer.reason, source)
-                rows.append(
-                    (
-                        *place,
-                        *result,
-                        *arrival,
-                        *notes,
-                        answer.lucky,
-                        answer.cause,
-                        answer.judge,
-                        *timing,
-                        answer.missed,
-                        answer.added,
-                    )
-                )
+    rows = [row for run in runs for row in answer_rows(run)]
     return pd.DataFrame(rows, columns=list(COLUMNS), dtype="object").astype(COLUMNS)
+
+
+def answer_rows(run: Findings) -> Iterator[tuple[object, ...]]:
+    """In the order of `COLUMNS`."""
+    deployment = (run.name, run.manifest.label, run.manifest.model)
+    source = "SIMULATED" if run.manifest.deployment.simulated else "measured"
+    for request in run.graded:
+        record, cell = request.record, request.record.cell
+        place = (*deployment, cell.task, cell.strategy, cell.size, cell.trial, record.request)
+        count, seconds = (record.reply.usage.input, record.seconds) if record.reply else (None, None)
+        arrival = (request.delivery, count, tokens_sent(record), record.evidence.window, seconds)
+        timing = (record.reply.first_token_seconds, request.first_read) if record.reply else (None, None)
+        for answer in request.answers:
+            question = answer.question
+            result = (question.key, question.depth, question.truth, answer.read, answer.outcome)
+            notes = (answer.error, answer.confused_with, answer.lost, question.retrieved, answer.reason, source)
+            verdicts = (answer.lucky, answer.cause, answer.judge)
+            yield (*place, *result, *arrival, *notes, *verdicts, *timing, answer.missed, answer.added)
