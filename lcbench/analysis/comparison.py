@@ -1,9 +1,10 @@
 """Paired differences between runs that answered the same questions about the same guides."""
 
 import math
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import cache
 from typing import Literal, NamedTuple
 
 from lcbench.analysis.asking import wording_options
@@ -59,14 +60,21 @@ class GuidePairs(NamedTuple):
 
 
 class _Mark(NamedTuple):
-    cell: Cell
     correct: bool | None
     damaged: bool
-    cluster: Hashable  # its guide, or its scenario in a conversation
+    scenario: str | None  # In a conversation this is the cluster. Otherwise the guide is.
 
 
-_Pair = tuple[_Mark, _Mark]
-_Marks = dict[Hashable, _Mark]
+class _Pairs(NamedTuple):
+    """Questions about one guide that went the same way."""
+
+    cell: Cell
+    before: _Mark
+    after: _Mark
+    questions: int
+
+
+_Marks = dict[Cell, dict[Hashable, _Mark]]
 
 
 def comparisons(runs: Sequence[Findings]) -> list[Comparison]:
@@ -99,25 +107,35 @@ def paired_interval(guides: Sequence[GuidePairs]) -> tuple[float, float, float]:
 
 def _marks(run: Findings) -> _Marks:
     marks: _Marks = {}
+    mark = cache(_Mark)  # There are few different ones.
     for request in run.graded:
-        cell = request.record.cell
-        # The seed and the source decide the guide. What a strategy then sends of it is what is being compared.
-        place = (run.manifest.guide_fingerprint, cell)
+        of_guide = marks.setdefault(request.record.cell, {})
         damaged = request.delivery in DAMAGED
         for answer in request.answers:
+            question = answer.question
             correct = answer.outcome == "correct" if answer.outcome in SCORED else None
-            cluster = answer.question.key if answer.question.check else cell
             # All counts have the same key, so the request tells them apart.
-            key = request.record.request if answer.question.is_count else (answer.question.key, answer.question.needs)
-            marks[place, key, answer.question.truth] = _Mark(cell, correct, damaged, cluster)
+            key = request.record.request if question.is_count else question.key
+            of_guide[key, question.needs, question.truth] = mark(correct, damaged, question.check and question.key)
     return marks
+
+
+def _shared(earlier: _Marks, later: _Marks) -> Iterator[_Pairs]:
+    for cell, marks in earlier.items():
+        others = later.get(cell, {})
+        for (before, after), questions in Counter(zip(marks.values(), map(others.get, marks), strict=True)).items():
+            if after:
+                yield _Pairs(cell, before, after, questions)
 
 
 def _compare(runs: Sequence[Findings], marks: Sequence[_Marks], earlier: int, later: int) -> Comparison:
     baseline, run = runs[earlier], runs[later]
-    shared = [(before, after) for key, before in marks[earlier].items() if (after := marks[later].get(key))]
-    scored = [(before, after) for before, after in shared if None not in (before.correct, after.correct)]
-    reason = obstacle(baseline, run, len(shared), len(scored))
+    # The seed and the source decide the guide. What a strategy then sends of it is what is being compared.
+    same_guides = baseline.manifest.guide_fingerprint == run.manifest.guide_fingerprint
+    shared = list(_shared(marks[earlier], marks[later])) if same_guides else []
+    scored = [pairs for pairs in shared if None not in (pairs.before.correct, pairs.after.correct)]
+    asked, kept = (sum(pairs.questions for pairs in found) for found in (shared, scored))
+    reason = obstacle(baseline, run, asked, kept)
     return Comparison(
         baseline=baseline.name,
         run=run.name,
@@ -126,7 +144,7 @@ def _compare(runs: Sequence[Findings], marks: Sequence[_Marks], earlier: int, la
         reason=reason,
         changed=changed_settings(baseline, run),
         asked_differently=wording_options(baseline) != wording_options(run),
-        left_out=len(shared) - len(scored),
+        left_out=asked - kept,
         differences=[] if reason else list(_differences(scored)),
     )
 
@@ -163,22 +181,25 @@ def changed_settings(baseline: Findings, run: Findings) -> list[str]:
     return [name for name in before if name != "--label" and before[name] != after.get(name, before[name])]
 
 
-def _differences(scored: Sequence[_Pair]) -> Iterator[Difference]:
-    groups: dict[tuple[str, str, Series], list[_Pair]] = defaultdict(list)
-    for before, after in scored:
-        series: Series = "damaged" if before.damaged or after.damaged else "intact"
-        groups[before.cell.task, before.cell.strategy, series].append((before, after))
-    for group, pairs in groups.items():
-        yield _difference(*group, None, pairs)
-        for cards in sorted({before.cell.size for before, _ in pairs}):
-            yield _difference(*group, cards, [pair for pair in pairs if pair[0].cell.size == cards])
+def _differences(scored: Sequence[_Pairs]) -> Iterator[Difference]:
+    groups: dict[tuple[str, str, Series], list[_Pairs]] = defaultdict(list)
+    for pairs in scored:
+        series: Series = "damaged" if pairs.before.damaged or pairs.after.damaged else "intact"
+        groups[pairs.cell.task, pairs.cell.strategy, series].append(pairs)
+    for group, paired in groups.items():
+        yield _difference(*group, None, paired)
+        for cards in sorted({pairs.cell.size for pairs in paired}):
+            yield _difference(*group, cards, [pairs for pairs in paired if pairs.cell.size == cards])
 
 
-def _difference(task: str, strategy: str, series: Series, cards: int | None, paired: Sequence[_Pair]) -> Difference:
-    clusters: dict[Hashable, list[tuple[bool, bool]]] = defaultdict(list)
-    for first, second in paired:
-        clusters[first.cluster].append((bool(first.correct), bool(second.correct)))
-    guides = [GuidePairs(len(marks), *map(sum, zip(*marks, strict=True))) for marks in clusters.values()]
+def _difference(task: str, strategy: str, series: Series, cards: int | None, paired: Sequence[_Pairs]) -> Difference:
+    clusters: dict[Hashable, list[int]] = defaultdict(lambda: [0, 0, 0])
+    for cell, first, second, questions in paired:
+        counts = clusters[first.scenario or cell]
+        counts[0] += questions
+        counts[1] += questions * bool(first.correct)
+        counts[2] += questions * bool(second.correct)
+    guides = [GuidePairs(*counts) for counts in clusters.values()]
     pairs, before, after = map(sum, zip(*guides, strict=True))
     difference, low, high = paired_interval(guides)
     return Difference(
