@@ -4,11 +4,12 @@ import io
 import textwrap
 import warnings
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 
 import matplotlib as mpl
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
+from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.figure import Figure
 from matplotlib.ticker import FuncFormatter, NullLocator, PercentFormatter
 
@@ -17,6 +18,7 @@ from lcbench.report.naming import stamped
 
 GREY = "#666666"
 PANEL_INCHES = (6.4, 3.9)
+DPI = 150
 
 
 @contextmanager
@@ -32,6 +34,7 @@ def house_style() -> Iterator[None]:
                 "axes.axisbelow": True,
                 "axes.titlesize": 12,
                 "axes.titlelocation": "left",
+                "axes.titley": 1.0,  # Nothing stands above a panel, so no draw needs to search for room.
                 "grid.color": "#e8e8e8",
                 "legend.frameon": False,
                 "legend.fontsize": 10,
@@ -97,13 +100,35 @@ def thousands(value: float, position: object = None) -> str:
 
 def render(figure: Figure, kind: str) -> bytes:
     """Without a date, so that the same run gives the same file."""
+    if layout := figure.get_layout_engine():
+        # Left to itself, every save would work out the layout again, and draw the figure twice.
+        figure.set_dpi(DPI)
+        FigureCanvasAgg(figure)
+        layout.execute(figure)
+        figure.set_layout_engine(None)
     metadata = {
         "png": {"Software": None},
         "svg": {"Date": None, "Creator": None},
         "pdf": {"CreationDate": None},
     }
     data = io.BytesIO()
-    figure.savefig(data, format=kind, dpi=150, metadata=metadata[kind])
-    # The layout is settled now, and working it out again is half of the time that a save takes.
-    figure.set_layout_engine(None)
+    with _without_typesetting_tables() if kind == "pdf" else nullcontext():
+        figure.savefig(data, format=kind, dpi=DPI, metadata=metadata[kind])
     return data.getvalue()
+
+
+@contextmanager
+def _without_typesetting_tables() -> Iterator[None]:
+    """A PDF places each glyph itself, so it never reads these tables of a font. Trimming them took most of a save.
+
+    Matplotlib has no setting for this. If fontTools renames its list, the tables are merely kept.
+    """
+    from fontTools.subset import Options
+
+    dropped = getattr(Options, "_drop_tables_default", [])
+    usual = len(dropped)
+    dropped += ["GSUB", "GPOS", "GDEF", "MATH", "kern"]
+    try:
+        yield
+    finally:
+        del dropped[usual:]
