@@ -9,6 +9,7 @@ from typing import Any
 import httpx2
 
 from lcbench.models.base import Broken, TimedOut, TokenChoice, Unreachable, Usage
+from lcbench.models.clients import Clients
 from lcbench.models.streams import FirstToken, Json, parse_object, read_events
 from lcbench.models.transport import client_factory
 from lcbench.terminal import one_line
@@ -28,19 +29,14 @@ class Response:
 class JsonServer:
     def __init__(self, url: httpx2.URL, unreachable: str, headers: dict[str, str] | None = None) -> None:
         self._unreachable = unreachable
-        self._connect = client_factory(url, base_url=url, headers=headers)
-        self._idle: list[httpx2.Client] = []
+        self._clients = Clients(client_factory(url, base_url=url, headers=headers))
 
     @contextmanager
     def open(self, path: str, body: object, timeout: float) -> Iterator[httpx2.Response]:
         """GET, or POST when there is a body. The response is still to be read."""
-        # Each request in flight has its own client, because a shared one polls all its connections on every request.
+        method = "GET" if body is None else "POST"
         try:
-            client = self._idle.pop()
-        except IndexError:
-            client = self._connect()
-        try:
-            with client.stream("GET" if body is None else "POST", path, json=body, timeout=timeout) as response:
+            with self._clients.borrow() as client, client.stream(method, path, json=body, timeout=timeout) as response:
                 yield response
         except (httpx2.ConnectError, httpx2.ConnectTimeout):
             raise Unreachable(self._unreachable) from None
@@ -48,8 +44,6 @@ class JsonServer:
             raise TimedOut(f"no reply within {timeout:,.0f} s (--timeout allows more)") from None
         except httpx2.HTTPError as error:
             raise Broken(f"the connection broke ({type(error).__name__})") from None
-        finally:
-            self._idle.append(client)
 
     def request(self, path: str, body: object = None, timeout: float = 30, gather: Gather | None = None) -> Response:
         """`gather` makes one body of a stream. An error page that isn't JSON comes back under "error"."""
@@ -67,8 +61,7 @@ class JsonServer:
         return Response(response.status_code, parsed, response.headers)
 
     def close(self) -> None:
-        for client in self._idle:
-            client.close()
+        self._clients.close()
 
 
 def _chunks(response: httpx2.Response) -> Iterator[bytes]:

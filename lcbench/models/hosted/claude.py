@@ -1,7 +1,7 @@
 """Claude, from Anthropic's API or from Vertex AI."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from typing import Any, Literal
@@ -21,6 +21,7 @@ from lcbench.models.base import (
     ServerInfo,
     TooLong,
 )
+from lcbench.models.clients import Clients
 from lcbench.models.failures import smaller_reply
 from lcbench.models.hosted import shared, vertex
 from lcbench.models.hosted.claude_stream import read_reply
@@ -35,6 +36,7 @@ from lcbench.models.transport import client_factory
 _TOO_LONG = re.compile(r"(prompt|input) is too long|exceeds? (the )?context (limit|window)", re.I)
 _SPENT = re.compile(r"credit balance|usage limits?\b|spend(ing)? (limit|cap)", re.I)
 _PAGE_SCHEMA = {"type": "object", "properties": {"page": {"type": "integer"}}, "required": ["page"]}
+Sdk = anthropic.Anthropic | anthropic.AnthropicVertex
 
 
 class Claude(Model):
@@ -43,8 +45,9 @@ class Claude(Model):
         self._name = shared.checked_name(name)
         self._options = options
         self._service = claude_service(options)
-        self._client = _connect(self._service)
-        self._messages = self._client.messages  # The first use imports a module, which must not race between threads.
+        self._clients = Clients(_connector(self._service))
+        with self._clients.borrow() as client:
+            _ = client.messages  # The first use imports a module, which must not race between threads.
         self._thinking: dict[str, Any] = {}
         self._output_limit: int | None = None
         self._can_count = True
@@ -83,9 +86,9 @@ class Claude(Model):
     def count_tokens(self, prompt: Prompt) -> int | None:
         if not self._can_count:
             return None
-        with self._own_errors(ASK_SECONDS):
+        with self._own_errors(ASK_SECONDS), self._clients.borrow() as client:
             try:
-                return positive(self._messages.count_tokens(**self._fields(prompt, shared=False)).input_tokens)
+                return positive(client.messages.count_tokens(**self._fields(prompt, shared=False)).input_tokens)
             except anthropic.APIStatusError as error:
                 if _rejection(error, prompt).blames_schema:
                     return None  # Sending the request will report it.
@@ -95,23 +98,24 @@ class Claude(Model):
         return None
 
     def close(self) -> None:
-        self._client.close()
+        self._clients.close()
 
     def _stream(self, prompt: Prompt, call: Call, room: int) -> Reply:
         fields, clock = self._fields(prompt, call.shared), FirstToken()
         with (
             self._own_errors(call.timeout, prompt),
-            self._messages.create(max_tokens=room, stream=True, timeout=call.timeout, **fields) as stream,
+            self._clients.borrow() as client,
+            client.messages.create(max_tokens=room, stream=True, timeout=call.timeout, **fields) as stream,
         ):
             events = anthropic.Stream.raw_events(stream.response)
             return read_reply((event.json() for event in events if event.data), clock)
 
     def _look_up(self) -> dict[str, Any]:
-        if not isinstance(self._client, anthropic.Anthropic):
-            return {}
-        with self._own_errors(ASK_SECONDS):
+        with self._own_errors(ASK_SECONDS), self._clients.borrow() as client:
+            if not isinstance(client, anthropic.Anthropic):
+                return {}
             try:
-                return self._client.models.retrieve(self._name).to_dict(warnings=False)
+                return client.models.retrieve(self._name).to_dict(warnings=False)
             except anthropic.APIStatusError as error:
                 if error.status_code not in NO_SUCH_ENDPOINT or error.type == "not_found_error":
                     raise
@@ -180,18 +184,24 @@ def _rejection(error: anthropic.APIStatusError, prompt: Prompt | None) -> Reject
     )
 
 
-def _connect(service: Service) -> anthropic.Anthropic | anthropic.AnthropicVertex:
+def _connector(service: Service) -> Callable[[], Sdk]:
+    """Credentials and certificates are read once, for all the clients."""
     url, project = service.route.url, setting("ANTHROPIC_VERTEX_PROJECT_ID")
-    common: dict[str, Any] = {"base_url": url, "max_retries": 0, "timeout": ASK_SECONDS, "open_telemetry": False}
-    client: anthropic.Anthropic | anthropic.AnthropicVertex
+    options: dict[str, Any] = {"base_url": url, "max_retries": 0, "timeout": ASK_SECONDS, "open_telemetry": False}
     if not service.vertex_region:
-        key = service.key("Claude needs a key. Set ANTHROPIC_API_KEY, or ANTHROPIC_VERTEX_PROJECT_ID for Vertex AI.")
-        client = anthropic.Anthropic(api_key=key, http_client=client_factory(url)(), **common)
+        missing = "Claude needs a key. Set ANTHROPIC_API_KEY, or ANTHROPIC_VERTEX_PROJECT_ID for Vertex AI."
+        options["api_key"] = service.key(missing)
     elif project:
-        common |= {"project_id": project, "region": service.vertex_region, "credentials": vertex.credentials(service)}
-        client = anthropic.AnthropicVertex(http_client=client_factory(url)(), **common)
+        options |= {"project_id": project, "region": service.vertex_region, "credentials": vertex.credentials(service)}
     else:
         raise NoCredentials("Claude on Vertex AI needs a project. Set ANTHROPIC_VERTEX_PROJECT_ID.")
-    if service.route.is_foreign:
-        client._custom_headers = {}  # The SDK always reads ANTHROPIC_CUSTOM_HEADERS, and has no option against it.
-    return client
+    kind: type[Sdk] = anthropic.AnthropicVertex if service.vertex_region else anthropic.Anthropic
+    http_client = client_factory(url)
+
+    def connect() -> Sdk:
+        client = kind(http_client=http_client(), **options)
+        if service.route.is_foreign:
+            client._custom_headers = {}  # The SDK always reads ANTHROPIC_CUSTOM_HEADERS, and has no option against it.
+        return client
+
+    return connect
