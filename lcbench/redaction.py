@@ -4,6 +4,7 @@ import base64
 import os
 import re
 from collections.abc import Iterator
+from functools import cache
 from itertools import takewhile
 from operator import eq
 from urllib.parse import unquote
@@ -47,14 +48,21 @@ def _hide(secret: str, text: str) -> str:
     return "[hidden]".join([first, *(part[sum(takewhile(bool, map(eq, rest, part))) :] for part in others)])
 
 
+@cache
+def _may_hold_a_secret(name: str) -> bool:
+    return bool(_SECRET_NAME.search(name) or name.endswith("CUSTOM_HEADERS") or _ADDRESS_NAME.search(name))
+
+
 def _secrets() -> Iterator[str]:
-    for name, value in os.environ.items():
+    """This runs for every reply, so only the few variables that matter are read."""
+    for name in filter(_may_hold_a_secret, os.environ):
+        value = os.environ.get(name, "")
         if _SECRET_NAME.search(name):
             yield value.strip()
         elif name.endswith("CUSTOM_HEADERS"):
             for line in value.splitlines():
                 yield from (line.partition(":")[2].strip(), line.rpartition(" ")[2])
-        elif _ADDRESS_NAME.search(name):
+        else:
             yield from _credentials(value)
 
 
