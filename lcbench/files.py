@@ -18,6 +18,7 @@ MEGABYTE = 1_000_000
 _PACKAGE = Path(__file__).parent
 # A wheel carries the folder inside the package; a checkout has it beside the package.
 GENERATORS = next(folder for parent in (_PACKAGE, _PACKAGE.parent) if (folder := parent / "generators").is_dir())
+_adapters: dict[object, TypeAdapter[Any]] = {}
 
 
 def read_bytes(path: Path, limit: int) -> bytes:
@@ -62,10 +63,17 @@ def read_data(path: Path, limit: int = 5 * MEGABYTE) -> Any:
         raise InputError(f"{path} is not valid {language}: {one_line(str(error))}. Correct it there.") from None
 
 
+def adapter_of(shape: type[T]) -> TypeAdapter[T]:
+    """Building one takes milliseconds, and a command opens the same folder many times."""
+    if shape not in _adapters:
+        _adapters[shape] = TypeAdapter(shape)
+    return _adapters[shape]
+
+
 def validate(shape: type[T], data: object, path: Path) -> T:
     """Check parsed data against its shape, and name the first key at fault."""
     try:
-        return TypeAdapter(shape).validate_python(data)
+        return adapter_of(shape).validate_python(data)
     except ValidationError as error:
         first = error.errors()[0]
         place = ".".join(map(str, first["loc"]))

@@ -1,6 +1,8 @@
 """Reads a run folder and grades it again, offline."""
 
-from collections.abc import Mapping
+import gc
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -18,6 +20,22 @@ from lcbench.strategies import GUIDE_STRATEGIES
 from lcbench.tasks import TASKS
 
 
+@contextmanager
+def _without_collections() -> Iterator[None]:
+    """A ledger is many small objects and no cycles. Searching them for garbage took a third of the reading."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        # This files them as old, or else the next collection would search them after all.
+        gc.freeze()
+        gc.unfreeze()
+        if was_enabled:
+            gc.enable()
+
+
+@_without_collections()
 def load_findings(path: Path, target: Target | None = None, prices: Mapping[str, Price] | None = None) -> Findings:
     """Grade a run with this target and these prices, or with those that it was made with."""
     folder = RunFolder(path.parent if path.name in ("run.json", "requests.jsonl") else path)

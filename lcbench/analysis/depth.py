@@ -7,9 +7,8 @@ from dataclasses import dataclass
 from itertools import combinations
 from statistics import fmean
 
-from lcbench.analysis.grading import SCORED, Answer, Graded
-from lcbench.analysis.points import tallies
-from lcbench.stats import interval
+from lcbench.analysis.grading import SCORED, Graded
+from lcbench.stats import Tally, interval
 
 BANDS = 10
 _ONE_SIDED_5_PERCENT = 1.645
@@ -31,18 +30,18 @@ def band_of(depth: float) -> int:
 
 
 def by_depth(requests: Iterable[Graded]) -> list[Band]:
-    banded: dict[int, list[tuple[int, Answer]]] = defaultdict(list)
-    guides: dict[tuple[int, int], int] = {}
+    banded: dict[int, dict[tuple[int, int], Tally]] = defaultdict(dict)  # A band has a tally for each guide.
     for request in requests:
-        guide = guides.setdefault((request.record.cell.size, request.record.cell.trial), len(guides))
-        for answer in request.answers:
-            if answer.question.depth is not None and answer.outcome in SCORED:
-                banded[band_of(answer.question.depth)].append((guide, answer))
+        guide = (request.record.cell.size, request.record.cell.trial)
+        for depth, is_correct in _marks(request):
+            guides = banded[band_of(depth)]
+            correct, scored = guides.get(guide, (0, 0))
+            guides[guide] = (correct + is_correct, scored + 1)
     bands = []
-    for band, answers in sorted(banded.items()):
-        counted = tallies(answers)
-        accuracy = sum(correct for correct, _ in counted) / len(answers)
-        bands.append(Band((band + 0.5) / BANDS, len(answers), accuracy, *interval(counted)))
+    for band, guides in sorted(banded.items()):
+        counted = list(guides.values())
+        correct, scored = map(sum, zip(*counted, strict=True))
+        bands.append(Band((band + 0.5) / BANDS, scored, correct / scored, *interval(counted)))
     return bands
 
 

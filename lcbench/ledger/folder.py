@@ -12,7 +12,7 @@ from typing import Literal
 from pydantic import TypeAdapter, ValidationError
 
 from lcbench.errors import InputError
-from lcbench.files import MEGABYTE, read_data, refuse_newer, validate, write_atomically
+from lcbench.files import MEGABYTE, adapter_of, read_data, refuse_newer, validate, write_atomically
 from lcbench.ledger.journal import Journal
 from lcbench.ledger.records import FORMAT, Carried, Charge, Label, Manifest, Record, StoredPrompt
 from lcbench.ledger.status import STATUS_FILE
@@ -67,7 +67,7 @@ class RunFolder:
             _refuse_link(self.path / name)
 
     def write_manifest(self, manifest: Manifest) -> None:
-        write_atomically(self._manifest, TypeAdapter(Manifest).dump_json(manifest, indent=2) + b"\n")
+        write_atomically(self._manifest, adapter_of(Manifest).dump_json(manifest, indent=2) + b"\n")
 
     def records(self) -> dict[str, Record]:
         """The last word on each request, unless an earlier line had already finished it."""

@@ -6,8 +6,9 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Generic, TypeVar
 
-from pydantic import TypeAdapter, ValidationError
+from pydantic import ValidationError
 
+from lcbench.files import adapter_of
 from lcbench.terminal import warn
 
 T = TypeVar("T")
@@ -16,7 +17,7 @@ T = TypeVar("T")
 class Journal(Generic[T]):
     def __init__(self, path: Path, shape: type[T], is_sound: Callable[[T], bool] = lambda entry: True) -> None:
         self.path = path
-        self._adapter = TypeAdapter(shape)
+        self._adapter = adapter_of(shape)
         self._is_sound = is_sound
         self._lock = threading.Lock()
 
