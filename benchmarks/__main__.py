@@ -5,6 +5,7 @@ import sys
 
 BENCHMARKS = (
     "start_up",
+    "fixed_cost",
     "generator",
     "intervals",
     "limit",

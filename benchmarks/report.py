@@ -1,16 +1,22 @@
-"""A full report, paired differences included, over two runs that hold 100,000 answers between them."""
+"""A full report, paired differences included, over two runs that hold 100,000 answers between them.
+
+The first release makes the runs, and both it and this checkout report on them.
+"""
 
 import json
 import tempfile
+from collections.abc import Iterator
 from itertools import islice, product
 from pathlib import Path
 from string import ascii_uppercase
 
 from benchmarks.figure import Figure
-from benchmarks.timing import seconds_and_megabytes
+from benchmarks.first_release import first_release, in_turns
+from benchmarks.timing import cost_of
 
 MODELS = ("sim/forgetful", "sim/truncating")
 TRIALS = 5
+ROUNDS = 2
 COPIES = 131  # of 2 models, 7 sizes, 5 trials and 11 questions
 
 
@@ -30,16 +36,11 @@ def enlarge(folder: Path) -> int:
     return answers
 
 
-def run() -> list[Figure]:
-    with tempfile.TemporaryDirectory() as scratch:
-        seconds_and_megabytes(["sweep", *MODELS, "--cards", "10,25,50,100,200,400,800", "--trials", TRIALS], scratch)
+def run() -> Iterator[Figure]:
+    with tempfile.TemporaryDirectory() as scratch, first_release() as release:
+        cost_of(["sweep", *MODELS, "--cards", "10,25,50,100,200,400,800", "--trials", TRIALS], scratch, release)
         folders = sorted(Path(scratch, "runs").iterdir())
-        answers = sum(map(enlarge, folders))
-        taken, megabytes = seconds_and_megabytes(["report", *folders, "--out", "report"], scratch)
-        page = Path(scratch, "report", "report.html").stat().st_size
-    return [
-        Figure("answers", answers, at_least=100_000),
-        Figure("report", taken, "s", at_most=15),
-        Figure("peak memory", megabytes, "MB", at_most=1000),
-        Figure("size of the page", page / 1e6, "MB"),
-    ]
+        yield Figure("answers", sum(map(enlarge, folders)), at_least=100_000)
+        turns = in_turns(["report", *folders, "--out", "report"], release, ROUNDS)
+    yield from turns.figures("report", at_most=0.5)
+    yield Figure("peak memory", max(cost.megabytes for cost in turns.new), "MB", at_most=1000)

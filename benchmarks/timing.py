@@ -1,19 +1,39 @@
 """Helpers for timing, in this process and in a fresh one."""
 
+import os
 import subprocess
 import sys
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 
+CHECKOUT = Path(__file__).resolve().parent.parent
 LCBENCH = (sys.executable, "-m", "lcbench")
-# Runs a module as a program, then writes its peak resident memory in bytes.
+# Runs a module as a program, then writes its CPU seconds and its peak resident memory in bytes.
 _WATCHED = """
-import atexit, resource, runpy, sys
+import atexit, resource, runpy, sys, time
 unit = 1 if sys.platform == "darwin" else 1024
-atexit.register(lambda: print(resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * unit, file=sys.stderr))
+peak = lambda: resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * unit
+atexit.register(lambda: print(time.process_time(), peak(), file=sys.stderr))
 runpy.run_module("lcbench", run_name="__main__")
 """
+
+
+@dataclass(frozen=True)
+class Version:
+    python: str
+    source: Path
+
+
+THIS = Version(sys.executable, CHECKOUT)
+
+
+@dataclass(frozen=True)
+class Cost:
+    seconds: float
+    cpu_seconds: float
+    megabytes: float
 
 
 def seconds(work: Callable[[], object], repeats: int = 1) -> float:
@@ -26,11 +46,16 @@ def seconds(work: Callable[[], object], repeats: int = 1) -> float:
     return min(times)
 
 
-def seconds_and_megabytes(arguments: Sequence[object], folder: str | Path) -> tuple[float, float]:
-    """The wall time and peak memory of one lcbench command."""
+def cost_of(
+    arguments: Sequence[object], folder: str | Path, version: Version = THIS, env: Mapping[str, str] | None = None
+) -> Cost:
+    """Runs one lcbench command in a fresh process."""
+    command = [version.python, "-c", _WATCHED, *map(str, arguments)]
+    env = {**os.environ, **(env or {}), "PYTHONPATH": str(version.source)}
     started = time.perf_counter()
-    command = [sys.executable, "-c", _WATCHED, *map(str, arguments)]
-    done = subprocess.run(command, cwd=folder, capture_output=True, text=True, check=False)
+    done = subprocess.run(command, cwd=folder, env=env, capture_output=True, text=True, check=False)
+    taken = time.perf_counter() - started
     if done.returncode:
         raise RuntimeError(done.stderr)
-    return time.perf_counter() - started, int(done.stderr.split()[-1]) / 1e6
+    cpu_seconds, peak = done.stderr.split()[-2:]
+    return Cost(taken, float(cpu_seconds), int(peak) / 1e6)
