@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, slots=True)
 class AnswerKind:
     """The sort of value that a question asks for."""
 
@@ -15,7 +15,7 @@ class AnswerKind:
     day_first: bool = False  # settles 01/02/2024
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, slots=True)
 class Reading:
     """What a reply says to one question; `value` is in canonical form."""
 

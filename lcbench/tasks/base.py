@@ -24,7 +24,7 @@ class Check:
     rubric: str | None = None
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, slots=True)
 class Question:
     key: str  # what the reply must bind its value to
     truth: str | None  # None: the guide doesn't tell, and abstaining is right
