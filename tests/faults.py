@@ -17,6 +17,7 @@ from lcbench.errors import LcbenchError
 from lcbench.ledger.folder import RunFolder
 from lcbench.ledger.records import Cell, StoredPrompt
 from lcbench.models.base import Prompt, Turn
+from lcbench.report.sections.brief import brief_of, focus_of
 from lcbench.report.sections.contents import document_of
 from lcbench.report.summary import summary_of
 from lcbench.results import load_findings
@@ -101,7 +102,10 @@ def kill_and_resume(folder, kills, seed=0):
 
 def _results(folder):
     with (folder / "answers.csv").open(newline="") as file:
-        return [{name: row[name] for name in row.keys() - {"run", "seconds"}} for row in csv.DictReader(file)]
+        return [
+            {name: row[name] for name in row.keys() - {"run", "seconds", "first_token_seconds", "cold"}}
+            for row in csv.DictReader(file)
+        ]
 
 
 def truncation_cases(servers, seed=0):
@@ -178,7 +182,7 @@ def damaged_run_folders(scratch, cases, seed=0):
         try:
             findings = load_findings(path.parent)
             json.dumps(summary_of([findings]), allow_nan=False)
-            document_of([findings], [])
+            document_of([findings], [], brief_of([findings], [], focus_of([findings], None), None))
         except LcbenchError:
             pass
         except Exception as error:

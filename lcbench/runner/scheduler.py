@@ -155,7 +155,8 @@ class Scheduler:
             )
         )
         return Incomplete(
-            f"{len(self.failed):,} request(s) failed, the last because: {last.detail.rstrip('.')}. {advice}"
+            f"{len(self.failed):,} request(s) failed, the last ({last.request}) because: "
+            f"{last.detail.rstrip('.')}. {advice}"
         )
 
 

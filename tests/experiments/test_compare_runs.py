@@ -33,7 +33,10 @@ def test_easy_sizes_do_not_hide_a_hard_one(lcbench, trials, status):
     sweep = f"sweep sim/perfect sim/cliff,point=50 {LOOKUPS} --out both"
     lcbench(f"{sweep} --cards 10,15,20,25 --trials 25")
     lcbench(f"{sweep} --cards 100 --trials {trials}")
-    assert "100 cards" in lcbench("compare both/sim-perfect both/sim-cliff-point-50", status=status).out.split("\n")[2]
+    assert (
+        "lookup at 100 cards"
+        in lcbench("compare both/sim-perfect both/sim-cliff-point-50", status=status).out.split("\n")[0]
+    )
 
 
 def test_a_candidate_that_never_reached_a_size_does_not_pass(lcbench):

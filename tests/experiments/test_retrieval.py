@@ -58,7 +58,7 @@ class TestDecision:
         assert full["per_month_usd"] == pytest.approx(sum(tokens) / len(tokens) * 2e-6 * 30_000, rel=0.001)
         assert retrieve["per_month_usd"] == retrieve["per_month_cached_usd"] < full["per_month_cached_usd"]
         assert decision["choice"] == {"run": "run", "strategy": "retrieve"}
-        assert "(confirmed)" in decision["sentence"]
+        assert "(and the sample confirms it)" in decision["sentence"]
 
     @pytest.mark.parametrize("task", ["chain", "count"])
     def test_a_task_that_retrieval_fails_rules_it_out(self, lcbench, task):
@@ -88,6 +88,7 @@ class TestDecision:
         page = Path("plots/run/report.md").read_text(encoding="utf-8")
         for text in (out, page):
             assert text.index("cheapest option") < text.index("Reliable up to")
+        assert "with retrieval" in lcbench("report run --guide-cards 20").out
         assert "--guide-cards" in lcbench("report run --requests-per-day 20", status=2).error
 
 

@@ -45,9 +45,7 @@ def test_the_table_and_the_verdict(lcbench, ollama):
     out = lcbench("sweep fake --cards 25,50").out
     assert "cards tokens window delivery accuracy (95%) wrong abstained seconds, cold / warm" in " ".join(out.split())
     for task in ("lookup", "count"):
-        assert re.search(
-            rf"ollama/fake, {task}\n  - Reliable up to [\d,]+ tokens \(25 cards\).* advertises 131,072", out
-        )
+        assert re.search(rf"fake, {task}\n  - Reliable up to [\d,]+ tokens \(25 cards\).* advertises 131,072", out)
     assert (
         "a size needs 10 answers and has 2. Use --trials 3." in lcbench("sweep fake --cards 20 --trials 2 --fresh").out
     )

@@ -14,11 +14,10 @@ from lcbench.report.figures.lines import lines_of
 from lcbench.report.publish import publish
 from lcbench.report.sections.brief import focus_of
 from lcbench.results import load_findings
-from tests.conftest import ROOT
 from tests.servers.reader import fails_from
 
 LABEL = "<b>Ωμέγα</b> & " + "very " * 15 + "long"
-CATALOG = ROOT / "examples/catalog.csv"
+CATALOG = Path(__file__).parents[2] / "examples/catalog.csv"
 
 
 def words_of(folder):

@@ -71,7 +71,7 @@ def test_the_verdict_comes_first_and_every_table_says_simulated(swept):
 def test_sizes_of_a_conversation_are_messages(swept):
     run = swept("sim/perfect --cards 20")
     run = replace(run, manifest=replace(run.manifest, settings={"command": "memory", "messages": [10, 100]}))
-    assert "messages" in [table.header[0] for table in tables(document_of([run], []))]
+    assert "messages" in [table.header[0] for table in tables(document_of([run], [], brief_of([run], [], None, None)))]
     assert command_line(run) == "lcbench memory sim/perfect --messages 10,100"
 
 

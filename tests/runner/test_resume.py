@@ -63,8 +63,8 @@ def test_a_torn_last_line(lcbench, ollama, lost, resent):
 
 
 def test_failed_requests_are_unscored_and_then_retried(lcbench, ollama):
-    server = ollama(fault=lambda number: Sent({"error": "bad grammar"}, 400) if number == 3 else None)
-    assert "bad grammar" in lcbench(SWEEP, status=3).error
+    server = ollama(fault=lambda number: Sent({"error": "bad weights"}, 400) if number == 3 else None)
+    assert "bad weights" in lcbench(SWEEP, status=3).error
     assert column(answers(delivery="failed"), "outcome") == {"unscored"}
     lcbench(SWEEP)
     assert (len(server.questions), len(answers()), column(answers(), "outcome")) == (9, 44, {"correct"})
