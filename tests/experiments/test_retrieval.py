@@ -87,7 +87,7 @@ class TestDecision:
         out = lcbench("report run --guide-cards 20 --requests-per-day 1000").out
         page = Path("plots/run/report.md").read_text(encoding="utf-8")
         for text in (out, page):
-            assert text.index("cheapest option") < text.index("Reliable up to")
+            assert text.index("cheapest option") < text.index("Reliable for at least")
         assert "with retrieval" in lcbench("report run --guide-cards 20").out
         assert "--guide-cards" in lcbench("report run --requests-per-day 20", status=2).error
 

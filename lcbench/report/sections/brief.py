@@ -154,7 +154,7 @@ def _tested(runs: Sequence[Findings], focus: Focus | None) -> Iterator[Block]:
     own = run.manifest.settings.get("guide") or run.manifest.settings.get("documents")
     yield Paragraph(
         f"We gave the model ever longer guides of {f'cards made from {own}' if own else 'invented product cards'}, "
-        f"and asked {answers:,} questions with known answers. A token is about three quarters of a word. "
+        f"and asked {answers:,} questions with known answers. Tokens are the pieces of words that models read. "
         "This measures finding facts, not reasoning about them."
     )
     if sample := _sample(run, focus.task):

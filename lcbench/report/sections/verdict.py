@@ -67,17 +67,18 @@ def _reach(curve: Curve, found: Effective) -> str:
     if found.cards is None:
         if curve.relative_target and found.limited_by == "baseline":
             return "Not reliable at any size that was tested."
-        bar = f", against a target of {curve.target_in_words}" if curve.target else ""
+        bar = f", against a target of {curve.target:.0%} right" if curve.target else ""
         return f"Not reliable at any size that was tested{bar}."
-    size = "at least " * (found.limited_by != "recall" or found.within_noise) + size_in_words(curve, found.cards)
+    is_the_limit = found.limited_by == "recall" and not found.within_noise
+    extent = f"{'up to' if is_the_limit else 'for at least'} {size_in_words(curve, found.cards)}"
     # A share of a poor score is still poor, so a relative target never earns the word "reliable".
     if curve.relative_target:
-        sentence = f"Up to {size}, it keeps {curve.target_in_words}."
+        sentence = f"{extent.capitalize()}, it keeps {curve.target_in_words}."
     else:
-        sentence = f"Reliable up to {size}, which means at least {curve.target_in_words} of answers right."
+        sentence = f"Reliable {extent}, against a target of {curve.target_in_words} right."
     if curve.strategy != "full":
         return f"{sentence} Each request sends about {found.tokens:,} tokens."
-    if curve.advertised_tokens and found.limited_by == "recall" and not found.within_noise:
+    if curve.advertised_tokens and is_the_limit:
         return f"{sentence} The model advertises {curve.advertised_tokens:,} tokens."
     return sentence
 
