@@ -2,6 +2,7 @@
 
 import io
 import textwrap
+import threading
 import warnings
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, nullcontext
@@ -18,12 +19,14 @@ from lcbench.report.naming import stamped
 
 GREY = "#666666"
 PANEL_INCHES = (6.4, 3.9)
+# matplotlib's settings are global, so two threads that drew at once would restore each other's.
+_DRAWING = threading.RLock()
 DPI = 150
 
 
 @contextmanager
 def house_style() -> Iterator[None]:
-    with mpl.rc_context(), warnings.catch_warnings():
+    with _DRAWING, mpl.rc_context(), warnings.catch_warnings():
         mpl.rcdefaults()
         mpl.rcParams.update(
             {
