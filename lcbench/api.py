@@ -197,7 +197,7 @@ def report(
     )
     decision = contents.decision
     opening, mark = ([decision_section(decision)], decision.cards) if decision else ([], None)
-    folder = publish(contents.runs, contents.out, pages=True, opening=opening, mark_cards=mark)
+    folder = publish(contents.runs, contents.out, pages=True, decision=decision)
     enforce(contents.runs, settings.goal.require_cards, settings.goal.require_tokens)
     return folder / "report.html"
 

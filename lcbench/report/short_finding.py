@@ -28,7 +28,9 @@ def short_finding(summary: Json) -> str:
 
 def _of_curve(curve: Json) -> str:
     effective, whole_guide = curve["effective"], curve["strategy"] == "full"
-    subject = curve["task"] if whole_guide else f"{curve['task']} with {curve['strategy']}"
+    subject = (
+        curve["task"] if whole_guide else f"{curve['task']} with {curve['strategy']}".replace("retrieve", "retrieval")
+    )
     limit, next_cards = effective["limited_by"], effective["next_cards"]
     if effective["cards"] is None:
         if limit in _OBSTACLES:
@@ -40,9 +42,10 @@ def _of_curve(curve: Json) -> str:
     size = f"{effective['cards']:,} cards" + (f" ({', '.join(details)})" if details else "")
     if limit in ("untested", "budget"):
         return f"{subject} never failed up to {size}"
+    holds = "keeps its score" if curve["relative_target"] else "reliable"
     if limit in _OBSTACLES:
-        return f"{subject} reliable to {size}, then {_OBSTACLES[limit]}"
-    return f"{subject} reliable to {'at least ' if effective.get('within_noise') else ''}{size}"
+        return f"{subject} {holds} to {size}, then {_OBSTACLES[limit]}"
+    return f"{subject} {holds} to {'at least ' if effective.get('within_noise') else ''}{size}"
 
 
 def _target(curve: Json) -> str:

@@ -94,7 +94,7 @@ def test_whether_the_whole_catalog_is_safe(lcbench, model, options, said):
         ("sweep fake --cards 10,200", {10, 45, 200}),
         ("sweep fake --cards 10", {10, 40}),
         ("sweep fake --cards 200", {10, 200}),
-        (f"sweep fake --cards 10 --guide {CATALOG}", {10, 60}),
+        (f"sweep sim/perfect --cards 10 --guide {CATALOG}", {10, 60}),
     ],
 )
 def test_the_command_to_paste_extends_the_run(lcbench, ollama, first, then):

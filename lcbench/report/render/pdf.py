@@ -4,9 +4,11 @@ import io
 from collections.abc import Iterator
 from html import escape
 from pathlib import Path
+from typing import Any
 
 import matplotlib as mpl
 from reportlab import platypus
+from reportlab.lib.colors import HexColor
 from reportlab.lib.pagesizes import A4
 from reportlab.lib.styles import ParagraphStyle
 from reportlab.pdfbase.pdfmetrics import registerFont, registerFontFamily
@@ -24,8 +26,10 @@ TITLE = ParagraphStyle("title", BODY, fontName=BOLD, fontSize=16, leading=20)
 HEADING = ParagraphStyle("heading", BODY, fontName=BOLD, fontSize=12, leading=16, spaceBefore=10)
 ITEM = ParagraphStyle("item", BODY, leftIndent=14, bulletIndent=3, spaceAfter=2)
 SMALL = ParagraphStyle("small", BODY, fontSize=8, leading=11)
-CODE = ParagraphStyle("code", SMALL, fontName=MONO, backColor="#f3f5f7", borderPadding=3, spaceBefore=6, spaceAfter=0)
-WARNING = ParagraphStyle("warning", BODY, backColor="#fff3d6", borderPadding=3, spaceBefore=6)
+CODE = ParagraphStyle(
+    "code", SMALL, fontName=MONO, backColor=HexColor("#f3f5f7"), borderPadding=3, spaceBefore=6, spaceAfter=0
+)
+WARNING = ParagraphStyle("warning", BODY, backColor=HexColor("#fff3d6"), borderPadding=3, spaceBefore=6)
 
 
 def pdf_of(document: Document, figures: Path) -> bytes:
@@ -39,7 +43,7 @@ def pdf_of(document: Document, figures: Path) -> bytes:
     for section in document.sections:
         parts += [_text(section.title, HEADING), *(part for block in section.blocks for part in _parts(block, figures))]
     data = io.BytesIO()
-    margins = {f"{side}Margin": MARGIN for side in ("left", "right", "top", "bottom")}
+    margins: dict[str, Any] = {f"{side}Margin": MARGIN for side in ("left", "right", "top", "bottom")}
     page = platypus.SimpleDocTemplate(data, pagesize=A4, title=document.title, author="", invariant=True, **margins)
     page.build([platypus.KeepInFrame(0, 0, parts, mode="shrink")])
     return data.getvalue()
@@ -65,7 +69,7 @@ def _parts(block: Block, figures: Path) -> Iterator[platypus.Flowable]:
             yield _text(caption, SMALL)
         case Table(title, header, rows):
             cells = [[_text("", SMALL, name) for name in header], *([_text(c, SMALL) for c in row] for row in rows)]
-            rules = [("LINEBELOW", (0, 0), (-1, -1), 0.4, "#d5d9de"), ("VALIGN", (0, 0), (-1, -1), "TOP")]
+            rules: list[Any] = [("LINEBELOW", (0, 0), (-1, -1), 0.4, "#d5d9de"), ("VALIGN", (0, 0), (-1, -1), "TOP")]
             yield platypus.Spacer(0, 4)
             yield _text("", BODY, title)
             yield platypus.Table(cells, WIDTH / len(header), style=rules, spaceAfter=8)
