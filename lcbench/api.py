@@ -18,7 +18,6 @@ from lcbench.experiments.limit import Limit
 from lcbench.experiments.sweep import Sweep
 from lcbench.report.notebook import figure_of, fragment_of, view_of
 from lcbench.report.publish import publish
-from lcbench.report.sections.decision import decision_section
 from lcbench.report.summary import answers_of, summary_of
 from lcbench.reporting import prepare_report
 from lcbench.results import load_findings
@@ -195,9 +194,7 @@ def report(
         convert("requests_per_day", requests_per_day, float | None),
         _out(out),
     )
-    decision = contents.decision
-    opening, mark = ([decision_section(decision)], decision.cards) if decision else ([], None)
-    folder = publish(contents.runs, contents.out, pages=True, decision=decision)
+    folder = publish(contents.runs, contents.out, pages=True, decision=contents.decision)
     enforce(contents.runs, settings.goal.require_cards, settings.goal.require_tokens)
     return folder / "report.html"
 

@@ -55,7 +55,8 @@ class FakeOllama(Loopback):
             self.installed = True
             return Sent([b'{"status":"pulling","total":9,"completed":9}\n', b'{"status":"success"}\n'])
         if seen.path == "/api/tags":
-            return {"models": [{"name": "other:1b", "digest": "fff"}, {"name": self._name, "digest": self.digest}]}
+            digests = {"other:1b": "fff", self._name: self.digest}
+            return {"models": [{"name": name, "model": name, "digest": digest} for name, digest in digests.items()]}
         if seen.path == "/api/ps":
             return {"models": [{"name": "other:1b", "context_length": 77, "size": 1}, *self._loaded()]}
         if seen.path == "/v1/models":
@@ -143,7 +144,7 @@ class FakeOllama(Loopback):
         return Generated(
             {
                 "logprobs": token_choices(self.logprobs, text, body),
-                "message": {"content": text, "thinking": "".join(thought[:count])},
+                "message": {"role": "assistant", "content": text, "thinking": "".join(thought[:count])},
                 "done": True,
                 "done_reason": "length" if count < len(written) else "stop",
                 "eval_count": count,

@@ -55,7 +55,10 @@ class Code:
 
 def users_error(traceback: str) -> RequestError:
     note(redact(traceback).rstrip())
-    return RequestError(f"your code raised {one_line(traceback.strip().splitlines()[-1])}")
+    # A message may have many lines. Its first one follows the indented lines of the last frame.
+    lines = traceback.strip().rpartition('\n  File "')[2].splitlines()
+    error = next((line for line in lines[1:] if not line.startswith(" ")), lines[-1])
+    return RequestError(f"your code raised {one_line(error)}")
 
 
 class Worker:
