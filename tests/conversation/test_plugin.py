@@ -5,7 +5,6 @@ import os
 import re
 import subprocess
 import sys
-import zlib
 from pathlib import Path
 
 import pytest
@@ -111,13 +110,7 @@ def test_the_mem0_adapter(lcbench, ollama):
         said = re.findall(r"user: (\(\d{4}-.*)", text.rpartition("New Messages")[2])
         return json.dumps({"memory": [{"id": str(number), "text": line} for number, line in enumerate(said)]})
 
-    def by_words(body):
-        texts = [body["input"]] if isinstance(body["input"], str) else body["input"]
-        found = [{zlib.crc32(word.encode()) % 256 for word in re.findall(r"\w+", text.lower())} for text in texts]
-        return {"embeddings": [[float(place in words) for place in range(256)] for words in found]}
-
-    server = ollama(model=extractor, capabilities=("completion", "embedding"), default_window=65_536)
-    server._embed = by_words
+    ollama(model=extractor, capabilities=("completion", "embedding"), default_window=65_536)
     adapter = f"python/{Path(__file__).parents[2] / 'examples/mem0_adapter.py'}:Mem0,python={mem0_python()}"
     found = lcbench(f"{MEMORY} none,{adapter} --json").json["runs"][0]["conversation"]
     nothing, mem0 = found["strategies"]

@@ -88,7 +88,8 @@ class FakeOllama(Loopback):
         """Each vector counts the words of a text, so texts that share words are close."""
         if "embedding" not in self.capabilities:
             return Sent({"error": "this model does not support embeddings"}, 501)
-        texts = [re.findall(r"\w+", text.lower()) for text in body["input"]]
+        given = [body["input"]] if isinstance(body["input"], str) else body["input"]
+        texts = [re.findall(r"\w+", text.lower()) for text in given]
         slots = [[zlib.crc32(word.encode()) % DIMENSIONS for word in words] for words in texts]
         counts = {"prompt_eval_count": sum(map(len, texts))} if self.counts == "full" else {}
         return {"embeddings": [[taken.count(slot) for slot in range(DIMENSIONS)] for taken in slots], **counts}
