@@ -13,12 +13,16 @@ import zipfile
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[1]
-# Between them these read every kind of data file that the package carries.
+# Between them these read every kind of data file that the package carries, and do each job in the README.
 COMMANDS = (
     "sweep sim/perfect --cards 10,20 --recipe fr --out runs/a",
     "memory sim/perfect --strategy full,trim --trials 1 --out runs/b",
     "generate --guide catalog.csv --cards 2",
-    "report runs/a runs/b --out report",
+    "report runs/a runs/b --guide-cards 20 --out report",
+    "limit sim/cliff,point=15 --max-cards 30",
+    "compare sim/perfect sim/perfect --cards 10 --margin 0.2",
+    "watch --upstream http://127.0.0.1:9 -- {lcbench} --version",
+    "runs",
 )
 
 
@@ -44,7 +48,8 @@ def check_install(python: str, package: object, *, real: bool) -> None:
         work.mkdir()
         (work / "catalog.csv").write_text("sku,price\nA1,2\nB2,3\n")
         for command in COMMANDS:
-            run(programs / "lcbench", *command.split(), folder=work)
+            words = [word.format(lcbench=programs / "lcbench") for word in command.split()]
+            run(programs / "lcbench", *words, folder=work)
         if "<svg" not in (page := (work / "report/report.html").read_text(encoding="utf-8")) and "svg+xml" not in page:
             sys.exit("The report has no figures.")
         if real:
