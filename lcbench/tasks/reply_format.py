@@ -52,7 +52,9 @@ def as_text(questions: Sequence[Question], wording: Wording, placeholder: str) -
     first, sentences = questions[0], _sentences(wording.language)
     if first.is_count:
         instruction = sentences["number"]
-    elif len(questions) > 1 or first.text or len(first.needs) > 1 or first.kind.type == "ids":
+    elif first.kind.type == "ids":  # after "ID:", a small model copies that product's card
+        instruction = sentences["ids"]
+    elif len(questions) > 1 or first.text or len(first.needs) > 1:
         form = f"{first.key}: " + placeholder.strip('"[]')
         instruction = fill(sentences["lines" if len(questions) > 1 else "line"], {"form": form})
     else:

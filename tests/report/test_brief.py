@@ -117,3 +117,10 @@ def test_a_weak_model_that_meets_a_low_target_is_not_called_flawless(lcbench):
     assert "never fell short of the target" in out
     assert "never failed" not in out
     assert "Reliable" not in out
+
+
+def test_a_run_in_tokens_gets_a_command_that_works(lcbench):
+    out = lcbench("sweep sim/perfect --tokens 1k --tasks lookup --out run").out
+    lcbench(re.findall("^    lcbench (.*)", out, re.MULTILINE)[-1])
+    small, large = load_findings(Path("run")).curves[0].points
+    assert large.cards == 4 * small.cards

@@ -68,7 +68,12 @@ def _extended(run: Findings, **changes: object) -> str:
 
 
 def _more(run: Findings, curve: Curve, cards: list[int], trials: int | None = None) -> str:
-    only = {"cards": cards, "tasks": [curve.task], "trials": trials or run.manifest.settings.get("trials")}
+    only = {
+        "cards": cards,
+        "tokens": None,
+        "tasks": [curve.task],
+        "trials": trials or run.manifest.settings.get("trials"),
+    }
     if curve.strategy == "full" and not run.manifest.settings.get("embedder"):
         only["strategy"] = None
     if command_of(run) == "sweep":

@@ -68,7 +68,7 @@ def _reach(curve: Curve, found: Effective) -> str:
         if curve.relative_target and found.limited_by == "baseline":
             return "Not reliable at any size that was tested."
         bar = f", against a target of {curve.target:.0%} right" if curve.target else ""
-        return f"Not reliable at any size that was tested{bar}."
+        return f"Not {'yet shown to be ' * may_be_noise(curve, found)}reliable at any size that was tested{bar}."
     is_the_limit = found.limited_by == "recall" and not found.within_noise
     extent = f"{'up to' if is_the_limit else 'for at least'} {size_in_words(curve, found.cards)}"
     # A share of a poor score is still poor, so a relative target never earns the word "reliable".
