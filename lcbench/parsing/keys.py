@@ -29,7 +29,9 @@ _LANDMARK = re.compile(
     re.IGNORECASE,
 )
 _BESIDE_A_NAME = FILLER | vocabulary("find locate see but while or does not isn doesn warranty garantie ne n pas mais")
-_NOUN_BEFORE = re.compile(r"\b(?:product|produit|item|article|id) #?$", re.IGNORECASE)
+# A catalog's question names the ID's column, and a reply repeats it: "the item with sku 12".
+_ID_COLUMN = "id|sku|code|ref|reference|référence|number|numéro|name|named|nom|title|titre|handle|key|model|modèle"
+_NOUN_BEFORE = re.compile(rf"\b(?:product|produit|item|article|{_ID_COLUMN}) [#\"]?$", re.IGNORECASE)
 _WORD_BEFORE = re.compile(r"([^\W\d_]+) $")
 _VALUE = re.compile(rf"{DATE.pattern}|{CURRENCY}|\d+(?:[ -]?[^\W\d]+)?", re.IGNORECASE)
 _WORD_AFTER = re.compile(r" (\w+)")
@@ -138,10 +140,12 @@ class Keys:
         if len(written) < 3 or (written.isdigit() and len(written) < 4):
             # A key such as "12" or "A" could as well be a value or a word.
             return self._marks[key] if is_label else written
+        if written.isdigit():
+            return self._marks[key]
         # "Blue chair" is not meant in "Dark blue chair" or in "Blue chair XL".
-        neighbours = [_WORD_BEFORE.search(before), None if written.isdigit() else _WORD_AFTER.match(after)]
+        neighbours = [None if _NOUN_BEFORE.search(before) else _WORD_BEFORE.search(before), _WORD_AFTER.match(after)]
         beside = {word for neighbour in neighbours if neighbour for word in words(neighbour[1])}
-        is_whole = beside - self._filler <= _BESIDE_A_NAME and (written.isdigit() or not self._is_extended(match))
+        is_whole = beside - self._filler <= _BESIDE_A_NAME and not self._is_extended(match)
         return self._marks[key] if is_whole else OTHER
 
     def _is_extended(self, name: re.Match[str]) -> bool:

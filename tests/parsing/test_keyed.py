@@ -161,3 +161,11 @@ def test_a_long_json_reply_keeps_its_typographic_quotes() -> None:
     keys = [f"A-{number}" for number in range(1000)]
     reply = "{" + ", ".join(f'"{key}": "The “Oak”, Leeds"' for key in keys) + "}"
     assert set(read(reply, keys, CITY)) == {'the "oak", leeds'}
+
+
+@pytest.mark.parametrize(
+    ("column", "key"), [("sku", "01453"), ("SKU", "12"), ("order", "80221"), ("name", "Blue chair")]
+)
+def test_a_reply_may_repeat_the_name_of_the_id_column(column: str, key: str) -> None:
+    reply = f"The price of the item with {column} {key} is 70.8."
+    assert read_keyed(reply, [key], AnswerKind("number", "price"), cut_off=False)[key].value == "70.8"
