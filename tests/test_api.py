@@ -14,6 +14,8 @@ import pytest
 
 import lcbench as api
 
+pytestmark = pytest.mark.slow
+
 
 def small(model="sim/perfect", **options):
     return api.sweep(model, cards=[10, 1600], tasks="lookup", **options)

@@ -13,6 +13,8 @@ from lcbench.models.sim.traits import traits_of
 from lcbench.report.summary import COLUMNS
 from scripts.command_reference import PAGE, reference
 
+pytestmark = pytest.mark.slow
+
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 

@@ -11,6 +11,8 @@ import pytest
 from lcbench.report.short_finding import short_finding
 from lcbench.runner.scheduler import Scheduler
 
+pytestmark = pytest.mark.slow
+
 FIXTURES = Path(__file__).parents[1] / "fixtures"
 SMALL = "--cards 10,25 --tasks lookup"
 

@@ -12,6 +12,8 @@ from tests.conftest import answers, column, ledger
 from tests.servers.anthropic import FakeAnthropic
 from tests.servers.loopback import Sent
 
+pytestmark = pytest.mark.slow
+
 RUN = "runs/fake-memory"
 MEMORY = "memory fake --trials 1 --embedder sim/perfect"
 OWN = {

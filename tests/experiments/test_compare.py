@@ -19,6 +19,8 @@ from tests.servers.loopback import Sent
 from tests.servers.ollama import FakeOllama
 from tests.servers.reader import answer, fails_from
 
+pytestmark = pytest.mark.slow
+
 RIVALS = {"3": "12", "6": "18", "12": "36", "18": "12", "24": "3", "36": "48", "48": "60", "60": "6"}
 
 

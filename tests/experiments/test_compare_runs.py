@@ -13,6 +13,8 @@ from tests.servers.loopback import Sent
 from tests.servers.ollama import FakeOllama
 from tests.servers.reader import answer
 
+pytestmark = pytest.mark.slow
+
 LOOKUPS = "--reply json --tasks lookup"
 
 

@@ -11,6 +11,8 @@ from lcbench.results import load_findings
 from tests.conftest import ledger
 from tests.servers.loopback import Sent
 
+pytestmark = pytest.mark.slow
+
 EARLY = "sim/forgetful,point=60,slope=4"
 
 

@@ -8,6 +8,8 @@ from lcbench.sources.guide import Card, Guide
 from lcbench.strategies import GUIDE_STRATEGIES
 from tests.conftest import answers, column
 
+pytestmark = pytest.mark.slow
+
 PRICES = '["sim/perfect"]\ninput = 2\noutput = 0\ncache_read = 0.2\n'
 
 

@@ -12,6 +12,8 @@ from tests.servers.google import FakeGoogle
 from tests.servers.ollama import FakeOllama
 from tests.servers.reader import answer
 
+pytestmark = pytest.mark.slow
+
 TOOL = "--tasks lookup --reply json --guide-in tool --trials 1 --out run"
 
 

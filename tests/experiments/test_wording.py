@@ -13,6 +13,8 @@ from tests.servers.google import FakeGoogle
 from tests.servers.loopback import Sent
 from tests.servers.reader import always, answer, fails_from
 
+pytestmark = pytest.mark.slow
+
 ROOT = Path(__file__).parents[2]
 KNOWS_UP_TO_40 = fails_from(50)
 

@@ -9,6 +9,8 @@ from tests.conftest import answers
 from tests.faults import damaged_run_folders
 from tests.servers.loopback import Sent
 
+pytestmark = pytest.mark.slow
+
 SWEEP = "sweep sim/perfect --cards 10 --reply json --out run"
 KEY = "sk-test-4fQz81LmPw0x7Rt2"
 

@@ -14,6 +14,8 @@ import lcbench as package
 from lcbench.models.registry import split_name
 from tests.conftest import answers, column
 
+pytestmark = pytest.mark.slow
+
 EXAMPLES = Path(__file__).parents[2] / "examples"
 SWEEP = "sweep python/Mine.py:answer --cards 10 --tasks lookup --trials 1 --out run"
 FINDS = """

@@ -16,6 +16,8 @@ from lcbench.report.sections.brief import focus_of
 from lcbench.results import load_findings
 from tests.servers.reader import fails_from
 
+pytestmark = pytest.mark.slow
+
 LABEL = "<b>Ωμέγα</b> & " + "very " * 15 + "long"
 CATALOG = Path(__file__).parents[2] / "examples/catalog.csv"
 

@@ -6,6 +6,8 @@ import pytest
 
 from lcbench.analysis.comparison import GuidePairs, comparisons, paired_interval
 
+pytestmark = pytest.mark.slow
+
 LOOKUPS = "--tasks lookup --cards 20,40"
 
 

@@ -17,6 +17,8 @@ from lcbench.report.sections.brief import brief_of, focus_of
 from lcbench.report.sections.contents import document_of
 from lcbench.report.sections.reproduce import command_line
 
+pytestmark = pytest.mark.slow
+
 MARKUP = "<b>*a*</b> | [b](c) `d` $e^$ &amp; \\"
 
 

@@ -10,6 +10,8 @@ from tests.conftest import answers, column
 from tests.servers.loopback import Sent
 from tests.servers.reader import always, answer
 
+pytestmark = pytest.mark.slow
+
 
 def remarks(result):
     return " ".join(result.json["runs"][0]["remarks"])

@@ -11,6 +11,8 @@ import lcbench as package
 from tests.conftest import ledger
 from tests.servers.compatible import FakeCompatible, error
 
+pytestmark = pytest.mark.slow
+
 SWEEP = "--tasks lookup --reply json --max-output 150 --prices prices.toml"
 USD_A_TOKEN = 1e-6
 

@@ -12,6 +12,8 @@ from tests import faults
 from tests.conftest import answers, column, ledger
 from tests.servers.loopback import Drop, Sent
 
+pytestmark = pytest.mark.slow
+
 SWEEP = "sweep fake --reply json --cards 10,20 --trials 3"
 LEDGER = Path("runs/fake/requests.jsonl")
 

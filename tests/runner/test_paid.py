@@ -14,6 +14,8 @@ from tests.servers.anthropic import FakeAnthropic
 from tests.servers.google import FakeGoogle
 from tests.servers.loopback import Sent
 
+pytestmark = pytest.mark.slow
+
 SMALL = "--cards 20,40 --trials 2 --max-output 500 --out run"
 
 

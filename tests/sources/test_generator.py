@@ -16,6 +16,8 @@ from tests.conftest import answers, column
 from tests.real import Unavailable, skip_if_unavailable
 from tests.servers.reader import always
 
+pytestmark = pytest.mark.slow
+
 CARD = re.compile(r"Product (LF-\d{5,}): [a-z ]+\. Warranty: (\d+) months\. Ships from (\w+)\. [A-Z][a-z ]+\.")
 ENGLISH = (GENERATORS / "larkfield-en.toml").read_text(encoding="utf-8")
 

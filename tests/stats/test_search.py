@@ -4,6 +4,8 @@ from lcbench.stats import Sample, Search, Step, settle
 
 from .simulation import FLOOR
 
+pytestmark = pytest.mark.slow
+
 
 def guides(scores: dict[int, list[int]]) -> list[Sample]:
     return [Sample(size, [(score, 10) for score in scores[size]], FLOOR) for size in sorted(scores)]

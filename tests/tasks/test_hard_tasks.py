@@ -15,6 +15,8 @@ from lcbench.parsing import read_ids
 from lcbench.settings import Settings
 from tests.conftest import answers, column
 
+pytestmark = pytest.mark.slow
+
 WORDS = {
     "en": ("first second third fourth fifth sixth seventh eighth ninth tenth", "but one", "Refers to product"),
     "fr": (

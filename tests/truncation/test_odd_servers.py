@@ -12,6 +12,8 @@ from tests.servers.compatible import FakeCompatible, error
 from tests.servers.ollama import FakeOllama
 from tests.servers.reader import answer, fails_from, tokenize
 
+pytestmark = pytest.mark.slow
+
 LOOKUPS = "--tasks lookup --reply json --out run"
 
 

@@ -19,6 +19,8 @@ from tests.servers.loopback import Sent
 from tests.servers.ollama import FakeOllama
 from tests.servers.reader import always
 
+pytestmark = pytest.mark.slow
+
 WINDOW = 512
 APP = """
 import json, os, sys, urllib.request as web
