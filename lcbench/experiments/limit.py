@@ -158,7 +158,7 @@ class _Guides:
     """Sends one guide at a time. Nobody knows how many are to come, so the bar is shown a guess."""
 
     def __init__(self, scheduler: Scheduler, plan: Plan, asking: Asking, progress: Progress) -> None:
-        self._session, self._plan, self._asking, self._progress = scheduler, plan, asking, progress
+        self._scheduler, self._plan, self._asking, self._progress = scheduler, plan, asking, progress
         self._sent = self._ahead = 0
 
     def send(self, cards: int, trial: int) -> None:
@@ -167,8 +167,8 @@ class _Guides:
         ahead = max(2 * work, LONG_SEARCH * work - self._sent)
         self._progress.skip(self._ahead - ahead - work)
         self._ahead = ahead
-        submit_guide(self._session, self._plan, self._asking, cards, trial, self._progress, None)
-        self._session.drain()
+        submit_guide(self._scheduler, self._plan, self._asking, cards, trial, self._progress, None)
+        self._scheduler.drain()
 
 
 def _trials(requests: Sequence[Graded]) -> int:
