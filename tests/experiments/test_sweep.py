@@ -164,3 +164,9 @@ def test_bad_input_is_one_line_before_any_request(lcbench, ollama, options, said
     assert result.err.count("\n") == 1
     assert not server.seen
     assert [path.name for path in Path().iterdir()] == ["a-file"]
+
+
+def test_a_cut_prompt_never_counts_towards_the_models_own_curve(lcbench):
+    curves = lcbench("sweep sim/truncating --cards 50,200 --tasks lookup --trials 1 --json").json["curves"]
+    sizes = {curve["series"]: [point["cards"] for point in curve["points"]] for curve in curves}
+    assert sizes == {"intact": [50], "damaged": [200]}
