@@ -18,8 +18,8 @@ def decision_section(decision: Decision) -> Section:
             accuracy(result.point) if result.point else GAP,
             result.status,
             number(option.seconds, 1),
-            monthly_cost(option, option.per_month_usd),
-            monthly_cost(option, option.per_month_cached_usd),
+            _cost(option, option.per_month_usd),
+            _cost(option, option.per_month_cached_usd),
         )
         for option in decision.options
         for result in option.results
@@ -33,7 +33,7 @@ def decision_section(decision: Decision) -> Section:
     return Section("Decision", [table, Paragraph(decision.sentence)] if rows else [Paragraph(decision.sentence)])
 
 
-def monthly_cost(option: Option, usd: float | None) -> str:
+def _cost(option: Option, usd: float | None) -> str:
     if option.seconds is None:
         return GAP
     return "local" if option.local else dollars(usd)
