@@ -3,12 +3,13 @@
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from itertools import zip_longest
 from statistics import fmean, median
 from typing import Literal
 
-from lcbench.analysis.grading import Answer, Graded
-from lcbench.analysis.probability import Chance, chance_of_truth
-from lcbench.ledger.records import Cell, Record, forced_request
+from lcbench.analysis.grading import Graded
+from lcbench.analysis.probability import forced_chances, open_chance
+from lcbench.ledger.records import Cell, Record
 from lcbench.stats import interval
 from lcbench.stats.sequential import Outcome, Paired, sequential_test
 from lcbench.strategies import strategy_in_words
@@ -28,6 +29,7 @@ class Mark:
     right: bool
     read: str | None
     chance: float | None  # of the truth; 0 where no value was given, and None where the server didn't tell
+    forced: float | None  # the same, with the true answers before it
     lost: bool  # its prompt was cut or refused
     floor: float
 
@@ -78,7 +80,7 @@ def mark_guides(
     for cell in (cell for cell in sides[0] if cell in sides[1]):
         before, after = (_marks(side[cell], ledger) for side, ledger in zip(sides, ledgers, strict=True))
         shared = [(before[key], after[key]) for key in before if key in after]
-        pairs = [_counted_against(old, new) for old, new in shared if old and new]
+        pairs = [_on_equal_terms(old, new) for old, new in shared if old and new]
         if shared:
             guides.append(PairedGuide(cell, pairs, len(shared) - len(pairs), (sides[0][cell], sides[1][cell])))
     return guides
@@ -141,39 +143,27 @@ def part_of(cell: Cell) -> str:
     return f"{cell.task}{strategy} at {cell.size:,} cards"
 
 
-def open_chance(request: Graded, answer: Answer) -> Chance | None:
-    reply = request.record.reply
-    return chance_of_truth(reply, answer.question, answer.read) if reply and reply.logprobs and answer.read else None
-
-
 def _marks(requests: Sequence[Graded], ledger: Mapping[str, Record]) -> dict[object, Mark | None]:
     """None for a question that met an outage."""
     marks: dict[object, Mark | None] = {}
     for request in requests:
         record, lost = request.record, request.delivery not in INTACT
-        for answer in request.answers:
+        is_outage = record.status == "failed" and not record.limit
+        for answer, forced in zip_longest(request.answers, forced_chances(request, ledger) or ()):
             question, right = answer.question, answer.outcome == "correct"
-            chance = _chance(request, answer, ledger) if answer.read and question.truth else float(right)
+            own, exact = (
+                (chance and chance.estimate) if answer.read and question.truth else float(right)
+                for chance in (open_chance(request, answer), forced)
+            )
             key = (record.request if question.is_count else question.key, question.truth)
-            is_outage = record.status == "failed" and not record.limit
-            marks[key] = None if is_outage else Mark(right, answer.read, chance, lost, question.floor)
+            marks[key] = None if is_outage else Mark(right, answer.read, own, exact, lost, question.floor)
     return marks
 
 
-def _chance(request: Graded, answer: Answer, ledger: Mapping[str, Record]) -> float | None:
-    if (chance := open_chance(request, answer)) is None:
-        return None
-    forced = ledger.get(forced_request(request.record.request))
-    if chance.most > chance.estimate and forced and forced.reply and answer.question.truth:
-        exact = chance_of_truth(forced.reply, answer.question, answer.question.truth)
-        # A server that reports probabilities after the schema has made the truth certain, which says nothing.
-        if exact and exact.estimate <= chance.most + 0.05:
-            return exact.estimate
-    return chance.estimate
-
-
-def _counted_against(old: Mark, new: Mark) -> tuple[Mark, Mark]:
-    """A prompt that only the candidate lost earns it nothing, even where its answer happens to be right."""
+def _on_equal_terms(old: Mark, new: Mark) -> tuple[Mark, Mark]:
+    if old.forced is not None and new.forced is not None:
+        old, new = replace(old, chance=old.forced), replace(new, chance=new.forced)
+    # A prompt that only the candidate lost earns it nothing, even where its answer happens to be right.
     return old, replace(new, right=False, chance=0.0) if new.lost and not old.lost else new
 
 

@@ -2,15 +2,20 @@
 
 import math
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from itertools import accumulate
 
+from lcbench.analysis.grading import Answer, Graded
+from lcbench.ledger.records import Record, forced_request
 from lcbench.models.base import Reply, TokenChoice
 from lcbench.tasks.base import Question
 
 # Some servers write minus infinity as -9999.
 IMPOSSIBLE = -1000
+# A share of probability that is worth a second request to place.
+WORTH_FORCING = 0.02
+CERTAIN = 0.95
 
 
 @dataclass(frozen=True)
@@ -19,6 +24,36 @@ class Chance:
 
     estimate: float  # a start that several answers share is divided evenly among them
     most: float  # with all of such a start given to the truth
+
+
+def open_chance(request: Graded, answer: Answer) -> Chance | None:
+    """In the reply as the model wrote it."""
+    reply = request.record.reply
+    return chance_of_truth(reply, answer.question, answer.read) if reply and reply.logprobs and answer.read else None
+
+
+def needs_forcing(request: Graded) -> bool:
+    """A wrong answer sways the later ones in its reply, and may hide how likely its own truth was."""
+    wrong = _first_wrong(request)
+    chance = wrong and open_chance(request, wrong)
+    return bool(chance and (wrong is not request.answers[-1] or chance.most - chance.estimate > WORTH_FORCING))
+
+
+def forced_chances(request: Graded, ledger: Mapping[str, Record]) -> list[Chance | None] | None:
+    """Each truth's chance with the true answers before it, so that two deployments are scored on the same text."""
+    if not needs_forcing(request):
+        return [open_chance(request, answer) for answer in request.answers]
+    forced, wrong = ledger.get(forced_request(request.record.request)), _first_wrong(request)
+    if not (forced and forced.reply and wrong):
+        return None
+    chances = [chance_of_truth(forced.reply, one.question, one.question.truth or "") for one in request.answers]
+    # The model chose another value here. If the truth is now certain, the server reports what the schema left.
+    missed = chances[request.answers.index(wrong)]
+    return chances if missed and missed.most < CERTAIN else None
+
+
+def _first_wrong(request: Graded) -> Answer | None:
+    return next((answer for answer in request.answers if answer.outcome != "correct"), None)
 
 
 def chance_of_truth(reply: Reply, question: Question, given: str) -> Chance | None:
@@ -37,6 +72,7 @@ def chance_of_truth(reply: Reply, question: Question, given: str) -> Chance | No
             return None
         texts = {text: written + (text if written else text.removeprefix(lead).lstrip(' "')) for text in options}
         answers = {text: _answers_that_start(texts[text], question.choices or (truth,)) for text in options}
+        answers = _without_split_starts(answers, texts) | {token.token: answers.get(token.token, [])}
         # What the model wrote counts against the truth even if it is on no list.
         legal = sum(p for text, p in options.items() if answers[text] or text == token.token or not question.choices)
         if not legal or token.token not in options:
@@ -64,6 +100,15 @@ def _answers_that_start(text: str, answers: Sequence[str]) -> list[str]:
         if text
         and (answer.startswith(text) or (text.startswith(answer) and not re.match(r"\w|\.\d", text[len(answer) :])))
     ]
+
+
+def _without_split_starts(answers: Mapping[str, list[str]], texts: Mapping[str, str]) -> dict[str, list[str]]:
+    """A tokenizer that has a token for 36 doesn't write it as 3 and 6, so there a 3 is no start of 36."""
+    longest: dict[str, int] = {}
+    for token, started in answers.items():
+        for answer in started:
+            longest[answer] = max(longest.get(answer, 0), min(len(texts[token]), len(answer)))
+    return {token: [one for one in started if len(texts[token]) >= longest[one]] for token, started in answers.items()}
 
 
 def _tokens_from(reply: Reply, key: str, value: str) -> tuple[list[TokenChoice], str] | None:

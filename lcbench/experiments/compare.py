@@ -5,13 +5,14 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
-from lcbench.analysis.change import PairedGuide, change_of, mark_guides, open_chance
+from lcbench.analysis.change import PairedGuide, change_of, mark_guides
 from lcbench.analysis.grading import Graded, grade
 from lcbench.analysis.points import point_of
+from lcbench.analysis.probability import forced_chances, needs_forcing
 from lcbench.errors import InputError
 from lcbench.experiments.plan import Plan
 from lcbench.experiments.sweep import REPLY_WORK, submit_guide
-from lcbench.ledger.records import Asking, forced_request
+from lcbench.ledger.records import FORCED_TASK, Asking, Record, forced_request
 from lcbench.runner.experiment import Outlook
 from lcbench.runner.progress import Progress
 from lcbench.runner.request import Request
@@ -33,8 +34,6 @@ ABOVE_THE_FLOOR = 0.25
 # Both sides get the same wording, so it only has to work. Looking for the best would take longer than comparing.
 WORKABLE_WORDING = 0.5
 MOST_CHOICES = 50
-# A share of probability that is worth a second request to place.
-WORTH_FORCING = 0.02
 
 
 @dataclass(frozen=True)
@@ -60,6 +59,7 @@ class Compare(Plan):
         self._smallest, self._largest = self._range(max_cards)
         self._first_trial = 1 if self.questions.cards else SEARCH_GUIDES + 1
         self._stored = {"margin": margin, "max_cards": max_cards}
+        self._forcing_works = True
         self.size = Size(self.questions.cards[0]) if self.questions.cards else None
 
     def stored(self) -> dict[str, object]:
@@ -69,9 +69,8 @@ class Compare(Plan):
         choices = tuple(self.source.choices) if len(self.source.choices) <= MOST_CHOICES else ()
 
         def with_probabilities(request: Request) -> Request:
-            if (
-                request.questions[0].kind.type == "ids"
-            ):  # a set can be written in any order, so it has no one probability
+            # A set can be written in any order, so it has no one probability.
+            if request.questions[0].kind.type == "ids":
                 return request
             questions = [one if one.is_count else replace(one, choices=choices) for one in request.questions]
             return replace(request, questions=questions, logprobs=True)
@@ -109,11 +108,12 @@ class Compare(Plan):
                 turn = max(step, (FEWEST_GUIDES if not guides else 2 + len(guides) // 5) if take_turns else 1)
                 trials, trial = range(trial, min(last, trial + turn)), trial + turn
                 progress.skip(-2 * len(trials) * (cards + REPLY_WORK))
-                before = self._ask(baseline, asking, cards, trials, progress, one_schema)
+                before = self._ask(baseline, asking, cards, trials, progress, one_schema, force=True)
                 if unload:
                     baseline.client.unload()
                 for start in range(0, len(trials), step):
-                    after = self._ask(candidate, asking, cards, trials[start : start + step], progress, one_schema)
+                    some = trials[start : start + step]
+                    after = self._ask(candidate, asking, cards, some, progress, one_schema, force=True)
                     guides += mark_guides(before, after, [side.records for side in sides])
                     change = change_of(guides, self.margin)
                     hopeless = change.cause and (change.cause != "guessing" or len(guides) >= 3 * FEWEST_GUIDES)
@@ -123,7 +123,15 @@ class Compare(Plan):
                     candidate.client.unload()
 
     def _ask(
-        self, side: Scheduler, asking: Asking, cards: int, trials: Sequence[int], progress: Progress, one_schema: bool
+        self,
+        side: Scheduler,
+        asking: Asking,
+        cards: int,
+        trials: Sequence[int],
+        progress: Progress,
+        one_schema: bool,
+        *,
+        force: bool = False,
     ) -> list[Graded]:
         graded: list[Graded] = []
         step = self.settings.limits.concurrency
@@ -134,19 +142,25 @@ class Compare(Plan):
                 for request in submit_guide(side, self, asking, cards, trial, progress, None, one_schema=one_schema)
             ]
             side.drain()
-            # While the guide is still in the server's cache.
-            for request in requests:
-                graded.append(grade(side.records[request.id]))
-                if not one_schema and _needs_forcing(graded[-1]):
-                    prompt = replace(request.prompt, schema=only_the_truth(request.questions))
-                    cell = replace(request.cell, task="forced")
-                    side.submit(
-                        [replace(request, id=forced_request(request.id), cell=cell, prompt=prompt, questions=[])]
-                    )
-            side.drain()
+            graded += (grade(side.records[request.id]) for request in requests)
+            # The guide is still in the server's cache.
+            if force and self._forcing_works and not one_schema:
+                self._force(side, requests)
             if failures := side.failures():
                 raise failures
         return graded
+
+    def _force(self, side: Scheduler, requests: Sequence[Request]) -> None:
+        """Ask again with a schema that allows only the truth, until a server shows that this tells nothing."""
+        graded = {request.id: grade(side.records[request.id]) for request in requests}
+        wanted = [one for one in requests if _can_force(graded[one.id].record) and needs_forcing(graded[one.id])]
+        for request in wanted:
+            prompt = replace(request.prompt, schema=only_the_truth(request.questions))
+            cell = replace(request.cell, task=FORCED_TASK)
+            side.submit([replace(request, id=forced_request(request.id), cell=cell, prompt=prompt, questions=[])])
+        side.drain()
+        if wanted and not any(forced_chances(graded[request.id], side.records) for request in wanted):
+            self._forcing_works = False
 
     def _ladder(self) -> list[int]:
         above = [cards for cards in DEFAULT_CARDS if self._smallest < cards < self._largest / 1.2]
@@ -185,13 +199,7 @@ class Compare(Plan):
         return size
 
 
-def _needs_forcing(request: Graded) -> bool:
-    record = request.record
-    if (
-        not (record.prompt.schema and record.reply)
-        or record.reply.thinking
-        or any(q.truth is None for q in record.questions)
-    ):
-        return False
-    chances = (open_chance(request, answer) for answer in request.answers)
-    return any(chance and chance.most - chance.estimate > WORTH_FORCING for chance in chances)
+def _can_force(record: Record) -> bool:
+    """A model that thinks would have settled on its answer before the schema began."""
+    is_held = record.prompt.schema and record.reply and not record.reply.thinking
+    return bool(is_held) and all(question.truth is not None for question in record.questions)

@@ -12,6 +12,7 @@ from lcbench.tasks.base import Question
 FORMAT = 1
 CONVERSATION_TASK = "memory"
 CONTROL_TASK = "control"
+FORCED_TASK = "forced"
 
 
 @dataclass(frozen=True)
@@ -46,7 +47,7 @@ def helper_request(purpose: str, prompt: Prompt) -> str:
 
 def forced_request(request: str) -> str:
     """The same prompt, with a schema that allows only the right answers, sent for their probabilities."""
-    return f"forced-{request}"
+    return f"{FORCED_TASK}-{request}"
 
 
 def judge_request(judge: str, answer_request: str) -> str:

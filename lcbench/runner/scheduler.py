@@ -8,7 +8,7 @@ from time import monotonic
 
 from lcbench.errors import Incomplete, InputError, OverBudget
 from lcbench.ledger.folder import RunFolder
-from lcbench.ledger.records import Record
+from lcbench.ledger.records import FORCED_TASK, Record
 from lcbench.models.base import RequestError
 from lcbench.runner.budget import Account, Budget
 from lcbench.runner.client import Client
@@ -56,7 +56,9 @@ class Scheduler:
         self._pool = Pool(concurrency * 3 // 2, self._halt)
         # Why a helper, or the model under test (None), is no longer held to a schema.
         self._schema_faults = {
-            record.model: record.schema_fault for record in self.records.values() if record.schema_fault
+            record.model: record.schema_fault
+            for record in self.records.values()
+            if record.schema_fault and record.cell.task != FORCED_TASK
         }
         for name, client in self.clients.items():
             if not client.info.takes_schema:
@@ -109,6 +111,8 @@ class Scheduler:
         record = self._send(request)
         if record.schema_fault and record.status == "failed" and record.prompt.schema:
             self.folder.ledger.append(record)
+            if record.cell.task == FORCED_TASK:  # the answers can be scored without it, and keep their own schema
+                return record
             if self._schema_faults.setdefault(request.model, record.schema_fault) is record.schema_fault:
                 warn(
                     f"{request.model or self.client.name} is asked without a schema from now on: {record.schema_fault}."

@@ -43,8 +43,9 @@ def as_json(
 
 def only_the_truth(questions: Sequence[Question]) -> Schema:
     """Ollama and llama.cpp report probabilities from before the schema, so this shows how likely the truth was."""
-    quoted = _json_type(questions[0]) == "string"
-    return _object({q.key: {"enum": [q.truth if quoted else json.loads(q.truth or "null")]} for q in questions})
+    kind = _json_type(questions[0])
+    truths = {one.key: one.truth if kind == "string" else json.loads(one.truth or "null") for one in questions}
+    return _object({key: {"type": kind, "enum": [truth]} for key, truth in truths.items()})
 
 
 def as_text(questions: Sequence[Question], wording: Wording, placeholder: str) -> str:

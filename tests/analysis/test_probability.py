@@ -47,6 +47,11 @@ def test_an_answer_that_is_the_start_of_another(truth, expected):
     assert (expected, expected) == chance(truth, "6", {"6": 0.8, "2": 0.2}, {"}": 0.5, "\n": 0.3, "0": 0.2})
 
 
+@pytest.mark.parametrize(("truth", "expected"), [("3", 0.3), ("36", 0.1)])
+def test_a_digit_is_no_start_of_a_number_that_has_its_own_token(truth, expected):
+    assert (expected, expected) == chance(truth, "24", {"24": 0.6, "3": 0.3, "36": 0.1}, "}")
+
+
 def test_without_a_list_of_answers_the_value_must_end():
     tokens = ({"23": 0.8, "7": 0.2}, {".": 0.9, "}": 0.1}, "5", {"}": 0.5, "5": 0.5})
     assert chance("23.5", "23.5", *tokens, choices=()) == (0.8 * 0.9 * 0.99 * 0.5,) * 2

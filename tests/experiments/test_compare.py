@@ -30,22 +30,22 @@ class Unsure(FakeOllama):
 
     belief: float = 0.7
     alternatives: bool = True
+    sway: float = 0.0  # the belief that it loses once it has written a wrong answer
+    forcing: str = "shows"  # or "masks" the rivals of a forced value, or "refuses" such a schema
 
     def _chat(self, body):
-        text, self.truth = body["messages"][-1]["content"], {}
-        if "JSON" in text:
-            self.truth = {key: str(value) for key, value in json.loads(answer(text)).items()}
-        sure = {key: self.belief + random.Random(key).uniform(-0.3, 0.25) for key in self.truth}
-        self.odds = {key: {truth: sure[key], RIVALS[truth]: 1 - sure[key]} for key, truth in self.truth.items()}
-        forced = {
-            key: member["enum"][0]
-            for key, member in body.get("format", {}).get("properties", {}).items()
-            if "enum" in member
-        }
-        self.model = lambda text: json.dumps(
-            forced or {key: int(max(odds, key=odds.get)) for key, odds in self.odds.items()}
-        )
-        self.logprobs = self._tokens
+        members = body.get("format", {}).get("properties", {})
+        self.forced = {key: str(member["enum"][0]) for key, member in members.items() if "enum" in member}
+        if self.forced and self.forcing == "refuses":
+            return Sent({"error": "no"}, 400)
+        text, written, self.odds, lost = body["messages"][-1]["content"], {}, {}, 0
+        for key, value in json.loads(answer(text)).items() if "JSON" in text else ():
+            truth, sure = str(value), self.belief - lost + random.Random(key).uniform(-0.3, 0.25)
+            odds = {truth: sure, RIVALS[truth]: 1 - sure}
+            self.odds[key] = {truth: 1} if self.forced and self.forcing == "masks" else odds
+            written[key] = int(self.forced.get(key) or max(odds, key=odds.get))
+            lost = lost or self.sway * (written[key] != value)
+        self.model, self.logprobs = lambda text: json.dumps(written), self._tokens
         return super()._chat(body)
 
     def _tokens(self, text):
@@ -112,6 +112,21 @@ def test_probabilities_are_exact_with_split_digits(lcbench, pair, belief, status
     assert found["guides"] <= 6
     assert any(record["request"].startswith("forced-") for record in ledger("r/candidate"))
     assert "Accuracy changed" not in " ".join(found["notes"])
+
+
+def test_an_answer_that_flips_does_not_move_the_score_of_later_ones(lcbench, pair):
+    found = lcbench(f"{pair(Unsure(sway=0.1), Unsure(sway=0.1, belief=0.69))} --cards 20 --json").json
+    assert found["became_wrong"]
+    assert found["difference"] == pytest.approx(-0.01, abs=1e-4)
+
+
+@pytest.mark.parametrize("forcing", ["masks", "refuses"])
+def test_forced_answers_count_only_where_both_servers_show_them(lcbench, pair, forcing):
+    old, new = Unsure(sway=0.1), Unsure(sway=0.1, forcing=forcing)
+    found = lcbench(f"{pair(old, new)} --cards 20 --json").json
+    assert (found["scoring"], found["difference"]) == ("probability", 0)
+    assert all("format" in body for body in new.questions)
+    assert sum("enum" in json.dumps(body) for body in new.questions) == 1
 
 
 @pytest.mark.parametrize("candidate", [Unsure(alternatives=False), FakeOllama()])
