@@ -34,6 +34,11 @@ class Effective:
     next_cards: int | None = None  # the size at which the limit showed
     within_noise: bool = False  # accuracy fell short, but at no size by more than chance would explain
 
+    @property
+    def is_the_limit(self) -> bool:
+        """Accuracy clearly fails past `cards`. Otherwise the model might reach further."""
+        return self.limited_by == "recall" and not self.within_noise
+
 
 def sample_of(cards: int, requests: Sequence[Graded]) -> stats.Sample | None:
     """The evidence of one size, if there is enough of it to pass or fail on."""

@@ -27,7 +27,7 @@ def setting_advice(run: Findings, curve: Curve) -> str:
     if not (found and found.tokens) or info.is_function:
         return ""
     advice = []
-    if curve.strategy == "full" and found.limited_by in ("recall", "unknown") and not found.within_noise:
+    if curve.strategy == "full" and (found.is_the_limit or found.limited_by == "unknown"):
         advice.append(f"Keep prompts within {found.tokens:,} tokens.")
     if info.provider == "ollama":
         reply = max(r.record.max_output for r in run.behind(curve) if r.record.cell.size == found.cards)

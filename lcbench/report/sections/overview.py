@@ -37,9 +37,7 @@ def effective_tokens(curve: Curve) -> str:
         return "not enough data"
     if curve.effective.tokens is None:
         return "none"
-    return (
-        "" if curve.effective.limited_by == "recall" and not curve.effective.within_noise else "at least "
-    ) + number(curve.effective.tokens)
+    return ("" if curve.effective.is_the_limit else "at least ") + number(curve.effective.tokens)
 
 
 def context_table(runs: Sequence[Findings]) -> Table:

@@ -69,8 +69,7 @@ def _reach(curve: Curve, found: Effective) -> str:
             return "Not reliable at any size that was tested."
         bar = f", against a target of {curve.target:.0%} right" if curve.target else ""
         return f"Not {'yet shown to be ' * may_be_noise(curve, found)}reliable at any size that was tested{bar}."
-    is_the_limit = found.limited_by == "recall" and not found.within_noise
-    extent = f"{'up to' if is_the_limit else 'for at least'} {size_in_words(curve, found.cards)}"
+    extent = f"{'up to' if found.is_the_limit else 'for at least'} {size_in_words(curve, found.cards)}"
     # A share of a poor score is still poor, so a relative target never earns the word "reliable".
     if curve.relative_target:
         sentence = f"{extent.capitalize()}, it keeps {curve.target_in_words}."
@@ -78,7 +77,7 @@ def _reach(curve: Curve, found: Effective) -> str:
         sentence = f"Reliable {extent}, against a target of {curve.target_in_words} right."
     if curve.strategy != "full":
         return f"{sentence} Each request sends about {found.tokens:,} tokens."
-    if curve.advertised_tokens and is_the_limit:
+    if curve.advertised_tokens and found.is_the_limit:
         return f"{sentence} The model advertises {curve.advertised_tokens:,} tokens."
     return sentence
 
