@@ -7,8 +7,8 @@ from itertools import zip_longest
 from statistics import fmean, median
 from typing import Literal
 
-from lcbench.analysis.grading import Graded
-from lcbench.analysis.probability import forced_chances, open_chance
+from lcbench.analysis.grading import Answer, Graded
+from lcbench.analysis.probability import Chance, forced_chances, open_chance
 from lcbench.ledger.records import Cell, Record
 from lcbench.stats import interval
 from lcbench.stats.sequential import Outcome, Paired, sequential_test
@@ -151,13 +151,16 @@ def _marks(requests: Sequence[Graded], ledger: Mapping[str, Record]) -> dict[obj
         is_outage = record.status == "failed" and not record.limit
         for answer, forced in zip_longest(request.answers, forced_chances(request, ledger) or ()):
             question, right = answer.question, answer.outcome == "correct"
-            own, exact = (
-                (chance and chance.estimate) if answer.read and question.truth else float(right)
-                for chance in (open_chance(request, answer), forced)
-            )
+            own, exact = _estimate(answer, open_chance(request, answer)), _estimate(answer, forced)
             key = (record.request if question.is_count else question.key, question.truth)
             marks[key] = None if is_outage else Mark(right, answer.read, own, exact, lost, question.floor)
     return marks
+
+
+def _estimate(answer: Answer, chance: Chance | None) -> float | None:
+    if not (answer.read and answer.question.truth):
+        return float(answer.outcome == "correct")
+    return chance.estimate if chance else None
 
 
 def _on_equal_terms(old: Mark, new: Mark) -> tuple[Mark, Mark]:
