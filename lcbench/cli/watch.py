@@ -75,5 +75,7 @@ def watch(
     if watched.command_status:
         note(f"The command failed with exit status {watched.command_status}.")
     if lost:
-        raise CheckFailed(f"{lost:,} of {len(verdicts):,} request(s) lost text. Give the model a larger window.")
+        raise CheckFailed(
+            f"{lost:,} of {len(verdicts):,} request(s) lost text. Shorten them, or give the model a larger window."
+        )
     return watched.command_status or 0

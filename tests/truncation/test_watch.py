@@ -9,10 +9,12 @@ import threading
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from pathlib import Path
+from unittest.mock import Mock
 
 import httpx
 import pytest
 
+from lcbench.models.base import RequestError
 from lcbench.truncation.watch import judge, traffic
 from tests.servers.compatible import KEY, FakeCompatible, completion_stream
 from tests.servers.loopback import Sent
@@ -306,3 +308,40 @@ def test_bad_input(lcbench):
     assert "absent" in lcbench("watch --run absent", status=2).error
     with socket.create_server(("127.0.0.1", 0)) as taken:
         assert "another --port" in lcbench(f"watch --port {taken.getsockname()[1]}", status=2).error
+
+
+def test_a_prompt_for_ollamas_own_v1_never_goes_to_the_other_server(lcbench, ollama, serve, monkeypatch):
+    local, other = ollama(), serve(FakeOllama())
+    monkeypatch.setenv("OPENAI_BASE_URL", f"{other.url}/v1")
+    app = APP.replace("/api/chat", "/v1/chat/completions").replace('"fake",', '"fake", "max_tokens": 9,')
+    assert deliveries(lcbench("watch --json --", sys.executable, "-c", app, 5, 0)) == ["whole"]
+    assert (other.seen, local.seen[0].path) == ([], "/v1/chat/completions")
+
+
+def test_a_key_that_was_meant_for_openai_gets_a_warning(lcbench, ollama, monkeypatch):
+    ollama()
+    monkeypatch.delenv("OPENAI_BASE_URL")
+    monkeypatch.setenv("OPENAI_API_KEY", KEY)
+    assert "with their key" in lcbench("watch --", sys.executable, "-c", "pass").err
+
+
+def test_an_upstream_that_names_its_version(lcbench, ollama):
+    server = ollama()
+    result = watch(lcbench, posting(chat(5), path="/v1/chat/completions"), f"--upstream {server.url}/v1beta/openai")
+    assert server.seen[0].path == "/v1beta/openai/chat/completions"
+    assert "no request could be judged: 1 failed" in result.out
+
+
+def test_dense_text_that_fills_the_window_is_cut_even_without_a_probe(lcbench, ollama, monkeypatch):
+    ollama(model=always(""), tokenizer=list)
+    monkeypatch.setattr(judge, "with_probes", Mock(side_effect=RequestError("no reply")))
+    result = watch(lcbench, posting({"model": "fake", "messages": [{"role": "user", "content": "7" * 12_000}]}), "", 1)
+    assert "#1 CUT        fake /api/chat: at least 4,097 tokens sent" in result.err
+    assert '"num_ctx": 16384' in result.out
+
+
+def test_no_window_is_offered_for_a_prompt_that_the_model_cannot_hold(lcbench, ollama):
+    ollama(model=always(""), advertised=8192)
+    result = watch(lcbench, posting(chat(20_000)), "", status=1)
+    assert "must be shortened" in result.out
+    assert "Fix" not in result.out

@@ -82,8 +82,8 @@ def without_probes(case: Case) -> tuple[Evidence, bool]:
         return case.evidence(exact(count)), True
     if bounds.low > window:
         return case.evidence(bounds), False
-    # A full window shows a loss. Any other count may be of what was left after messages were dropped.
-    return case.evidence(loose) if count == window else nothing, False
+    # A full window shows a cut. Any other count may be of what was left after messages were dropped.
+    return case.evidence(replace(loose, tokens=max(loose.tokens, count + 1))) if count == window else nothing, False
 
 
 def _rules_out_a_cut(case: Case, count: int, window: int) -> bool:

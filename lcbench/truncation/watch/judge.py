@@ -15,7 +15,6 @@ from lcbench.truncation.watch.replies import AppReply, read_reply
 from lcbench.truncation.watch.requests import full_name
 from lcbench.truncation.watch.servers import Served, Servers
 from lcbench.truncation.watch.traffic import Interrupted, Traffic, remember
-from lcbench.truncation.watch.upstream import Upstreams
 from lcbench.truncation.watch.verdicts import Log, verdict_of
 
 MOST_WAITING, MOST_WAITING_BYTES = 256, 64_000_000
@@ -27,8 +26,7 @@ _TOO_LONG = re.compile(
 
 
 class Judge:
-    def __init__(self, upstreams: Upstreams, servers: Servers, traffic: Traffic, log: Log) -> None:
-        self._unknown = Served(upstreams.ollama)
+    def __init__(self, servers: Servers, traffic: Traffic, log: Log) -> None:
         self._servers = servers
         self._traffic = traffic
         self._log = log
@@ -45,7 +43,7 @@ class Judge:
         return len(self._reading) + len(self._waiting)
 
     def submit(self, exchange: Exchange) -> None:
-        case = Case(exchange, AppReply(), self._unknown)
+        case = Case(exchange, AppReply(), Served(exchange.upstream))
         if len(self._reading) >= MOST_WAITING or sum(self._reading.values()) > MOST_WAITING_BYTES:
             self._record(case, "unverified", "too many requests were waiting for a verdict")
             return
@@ -79,7 +77,7 @@ class Judge:
     async def _judge_at_once(self, case: Case) -> None:
         exchange, request = case.exchange, case.request
         if request.model and exchange.status in (200, 400):
-            case.served = await self._servers.describe(request)
+            case.served = await self._servers.describe(exchange.upstream, request)
             case.window = await self._window(case)
             case.habits = self._habits.get(_key(case)) or remember(self._habits, _key(case), Habits())
         case.reply = reply = await asyncio.to_thread(read_reply, request, bytes(exchange.reply), exchange.encoding)
@@ -137,7 +135,7 @@ class Judge:
             if not self._may_probe:
                 raise RequestError("watch was stopped")
             # The name may have been given to a cloud model since, or the server may have been restarted.
-            served = await self._servers.describe(case.request, afresh=True)
+            served = await self._servers.describe(case.exchange.upstream, case.request, afresh=True)
             loaded = served.is_ollama and await self._servers.loaded(served, case.request)
             if loaded and case.window and loaded.window not in (None, case.window):
                 raise RequestError("the server's window has changed")

@@ -3,14 +3,16 @@
 import asyncio
 import itertools
 import re
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator, Callable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
 
 import aiohttp
 from aiohttp import web
 from multidict import CIMultiDict, MultiMapping
+from yarl import URL
 
+from lcbench.models.route import Route
 from lcbench.truncation.watch.replies import MOST_BYTES
 from lcbench.truncation.watch.requests import ROUTES, AppRequest
 from lcbench.truncation.watch.traffic import Load, Traffic
@@ -25,6 +27,7 @@ _LONGEST_HEADER = 65_536
 class Exchange:
     number: int
     request: AppRequest
+    upstream: Route
     load: Load
     size: int  # the bytes of the request
     secrets: list[str] = field(repr=False)  # the keys in its headers, to be hidden wherever they turn up
@@ -53,8 +56,13 @@ def client_session() -> aiohttp.ClientSession:
 
 class Proxy:
     def __init__(
-        self, upstreams: Upstreams, session: aiohttp.ClientSession, traffic: Traffic, judge: Callable[[Exchange], None]
+        self,
+        upstreams: Mapping[int, Upstreams],
+        session: aiohttp.ClientSession,
+        traffic: Traffic,
+        judge: Callable[[Exchange], None],
     ) -> None:
+        """`upstreams` says where the requests to each of our ports go."""
         self.other_requests = 0  # POST requests that were passed on without a verdict
         self._upstreams = upstreams
         self._session = session
@@ -86,18 +94,19 @@ class Proxy:
         if _is_foreign(request):
             return _error(request, 403, "takes no requests from web pages or for other hosts. Call it at 127.0.0.1.")
         is_chat = request.method == "POST" and request.path in ROUTES
+        route, url = self._upstreams[request.get_extra_info("sockname")[1]].resolve(request.raw_path)
         with self._traffic.request():
             # The server can't start on a JSON document before its end, so reading it first costs no time.
             start = await _read_start(request) if is_chat else b""
-            exchange = self._open(request, start) if is_chat else None
+            exchange = self._open(request, route, start) if is_chat else None
             self.other_requests += request.method == "POST" and not exchange
             try:
-                return await self._forward(request, start, exchange)
+                return await self._forward(request, route, url, start, exchange)
             finally:
                 if exchange:
                     self._judge(exchange)
 
-    def _open(self, request: web.Request, content: bytes) -> Exchange | None:
+    def _open(self, request: web.Request, route: Route, content: bytes) -> Exchange | None:
         parsed = AppRequest.parse(request.path, content if len(content) <= MOST_BYTES else b"")
         load = self._traffic.note(parsed)
         if parsed.only_loads:
@@ -105,10 +114,11 @@ class Proxy:
         keys = [
             value.rpartition(" ")[2] for name, value in request.headers.items() if re.search("auth|key", name, re.I)
         ]
-        return Exchange(next(self._numbers), parsed, load, len(content), keys)
+        return Exchange(next(self._numbers), parsed, route, load, len(content), keys)
 
-    async def _forward(self, request: web.Request, start: bytes, exchange: Exchange | None) -> web.StreamResponse:
-        route, url = self._upstreams.resolve(request.raw_path)
+    async def _forward(
+        self, request: web.Request, route: Route, url: URL, start: bytes, exchange: Exchange | None
+    ) -> web.StreamResponse:
         headers = _end_to_end(request.headers, "host", "expect")
         for name, value in login_of(route).items():
             headers.setdefault(name, value)

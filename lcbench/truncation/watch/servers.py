@@ -19,7 +19,7 @@ from lcbench.models.route import Route
 from lcbench.models.streams import Json, parse_object
 from lcbench.truncation.watch.requests import CHAT, COMPLETIONS, GENERATE, AppRequest
 from lcbench.truncation.watch.traffic import Traffic, remember
-from lcbench.truncation.watch.upstream import Upstreams, login_of, url_of, without_v1
+from lcbench.truncation.watch.upstream import login_of, url_of, without_v1
 
 FRESH_SECONDS = 10  # A server may be restarted with other settings while it is watched.
 LOOK_UP_SECONDS = 10
@@ -53,18 +53,18 @@ class Probed:
 
 
 class Servers:
-    def __init__(self, upstreams: Upstreams, session: aiohttp.ClientSession, traffic: Traffic) -> None:
+    def __init__(self, session: aiohttp.ClientSession, traffic: Traffic) -> None:
         self.probes = 0
-        self._upstreams = upstreams
         self._session = session
         self._traffic = traffic
-        self._described: dict[tuple[bool, str], tuple[float, asyncio.Task[Served]]] = {}
+        self._described: dict[tuple[str, bool, str], tuple[float, asyncio.Task[Served]]] = {}
 
-    async def describe(self, request: AppRequest, *, afresh: bool = False) -> Served:
-        key = (request.route == COMPLETIONS, request.model)
+    async def describe(self, route: Route, request: AppRequest, *, afresh: bool = False) -> Served:
+        key = (route.address, request.route == COMPLETIONS, request.model)
         known = self._described.get(key)
         if afresh or not known or time.monotonic() - known[0] > FRESH_SECONDS:
-            known = remember(self._described, key, (time.monotonic(), asyncio.create_task(self._describe(*key))))
+            task = asyncio.create_task(self._describe(route, *key[1:]))
+            known = remember(self._described, key, (time.monotonic(), task))
         return await asyncio.shield(known[1])
 
     async def loaded(self, served: Served, request: AppRequest) -> Loaded | None:
@@ -104,8 +104,7 @@ class Servers:
         count = positive(reply.get("prompt_eval_count") or dig(reply, "usage", "prompt_tokens"))
         return Probed(count, str(reply.get("error") or "refused") if status == 400 else "")
 
-    async def _describe(self, is_v1: bool, model: str) -> Served:
-        route = self._upstreams.openai if is_v1 else self._upstreams.ollama
+    async def _describe(self, route: Route, is_v1: bool, model: str) -> Served:
         if ollama_replies.is_hosted(model, {}) or route.address.startswith(CLOUD_URL):
             return Served(route)
         if is_v1:

@@ -55,7 +55,8 @@ class EffectiveContext:
 def read_effective_context(folder: Path) -> EffectiveContext:
     run = load_findings(folder)
     curves = [] if run.is_conversation else [c for c in run.curves if c.strategy == "full" and c.series == "intact"]
-    for curve in sorted(curves, key=lambda curve: curve.task != "lookup"):
+    # If lookups fail at every size, the result of another task would hide that.
+    for curve in [curve for curve in curves if curve.task == "lookup"] or curves:
         if (found := curve.effective) and found.tokens:
             model = run.manifest.deployment.model
             return EffectiveContext(str(folder), model, curve.task, found.tokens, found.confirmed, found.limited_by)
@@ -79,7 +80,8 @@ def _summary(verdicts: list[Verdict]) -> ModelSummary:
     needed = max((verdict.needed_tokens or 0 for verdict in sized if verdict.fix), default=0)
     num_ctx = window_for(needed, advertised) if needed else None
     cramped = [verdict for verdict in sized if verdict.delivery in (*DAMAGED, "too_long")]
-    fixes = {v.fix.replace("{tokens}", str(num_ctx)) for v in cramped if v.fix and (v.window or 0) < (num_ctx or 0)}
+    mendable = [v for v in cramped if not 0 < advertised < (v.sent_tokens or 0) + (v.reply_tokens or 0)]
+    fixes = {v.fix.replace("{tokens}", str(num_ctx)) for v in mendable if v.fix and (v.window or 0) < (num_ctx or 0)}
     return ModelSummary(
         verdicts[0].model,
         len(verdicts),
@@ -87,7 +89,7 @@ def _summary(verdicts: list[Verdict]) -> ModelSummary:
         sum(verdict.delivery in DAMAGED for verdict in verdicts) / len(verdicts),
         Sizes(min(sizes), median_low(sizes), max(sizes), estimated) if sizes else None,
         num_ctx,
-        sum(0 < advertised < (v.sent_tokens or 0) + (v.reply_tokens or 0) for v in cramped),
+        len(cramped) - len(mendable),
         sorted(fixes),
     )
 
@@ -95,7 +97,8 @@ def _summary(verdicts: list[Verdict]) -> ModelSummary:
 def live_line(verdict: Verdict) -> str:
     facts = []
     if verdict.sent_tokens:
-        facts.append(f"{'' if verdict.sent_basis == 'counted' else 'about '}{verdict.sent_tokens:,} tokens sent")
+        how = {"counted": "", "at least": "at least "}.get(verdict.sent_basis or "", "about ")
+        facts.append(f"{how}{verdict.sent_tokens:,} tokens sent")
     if verdict.kept_tokens:
         facts.append(f"{verdict.kept_tokens:,} kept")
     if verdict.delivery == "shifted" and verdict.reply_tokens:
@@ -114,7 +117,9 @@ def sentences(verdicts: Sequence[Verdict], effective: EffectiveContext | None) -
         counts = ", ".join(f"{count:,} {delivery}" for delivery, count in sorted(each.deliveries.items()))
         lost = round(each.lost_share * each.requests)
         verdict = f"{lost:,} of {each.requests:,} request(s) LOST TEXT ({each.lost_share:.0%})"
-        if not lost:
+        if set(each.deliveries) == {"failed"}:
+            verdict = "no request could be judged"
+        elif not lost:
             verdict = "no loss was seen, but not all requests could be verified"
             verdict = verdict if "unverified" in each.deliveries else "no request lost text"
         yield f"{one_line(each.model, 80) or 'Without a model'}: {verdict}: {counts}."

@@ -2,6 +2,7 @@
 
 import base64
 import ipaddress
+import re
 import socket
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -29,9 +30,16 @@ class Upstreams:
             route = ollama_route(ModelOptions(url=given))
         except InputError as error:
             raise InputError(str(error).replace("url=", "--upstream")) from None
-        route = without_v1(replace(route, url_name="--upstream") if given else route)
-        if not given and setting("OPENAI_BASE_URL"):
-            return cls(route, openai_route(ModelOptions()))
+        if not given:
+            found = cls.of_ollama(route)
+            return replace(found, openai=openai_route(ModelOptions())) if setting("OPENAI_BASE_URL") else found
+        found = cls.of_ollama(route := replace(route, url_name="--upstream"))
+        # An address that names a version, as /v1beta/openai does, is already the base of the OpenAI-style routes.
+        return replace(found, openai=route) if re.search(r"/v\d", route.url.path) else found
+
+    @classmethod
+    def of_ollama(cls, route: Route) -> Self:
+        route = without_v1(route)
         return cls(route, replace(route, url=route.url.copy_with(path=f"{route.url.path.rstrip('/')}/v1")))
 
     def resolve(self, target: str) -> tuple[Route, URL]:

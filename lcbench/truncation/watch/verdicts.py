@@ -30,7 +30,7 @@ class Verdict:
     delivery: Delivery
     detail: str = ""
     sent_tokens: int | None = None
-    sent_basis: str | None = None  # as in `Estimate`
+    sent_basis: str | None = None  # as in `Estimate`, or "at least"
     kept_tokens: int | None = None
     reply_tokens: int | None = None
     window: int | None = None
@@ -46,12 +46,14 @@ class Verdict:
 def verdict_of(case: Case, delivery: Delivery, evidence: Evidence | None = None, detail: str = "") -> Verdict:
     request, count, (fewest, most) = case.request, case.reply.count, case.reply.written
     sent = evidence.sent if evidence else request.bounds
-    tokens, basis = sent.tokens, sent.basis
+    tokens, basis = sent.tokens, str(sent.basis)
     if count and count >= request.bounds.low and delivery in ("whole", "shifted"):
         tokens, basis = count, "counted"
     elif basis == "guessed":
         tokens = max(tokens, count or 0)
     room = tokens if basis == "counted" else round(tokens * GUESS_MARGIN) if basis == "guessed" else sent.high
+    if delivery == "cut" and basis == "guessed" and request.bounds.tokens <= (count or 0):
+        basis, room = "at least", sent.high  # the text is denser than the guess, so only its bytes bound it
     if delivery in ("cut", "too_long"):
         room = max(room, (case.window or 0) + 1)
     is_kept = delivery == "cut" and evidence and (evidence.full_counts or count in ceilings(case.window))
