@@ -14,6 +14,8 @@ from lcbench.settings import ModelSettings, convert
 
 Named = str | Callable[..., Any]
 
+# How the name of a function that was passed from Python starts.
+PASSED_FUNCTION = "python/function.py:"
 _AS_FLAGS = ("label", "num_ctx", "thinking")
 _SERVER_SETTINGS = {"kv": ("f16", "q8_0", "q4_0"), "flash": ("on", "off")}
 TRAITS = ("url", "key_env", "python", *_AS_FLAGS, *_SERVER_SETTINGS)
@@ -31,7 +33,7 @@ class Deployment:
         """`flags` hold wherever the text has no trait of its own."""
         if callable(text):
             own = re.sub(r"\W", "", getattr(text, "__name__", type(text).__name__)) or "function"
-            name = f"python/function.py:{own}"
+            name = PASSED_FUNCTION + own
             return cls(name, name, flags, ModelOptions(function=text))
         if not isinstance(text, str):
             raise InputError(f"{text!r} is not a model's name. Give one such as gemma3:4b.")

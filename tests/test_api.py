@@ -1,8 +1,10 @@
 """The whole job from a notebook."""
 
 import asyncio
+import html
 import inspect
 import json
+import re
 import shutil
 import subprocess
 import sys
@@ -103,6 +105,17 @@ def test_the_notebook_view_is_escaped():
     assert "<script>" not in view
     assert "SIMULATED sim/perfect (&lt;script&gt;x&lt;/script&gt;)" in view
     assert "<tr><td>1,600</td>" in view
+    assert "<li>Reliable for at least" in view
+
+
+def test_the_next_step_for_a_function_is_a_call_that_works():
+    def shrugs(documents, question):
+        return "12 months"
+
+    view = api.sweep(shrugs, cards=25, tasks="lookup", out="own")._repr_html_()
+    call = html.unescape(re.search("<pre>(.*)</pre>", view)[1])
+    run = eval(call, {"lcbench": api, "shrugs": shrugs})
+    assert set(run.answers["cards"]) == {10, 25}
 
 
 def test_a_conversation_has_a_view_and_a_plot():

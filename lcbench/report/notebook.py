@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 from lcbench.analysis.findings import Findings
 from lcbench.errors import InputError
-from lcbench.report.document import Block, Paragraph, Table
+from lcbench.report.document import Block, Bullets, Code, Paragraph, Table
 from lcbench.report.sections.contents import verdict_blocks
 from lcbench.report.sections.conversation import conversation_blocks
 from lcbench.report.sections.remarks import remarks
@@ -33,6 +33,10 @@ def _element(block: Block) -> str:
     if isinstance(block, Paragraph):
         lead = _tag("strong", f"{block.lead}: ") if block.lead else ""
         return f"<p>{lead}{escape(printable(block.text))}</p>"
+    if isinstance(block, Bullets):
+        return f"<p>{_tag('strong', block.lead)}</p><ul>{''.join(_tag('li', item) for item in block.items)}</ul>"
+    if isinstance(block, Code):
+        return _tag("pre", block.text)
     if isinstance(block, Table) and block.rows:
         head = "".join(_tag("th", name) for name in block.header)
         body = "".join(f"<tr>{''.join(_tag('td', cell) for cell in row)}</tr>" for row in block.rows)

@@ -35,7 +35,7 @@ def _of_curve(curve: Json) -> str:
     if effective["cards"] is None:
         if limit in _OBSTACLES:
             return f"{subject} fails at {next_cards:,} cards, where {_OBSTACLES[limit]}"
-        return f"{subject} not reliable at any size tested"
+        return f"{subject} not {'yet shown to be ' * bool(effective.get('within_noise'))}reliable at any size tested"
     # The tokens of a prompt that holds only a part of the guide say nothing of its size.
     details = [f"{effective['tokens']:,} tokens"] if whole_guide else []
     details += [] if effective["confirmed"] else ["not confirmed"]

@@ -9,7 +9,10 @@ from lcbench.analysis.effective import SHORT_GUIDE, Effective
 from lcbench.analysis.findings import Findings
 from lcbench.report.naming import command_of
 from lcbench.report.sections.reproduce import command_line
-from lcbench.report.sections.verdict import may_be_noise, point_at
+from lcbench.report.sections.verdict import may_be_noise, point_at, size_in_words
+from lcbench.settings import Settings
+from lcbench.tasks import TASKS
+from lcbench.truncation.delivery import tokens_sent
 from lcbench.truncation.windows import window_for
 
 GROWTH = 4  # how much more the next run is given of what this one ran out of
@@ -24,6 +27,8 @@ class Step(NamedTuple):
 def setting_advice(run: Findings, curve: Curve) -> str:
     """What to set in the user's own application."""
     found, info = curve.effective, run.manifest.deployment
+    if found and (window := _larger_window(run, curve, found)):
+        return f"Set num_ctx to {window}, which holds {size_in_words(curve, found.next_cards)} and the reply."
     if not (found and found.tokens) or info.is_function:
         return ""
     advice = []
@@ -36,6 +41,18 @@ def setting_advice(run: Findings, curve: Curve) -> str:
     return " ".join(advice)
 
 
+def _larger_window(run: Findings, curve: Curve, found: Effective) -> int | None:
+    """The window that the first size to overflow needs, where a setting of Ollama's was all that stopped it."""
+    info = run.manifest.deployment
+    if found.limited_by != "window" or info.provider != "ollama" or info.sizes_window:
+        return None
+    cell = (curve.task, curve.strategy, found.next_cards)
+    records = [r.record for r in run.graded if (r.record.cell.task, r.record.cell.strategy, r.record.cell.size) == cell]
+    needed = max(tokens_sent(record) + record.max_output for record in records)
+    window = window_for(needed, info.advertised_tokens)
+    return window if max(record.evidence.window or 0 for record in records) < needed <= window else None
+
+
 def next_step(run: Findings, curve: Curve) -> Step | None:
     """The run that would tell the most next."""
     if (found := curve.effective) is None:
@@ -43,7 +60,7 @@ def next_step(run: Findings, curve: Curve) -> Step | None:
     settings, info = run.manifest.settings, run.manifest.deployment
     doctor = shlex.join(["lcbench", "doctor", run.manifest.key])
     match found.limited_by:
-        case "window" if info.sizes_window and settings.get("num_ctx") != "auto":
+        case "window" if _larger_window(run, curve, found):
             return Step("Measure it again with a window that fits:", command_line(run, num_ctx=None))
         case "window" | "unknown":
             return None if info.billing == "metered" else Step("See what the server does with long prompts:", doctor)
@@ -63,8 +80,8 @@ def next_step(run: Findings, curve: Curve) -> Step | None:
 
 
 def _extended(run: Findings, **changes: object) -> str:
-    """A command that adds to this run. A report may be shared, so it never shows a path from the root."""
-    return command_line(run, **changes, out=None if run.folder.path.is_absolute() else str(run.folder.path))
+    """A command that adds to this run."""
+    return command_line(run, **changes, out=str(run.folder.path))
 
 
 def _more(run: Findings, curve: Curve, cards: list[int], trials: int | None = None) -> str:
@@ -95,7 +112,7 @@ def _larger(run: Findings, curve: Curve, found: Effective) -> Step | None:
 
 
 def _from_a_poor_baseline(run: Findings, curve: Curve) -> Step:
-    path = run.name if run.folder.path.is_absolute() else str(run.folder.path)
+    path = str(run.folder.path)
     if curve.relative_target:
         return Step("Read its wrong answers:", shlex.join(["lcbench", "show", path, "--wrong"]))
     command = shlex.join(["lcbench", "report", path, "--relative-target", "0.85"])
@@ -118,7 +135,9 @@ def _sharper(run: Findings, curve: Curve, found: Effective) -> Step | None:
     if found.cards is None:
         if may_be_noise(curve, found):
             return Step("Add trials:", _more(run, curve, [failed.cards], GROWTH * failed.trials))
-        return Step("Test a shorter guide:", _more(run, curve, [SHORT_GUIDE]))
+        asked = Settings.of(**{name: run.manifest.settings.get(name) for name in ("lookups", "hops", "links")})
+        shortest = max(SHORT_GUIDE, TASKS[curve.task].fewest_cards(asked.questions))
+        return Step("Test a shorter guide:", _more(run, curve, [shortest])) if shortest < failed.cards else None
     if failed.cards > FINE_ENOUGH * found.cards and not may_be_noise(curve, found):
         return Step("Test a size in between:", _more(run, curve, [round(math.sqrt(found.cards * failed.cards))]))
     return _confirm(run, curve, found)

@@ -1,5 +1,6 @@
 """The sections of a report, in the order in which they are read."""
 
+import shlex
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import replace
 
@@ -60,7 +61,9 @@ def document_of(
         return [Picture(name, CAPTIONS[kind]) for kind in kinds for name in figures if kind_of[name] == kind]
 
     parts: dict[str, Iterable[Block]] = {
-        "Verdicts and next steps": [block for run, name in named for block in verdict_blocks(run, name)],
+        "Verdicts and next steps": [
+            _shareable(block, run) for run, name in named for block in verdict_blocks(run, name)
+        ],
         "Advertised, loaded, effective": [context_table(guides), *pictures("context")] if guides else [],
         "Worth knowing": [Paragraph(remark, name) for run, name in named for remark in remarks(run)],
         "Conversations": [
@@ -83,6 +86,14 @@ def document_of(
         if (shown := [block for block in blocks if not isinstance(block, Table) or block.rows])
     ]
     return replace(brief, sections=[*brief.sections, *([decision_section(decision)] if decision else []), *details])
+
+
+def _shareable(block: Block, run: Findings) -> Block:
+    """A report may be passed on, so it never shows a path from the root."""
+    if not (isinstance(block, Code) and run.folder.path.is_absolute()):
+        return block
+    path = str(run.folder.path)
+    return Code(block.text.replace(shlex.quote(path), "RUN_FOLDER").replace(repr(path)[1:-1], "RUN_FOLDER"))
 
 
 def verdict_blocks(run: Findings, name: str) -> Iterator[Block]:

@@ -1,11 +1,13 @@
 """The command that makes a run again."""
 
+import re
 import shlex
 from dataclasses import replace
 
 from lcbench.analysis.findings import Findings
+from lcbench.deployment import PASSED_FUNCTION
 from lcbench.report.naming import command_of
-from lcbench.settings import Settings, flag
+from lcbench.settings import Settings, Target, flag
 
 
 def command_line(run: Findings, **changes: object) -> str:
@@ -17,14 +19,22 @@ def command_line(run: Findings, **changes: object) -> str:
     if settings.get("cards"):  # an earlier command may have run the default sizes too
         settings["cards"] = sorted({*settings["cards"], *(request.record.cell.size for request in run.graded)})
         settings["tokens"] = None
-    settings |= changes
-    command = str(settings.pop("command", "sweep"))
-    options: list[str] = []
-    for name, stored in settings.items():
-        value = tuple(stored) if isinstance(stored, list) else stored
-        if value is not None and value != defaults.get(name):
-            options += _option(name, value, on_by_default=defaults.get(name) is True)
-    model = run.manifest.key
+    # A report may judge a run by another target than it was made with.
+    target = (
+        {"relative_target" if run.target.relative else "target": run.target.value} if run.target != Target() else {}
+    )
+    settings |= {"target": None, "relative_target": None} | target | changes
+    command, model = str(settings.pop("command", "sweep")), run.manifest.key
+    values = {name: tuple(value) if isinstance(value, list) else value for name, value in settings.items()}
+    given = {name: value for name, value in values.items() if value is not None and value != defaults.get(name)}
+    if model.startswith(PASSED_FUNCTION):
+        arguments = [model.removeprefix(PASSED_FUNCTION), *(f"{name}={value!r}" for name, value in given.items())]
+        return f"lcbench.{command}({', '.join(arguments)})"
+    if "num_ctx" in changes:  # a trait would win over the flag
+        model = re.sub(r",\s*num[_-]ctx\s*=[^,]*", "", model)
+    options = [
+        word for name, value in given.items() for word in _option(name, value, on_by_default=defaults.get(name) is True)
+    ]
     words = [*options, "--", model] if model.startswith("-") else [model, *options]
     return shlex.join(["lcbench", command, *words])
 
