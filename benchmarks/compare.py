@@ -8,7 +8,6 @@ from statistics import median
 import numpy as np
 
 from benchmarks.figure import Figure
-from lcbench.analysis.change import LEAST_UNSEEN, SMOOTH_AT
 from lcbench.experiments.compare import MARGIN, MOST_GUIDES
 from lcbench.stats.sequential import Paired, sequential_test
 
@@ -34,18 +33,21 @@ def scores(rng: np.random.Generator, kind: str, accuracy: float, loss: float, co
         before = 1.0 * (rng.random(shape) < chances(rng, accuracy, correlation))
         return [before, before * (rng.random(shape) < chances(rng, 1 - loss / accuracy, correlation))]
     before = rng.beta(2 * min(accuracy, 0.99), 2 * (1 - min(accuracy, 0.99)), shape)
+    if kind in ("a sampler", "jumps"):
+        # Most probabilities don't move. A sampler's slips are independent, and each is scored right or wrong.
+        struck = rng.random(shape) > chances(rng, 1 - loss, correlation * (kind == "jumps"))
+        return [np.where(struck, 1, before), np.where(struck, 0, before)]
     noise = np.sqrt(correlation) * rng.normal(size=(MOST_GUIDES, 1)) + np.sqrt(1 - correlation) * rng.normal(size=shape)
     return [before, before - loss + 0.15 * noise]
 
 
 def one_comparison(before: np.ndarray, after: np.ndarray) -> tuple[str, int]:
-    guides = [Paired(ANSWERS, gain) for gain in (after - before).sum(axis=1).tolist()]
-    doubts = np.cumsum((4 * before * (1 - before)).mean(axis=1)).tolist()
-    for count in range(1, MOST_GUIDES + 1):
-        unseen = max(LEAST_UNSEEN, 1 - doubts[count - 1] / count / SMOOTH_AT)
-        if (verdict := sequential_test(guides[:count], MARGIN, unseen).verdict) != "undecided":
+    guides = []
+    for old, new in zip(before.tolist(), after.tolist(), strict=True):
+        guides.append(Paired.of(list(zip(old, new, strict=True))))
+        if (verdict := sequential_test(guides, MARGIN).verdict) != "undecided":
             break
-    return verdict, count
+    return verdict, len(guides)
 
 
 def error_rates(kind: str, accuracy: float, correlation: float, draws: int) -> tuple[float, float, float]:
@@ -59,7 +61,7 @@ def error_rates(kind: str, accuracy: float, correlation: float, draws: int) -> t
 
 
 def run() -> Iterator[Figure]:
-    for kind in ("the same model", "unrelated models", "probabilities"):
+    for kind in ("the same model", "unrelated models", "probabilities", "a sampler", "jumps"):
         fails, passes, guides = zip(
             *(error_rates(kind, *case, 600) for case in product(ACCURACIES, CORRELATIONS)), strict=True
         )

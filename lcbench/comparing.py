@@ -8,7 +8,9 @@ from lcbench.experiments.compare import Compare, check_margin
 from lcbench.experiments.pair import run_pair
 from lcbench.ledger.claim import slug
 from lcbench.ledger.folder import RunFolder
-from lcbench.report.change import Compared
+from lcbench.ledger.records import FORMAT
+from lcbench.report.change import UNFINISHED, Compared, clear_verdict, write_verdict
+from lcbench.report.document import Paragraph
 from lcbench.report.publish import PLOTS
 from lcbench.results import load_findings
 from lcbench.runner.run import Confirm
@@ -78,9 +80,15 @@ def compare_runs(
 def compare_deployments(
     baseline: Named, candidate: Named, compare: Compare, out: Path | None, confirm: Confirm | None
 ) -> tuple[Compared, Path]:
+    if out:
+        clear_verdict(out)
     pair = run_pair((baseline, candidate), compare, out, confirm)
     if pair.stop and not (compare.size and all(RunFolder(path).exists() for path in pair.runs)):
-        raise Incomplete(f"Undecided: the comparison is not finished. {pair.stop}")
+        sentence = f"{UNFINISHED} {pair.stop}"
+        write_verdict(
+            pair.folder, {"format": FORMAT, "verdict": "undecided", "sentence": sentence}, [Paragraph(sentence)]
+        )
+        raise Incomplete(sentence)
     assert compare.size
     before, after = map(load_findings, pair.runs)
     size, stop = compare.size, str(pair.stop or "")

@@ -18,8 +18,8 @@ from lcbench.truncation.delivery import INTACT
 Scoring = Literal["probability", "right or wrong"]
 # Probabilities are used when this share of the values that were given have one, on both sides.
 COVERAGE = 0.9
-# Probabilities move smoothly, so unseen jumps are allowed for less as they lie further from 0 and 1.
-SMOOTH_AT, LEAST_UNSEEN = 0.3, 0.015
+# At temperature 0, a truth this likely is the answer. If it wasn't, the probabilities don't describe the deployment.
+OVERRULED = 0.55
 
 
 @dataclass(frozen=True)
@@ -152,6 +152,8 @@ def _marks(requests: Sequence[Graded], ledger: Mapping[str, Record]) -> dict[obj
         for answer, forced in zip_longest(request.answers, forced_chances(request, ledger) or ()):
             question, right = answer.question, answer.outcome == "correct"
             own, exact = _estimate(answer, open_chance(request, answer)), _estimate(answer, forced)
+            if not right and (own or 0) > OVERRULED:
+                own = exact = None
             key = (record.request if question.is_count else question.key, question.truth)
             marks[key] = None if is_outage else Mark(right, answer.read, own, exact, lost, question.floor)
     return marks
@@ -177,10 +179,8 @@ def _scores(old: Mark, new: Mark, by_chance: bool) -> tuple[float, float]:
 
 
 def difference_over(guides: Sequence[PairedGuide], margin: float, by_chance: bool) -> Outcome:
-    scores = [[_scores(old, new, by_chance) for old, new in guide.pairs] for guide in guides]
-    doubt = fmean(4 * old * (1 - old) for guide in scores for old, _ in guide)
-    paired = [Paired(len(guide), sum(new - old for old, new in guide)) for guide in scores]
-    return sequential_test(paired, margin, unseen=max(LEAST_UNSEEN, 1 - doubt / SMOOTH_AT))
+    paired = [Paired.of([_scores(old, new, by_chance) for old, new in guide.pairs]) for guide in guides]
+    return sequential_test(paired, margin)
 
 
 def _lost_at(guides: Sequence[PairedGuide]) -> int | None:

@@ -1,7 +1,7 @@
 """The result of `lcbench compare`: a verdict in a sentence, the figures beside it, and its files."""
 
 import json
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import asdict, dataclass, replace
 from functools import cached_property
 from pathlib import Path
@@ -10,6 +10,7 @@ from typing import Any
 from lcbench.analysis.asking import wording_of, wording_options
 from lcbench.analysis.change import Change, PairedGuide, change_of, mark_guides, part_of
 from lcbench.analysis.comparison import changed_settings, obstacle
+from lcbench.analysis.effective import SHORT_GUIDE
 from lcbench.analysis.findings import Findings
 from lcbench.analysis.spending import dollars
 from lcbench.errors import InputError
@@ -19,6 +20,8 @@ from lcbench.report.document import GAP, Block, Paragraph, Section, Table, numbe
 from lcbench.report.export import answers_csv, write_derived
 from lcbench.report.naming import stamped
 from lcbench.report.render.markdown import markdown_of_blocks
+
+UNFINISHED = "Undecided: the comparison is not finished."
 
 
 @dataclass(frozen=True)
@@ -74,19 +77,16 @@ class Compared:
         at = f"at {', '.join(f'{cards:,}' for cards in self.sizes)} cards"
         margin = f"{100 * self.margin:g} points"
         if self.stop or change.cause == "outage":
-            return (
-                "Undecided: the comparison is not finished. "
-                f"{self.stop or 'Some requests failed, so run their command again.'}"
-            )
+            return f"{UNFINISHED} {self.stop or 'Some requests failed, so run their command again.'}"
         if change.cause == "lost text":
             return f"Worse: {new} cuts or refuses prompts of {change.lost_at:,} cards, which {old} takes whole."
+        easier = "Give smaller --cards" if min(self.sizes, default=0) > SHORT_GUIDE else "Use a stronger model"
         if change.cause == "no answers":
             return (
-                f"Undecided: neither gave an answer {at}. Give smaller --cards, or see `lcbench show "
-                f"{self.baseline.folder.path}`."
+                f"Undecided: neither gave an answer {at}. {easier}, or see `lcbench show {self.baseline.folder.path}`."
             )
         if change.cause == "guessing":
-            return f"Undecided: {old} can't be told from guessing {at}, so no harm could show. Give smaller --cards."
+            return f"Undecided: {old} can't be told from guessing {at}, so no harm could show. {easier}."
         if change.outcome.verdict == "worse":
             return f"Worse: {new} does harm {f'to {change.worst_part}' if change.worst_part else at}, against {old}."
         if change.worst_part:
@@ -102,7 +102,7 @@ class Compared:
             return f"No worse: {new} is within {margin} of {old} {at}, or better."
         return (
             f"Undecided: {change.guides:,} guides can't show whether {new} is within {margin} of {old} {at}. "
-            "It takes more guides, or a larger --margin."
+            "Compare the two run folders with --cards and a larger --margin, which sends nothing."
         )
 
     def notes(self) -> Iterator[str]:
@@ -191,9 +191,7 @@ class Compared:
         """`derived` adds each run's own tables."""
         from lcbench.report.figures.change import write_change_plot
 
-        folder.mkdir(parents=True, exist_ok=True)
-        write_atomically(folder / "compare.json", f"{json.dumps(self.as_json(), indent=2, allow_nan=False)}\n".encode())
-        write_atomically(folder / "compare.md", markdown_of_blocks(self.section().blocks).encode())
+        write_verdict(folder, self.as_json(), self.section().blocks)
         title = stamped(
             f"{self.candidate.title} against {self.baseline.title}".replace("SIMULATED ", ""),
             (self.baseline, self.candidate),
@@ -201,6 +199,18 @@ class Compared:
         write_change_plot(self.guides, self.margin, self.change.scoring, title, folder / "compare.png")
         for run in (self.baseline, self.candidate) if derived else ():
             write_derived(run, answers_csv(run))
+
+
+def write_verdict(folder: Path, summary: dict[str, Any], blocks: Sequence[Block]) -> None:
+    folder.mkdir(parents=True, exist_ok=True)
+    write_atomically(folder / "compare.json", f"{json.dumps(summary, indent=2, allow_nan=False)}\n".encode())
+    write_atomically(folder / "compare.md", markdown_of_blocks(blocks).encode())
+
+
+def clear_verdict(folder: Path) -> None:
+    """If the new comparison fails to start, a CI job must not find and post the last one's pass."""
+    for ending in ("json", "md", "png") if folder.is_dir() else ():
+        (folder / f"compare.{ending}").unlink(missing_ok=True)
 
 
 def _bought(name: str, old: float | None, new: float | None, decimals: int) -> tuple[str, str, str, str]:

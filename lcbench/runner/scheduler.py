@@ -109,10 +109,12 @@ class Scheduler:
         self._allowance.check()
         self.sent += 1
         record = self._send(request)
+        if record.cell.task == FORCED_TASK and record.status == "failed":
+            # The answers can be scored without it, so it is no outage, and they keep their own schema.
+            self.folder.ledger.append(record)
+            return record
         if record.schema_fault and record.status == "failed" and record.prompt.schema:
             self.folder.ledger.append(record)
-            if record.cell.task == FORCED_TASK:  # the answers can be scored without it, and keep their own schema
-                return record
             if self._schema_faults.setdefault(request.model, record.schema_fault) is record.schema_fault:
                 warn(
                     f"{request.model or self.client.name} is asked without a schema from now on: {record.schema_fault}."

@@ -10,7 +10,7 @@ from functools import cache
 from typing import Any
 
 from lcbench.files import GENERATORS, read_data
-from lcbench.parsing import AnswerKind
+from lcbench.parsing import AnswerKind, canonical
 from lcbench.sources.wording import Wording, fill
 from lcbench.tasks.base import Question
 
@@ -43,9 +43,13 @@ def as_json(
 
 def only_the_truth(questions: Sequence[Question]) -> Schema:
     """Ollama and llama.cpp report probabilities from before the schema, so this shows how likely the truth was."""
-    kind = _json_type(questions[0])
-    truths = {one.key: one.truth if kind == "string" else json.loads(one.truth or "null") for one in questions}
-    return _object({key: {"type": kind, "enum": [truth]} for key, truth in truths.items()})
+    return _object({one.key: {"type": _json_type(one), "enum": [_json_truth(one)]} for one in questions})
+
+
+def _json_truth(question: Question) -> object:
+    """Text stays as the guide spells it. A number loses its unit, as it does in a reply."""
+    truth = question.truth if question.kind.type == "text" else canonical(question.truth or "", question.kind)
+    return truth if _json_type(question) == "string" else json.loads(truth or "null")
 
 
 def as_text(questions: Sequence[Question], wording: Wording, placeholder: str) -> str:

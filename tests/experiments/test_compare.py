@@ -31,19 +31,21 @@ class Unsure(FakeOllama):
     belief: float = 0.7
     alternatives: bool = True
     sway: float = 0.0  # the belief that it loses once it has written a wrong answer
-    forcing: str = "shows"  # or "masks" the rivals of a forced value, or "refuses" such a schema
+    forcing: str = "shows"  # or "masks" the rivals of a forced value, or "refuses", "crashes" on or "ignores" it
+    slips: float = 0.0  # the share of answers on which its sampler takes the less likely value
 
     def _chat(self, body):
         members = body.get("format", {}).get("properties", {})
         self.forced = {key: str(member["enum"][0]) for key, member in members.items() if "enum" in member}
-        if self.forced and self.forcing == "refuses":
-            return Sent({"error": "no"}, 400)
+        if self.forced and self.forcing in ("refuses", "crashes"):
+            return Sent({"error": "no"}, 400 if self.forcing == "refuses" else 500)
         text, written, self.odds, lost = body["messages"][-1]["content"], {}, {}, 0
         for key, value in json.loads(answer(text)).items() if "JSON" in text else ():
             truth, sure = str(value), self.belief - lost + random.Random(key).uniform(-0.3, 0.25)
             odds = {truth: sure, RIVALS[truth]: 1 - sure}
             self.odds[key] = {truth: 1} if self.forced and self.forcing == "masks" else odds
-            written[key] = int(self.forced.get(key) or max(odds, key=odds.get))
+            pick = min if random.Random(f"slip {key}").random() < self.slips else max
+            written[key] = int((self.forcing != "ignores" and self.forced.get(key)) or pick(odds, key=odds.get))
             lost = lost or self.sway * (written[key] != value)
         self.model, self.logprobs = lambda text: json.dumps(written), self._tokens
         return super()._chat(body)
@@ -53,7 +55,7 @@ class Unsure(FakeOllama):
         for before, key, value, end in re.findall(r'(.*?"(LF-\d+)": )(\d+)(.)', text):
             tokens.append((before, 0.0, []))
             for place, character in enumerate(value + end):
-                shares = {"x": 1e-6}
+                shares = {" ": 1e-6}
                 for option, share in self.odds[key].items():
                     if (option + end).startswith(value[:place]):
                         shares[(option + end)[place]] = shares.get((option + end)[place], 0) + share
@@ -109,7 +111,7 @@ def test_probabilities_are_exact_with_split_digits(lcbench, pair, belief, status
     keys = [row["key"] for row in answers("r/candidate")]
     expected = sum(belief + random.Random(key).uniform(-0.3, 0.25) for key in keys) / len(keys)
     assert found["candidate"]["probability"] == pytest.approx(expected, abs=1e-4)
-    assert found["guides"] <= 6
+    assert found["guides"] == (5 if status else 8)
     assert any(record["request"].startswith("forced-") for record in ledger("r/candidate"))
     assert "Accuracy changed" not in " ".join(found["notes"])
 
@@ -120,13 +122,18 @@ def test_an_answer_that_flips_does_not_move_the_score_of_later_ones(lcbench, pai
     assert found["difference"] == pytest.approx(-0.01, abs=1e-4)
 
 
-@pytest.mark.parametrize("forcing", ["masks", "refuses"])
+@pytest.mark.parametrize("forcing", ["masks", "refuses", "crashes", "ignores"])
 def test_forced_answers_count_only_where_both_servers_show_them(lcbench, pair, forcing):
     old, new = Unsure(sway=0.1), Unsure(sway=0.1, forcing=forcing)
     found = lcbench(f"{pair(old, new)} --cards 20 --json").json
     assert (found["scoring"], found["difference"]) == ("probability", 0)
     assert all("format" in body for body in new.questions)
-    assert sum("enum" in json.dumps(body) for body in new.questions) == 1
+    assert len({json.dumps(body) for body in new.questions if "enum" in json.dumps(body)}) == 1
+
+
+def test_a_sampler_that_passes_over_the_likeliest_answer_is_harm(lcbench, pair):
+    found = lcbench(f"{pair(Unsure(belief=0.74), Unsure(belief=0.74, slips=0.1))} --cards 20 --json", status=1).json
+    assert found["difference"] < -0.05
 
 
 @pytest.mark.parametrize("candidate", [Unsure(alternatives=False), FakeOllama()])
@@ -152,6 +159,17 @@ def test_an_outage_is_undecided_and_the_same_command_resumes(lcbench, pair):
     lcbench(command)
     assert len(old.questions) == len({json.dumps(body) for body in old.questions})
     assert len(list(Path("runs").iterdir())) == 1
+
+
+def test_an_earlier_pass_does_not_outlive_a_comparison_that_fails_to_start(lcbench, pair):
+    new = Unsure()
+    command = f"{pair(Unsure(), new)} --cards 10 --reply json --out r"
+    lcbench(command)
+    new._chat = lambda body: Sent({"error": "busy"}, 503)
+    lcbench(command, status=3)
+    assert Path("r/compare.md").read_text().startswith("Undecided")
+    assert json.loads(Path("r/compare.json").read_text())["verdict"] == "undecided"
+    assert not Path("r/compare.png").exists()
 
 
 @pytest.mark.parametrize(
@@ -216,7 +234,7 @@ def test_bad_input(lcbench, arguments, said):
     assert said in lcbench(f"compare {arguments}", status=2).error
 
 
-@pytest.mark.parametrize(("kind", "accuracy"), [("the same model", 1.0), ("probabilities", 0.6)])
+@pytest.mark.parametrize(("kind", "accuracy"), [("the same model", 1.0), ("probabilities", 0.6), ("a sampler", 0.8)])
 def test_the_stopping_rule_keeps_its_error_rates(kind, accuracy):
     fails, passes, _ = error_rates(kind, accuracy, 0.3, draws=200)
     assert max(fails, passes) <= 0.05
