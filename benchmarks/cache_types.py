@@ -15,21 +15,34 @@ from lcbench.experiments.compare import MARGIN, MOST_GUIDES, Compare
 from lcbench.settings import Settings
 
 MODEL = "granite-4.0-350m"
-EXPECTED = {f"{MODEL},kv=q8_0": "no worse", f"{MODEL},kv=q4_0": "worse", MODEL: "no worse"}
-RESAMPLES = 200
+EXPECTED = {f"{MODEL},kv=q8_0": "no worse", f"{MODEL},kv=q4_0": "worse"}
+GUIDES, RESAMPLES = 30, 200
+
+
+class FixedLength(Compare):
+    """Guides that ended a test are those that suited its score, so resampling them alone would flatter that score."""
+
+    def has_enough(self, guides: Sequence[PairedGuide]) -> bool:
+        return len(guides) >= GUIDES and super().has_enough(guides)
 
 
 def run() -> Iterator[Figure]:
     by_probability, by_answer = [], []
     with tempfile.TemporaryDirectory() as scratch:
         for number, (candidate, expected) in enumerate(EXPECTED.items()):
-            found, _ = compare_deployments(MODEL, candidate, Compare(Settings.of()), Path(scratch, str(number)), None)
+            found, _ = compare_deployments(
+                MODEL, candidate, FixedLength(Settings.of()), Path(scratch, str(number)), None
+            )
             print(found.sentence, *found.notes())
-            yield Figure(f"{candidate} is found {expected}", found.change.outcome.verdict == expected, at_least=1)
-            by_probability.append(guides_to_a_verdict(found.guides))
-            by_answer.append(guides_to_a_verdict(list(map(without_probabilities, found.guides))))
+            verdict, guides = first_verdict(found.guides)
+            yield Figure(f"{candidate} is found {expected}, after {guides} guides", verdict == expected, at_least=1)
+            by_probability.append(resampled(found.guides))
+            by_answer.append(resampled(list(map(without_probabilities, found.guides))))
             yield Figure(f"{candidate}, resampled, guides by probability", by_probability[-1])
             yield Figure(f"{candidate}, resampled, guides by right or wrong", by_answer[-1])
+        found, _ = compare_deployments(MODEL, MODEL, Compare(Settings.of()), Path(scratch, "2"), None)
+        print(found.sentence, *found.notes())
+        yield Figure(f"{MODEL} passes against itself", found.change.outcome.verdict == "no worse", at_least=1)
     ratio = sum(by_probability) / sum(by_answer)
     yield Figure("guides by probability over guides by right or wrong", ratio, at_most=1 / 3)
 
@@ -38,11 +51,15 @@ def without_probabilities(guide: PairedGuide) -> PairedGuide:
     return replace(guide, pairs=[(replace(old, chance=None), replace(new, chance=None)) for old, new in guide.pairs])
 
 
-def guides_to_a_verdict(guides: Sequence[PairedGuide]) -> float:
-    """On average, when the real guides are drawn again with replacement."""
-    rng, counts = np.random.default_rng(0), []
-    for _ in range(RESAMPLES):
-        drawn = [guides[place] for place in rng.integers(len(guides), size=MOST_GUIDES)]
-        verdicts = (change_of(drawn[:count], MARGIN).outcome.verdict for count in range(1, MOST_GUIDES + 1))
-        counts.append(next((count for count, verdict in enumerate(verdicts, 1) if verdict != "undecided"), MOST_GUIDES))
-    return fmean(counts)
+def first_verdict(guides: Sequence[PairedGuide]) -> tuple[str, int]:
+    """What `compare` would have stopped with, and after how many of these guides."""
+    for count in range(1, len(guides) + 1):
+        if (verdict := change_of(guides[:count], MARGIN).outcome.verdict) != "undecided":
+            break
+    return verdict, count
+
+
+def resampled(guides: Sequence[PairedGuide]) -> float:
+    """The guides that a verdict takes on average, when the real ones are drawn again with replacement."""
+    draws = np.random.default_rng(0).integers(len(guides), size=(RESAMPLES, MOST_GUIDES))
+    return fmean(first_verdict([guides[place] for place in drawn])[1] for drawn in draws)

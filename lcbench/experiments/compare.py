@@ -115,12 +115,15 @@ class Compare(Plan):
                     some = trials[start : start + step]
                     after = self._ask(candidate, asking, cards, some, progress, one_schema, force=True)
                     guides += mark_guides(before, after, [side.records for side in sides])
-                    change = change_of(guides, self.margin)
-                    hopeless = change.cause and (change.cause != "guessing" or len(guides) >= 3 * FEWEST_GUIDES)
-                    if change.outcome.verdict != "undecided" or hopeless:
+                    if self.has_enough(guides):
                         return
                 if unload:
                     candidate.client.unload()
+
+    def has_enough(self, guides: Sequence[PairedGuide]) -> bool:
+        change = change_of(guides, self.margin)
+        hopeless = change.cause and (change.cause != "guessing" or len(guides) >= 3 * FEWEST_GUIDES)
+        return change.outcome.verdict != "undecided" or bool(hopeless)
 
     def _ask(
         self,
