@@ -204,6 +204,8 @@ def _measure(models: Sequence[Named], experiment: Experiment, out: Path | None) 
     runs = list(map(load_findings, paths))
     if runs:
         publish(runs)
+    if stop and paths and not out and callable(models[0]):
+        raise type(stop)(f"{stop} A function resumes only if you add out={str(paths[0])!r}.")
     if stop:
         raise stop
     enforce(runs, experiment.settings.goal.require_cards, experiment.settings.goal.require_tokens)

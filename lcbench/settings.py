@@ -235,11 +235,13 @@ def convert(name: str, value: Any, hint: Any) -> Any:
         value = tuple(item.strip() if isinstance(item, str) else plain(item) for item in items)
     if name == "tokens":
         value = tuple(map(_in_units, value))
+    if name == "require_tokens":
+        value = _in_units(value)
     if name in _CHOICES or (name == "num_ctx" and isinstance(value, str) and not value.isdecimal()):
         return value  # its own check names the choices
     try:
         # A switch takes no words, so that yes="no" can't agree to pay. Nor does True count as a number.
-        if (hint is bool) == (type(value).__name__ == "bool"):
+        if (hint is bool and value in (0, 1)) or (hint is not bool and type(value).__name__ != "bool"):
             return _adapter(hint).validate_python(plain(value))
         wanted = "Give True or False" if hint is bool else "It is not a switch"
     except ValidationError as error:

@@ -1,5 +1,6 @@
 """`--require-cards` and `--require-tokens`: pass only on a confirmed result, and fail only on a clear one."""
 
+import math
 from collections.abc import Iterator, Sequence
 
 from lcbench.analysis.curves import Curve
@@ -54,6 +55,8 @@ def _advice(run: Findings, curve: Curve, unit: str, size: int) -> str:
         return f"`lcbench limit --require-{unit} {size}` spends trials on it, up to --max-cards"
     if any(size <= getattr(point, unit) <= 1.25 * size for point in curve.points):
         return "Add --trials"
+    if unit == "tokens" and run.manifest.settings.get("tokens"):
+        return f"A prompt is up to a tenth shorter than its size, so add {math.ceil(size / 0.9)} to --tokens"
     return f"Add a size of {size:,} {unit} to --cards"
 
 

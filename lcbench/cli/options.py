@@ -55,7 +55,9 @@ OPTIONS: dict[str, dict[str, Any]] = {
         names, "NAME,NAME", "lookup,count (default), absent, update, chain, paraphrase, ordinal, referrers."
     ),
     "strategy": _value(
-        names, "NAME,NAME", "Ways to fill the window. Default: full. For memory: all, or your python/FILE.py:CLASS."
+        names,
+        "NAME,NAME",
+        "Ways to fill the window. Default: full. memory runs every built-in one, and takes python/FILE.py:CLASS.",
     ),
     "trials": _value(int, "N", "Guides at each size. Default: 3."),
     "lookups": _value(int, "N", "Questions about each guide. Default: 10."),
@@ -103,7 +105,7 @@ OPTIONS: dict[str, dict[str, Any]] = {
     "target": _value(float, "SHARE", "The accuracy that a size must reach. Default: 0.9."),
     "relative_target": _value(float, "SHARE", "Instead, a share of the model's own score on short guides."),
     "require_cards": _value(int, "N", "Exit 0 only if the target is confirmed at N cards or more."),
-    "require_tokens": _value(int, "N", "The same, in tokens."),
+    "require_tokens": _value(str, "N", "The same, in tokens, such as 8192 or 8k."),
     "concurrency": _value(int, "N", "Requests in flight. Default: 1."),
     "max_time": _value(float, "MINUTES", "Start no request after this long."),
     "timeout": _value(float, "SECONDS", "Wait this long for a reply. Default: grows with the prompt."),

@@ -16,6 +16,7 @@ from lcbench.conversation.strategies.none import Nothing
 from lcbench.conversation.strategies.plugin import Plugin
 from lcbench.errors import Incomplete, InputError
 from lcbench.ledger.records import CONVERSATION_TASK, Cell, judge_request
+from lcbench.ledger.resuming import FILE_OF
 from lcbench.models.base import Prompt, RequestError
 from lcbench.models.python.worker import Code
 from lcbench.parsing import spoken_part
@@ -87,7 +88,7 @@ class Conversation(Experiment):
             identity |= {"--weights": str(own.weights), "--standing": str(own.standing)}
         if self._plugins:
             identity["--top-k"] = self.settings.questions.top_k or TOP_FACTS
-        return identity | {f"file of {name}": code.digest[:16] for name, code in self._plugins.items()}
+        return identity | {FILE_OF + name: code.digest[:16] for name, code in self._plugins.items()}
 
     def _helper(self, role: str) -> str | None:
         return self.helpers[role].name if role in self.helpers else None

@@ -16,7 +16,7 @@ _OPTIONS: dict[str, dict[str, Any]] = {
     # The budget is tight enough that trim and compact must drop something.
     "memory": {"trials": 1, "messages": (10, 40), "history_tokens": 800},
 }
-# The first release started with this model, and the same command still resumes its runs.
+# The first release started with this model, and `--out` still resumes its runs.
 _EARLIER_MODEL = "smollm2-360m"
 _EARLIER_OPTIONS = _OPTIONS | {"sweep": {"cards": (10, 20, 40), "ask": "separately", "relative_target": 0.85}}
 

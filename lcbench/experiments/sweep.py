@@ -4,6 +4,7 @@ import math
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from dataclasses import replace
+from functools import cache, partial
 
 from lcbench.analysis.effective import SHORT_GUIDE
 from lcbench.analysis.grading import REPETITION, Graded, grade
@@ -23,7 +24,7 @@ Series = tuple[str, str]  # task and strategy
 # Writing the replies of one guide takes about as long as reading this many cards.
 REPLY_WORK = 20
 HOPELESS_SIZES = 2
-FILL, FIRST_TRY, SIZING_STEPS = 0.95, 50, 12
+FILL, FIRST_TRY, SIZING_STEPS = 0.95, 20, 12
 
 
 class Sweep(Plan):
@@ -38,12 +39,12 @@ class Sweep(Plan):
         trials = range(1, self.questions.trials + 1)
         strikes = dict.fromkeys(self.series, 0)
         with Progress(scheduler.client.name, len(trials) * sum(cards + REPLY_WORK for cards in sizes)) as progress:
-            for cards in sizes:
+            for cards, series in sizes.items():
                 for trial in trials:
-                    submit_guide(scheduler, self, asking, cards, trial, progress, strikes)
-                if cards == sizes[0]:
+                    submit_guide(scheduler, self, asking, cards, trial, progress, series & strikes.keys())
+                if cards == min(sizes):
                     check_set_up(scheduler, cards)
-                if not (self.questions.cards or self.questions.tokens) and cards != sizes[-1]:
+                if not (self.questions.cards or self.questions.tokens) and cards != max(sizes):
                     scheduler.drain()
                     _drop_hopeless(strikes, graded_at(scheduler, cards))
                 if not strikes:
@@ -52,32 +53,40 @@ class Sweep(Plan):
 
     def _outline(self, outlook: Outlook, asking: Asking) -> Iterator[list[Request]]:
         known = dict(outlook.earlier.cards_for_tokens) if outlook.earlier else {}
-        for cards in self._sizes_in_cards(asking, outlook.measure, known):
+        for cards, series in self._sizes_in_cards(asking, outlook.measure, known).items():
             for trial in range(1, self.questions.trials + 1):
-                yield from self.requests(cards, trial, asking, one_schema=outlook.info.one_schema)
+                yield from self.requests(cards, trial, asking, series, one_schema=outlook.info.one_schema)
                 if embedder := self.helpers.get("embedder"):  # each task embeds its own guide
                     whole = Prompt(self.source.guide(cards, self._seed, trial).text)
-                    cells = (Cell(task, "retrieve", cards, trial) for task in self.tasks)
+                    cells = (Cell(task, "retrieve", cards, trial) for task in sorted({task for task, _ in series}))
                     yield from ([Request(cell.request(1), cell, whole, [], 0, model=embedder.name)] for cell in cells)
 
     def _sizes_in_cards(
         self, asking: Asking, measure: Callable[[Request], int], known: dict[str, int]
-    ) -> Sequence[int]:
-        """What is worked out goes into `known`, so that a resumed run keeps its sizes."""
-        sizes = set()
-        for tokens in self.questions.tokens or ():
-            name = f"{tokens} for {','.join(sorted(self.tasks))}"  # some tasks add lines to a guide
-            known[name] = known.get(name) or self._cards_for(tokens, asking, measure)
-            sizes.add(known[name])
-        return sorted(sizes) or self.sizes
+    ) -> dict[int, set[Series]]:
+        """What is asked at each size. What is worked out goes into `known`, so that a resumed run keeps its sizes."""
+        if not self.questions.tokens:
+            return {cards: set(self.series) for cards in self.sizes}
 
-    def _cards_for(self, tokens: int, asking: Asking, measure: Callable[[Request], int]) -> int:
+        @cache
+        def longest(task: str, cards: int) -> int:
+            groups = self.requests(cards, 1, asking, [(task, "full")])
+            return measure(max((r for group in groups for r in group), key=lambda request: request.prompt.characters))
+
+        sizes: dict[int, set[Series]] = defaultdict(set)
+        for tokens in self.questions.tokens:
+            for task in self.tasks:
+                if (name := f"{tokens} for {task}") not in known:
+                    # Some tasks add lines to a guide. The others share a size, and so a place in the server's cache.
+                    taken = (cards for other, cards in known.items() if other.startswith(f"{tokens} for "))
+                    shared = (cards for cards in taken if cards >= self.fewest_cards)
+                    fitting = (cards for cards in shared if abs(longest(task, cards) / tokens - FILL) <= 0.025)
+                    known[name] = next(fitting, 0) or self._cards_for(tokens, partial(longest, task))
+                sizes[known[name]] |= {series for series in self.series if series[0] == task}
+        return dict(sorted(sizes.items()))
+
+    def _cards_for(self, tokens: int, longest: Callable[[int], int]) -> int:
         """The size at which the longest prompt takes 95% of `tokens`, which leaves room for guides to vary."""
-
-        def longest(cards: int) -> int:
-            requests = (r for group in self.requests(cards, 1, asking) for r in group)
-            return measure(max(requests, key=lambda request: request.prompt.characters))
-
         most = self.source.max_cards
         cards = min(max(FIRST_TRY, self.fewest_cards), most)
         for _ in range(SIZING_STEPS):

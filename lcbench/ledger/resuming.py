@@ -18,6 +18,7 @@ _MATTERS_FOR = {
     "--extractor": {"compact", "memory"},
     "--history-tokens": {"trim", "compact"},
 }
+FILE_OF = "file of "
 _ADD_UP = ("cards", "tokens", "messages", "tasks", "strategy")
 
 
@@ -34,6 +35,8 @@ def difference(run: RunFolder, now: Manifest) -> str | None:
         same |= key == "address" and earlier.name is None and str(value).startswith(f"{before}, at ")
         if same or (key == "guide" and earlier.guide_fingerprint == now.guide_fingerprint):
             continue
+        if key.startswith(FILE_OF) and all(FILE_OF + r.cell.strategy != key for r in run.records().values()):
+            continue  # a memory class that has no answers yet may still be mended
         if key not in _MATTERS_FOR or _MATTERS_FOR[key] & _used(run):
             return f"its {key} is {chosen.get(key, before)}, and now it is {value}"
     return None

@@ -12,6 +12,7 @@ LONGEST = 20_000
 _JSON = re.compile(r"[{\[].*[}\]]", re.S)
 _DOUBT = re.compile(r"\b(?:not|no|neither|nor|except|or|pas|aucun|ni|sauf|ou)\b|n't\b|\?", re.IGNORECASE)
 _NOBODY = re.compile(r"\b(?:none|no (?:other )?products?|aucun)\b", re.IGNORECASE)
+_NO_MORE = re.compile(r"\b(?:no others?|aucun autre)\b", re.IGNORECASE)
 _ANSWER = re.compile(r"^\W*(?:final answer|answer|réponse(?: finale)?)\W*:", re.IGNORECASE | re.M)
 
 
@@ -27,20 +28,25 @@ def read_ids(reply: str, asked: str, *, cut_off: bool) -> Reading:
         return {prefix + digits for digits in pattern.findall(part)}
 
     if (found := _JSON.search(text)) and (data := _parsed(found[0])) is not None:
-        around = text[: found.start()] + text[found.end() :]
-        lists = list(_lists(data))
-        if len(lists) == 1 and not (
-            HEDGE.search(around) or RETRACTION.search(around) or _DOUBT.search(json.dumps(lists[0]))
-        ):
+        around, lists = text[: found.start()] + text[found.end() :], list(_lists(data))
+        if not lists and "null" in found[0]:
+            return ABSTAINED
+        # A citation such as [1] beside the IDs is no answer, and nor is JSON that has them in a string.
+        if lists and (ids_in(found[0]) or not any(lists) or not ids_in(around)):
+            if len(lists) > 1 or HEDGE.search(around) or RETRACTION.search(around) or _DOUBT.search(json.dumps(lists)):
+                return NONE
             return Reading("value", " ".join(sorted(ids_in(" ".join(map(str, lists[0]))))) or "none")
-        return ABSTAINED if not lists and "null" in found[0] else NONE
     # The reply may work its way to the answer, and name other products as it goes.
     lines = [line for line in _ANSWER.split(text)[-1].splitlines() if line.strip()]
     labelled = [line for line in lines if re.match(rf"\W*{re.escape(asked)}\W*:", line) and ids_in(line) != {asked}]
     said = "\n".join(labelled if len(labelled) == 1 and labelled[0] is lines[-1] else lines)
     if not (named := ids_in(said) - {asked}):
-        return Reading("value", "none") if _NOBODY.search(said) else ABSTAINED if ABSTENTION.search(said) else NONE
-    in_doubt = _DOUBT.search(said) or HEDGE.search(said) or RETRACTION.search(said)
+        if _NOBODY.search(said):
+            return Reading("value", "none")
+        # The asked ID alone is a wrong answer, and no sign of a broken chat template.
+        is_echo = ids_in(said) and not re.search(r"\w", pattern.sub("", said))
+        return Reading("value", asked) if is_echo else ABSTAINED if ABSTENTION.search(said) else NONE
+    in_doubt = _DOUBT.search(_NO_MORE.sub("", said)) or HEDGE.search(said) or RETRACTION.search(said)
     return NONE if in_doubt else Reading("value", " ".join(sorted(named)))
 
 

@@ -37,7 +37,9 @@ def points_csv(runs: Sequence[Findings]) -> bytes:
         for curve in run.curves
         for point in (*curve.points, *curve.gaps)
     ]
-    columns = [*of_curve, *(field.name for field in fields(Point)), "source"]
+    # Columns that the first release lacked come last, since a script may read the others by position.
+    timings = [field.name for field in fields(Point) if field.name.startswith(("cold_", "warm_"))]
+    columns = [*of_curve, *(field.name for field in fields(Point) if field.name not in timings), "source", *timings]
     return csv_of(columns, ([row[name] for name in columns] for row in rows))
 
 

@@ -84,7 +84,7 @@ class Scheduler:
         """A prompt's tokens, as closely as the model under test can tell them without being sent the whole."""
         self._allowance.check()
         try:
-            return self._senders[self.client.name].measure(request.prompt)
+            return self._senders[self.client.name].measure(request.prompt, request.cell.task)
         except RequestError as error:
             raise Incomplete(
                 f"{self.client.name} couldn't count a prompt: {error}. Check the server, or give --cards."
@@ -154,12 +154,12 @@ class Scheduler:
             return None
         last = self.failed[-1]
         advice = (
-            "Run the same command to retry them."
-            if last.temporary
-            else (
-                "Retrying won't help until that is mended, on the server or in the options. Finished requests are kept."
-            )
+            "Retrying won't help until that is mended, on the server or in the options. Finished requests are kept."
         )
+        if last.temporary:
+            advice = "Run the same command to retry them."
+        elif self.client.info.is_function:
+            advice = "Run the same command to retry them. A change to your code starts a new run."
         return Incomplete(
             f"{len(self.failed):,} request(s) failed, the last ({last.request}) because: "
             f"{last.detail.rstrip('.')}. {advice}"

@@ -22,7 +22,7 @@ from lcbench.models.registry import is_another_model
 from lcbench.runner.client import Client
 from lcbench.runner.request import Request
 from lcbench.terminal import warn
-from lcbench.truncation.delivery import DAMAGED, delivery_of
+from lcbench.truncation.delivery import DAMAGED, delivery_of, lost_tool_results, tokens_sent
 from lcbench.truncation.estimates import guess
 from lcbench.truncation.probes import Prober
 from lcbench.truncation.rejections import LARGE_REPLY, Cause, cause_of_rejection
@@ -37,7 +37,8 @@ class Sender:
         self._info = info = client.info
         self._largest = info.advertised_tokens
         self._prober = Prober(client, first_window(self._largest) if info.sizes_window else None)
-        self._warned_of_version = self._has_measured = False
+        self._warned_of_version = False
+        self._samples: dict[str, tuple[Prompt, int]] = {}
         self._out_of_memory_at: int | None = None
         self._gpu_share = info.loaded.gpu_share
 
@@ -79,20 +80,25 @@ class Sender:
     def expect(self, prompt: Prompt) -> Estimate:
         return self._prober.expect(prompt)
 
-    def measure(self, prompt: Prompt) -> int:
-        sent = self.expect(prompt)
-        if sent.basis == "calibrated" and not self._has_measured:
-            # The first calibration is on a few cards. One longer sample, spread over the guide, is much closer.
-            self._has_measured = True
-            lines = prompt.context.splitlines()
-            self.send_unread("\n".join(lines[:: len(prompt.context) // MEASURING_CHARACTERS + 1]))
-            sent = self.expect(prompt)
-        return sent.tokens
+    def measure(self, prompt: Prompt, task: str) -> int:
+        if (sent := self.expect(prompt)).basis != "calibrated":
+            return sent.tokens
+        if prompt.characters <= 2 * MEASURING_CHARACTERS:
+            # In a short prompt the questions weigh too much for an estimate, and a true count is quick.
+            return tokens_sent(self._send_for_its_count(replace(prompt, schema=None)))
+        if task not in self._samples:
+            # Calibration is on a few plain cards. A longer sample, spread over this task's guide, is much closer.
+            text = "\n".join(prompt.context.splitlines()[:: len(prompt.context) // MEASURING_CHARACTERS + 1])
+            self._samples[task] = Prompt("", context=text), tokens_sent(self.send_unread(text))
+        sample, count = self._samples[task]
+        return round(self.expect(prompt).tokens * count / self.expect(sample).tokens)
 
     def send_unread(self, text: str) -> Record:
         """Send a text for its token counts alone, with the shortest possible reply."""
-        request = Request("probe", Cell("probe", "full", 0, 1), Prompt("", context=text), [], 0)
-        return self.send(request, StoredPrompt(""))
+        return self._send_for_its_count(Prompt("", context=text))
+
+    def _send_for_its_count(self, prompt: Prompt) -> Record:
+        return self.send(Request("probe", Cell("probe", "full", 0, 1), prompt, [], 0), StoredPrompt(""))
 
     def _send_in_growing_window(self, request: Request, record: Record, loaded: int) -> Record:
         sent = record.evidence.sent
@@ -182,6 +188,8 @@ def _was_cramped(record: Record, window: int) -> bool:
     """Whether a larger window would have served this request better."""
     if record.reply is None:
         return record.status == "too_long"
+    if lost_tool_results(record):
+        return False
     usage = record.reply.usage
     stopped_early = record.reply.finish == "length" and (usage.output or 0) < record.max_output
     filled = max(usage.input or 0, record.evidence.sent.high) + record.max_output > window

@@ -74,12 +74,18 @@ class Loss:
     lost_keys: list[str] | None  # the questions whose card was dropped, where the side of the cut is known
 
 
+def lost_tool_results(record: Record) -> bool:
+    """Whether the guide went missing from a prompt that fitted. Some chat templates leave out tool results."""
+    fitted = record.evidence.sent.high < (record.evidence.window or 0)
+    return record.prompt.context_in == "tool" and fitted and delivery_of(record) == "cut"
+
+
 def loss_of(record: Record, *, cuts_from_start: bool) -> Loss:
     """How much of a cut prompt was kept."""
     sent = record.evidence.sent.tokens
     count = record.reply.usage.input if record.reply else None
     kept = count if record.evidence.full_counts or count in ceilings(record.evidence.window) else None
-    if not (kept and cuts_from_start):
+    if not (kept and cuts_from_start) or lost_tool_results(record):
         return Loss(sent, kept, None)
     before = len(record.prompt.system)
     lost_up_to = (before + record.prompt.context_characters + len(record.prompt.question)) * (1 - kept / sent) - before

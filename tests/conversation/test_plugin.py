@@ -35,6 +35,10 @@ class Notes:
         self.notes.pop(user, None)
 
 class Hoarder(Notes):
+    @property
+    def client(self):
+        raise RuntimeError("not connected")
+
     def forget(self, user):
         pass
 
@@ -91,6 +95,8 @@ def test_a_class_that_fails_is_not_scored(lcbench):
     assert {row["strategy"] for row in answers("run")} == {"none"}
     assert "no method add" in lcbench(f"{MEMORY} python/Notes.py:Partial", status=2).error
     lcbench(f"{MEMORY} python/Notes.py:Broken --dry-run")
+    Path("Notes.py").write_text(f"{NOTES}\nBroken = Notes")
+    assert "Resuming run" in lcbench(f"{MEMORY} none,python/Notes.py:Broken").err
 
 
 def mem0_python():

@@ -37,19 +37,37 @@ def answer_from_turns(text):
     "server",
     [FakeOllama, lambda: FakeOllama(tokenizer=list, advertised=10**6), FakeAnthropic, lambda: FakeCompatible("bare")],
 )
-@pytest.mark.parametrize("tasks", ["lookup,count", "ordinal", "referrers"])
+@pytest.mark.parametrize("tasks", ["lookup,count", "ordinal", "lookup,referrers"])
 def test_sizes_in_tokens_are_at_most_that_and_within_a_tenth(lcbench, start, server, tasks):
     command = (
         f"sweep {start(server())} --tokens 6k,32k --tasks {tasks} --trials 2 --lookups 3 --reply json --yes --out run"
     )
     lcbench(command)
-    small, large = sorted(column(answers("run"), "cards"), key=int)
-    for cards, tokens in ((small, 6144), (large, 32_768)):
-        assert all(0.9 * tokens <= int(row["prompt_tokens"]) <= tokens for row in answers("run", cards=cards))
+    for task in tasks.split(","):
+        small, large = sorted(column(answers("run", task=task), "cards"), key=int)
+        for cards, tokens in ((small, 6144), (large, 32_768)):
+            sizes = column(answers("run", task=task, cards=cards), "prompt_tokens")
+            assert all(0.9 * tokens <= int(size) <= tokens for size in sizes)
     sent = len(ledger("run"))
     assert lcbench(command, "--dry-run", "--json").json["models"][0]["requests"] == 0
     lcbench(command)
     assert len(ledger("run")) == sent
+
+
+def test_a_small_size_holds_too_and_a_new_task_repeats_nothing(lcbench, ollama):
+    server = ollama()
+    for tasks in ("lookup", "lookup,update,ordinal"):
+        lcbench(f"sweep fake --tokens 2k --tasks {tasks} --reply json --out run")
+    assert len(server.questions) == 9
+    assert all(0.9 * 2048 <= int(size) <= 2048 for size in column(answers("run"), "prompt_tokens"))
+
+
+def test_advice_after_tokens_can_be_followed(lcbench):
+    command = "sweep sim/perfect --tasks lookup --trials 10 --reply json --tokens"
+    assert "add 9103 to --tokens" in lcbench(f"{command} 8k --require-tokens 8k", status=3).error
+    lcbench(f"{command} 8k,9103 --require-tokens 8k")
+    assert "Add 1k to --tokens" in lcbench(f"{command} 8k --relative-target 0.85").out
+    assert lcbench(f"{command} 1k,8k --relative-target 0.85 --json").curve()["effective"]
 
 
 @pytest.mark.parametrize(
@@ -118,5 +136,9 @@ def test_a_template_that_leaves_out_tool_results(lcbench, ollama):
     server = ollama(model=answer_from_turns)
     render = server._render
     server._render = lambda messages: render([message for message in messages if message["role"] != "tool"])
-    assert "leaving out tool results" in lcbench(f"sweep fake --cards 30 {TOOL}").out
+    said = lcbench(f"sweep fake --cards 30 {TOOL}").out
+    assert "leaving out tool results" in said
+    assert "never reached the model" in said
+    assert "drops the start" not in said
+    assert [body["options"]["num_ctx"] for body in server.questions] == [4096]
     assert column(answers("run"), "delivery") == {"cut"}

@@ -6,6 +6,8 @@ from pathlib import Path
 
 import pytest
 
+from lcbench.files import GENERATORS
+
 pytestmark = pytest.mark.slow
 
 LOOKUPS = "--tasks lookup --reply json"
@@ -47,3 +49,14 @@ def test_a_command_keeps_the_target_that_it_was_worked_out_for(lcbench):
 def test_the_list_of_runs_does_not_call_noise_a_failure(lcbench):
     assert "Not yet shown" in lcbench("sweep sim/plateau --cards 10,25 --tasks lookup").out
     assert "not yet shown to be reliable" in lcbench("runs").out
+
+
+def test_the_harder_test_runs_after_a_recipe_of_the_first_release(lcbench):
+    Path("own.toml").write_text((GENERATORS / "larkfield-en.toml").read_text().partition("[wording.ordinal]")[0])
+    said = lcbench(f"sweep sim/perfect,top=0.96 --recipe own.toml --cards 25 --trials 10 {LOOKUPS}").out
+    lcbench("", *shlex.split(re.search("It seldom missed.*`lcbench (.*)`", said)[1]))
+
+
+def test_a_dip_under_the_target_is_not_denied(lcbench):
+    said = lcbench(f"sweep sim/plateau,top=0.94 --cards 25,100 {LOOKUPS} --seed 1").out
+    assert "a dip at a smaller one is taken for noise" in said

@@ -109,6 +109,11 @@ def test_referrers(language, cards, links):
         ("Probably LF-11.", None),
         ('{"LF-10": ["LF-11"], "LF-10": ["LF-22"]}', None),
         ("XLF-11 and LF-11-B", None),
+        ("LF-11, LF-22 (and no others)", "LF-11 LF-22"),
+        ("LF-11 and LF-22 refer to LF-10. No others do.", "LF-11 LF-22"),
+        ('{"LF-10": "LF-11, LF-22"}', "LF-11 LF-22"),
+        ("LF-11, LF-22 [1]", "LF-11 LF-22"),
+        ("LF-10", "LF-10"),
     ],
 )
 def test_reading_a_set(reply, read):

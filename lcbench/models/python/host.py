@@ -18,6 +18,8 @@ from datetime import datetime
 from pathlib import Path
 from typing import Any, TextIO
 
+METHODS = ("add", "search", "forget", "dump", "close")
+
 
 def load(path: Path, name: str) -> Any:
     sys.path[0] = str(path.resolve().parent)
@@ -60,7 +62,7 @@ def main(path: Path, name: str) -> None:
         try:
             if request["do"] == "load":
                 target = load(path, name)() if request["construct"] else load(path, name)
-                value: Any = [member for member in dir(target) if callable(getattr(target, member, None))]
+                value: Any = [method for method in METHODS if callable(getattr(target, method, None))]
             else:
                 arguments = [
                     datetime.fromisoformat(one["time"]) if isinstance(one, dict) else one for one in request["with"]

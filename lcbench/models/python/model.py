@@ -7,7 +7,7 @@ import threading
 from collections.abc import Callable, Iterator
 from functools import partial
 from queue import Empty, SimpleQueue
-from types import CodeType
+from types import CellType, CodeType
 from typing import Any
 
 from lcbench.models.base import Call, Loaded, Model, ModelOptions, Prompt, Reply, RequestError, ServerInfo, TimedOut
@@ -140,13 +140,20 @@ def _parts_of(value: object, seen: set[int]) -> Iterator[str]:
         elif inspect.isfunction(value):
             seen = seen | {id(value)}
             names = dict.fromkeys(_names_in(value.__code__))
-            used = [*inspect.getclosurevars(value).nonlocals.values(), *map(value.__globals__.get, names)]
+            used = [*map(_held_in, value.__closure__ or ()), *map(value.__globals__.get, names)]
             own = [one for one in used if not inspect.isfunction(one) or one.__globals__ is value.__globals__]
             parts = [value.__code__, value.__defaults__, *(value.__kwdefaults__ or {}).items(), *own]
         elif callable(value) and inspect.ismethod(value.__call__):
             seen, parts = seen | {id(value)}, [value.__call__]
         for part in parts:
             yield from _parts_of(part, seen)
+
+
+def _held_in(cell: CellType) -> object:
+    try:
+        return cell.cell_contents
+    except ValueError:  # the variable is not assigned yet
+        return None
 
 
 def _names_in(code: CodeType) -> Iterator[str]:

@@ -9,7 +9,7 @@ from lcbench.analysis.effective import SHORT_GUIDE, Effective
 from lcbench.analysis.findings import Findings
 from lcbench.report.naming import command_of
 from lcbench.report.sections.reproduce import command_line
-from lcbench.report.sections.verdict import may_be_noise, point_at, size_in_words
+from lcbench.report.sections.verdict import drops_tool_results, may_be_noise, point_at, size_in_words
 from lcbench.settings import Settings
 from lcbench.tasks import TASKS
 from lcbench.truncation.delivery import tokens_sent
@@ -60,6 +60,8 @@ def next_step(run: Findings, curve: Curve) -> Step | None:
     settings, info = run.manifest.settings, run.manifest.deployment
     doctor = shlex.join(["lcbench", "doctor", run.manifest.key])
     match found.limited_by:
+        case "window" if drops_tool_results(run):
+            return Step("Send the guide in the user's message:", command_line(run, guide_in=None))
         case "window" if _larger_window(run, curve, found):
             return Step("Measure it again with a window that fits:", command_line(run, num_ctx=None))
         case "window" | "unknown":

@@ -26,7 +26,7 @@ def harder_test(run: Findings) -> Iterator[str]:
     if any((point.accuracy or 0) < NEARLY_FLAWLESS for curve in judged for point in curve.points):
         return
     settings, tasks = run.manifest.settings, {curve.task for curve in judged}
-    point = max((point for curve in judged for point in curve.points), key=lambda point: point.cards)
+    point = max((point for curve in judged for point in curve.points), key=lambda point: point.tokens)
     lookups, notices = (settings.get(name) or getattr(QuestionSettings, name) for name in ("lookups", "notices"))
     change: dict[str, object]
     cards, links = point.cards, settings.get("links") or QuestionSettings.links
@@ -41,6 +41,8 @@ def harder_test(run: Findings) -> Iterator[str]:
         }
     else:
         change = {"tasks": ("ordinal",) if settings.get("documents") else ("ordinal", "referrers")}
+        if str(settings.get("recipe")).endswith(".toml"):  # the user's own recipe may have no wording for them
+            change["recipe"] = None
     dropped = (
         "tokens",
         "strategy",
@@ -57,8 +59,10 @@ def harder_test(run: Findings) -> Iterator[str]:
     harder = dict.fromkeys(dropped) | {"command": "sweep", "cards": (cards,), "hops": None} | change
     command = command_line(run, **harder)
     longer = " Longer guides are harder too." if cards < DEFAULT_CARDS[-1] else ""
+    is_flawless = all(one.accuracy == 1 for curve in judged for one in curve.points)
     yield (
-        f"It never failed, up to {cards:,} cards ({point.tokens:,} tokens), so this test can't show its limit. "
+        f"It {'never failed' if is_flawless else 'seldom missed'}, up to {cards:,} cards ({point.tokens:,} "
+        "tokens), so this test can't show its limit. "
         f"The next harder one {_price(run, settings | harder, point.tokens, lookups, lookups * notices)}: "
         f"`{command}`.{longer}"
     )

@@ -17,7 +17,14 @@ from lcbench.report.sections.harder import harder_test
 from lcbench.report.sections.wording import wording_remarks
 from lcbench.settings import Target
 from lcbench.strategies import can_serve
-from lcbench.truncation.delivery import DAMAGED, delivery_of, loss_of, tokens_sent, window_ended_reply
+from lcbench.truncation.delivery import (
+    DAMAGED,
+    delivery_of,
+    loss_of,
+    lost_tool_results,
+    tokens_sent,
+    window_ended_reply,
+)
 from lcbench.truncation.windows import window_for
 
 _LURES = {
@@ -93,7 +100,7 @@ def _fix(run: Findings) -> Iterator[str]:
     records = [r.record for r in run.graded if r.delivery in (*DAMAGED, "too_long") or window_ended_reply(r.record)]
     # A window that would have held the prompt can't be mended by asking for it again.
     shrunk = [r for r in records if delivery_of(r) == "cut" and r.evidence.sent.high < (r.evidence.window or 0)]
-    if shrunk and shrunk[0].prompt.context_in == "tool":
+    if any(map(lost_tool_results, shrunk)):
         yield (
             "The prompt fitted the window, so the model's chat template may be leaving out tool results. Use "
             "--guide-in user."

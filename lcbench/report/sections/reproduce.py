@@ -28,7 +28,11 @@ def command_line(run: Findings, **changes: object) -> str:
     values = {name: tuple(value) if isinstance(value, list) else value for name, value in settings.items()}
     given = {name: value for name, value in values.items() if value is not None and value != defaults.get(name)}
     if model.startswith(PASSED_FUNCTION):
-        arguments = [model.removeprefix(PASSED_FUNCTION), *(f"{name}={value!r}" for name, value in given.items())]
+        function = model.removeprefix(PASSED_FUNCTION)
+        arguments = [
+            "your_function" if function == "lambda" else function,
+            *(f"{name}={value!r}" for name, value in given.items()),
+        ]
         return f"lcbench.{command}({', '.join(arguments)})"
     if "num_ctx" in changes:  # a trait would win over the flag
         model = re.sub(r",\s*num[_-]ctx\s*=[^,]*", "", model)

@@ -8,6 +8,7 @@ from lcbench.analysis.effective import FEWEST_ANSWERS, Effective
 from lcbench.analysis.findings import Findings
 from lcbench.analysis.points import Point
 from lcbench.tasks.count import COUNTS_BY_TRIALS
+from lcbench.truncation.delivery import lost_tool_results
 
 _WHY = {
     "window": "At {size} the prompt and its reply no longer fit the window.",
@@ -35,9 +36,9 @@ class Verdict:
 
 def verdict(run: Findings, curve: Curve) -> Verdict:
     if (found := curve.effective) is None:
-        return Verdict(_too_few(curve))
+        return Verdict(_too_few(run, curve))
     return Verdict(
-        _reach(curve, found), _failure(curve, found), _confidence(curve, found), _whole_file(run, curve, found)
+        _reach(curve, found), _failure(run, curve, found), _confidence(curve, found), _whole_file(run, curve, found)
     )
 
 
@@ -48,6 +49,10 @@ def point_at(curve: Curve, cards: int | None) -> Point | None:
 def is_open_ended(found: Effective) -> bool:
     """Whether the test ended before the deployment failed."""
     return found.cards is not None and found.limited_by in ("untested", "budget")
+
+
+def drops_tool_results(run: Findings) -> bool:
+    return any(lost_tool_results(request.record) for request in run.graded if request.delivery == "cut")
 
 
 def may_be_noise(curve: Curve, found: Effective) -> bool:
@@ -82,11 +87,15 @@ def _reach(curve: Curve, found: Effective) -> str:
     return sentence
 
 
-def _failure(curve: Curve, found: Effective) -> str:
+def _failure(run: Findings, curve: Curve, found: Effective) -> str:
     size, point = size_in_words(curve, found.next_cards), point_at(curve, found.next_cards)
     score = f"{point.correct} of {point.scored + point.out_of_tokens}" if point else "few"
+    if found.limited_by == "window" and drops_tool_results(run):
+        return f"At {size} the guide never reached the model, though it fitted the window."
     if found.limited_by == "untested" and found.next_cards:
         return f"It never fell short, but at {found.next_cards:,} cards too few answers could be scored."
+    if found.limited_by == "untested" and any((one.accuracy or 0) < (curve.target or 0) for one in curve.points):
+        return "It met the target at the largest size, so a dip at a smaller one is taken for noise."
     if found.limited_by == "baseline" and curve.relative_target:
         return f"Even at {size} it got only {score} right, which can't be told from guessing."
     if found.within_noise:
@@ -140,7 +149,7 @@ def _whole_file(run: Findings, curve: Curve, found: Effective) -> str:
     return f"It {'may not be' if may_be_noise(curve, found) and not fails_clearly else 'is not'} safe to send {whole}."
 
 
-def _too_few(curve: Curve) -> str:
+def _too_few(run: Findings, curve: Curve) -> str:
     opening = "Not enough data"
     best = max(curve.points, key=lambda point: point.scored + point.out_of_tokens, default=None)
     answers = best.scored + best.out_of_tokens if best else 0
@@ -148,7 +157,8 @@ def _too_few(curve: Curve) -> str:
         reason = next((point.reason for point in [*curve.points, *curve.gaps] if point.reason), "no reply came")
         return f"{opening}: {reason.rstrip('.')}."
     if curve.relative_target and answers >= FEWEST_ANSWERS:
-        return f"{opening}: a relative target needs the score on a short guide. Add 10 to --cards."
+        fix = "Add 1k to --tokens" if run.manifest.settings.get("tokens") else "Add 10 to --cards"
+        return f"{opening}: a relative target needs the score on a short guide. {fix}."
     trials = math.ceil(FEWEST_ANSWERS * best.trials / answers)
     if curve.task == "count" and best.trials < min(COUNTS_BY_TRIALS):
         trials = min(COUNTS_BY_TRIALS)
