@@ -18,6 +18,8 @@ from lcbench.truncation.delivery import INTACT
 Scoring = Literal["probability", "right or wrong"]
 # Probabilities are used when this share of the values that were given have one, on both sides.
 COVERAGE = 0.9
+# Closer to the guessing floor than this, there is too little left to lose.
+ABOVE_THE_FLOOR = 0.25
 # At temperature 0, a truth this likely is the answer. If it wasn't, the probabilities don't describe the deployment.
 OVERRULED = 0.55
 
@@ -194,7 +196,11 @@ def _lost_at(guides: Sequence[PairedGuide]) -> int | None:
 def _only_guesses(guides: Sequence[PairedGuide]) -> bool:
     """Nothing can be worse than a baseline that guesses, so a pass against it would mean nothing."""
     tallies = [(sum(old.right for old, _ in guide.pairs), len(guide.pairs)) for guide in guides]
-    return interval(tallies)[0] <= fmean(old.floor for guide in guides for old, _ in guide.pairs)
+    return interval(tallies)[0] <= floor_of(guides)
+
+
+def floor_of(guides: Sequence[PairedGuide]) -> float:
+    return fmean(old.floor for guide in guides for old, _ in guide.pairs)
 
 
 def _side(guides: Sequence[PairedGuide], side: int, by_chance: bool) -> Side:

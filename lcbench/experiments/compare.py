@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
-from lcbench.analysis.change import PairedGuide, change_of, mark_guides
+from lcbench.analysis.change import ABOVE_THE_FLOOR, PairedGuide, change_of, mark_guides
 from lcbench.analysis.grading import Graded, grade
 from lcbench.analysis.points import point_of
 from lcbench.analysis.probability import forced_chances, needs_forcing
@@ -29,8 +29,6 @@ MOST_GUIDES = 200
 # for the baseline's misses and would flatter the candidate.
 SEARCH_GUIDES = 2
 SLIPPING = 0.8
-# Closer to the guessing floor than this, there is too little left to lose.
-ABOVE_THE_FLOOR = 0.25
 # Both sides get the same wording, so it only has to work. Looking for the best would take longer than comparing.
 WORKABLE_WORDING = 0.5
 MOST_CHOICES = 50

@@ -70,7 +70,8 @@ class Sweep(Plan):
 
         @cache
         def longest(task: str, cards: int) -> int:
-            groups = self.requests(cards, 1, asking, [(task, "full")])
+            # Counting may leave a guide in the server's cache, so this one is never asked about.
+            groups = self.requests(cards, 0, asking, [(task, "full")])
             return measure(max((r for group in groups for r in group), key=lambda request: request.prompt.characters))
 
         sizes: dict[int, set[Series]] = defaultdict(set)

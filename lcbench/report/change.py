@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from lcbench.analysis.asking import wording_of, wording_options
-from lcbench.analysis.change import Change, PairedGuide, change_of, mark_guides, part_of
+from lcbench.analysis.change import ABOVE_THE_FLOOR, Change, PairedGuide, change_of, floor_of, mark_guides, part_of
 from lcbench.analysis.comparison import changed_settings, obstacle
 from lcbench.analysis.effective import SHORT_GUIDE
 from lcbench.analysis.findings import Findings
@@ -120,6 +120,12 @@ class Compared:
             yield (
                 "It was scored by right or wrong, since usable log-probabilities did not come from both, or did "
                 "not show the harm."
+            )
+        accuracy = change.baseline.accuracy or 0
+        if change.outcome.verdict == "no worse" and accuracy < (floor := floor_of(self.guides)) + ABOVE_THE_FLOOR:
+            yield (
+                f"The baseline got only {accuracy:.0%} right, where guessing gets {floor:.0%}, so it had little "
+                "to lose."
             )
         if self.never_slipped:
             yield (

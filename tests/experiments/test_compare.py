@@ -196,6 +196,12 @@ def test_a_baseline_that_cannot_answer_passes_nothing(lcbench, model, said):
     assert said in lcbench(f"compare sim/{model} sim/{model} --cards 200 --reply json", status=3).error
 
 
+@pytest.mark.parametrize(("top", "warned"), [(0.3, True), (0.8, False)])
+def test_a_pass_against_a_weak_baseline_says_so(lcbench, top, warned):
+    said = lcbench(f"compare sim/plateau,top={top} sim/perfect --cards 30 --reply json").out
+    assert ("little to lose" in said) == warned
+
+
 def test_a_paid_comparison_is_quoted_and_capped(lcbench, serve, monkeypatch):
     server = serve(FakeAnthropic())
     for name, value in server.env.items():

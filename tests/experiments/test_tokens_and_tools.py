@@ -59,6 +59,8 @@ def test_a_small_size_holds_too_and_a_new_task_repeats_nothing(lcbench, ollama):
     for tasks in ("lookup", "lookup,update,ordinal"):
         lcbench(f"sweep fake --tokens 2k --tasks {tasks} --reply json --out run")
     assert len(server.questions) == 9
+    prompts = [seen.body["messages"][-1]["content"] for seen in server.seen if seen.path == "/api/chat"]
+    assert all(prompts.count(body["messages"][-1]["content"]) == 1 for body in server.questions)
     assert all(0.9 * 2048 <= int(size) <= 2048 for size in column(answers("run"), "prompt_tokens"))
 
 
