@@ -58,7 +58,7 @@ def test_nested_runs_are_listed_and_reported(lcbench):
         *("two/sim-perfect", "two/sim-perfect.old1"),
     ]
     assert {run["finished"] for run in runs.values()} == {True}
-    assert runs["pair/candidate"]["finding"] == "worse than its baseline; lookup not reliable at any size tested"
+    assert runs["pair/candidate"]["finding"].startswith("worse than its baseline; lookup not yet shown to be")
     Path("runs/two/loop").unlink()
 
     def reported(*paths):
