@@ -91,7 +91,7 @@ def test_a_priced_local_model_counts_when_it_is_named_second(lcbench):
     "options",
     [
         {"yes": "no"},
-        {"yes": 1},
+        {"yes": 2},
         {"label": 5},
         {"max_cost": "five"},
         {"trials": 1.5},
