@@ -12,7 +12,7 @@ from pathlib import Path
 
 from benchmarks.figure import Figure
 from lcbench.dice import Dice
-from lcbench.settings import SourceSettings
+from lcbench.settings import QuestionSettings, SourceSettings
 from lcbench.sources.tables import open_catalog
 from lcbench.sources.wording import fill
 from lcbench.strategies import GUIDE_STRATEGIES
@@ -45,7 +45,7 @@ def _read_and_index(path: Path) -> tuple[float, float, float]:
     settings = SourceSettings(guide=str(path))
     source = open_catalog(settings, 10)
     guide = source.guide(source.max_cards, 0, 1)
-    select = GUIDE_STRATEGIES["retrieve"].prepare(guide, settings)
+    select = GUIDE_STRATEGIES["retrieve"].prepare(guide, QuestionSettings())
     wanted = guide.cards[0]
     assert wanted in select(fill(source.wording.lookup.one, {"id": wanted.key}))
     return time.perf_counter() - started, time.process_time() - started_work, _peak_megabytes()
