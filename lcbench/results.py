@@ -48,9 +48,16 @@ def load_findings(path: Path, target: Target | None = None, prices: Mapping[str,
     control = [grade(record) for record in everything.values() if record.cell.task == CONTROL_TASK]
     tasks, strategies = [*TASKS, CONVERSATION_TASK], [*HISTORY_STRATEGIES, *GUIDE_STRATEGIES]
     strategies += sorted(filter(is_plugin, {record.cell.strategy for record in records}))
-    if unknown := {name for r in records for name in (r.cell.task, r.cell.strategy)} - {*tasks, *strategies}:
+    names = {name for record in records for name in (record.cell.task, record.cell.strategy)}
+    known = {*tasks, *strategies}
+    if manifest.settings.get("command") != "memory":
+        listed = (manifest.settings.get(option) or [] for option in ("tasks", "strategy"))
+        names |= {str(name) for given in listed for name in (given if isinstance(given, list | tuple) else [given])}
+        known = {*TASKS, *GUIDE_STRATEGIES}
+    if unknown := names - known:
         raise InputError(
-            f"{path} holds the task or strategy {min(unknown)!r}, which this lcbench lacks. Upgrade lcbench."
+            f"{path} holds the task or strategy {min(unknown)!r}, which this lcbench lacks for such a run. "
+            "Upgrade lcbench, or restore run.json."
         )
     cuts_from_start, seen = manifest.deployment.cuts_from_start, set()
     graded = []

@@ -1,6 +1,7 @@
 """A run folder may be damaged, or made by someone else. It never leaks a secret or reaches outside itself."""
 
 import json
+import shutil
 from pathlib import Path
 
 import pytest
@@ -57,6 +58,15 @@ def test_a_line_of_size_zero_is_skipped(lcbench):
     path.write_text(path.read_text().replace('"size":10', '"size":0', 1))
     assert "1 damaged line" in lcbench("report run").err
     assert len(answers("run")) == 32
+
+
+@pytest.mark.parametrize(("fixture", "setting"), [("sweep", "strategy"), ("sweep", "tasks"), ("memory", "command")])
+def test_settings_that_do_not_fit_the_run_get_one_line(lcbench, fixture, setting):
+    path = Path(shutil.copytree(Path(__file__).parents[1] / "fixtures" / fixture, "run"), "run.json")
+    manifest = json.loads(path.read_text())
+    manifest["settings"][setting] = "x"
+    path.write_text(json.dumps(manifest))
+    assert "restore run.json" in lcbench("report run", status=2).error
 
 
 def test_no_damage_to_a_stored_file_crashes_its_report(tmp_path):
