@@ -1,7 +1,7 @@
 """`compare`: the same guides go to a baseline and a candidate until it is known whether the change did harm."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -143,17 +143,17 @@ class Compare(Plan):
                 for request in submit_guide(side, self, asking, cards, trial, progress, None, one_schema=one_schema)
             ]
             side.drain()
-            graded += (grade(side.records[request.id]) for request in requests)
+            answered = {request.id: grade(side.records[request.id]) for request in requests}
+            graded += answered.values()
             # The guide is still in the server's cache.
             if force and self._forcing_works and not one_schema:
-                self._force(side, requests)
+                self._force(side, requests, answered)
             if failures := side.failures():
                 raise failures
         return graded
 
-    def _force(self, side: Scheduler, requests: Sequence[Request]) -> None:
+    def _force(self, side: Scheduler, requests: Sequence[Request], graded: Mapping[str, Graded]) -> None:
         """Ask again with a schema that allows only the truth, until a server shows that this tells nothing."""
-        graded = {request.id: grade(side.records[request.id]) for request in requests}
         wanted = [one for one in requests if _can_force(graded[one.id].record) and needs_forcing(graded[one.id])]
         for request in wanted:
             prompt = replace(request.prompt, schema=only_the_truth(request.questions))

@@ -74,10 +74,13 @@ class Loss:
     lost_keys: list[str] | None  # the questions whose card was dropped, where the side of the cut is known
 
 
+def was_cut_though_it_fitted(record: Record) -> bool:
+    return record.evidence.sent.high < (record.evidence.window or 0) and delivery_of(record) == "cut"
+
+
 def lost_tool_results(record: Record) -> bool:
-    """Whether the guide went missing from a prompt that fitted. Some chat templates leave out tool results."""
-    fitted = record.evidence.sent.high < (record.evidence.window or 0)
-    return record.prompt.context_in == "tool" and fitted and delivery_of(record) == "cut"
+    """Some chat templates leave out tool results, and so the whole guide."""
+    return record.prompt.context_in == "tool" and was_cut_though_it_fitted(record)
 
 
 def loss_of(record: Record, *, cuts_from_start: bool) -> Loss:

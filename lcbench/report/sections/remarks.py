@@ -19,10 +19,10 @@ from lcbench.settings import Target
 from lcbench.strategies import can_serve
 from lcbench.truncation.delivery import (
     DAMAGED,
-    delivery_of,
     loss_of,
     lost_tool_results,
     tokens_sent,
+    was_cut_though_it_fitted,
     window_ended_reply,
 )
 from lcbench.truncation.windows import window_for
@@ -99,7 +99,7 @@ def _fix(run: Findings) -> Iterator[str]:
     info = run.manifest.deployment
     records = [r.record for r in run.graded if r.delivery in (*DAMAGED, "too_long") or window_ended_reply(r.record)]
     # A window that would have held the prompt can't be mended by asking for it again.
-    shrunk = [r for r in records if delivery_of(r) == "cut" and r.evidence.sent.high < (r.evidence.window or 0)]
+    shrunk = list(filter(was_cut_though_it_fitted, records))
     if any(map(lost_tool_results, shrunk)):
         yield (
             "The prompt fitted the window, so the model's chat template may be leaving out tool results. Use "
