@@ -1,9 +1,8 @@
-"""Reading the files that users hand us, and writing ours so that a crash leaves no half file."""
+"""Reading the files that users hand us."""
 
 import codecs
 import json
 import os
-import threading
 import tomllib
 from pathlib import Path
 from typing import Any, TypeVar
@@ -86,15 +85,3 @@ def refuse_newer(data: object, known: int, path: Path) -> None:
     found = data.get("format") if isinstance(data, dict) else None
     if isinstance(found, int) and found > known:
         raise InputError(f"{path} has format {found}, and this lcbench reads up to {known}. Upgrade lcbench.")
-
-
-def write_atomically(path: Path, data: bytes) -> None:
-    draft = path.with_name(f".{path.name}.{os.getpid()}.{threading.get_ident()}.part")
-    try:
-        with draft.open("wb") as file:
-            file.write(data)
-            file.flush()
-            os.fsync(file.fileno())
-        draft.replace(path)
-    finally:
-        draft.unlink(missing_ok=True)

@@ -12,11 +12,12 @@ from typing import Literal
 from pydantic import TypeAdapter, ValidationError
 
 from lcbench.errors import InputError
-from lcbench.files import MEGABYTE, adapter_of, read_data, refuse_newer, validate, write_atomically
+from lcbench.files import MEGABYTE, adapter_of, read_data, refuse_newer, validate
 from lcbench.ledger.journal import Journal
 from lcbench.ledger.records import FORMAT, Carried, Charge, Label, Manifest, Record, StoredPrompt
 from lcbench.ledger.status import STATUS_FILE
 from lcbench.models.base import Prompt, Turn
+from lcbench.output import write_atomically
 from lcbench.settings import Settings
 
 OWN_FILES = (

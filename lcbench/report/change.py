@@ -14,8 +14,8 @@ from lcbench.analysis.effective import SHORT_GUIDE
 from lcbench.analysis.findings import Findings
 from lcbench.analysis.spending import dollars
 from lcbench.errors import InputError
-from lcbench.files import write_atomically
 from lcbench.ledger.records import FORMAT, Cell
+from lcbench.output import write_atomically
 from lcbench.report.document import GAP, Block, Paragraph, Section, Table, number, percent
 from lcbench.report.export import answers_csv, write_derived
 from lcbench.report.naming import stamped

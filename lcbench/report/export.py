@@ -9,7 +9,7 @@ from itertools import islice
 
 from lcbench.analysis.findings import Findings
 from lcbench.analysis.points import Point
-from lcbench.files import write_atomically
+from lcbench.output import write_atomically
 from lcbench.report.summary import COLUMNS, answer_rows, summary_of
 from lcbench.terminal import printable
 

@@ -8,8 +8,8 @@ from pathlib import Path
 from lcbench.analysis.decision import Decision
 from lcbench.analysis.findings import Findings
 from lcbench.errors import InputError
-from lcbench.files import write_atomically
 from lcbench.ledger.claim import slug
+from lcbench.output import write_atomically
 from lcbench.report.document import Document
 from lcbench.report.export import answers_csv, joined, points_csv, write_derived
 from lcbench.report.render.markdown import markdown_of

@@ -7,7 +7,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
 from lcbench.analysis.change import PairedGuide, Scoring, difference_over
-from lcbench.files import write_atomically
+from lcbench.output import write_atomically
 from lcbench.report.figures.lines import COLOURS
 from lcbench.report.figures.style import GREY, house_style, legend, panels, render
 

@@ -7,7 +7,7 @@ from pathlib import Path
 from matplotlib.figure import Figure
 
 from lcbench.analysis.findings import Findings
-from lcbench.files import write_atomically
+from lcbench.output import write_atomically
 from lcbench.report.figures.accuracy import accuracy_plot, depth_plot
 from lcbench.report.figures.brief import brief_plot
 from lcbench.report.figures.context import context_plot
