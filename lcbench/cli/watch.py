@@ -39,8 +39,9 @@ def watch(
 ) -> int:
     """Say which of an application's own requests lose text.
 
-    It passes everything on to the real server. A COMMAND gets OLLAMA_HOST and OPENAI_BASE_URL, and
-    watch ends with it. Exit 1 means lost text; otherwise the status is the command's own.
+    It passes everything on to the real server. A COMMAND is watched through OLLAMA_HOST, and through
+    OPENAI_BASE_URL if that is set, and watch ends with it. Exit 1 means lost text; otherwise the status is
+    the command's own.
     """
     from lcbench.report.render.terminal import print_json, say
     from lcbench.truncation.delivery import DAMAGED

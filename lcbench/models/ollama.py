@@ -1,10 +1,12 @@
 """Ollama's native API."""
 
+import ipaddress
 import json
 import re
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
+from functools import cache
 from typing import Any
 
 import httpx2
@@ -32,7 +34,7 @@ from lcbench.models.failures import GATEWAY_GAVE_UP, Failure
 from lcbench.models.http import JsonServer, Response, checked_vectors, dig, positive, text_of
 from lcbench.models.route import Route, find_route
 from lcbench.redaction import redact
-from lcbench.terminal import one_line, stderr
+from lcbench.terminal import one_line, stderr, warn
 from lcbench.truncation.windows import first_window
 
 LOAD_SECONDS = 900
@@ -40,6 +42,7 @@ PULL_SECONDS = 86_400
 CLOUD_URL = "https://ollama.com"
 # Copying a value out of the guide is a repeat, which Ollama's defaults and some Modelfiles penalise.
 NO_PENALTIES = {"repeat_penalty": 1.0, "presence_penalty": 0.0, "frequency_penalty": 0.0}
+_ADDRESS = re.compile(r"(?:(\w+)://)?([^/]*@)?([^/?]*)(.*)", re.S)
 _WINDOW_FIX = 'send "options": {"num_ctx": {tokens}} with each request'
 _TOO_LONG = re.compile(
     r"exceed\w* .*context|context (length|size|window).* exceed|longer than .*context|(prompt|input)\b.{0,40}too long",
@@ -56,20 +59,34 @@ _OUT_OF_MEMORY = re.compile(
 
 def ollama_route(options: ModelOptions) -> Route:
     # Without OLLAMA_HOST, the key is also meant for Ollama's own service.
-    to_cloud = (options.url or "").rstrip("/") == CLOUD_URL
-    return find_route(
-        options, "OLLAMA_HOST", CLOUD_URL if to_cloud else "127.0.0.1:11434", ["OLLAMA_API_KEY"], _complete
-    )
+    to_cloud = _complete(options.url or "").rstrip("/") == f"{CLOUD_URL}:443"
+    default = CLOUD_URL if to_cloud else "127.0.0.1:11434"
+    return find_route(options, "OLLAMA_HOST", default, ["OLLAMA_API_KEY"], _complete)
 
 
-def _complete(host: str) -> str:
-    """Read an address as Ollama does: only a host without a scheme gets the port 11434."""
-    if "://" in host:
-        return host
-    authority, slash, path = host.partition("/")
-    port = "" if re.search(r":\d+$", authority) else ":11434"
-    local = "127.0.0.1" if authority.startswith(":") else ""
-    return f"http://{local}{authority}{port}{slash}{path}"
+def is_cloud(route: Route) -> bool:
+    return f".{route.url.host.rstrip('.')}".endswith(".ollama.com")
+
+
+@cache
+def _complete(address: str) -> str:
+    """Read an address as Ollama's envconfig/config.go does."""
+    scheme, login, host, path = _ADDRESS.findall(address.strip())[0]
+    if not scheme and host.lower() in ("ollama.com", "ollama.com:443"):
+        scheme = "https"
+    port = usual = {"http": "80", "https": "443"}.get(scheme.lower(), "11434")
+    # An IPv6 address has a port only after its brackets.
+    if with_port := re.fullmatch(r"(\[.*\]|[^:]*):([^:\]]*)", host):
+        host, port = with_port.groups()
+    if not (re.fullmatch(r"[0-9]{1,5}", port) and int(port) < 2**16):
+        warn(f"The address of Ollama has no valid port, so {usual} is used, as Ollama itself does.")
+        port = usual
+    host = host.strip("[]")
+    with suppress(ValueError):
+        host = str(ipaddress.ip_address(host))
+    # A server listens on these, and a client can't connect to them everywhere.
+    host = {"": "127.0.0.1", "0.0.0.0": "127.0.0.1", "::": "::1"}.get(host, host)
+    return f"{scheme or 'http'}://{login}{f'[{host}]' if ':' in host else host}:{port}{path}"
 
 
 class Ollama(Model):
@@ -94,7 +111,7 @@ class Ollama(Model):
         think = replies.think_value(self._name, shown, self._options.thinking)
         thinks = replies.can_think(shown) and think is not False
         self._thinking = {} if think is None else {"think": think}
-        if self._route.address == CLOUD_URL:
+        if is_cloud(self._route):
             shown["remote_host"] = CLOUD_URL
         self._is_hosted, self._has_window = replies.is_hosted(self._name, shown), replies.has_window(self._name, shown)
         asked = self._options.num_ctx

@@ -8,6 +8,7 @@ from typing import Annotated, Any
 
 from pydantic import BaseModel, ConfigDict, Field
 
+from lcbench.errors import InputError
 from lcbench.files import read_data, validate
 from lcbench.models.base import ServerInfo, Usage
 
@@ -95,6 +96,8 @@ def read_prices(path: str | None) -> dict[str, Price]:
     if path is None:
         return {}
     entries = validate(dict[str, _ModelEntry], read_data(Path(path)), Path(path))
+    if not entries:
+        raise InputError(f"{path} holds no prices. See docs/formats.md for the format, or leave out --prices.")
     prices = {}
     for name, entry in entries.items():
         tiers = [entry, *sorted(entry.tiers, key=lambda tier: tier.above)]

@@ -1,5 +1,6 @@
 """Where a deployment's requests go, and which key may go with them."""
 
+import ipaddress
 import os
 import re
 from collections.abc import Callable, Sequence
@@ -33,19 +34,38 @@ def find_route(
     options: ModelOptions, variable: str, default: str, keys: Sequence[str], complete: Callable[[str], str] = str
 ) -> Route:
     """`variable` holds the environment's address, and `keys` name its key. `complete` fills in a short address."""
-    own = _parse(complete(setting(variable).strip("\"'") or default))
+    given = setting(variable).strip("\"'").strip() or default
+    own = _parse(complete(given))
     url, url_name = (_parse(complete(options.url)), "url=") if options.url else (own, variable)
     if url is None:
         raise InputError(f"{url_name} is not an address. Set it like {default}.")
     is_foreign = own is None or public_address(url) != public_address(own)
     if own and not (is_foreign or url.userinfo or url.query):
         url = own  # It may hold credentials.
+    # The scheme is our own guess unless the user wrote one for this server.
+    written = (options.url or "") + ("" if is_foreign else given)
+    is_exposed = url.scheme == "http" and "://" not in written and not is_loopback(url.host)
+    if is_exposed and (options.key_env or url.userinfo or url.query):
+        raise InputError(
+            f"{url_name} names no scheme, so its credentials would cross the network unencrypted. "
+            "Start it with https://, or with http:// if you mean that."
+        )
     if options.key_env:
         return Route(url, secret(options.key_env), url_name, f"key_env={options.key_env}", is_foreign)
     if is_foreign:
         return Route(url, is_foreign=True)
     key_name = next(filter(setting, keys), keys[0])
+    if is_exposed:
+        return Route(url, "", url_name, f"{key_name}, which is sent only if {url_name} starts with https:// or http://")
     return Route(url, secret(key_name), url_name, key_name)
+
+
+def is_loopback(host: str) -> bool:
+    try:
+        address = ipaddress.ip_address(host)
+    except ValueError:
+        return host == "localhost"
+    return address.is_loopback or address.is_unspecified
 
 
 def public_address(url: httpx2.URL) -> str:

@@ -9,11 +9,11 @@ from typing import Any
 import httpx2
 
 from lcbench.models.base import Broken
+from lcbench.models.route import is_loopback
 
 MAX_WIRE_BYTES = 64_000_000  # 128,000 tokens in one event each take about a quarter of this
 _CONNECT_SECONDS = 10
 _WRITE_BYTES = 65_536
-_LOOPBACK = {"localhost", "127.0.0.1", "0.0.0.0", "::1"}
 # A request is sent and read by one thread, so these belong to that thread's latest request.
 _deadline: ContextVar[float] = ContextVar("deadline")
 _received: ContextVar[int] = ContextVar("received")
@@ -26,7 +26,7 @@ def client_factory(url: httpx2.URL, **options: Any) -> Callable[[], httpx2.Clien
         limits=httpx2.Limits(max_connections=None, max_keepalive_connections=None),
         # Loading certificates is slow, and plain HTTP needs none.
         verify=httpx2.create_ssl_context(verify=url.scheme == "https"),
-        trust_env=url.host not in _LOOPBACK,  # A company proxy can't reach this machine's own ports.
+        trust_env=not is_loopback(url.host),  # A company proxy can't reach this machine's own ports.
         event_hooks={"request": [_start]},
         **options,
     )

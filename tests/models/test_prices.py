@@ -115,3 +115,16 @@ def test_cost_refuses_bad_input(lcbench, options):
 )
 def test_a_name_picks_its_provider(name, provider, bare):
     assert split_name(name) == (provider, bare)
+
+
+@pytest.mark.parametrize("command", ["sweep sim/perfect", "doctor sim/perfect", "cost claude-haiku-5-5 --tokens 9"])
+@pytest.mark.parametrize(
+    ("name", "content"),
+    [
+        *(("p.toml", content) for content in ("", " \n", "# later\n", "\ufeff", "[model]\n")),
+        *(("p.json", content) for content in ("", "{}", "[]", "null", '{"model": {}}')),
+    ],
+)
+def test_a_file_without_prices_is_refused(lcbench, tmp_path, command, name, content):
+    (tmp_path / name).write_text(content)
+    assert name in lcbench(f"{command} --prices {name}", status=2).error

@@ -90,6 +90,7 @@ def test_a_bad_url_names_the_trait(servers, fake):
     ("find", "variable", "key", "url"),
     [
         (ollama_route, "OLLAMA_HOST", "OLLAMA_API_KEY", "https://ollama.com"),
+        (ollama_route, "OLLAMA_HOST", "OLLAMA_API_KEY", "ollama.com"),
         (ollama_route, "OLLAMA_HOST", "OLLAMA_API_KEY", "localhost"),
         (lambda o: claude_service(o).route, "ANTHROPIC_BASE_URL", "ANTHROPIC_API_KEY", "https://api.anthropic.com"),
     ],
@@ -108,3 +109,49 @@ def test_addresses_of_earlier_runs_compare_equal(monkeypatch):
     assert gemini_service(ModelOptions()).address == "Vertex AI, global"
     stored = ServerInfo("openai", "m", address="http://localhost:8080/v1")
     assert stored.identity()["address"] == "http://127.0.0.1:8080/v1"
+
+
+@pytest.mark.parametrize(
+    ("written", "address", "gets_key"),
+    [
+        ("ollama.com", "https://ollama.com", True),
+        ("Ollama.com:443/", "https://ollama.com", True),
+        ("https://ollama.com:443", "https://ollama.com", True),
+        ("ollama.com:11434", "http://ollama.com:11434", False),
+        ("ollama.com.example.org", "http://ollama.com.example.org:11434", False),
+        ("gpu-box", "http://gpu-box:11434", False),
+        ("192.168.1.5:8080/ollama", "http://192.168.1.5:8080/ollama", False),
+        ("fd00::5", "http://[fd00::5]:11434", False),
+        ("http://gpu-box", "http://gpu-box", True),
+        ("https://gpu-box/ollama", "https://gpu-box/ollama", True),
+        ("0.0.0.0", "http://127.0.0.1:11434", True),
+        ("https://0.0.0.0:4321", "https://127.0.0.1:4321", True),
+        (":1234", "http://127.0.0.1:1234", True),
+        (":66000", "http://127.0.0.1:11434", True),
+        ("::", "http://[::1]:11434", True),
+        ("[::]", "http://[::1]:11434", True),
+        ("[::]:1234", "http://[::1]:1234", True),
+        ("::1", "http://[::1]:11434", True),
+        ("http://0:0:0:0:0:0:0:1", "http://[::1]", True),
+        (" localhost ", "http://127.0.0.1:11434", True),
+    ],
+)
+def test_an_address_is_read_as_ollama_reads_it(monkeypatch, written, address, gets_key):
+    """No client is made here, so nothing is contacted."""
+    monkeypatch.setenv("OLLAMA_API_KEY", SECRET)
+    elsewhere = ollama_route(ModelOptions(url=written))
+    assert (elsewhere.address, elsewhere.key) == (address, "")
+    for quote in ("", "'", '"'):
+        monkeypatch.setenv("OLLAMA_HOST", f" {quote}{written}{quote} ")
+        for route in (ollama_route(ModelOptions()), ollama_route(ModelOptions(url=written))):
+            assert (route.address, route.key) == (address, SECRET * gets_key)
+            assert route.url.host not in ("0.0.0.0", "::")
+
+
+@pytest.mark.parametrize(("url", "key_env"), [("gpu-box", "SECOND"), ("me:hunter2@gpu-box", None)])
+def test_credentials_for_another_machine_need_a_written_scheme(monkeypatch, url, key_env):
+    monkeypatch.setenv("SECOND", SECRET)
+    with pytest.raises(InputError, match="url= names no scheme"):
+        ollama_route(ModelOptions(url=url, key_env=key_env))
+    route = ollama_route(ModelOptions(url=f"http://{url}", key_env=key_env))
+    assert route.key or route.url.userinfo

@@ -4,6 +4,7 @@ import json
 import os
 import signal
 import socket
+import subprocess
 import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
@@ -16,6 +17,7 @@ import pytest
 
 from lcbench.models.base import RequestError
 from lcbench.truncation.watch import judge, traffic
+from lcbench.truncation.watch.upstream import Upstreams
 from tests.servers.compatible import KEY, FakeCompatible, completion_stream
 from tests.servers.loopback import Sent
 from tests.servers.ollama import FakeOllama
@@ -30,6 +32,14 @@ body = {"model": "fake", "messages": [{"role": "user", "content": "word " * int(
 web.urlopen(os.environ["OLLAMA_HOST"] + "/api/chat", json.dumps(body).encode()).read()
 print("the app says", os.environ["OPENAI_BASE_URL"])
 sys.exit(int(sys.argv[2]))
+"""
+EVERY_ROUTE = """
+import contextlib, os, sys, urllib.error, urllib.request as web
+ollama, openai = os.environ["OLLAMA_HOST"], os.environ.get("OPENAI_BASE_URL", sys.argv[1])
+urls = [ollama + "/api/tags", ollama + "/v1/models", openai + "/models", openai.removesuffix("/v1") + "/props"]
+for url, key in zip(urls, "aabb"):
+    with contextlib.suppress(urllib.error.HTTPError):
+        web.build_opener(web.ProxyHandler({})).open(web.Request(url, headers={"X-Key": key}))
 """
 
 
@@ -310,19 +320,38 @@ def test_bad_input(lcbench):
         assert "another --port" in lcbench(f"watch --port {taken.getsockname()[1]}", status=2).error
 
 
-def test_a_prompt_for_ollamas_own_v1_never_goes_to_the_other_server(lcbench, ollama, serve, monkeypatch):
-    local, other = ollama(), serve(FakeOllama())
-    monkeypatch.setenv("OPENAI_BASE_URL", f"{other.url}/v1")
-    app = APP.replace("/api/chat", "/v1/chat/completions").replace('"fake",', '"fake", "max_tokens": 9,')
-    assert deliveries(lcbench("watch --json --", sys.executable, "-c", app, 5, 0)) == ["whole"]
-    assert (other.seen, local.seen[0].path) == ([], "/v1/chat/completions")
-
-
-def test_a_key_that_was_meant_for_openai_gets_a_warning(lcbench, ollama, monkeypatch):
-    ollama()
-    monkeypatch.delenv("OPENAI_BASE_URL")
+@pytest.mark.parametrize("upstream", [None, "local", "other", "third"])
+@pytest.mark.parametrize("base", [None, "", "/v1", "/gateway/v1"])
+def test_a_command_reaches_the_servers_that_it_would_without_watch(lcbench, ollama, serve, monkeypatch, base, upstream):
+    servers = {"local": ollama(), "other": serve(FakeOllama()), "third": serve(FakeOllama())}
     monkeypatch.setenv("OPENAI_API_KEY", KEY)
-    assert "with their key" in lcbench("watch --", sys.executable, "-c", "pass").err
+    monkeypatch.delenv("OPENAI_BASE_URL")
+    if base is not None:
+        monkeypatch.setenv("OPENAI_BASE_URL", servers["other"].url + base)
+    # The third server stands for the address that is built into the application's SDK.
+    command = [sys.executable, "-c", EVERY_ROUTE, servers["third"].url + "/v1"]
+
+    def reached():
+        found = {name: [(seen.path, seen.headers["x-key"]) for seen in one.seen] for name, one in servers.items()}
+        for one in servers.values():
+            one.seen.clear()
+        return found
+
+    subprocess.run(command, check=True)
+    expected = reached()
+    assert sum(map(len, expected.values())) == 4
+    result = lcbench("watch", *(["--upstream", servers[upstream].url] if upstream else []), "--", *command)
+    assert reached() == expected
+    assert ("Calls to OpenAI are not watched" in result.err) == (base is None)
+    assert ("doesn't redirect" in result.err) == (
+        upstream == "third" or (upstream == "other" and base not in ("", "/v1"))
+    )
+
+
+def test_a_command_keeps_ollamas_default_address(monkeypatch):
+    monkeypatch.delenv("OLLAMA_HOST")
+    meant = Upstreams.of_variables()["OLLAMA_HOST"]
+    assert str(meant.resolve("/v1/models")[1]) == "http://127.0.0.1:11434/v1/models"
 
 
 def test_an_upstream_that_names_its_version(lcbench, ollama):

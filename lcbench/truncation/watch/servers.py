@@ -14,7 +14,7 @@ from lcbench.models import ollama_replies
 from lcbench.models.base import Loaded, ModelOptions, RequestError, ServerInfo
 from lcbench.models.compatible import Compatible
 from lcbench.models.http import dig, positive, text_of
-from lcbench.models.ollama import CLOUD_URL, LOAD_SECONDS
+from lcbench.models.ollama import LOAD_SECONDS, is_cloud
 from lcbench.models.route import Route
 from lcbench.models.streams import Json, parse_object
 from lcbench.truncation.watch.requests import CHAT, COMPLETIONS, GENERATE, AppRequest
@@ -105,7 +105,7 @@ class Servers:
         return Probed(count, str(reply.get("error") or "refused") if status == 400 else "")
 
     async def _describe(self, route: Route, is_v1: bool, model: str) -> Served:
-        if ollama_replies.is_hosted(model, {}) or route.address.startswith(CLOUD_URL):
+        if ollama_replies.is_hosted(model, {}) or is_cloud(route):
             return Served(route)
         if is_v1:
             try:

@@ -34,6 +34,16 @@ class Watched:
     command_status: int | None
 
 
+@dataclass(frozen=True)
+class _Port:
+    listener: socket.socket
+    upstreams: Upstreams
+
+    @property
+    def number(self) -> int:
+        return int(self.listener.getsockname()[1])
+
+
 def watch(
     upstream: str | None,
     port: int,
@@ -49,18 +59,22 @@ def watch(
     # The library's log of a malformed request would quote its headers.
     logging.getLogger("aiohttp.server").disabled = True
     with ExitStack() as stack:
-        listeners = {stack.enter_context(_listen(port)): upstreams}
-        # Ollama has a /v1 of its own, and a prompt that was meant for it must never go to another server.
-        if (ollama_alone := Upstreams.of_ollama(upstreams.ollama)).openai.url != upstreams.openai.url and not upstream:
-            listeners[stack.enter_context(_listen(0))] = ollama_alone
-        for listener in listeners:
-            upstreams.refuse_loop(listener.getsockname()[1])
-        if command and setting("OPENAI_API_KEY") and not (upstream or setting("OPENAI_BASE_URL")):
-            warn(
-                f"The command's OpenAI calls will go to {upstreams.openai.address}, with their key. "
-                "To watch calls to OpenAI itself, set OPENAI_BASE_URL."
-            )
-        return asyncio.run(_serve(listeners, stack.enter_context(open_log(save, show)), command, keep_stdout))
+        own = _Port(stack.enter_context(_listen(port)), upstreams)
+        # Each variable gets a port that leads to its own server alone, so no request changes its destination.
+        variables = {
+            name: own if meant == upstreams else _Port(stack.enter_context(_listen(0)), meant)
+            for name, meant in (Upstreams.of_variables() if command or not upstream else {}).items()
+        }
+        for one in (own, *variables.values()):
+            for other in (own, *variables.values()):
+                one.upstreams.refuse_loop(other.number)
+        watched = [one.upstreams.ollama.address for one in variables.values()]
+        if command and upstream and not port and upstreams.ollama.address not in watched:
+            warn("--upstream doesn't redirect a command. Set OLLAMA_HOST or OPENAI_BASE_URL to that server instead.")
+        if command and setting("OPENAI_API_KEY") and "OPENAI_BASE_URL" not in variables:
+            note("Calls to OpenAI are not watched. To watch them, set OPENAI_BASE_URL.")
+        log = stack.enter_context(open_log(save, show))
+        return asyncio.run(_serve(own, variables, log, command, keep_stdout))
 
 
 def _listen(port: int) -> socket.socket:
@@ -73,28 +87,33 @@ def _listen(port: int) -> socket.socket:
 
 
 async def _serve(
-    listeners: Mapping[socket.socket, Upstreams], log: Log, command: Sequence[str], keep_stdout: bool
+    own: _Port, by_variable: Mapping[str, _Port], log: Log, command: Sequence[str], keep_stdout: bool
 ) -> Watched:
-    ports = {listener.getsockname()[1]: upstreams for listener, upstreams in listeners.items()}
-    addresses, upstreams = [f"http://127.0.0.1:{port}" for port in ports], next(iter(ports.values()))
-    variables = {"OLLAMA_HOST": addresses[-1], "OPENAI_BASE_URL": f"{addresses[0]}/v1"}
+    ports = {one.number: one for one in (own, *by_variable.values())}
+    variables = {
+        name: f"http://127.0.0.1:{one.number}{'/v1' if name == 'OPENAI_BASE_URL' else ''}"
+        for name, one in by_variable.items()
+    }
     traffic, status = Traffic(), None
     async with client_session() as session:
         servers = Servers(session, traffic)
         judge = Judge(servers, traffic, log)
-        proxy = Proxy(ports, session, traffic, judge.submit)
+        proxy = Proxy({number: one.upstreams for number, one in ports.items()}, session, traffic, judge.submit)
         runner, stopped = proxy.runner(), asyncio.Event()
         await runner.setup()
-        for listener in listeners:
-            await web.SockSite(runner, listener, backlog=1024).start()
+        for one in ports.values():
+            await web.SockSite(runner, one.listener, backlog=1024).start()
         with _on_signals(lambda number: judge.stop_probing() if stopped.is_set() else stopped.set()):
             try:
-                note(f"Watching at {addresses[0]}, for {upstreams.ollama.address} and {upstreams.openai.address}.")
+                for number, one in ports.items():
+                    to = one.upstreams
+                    note(f"Watching at http://127.0.0.1:{number}, for {to.ollama.address} and {to.openai.address}.")
                 if command:
                     status = await _run(command, variables, keep_stdout)
                     stopped.set()
                 else:
-                    note(f"Give the application {' or '.join(map('='.join, variables.items()))}. Ctrl-C ends.")
+                    given = " and ".join(map("=".join, variables.items())) or "that address"
+                    note(f"Give the application {given}. Ctrl-C ends.")
                     await stopped.wait()
             finally:
                 await runner.cleanup()

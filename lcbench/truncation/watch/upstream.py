@@ -38,6 +38,15 @@ class Upstreams:
         return replace(found, openai=route) if re.search(r"/v\d", route.url.path) else found
 
     @classmethod
+    def of_variables(cls) -> dict[str, Self]:
+        """The one server that each variable means to an application. An unset OPENAI_BASE_URL is left alone."""
+        found = {"OLLAMA_HOST": cls.of_ollama(ollama_route(ModelOptions()))}
+        if setting("OPENAI_BASE_URL"):
+            route = openai_route(ModelOptions())
+            found["OPENAI_BASE_URL"] = cls(without_v1(route), route)
+        return found
+
+    @classmethod
     def of_ollama(cls, route: Route) -> Self:
         route = without_v1(route)
         return cls(route, replace(route, url=route.url.copy_with(path=f"{route.url.path.rstrip('/')}/v1")))
