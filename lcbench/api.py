@@ -194,7 +194,7 @@ def report(
         convert("requests_per_day", requests_per_day, float | None),
         _out(out),
     )
-    folder = publish(contents.runs, contents.out, pages=True, decision=contents.decision)
+    folder = publish(contents.runs, _out(out), name=contents.name, pages=True, decision=contents.decision)
     enforce(contents.runs, settings.goal.require_cards, settings.goal.require_tokens)
     return folder / "report.html"
 

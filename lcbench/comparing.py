@@ -5,13 +5,13 @@ from pathlib import Path
 from lcbench.deployment import Named
 from lcbench.errors import CheckFailed, Incomplete, InputError, LcbenchError
 from lcbench.experiments.compare import Compare, check_margin
-from lcbench.experiments.pair import run_pair
+from lcbench.experiments.pair import COMPARISON_FILES, run_pair
 from lcbench.ledger.claim import slug
 from lcbench.ledger.folder import RunFolder
 from lcbench.ledger.records import FORMAT
 from lcbench.report.change import UNFINISHED, Compared, clear_verdict, write_verdict
 from lcbench.report.document import Paragraph
-from lcbench.report.publish import PLOTS
+from lcbench.report.publish import default_folder
 from lcbench.results import load_findings
 from lcbench.runner.run import Confirm
 from lcbench.settings import Settings
@@ -46,6 +46,8 @@ def compare_sides(
     confirm: Confirm | None = None,
 ) -> tuple[Compared, Path]:
     """The result, and the folder that it was written to."""
+    if out:
+        clear_verdict(out)
     if are_runs(baseline, candidate):
         if max_cards:
             raise InputError("Comparing two runs sends nothing. Leave out --max-cards.")
@@ -72,7 +74,7 @@ def compare_runs(
     stop = next((f"{run.name} stopped at its budget, so resume it." for run in runs if run.manifest.stopped), "")
     compared = Compared(runs[0], runs[1], margin, (settings.questions.cards or (None,))[0], stop)
     compared.check_comparable()
-    folder = out or PLOTS / slug(runs[0].name, "vs", runs[1].name)
+    folder = out or default_folder(runs, slug(runs[0].name, "vs", runs[1].name), COMPARISON_FILES)
     compared.write(folder, derived=False)
     return compared, folder
 
@@ -80,8 +82,6 @@ def compare_runs(
 def compare_deployments(
     baseline: Named, candidate: Named, compare: Compare, out: Path | None, confirm: Confirm | None
 ) -> tuple[Compared, Path]:
-    if out:
-        clear_verdict(out)
     pair = run_pair((baseline, candidate), compare, out, confirm)
     if pair.stop and not (compare.size and all(RunFolder(path).exists() for path in pair.runs)):
         sentence = f"{UNFINISHED} {pair.stop}"

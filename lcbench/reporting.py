@@ -10,7 +10,7 @@ from lcbench.analysis.traffic import check_rate
 from lcbench.errors import InputError
 from lcbench.ledger.discovery import find_runs, is_set_aside
 from lcbench.models.prices import Price, read_prices
-from lcbench.report.publish import PLOTS
+from lcbench.report.publish import check_report_folder
 from lcbench.results import load_findings
 from lcbench.settings import Settings, Target, known
 from lcbench.tasks import TASKS
@@ -21,7 +21,7 @@ from lcbench.terminal import warn
 class Contents:
     runs: list[Findings]
     decision: Decision | None
-    out: Path | None  # None: a folder that is named after the runs
+    name: str  # of the folder that holds the runs, if one was given
 
 
 def prepare_report(
@@ -43,9 +43,10 @@ def prepare_report(
     runs = list(_load(paths, target, prices, strict=strict))
     if not runs:
         raise InputError(f"No run in {', '.join(map(str, paths))} can be read. Restore one, or give another folder.")
-    if out is None and len(paths) == 1 and len(runs) > 1:
-        out = PLOTS / paths[0].resolve().name
-    return Contents(runs, decide(runs, guide_cards, requests_per_day, tasks) if guide_cards else None, out)
+    if out:
+        check_report_folder(out, runs)
+    name = paths[0].resolve().name if len(paths) == 1 and len(runs) > 1 else ""
+    return Contents(runs, decide(runs, guide_cards, requests_per_day, tasks) if guide_cards else None, name)
 
 
 def _load(

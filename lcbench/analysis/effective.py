@@ -7,12 +7,12 @@ from statistics import fmean
 from typing import Literal
 
 from lcbench import stats
-from lcbench.analysis.grading import SCORED, Graded
+from lcbench.analysis.grading import REPETITION, SCORED, Graded
 from lcbench.analysis.points import Point, asked_apart, clustered, tallies
 from lcbench.settings import Target
 from lcbench.truncation.delivery import DAMAGED, INTACT, window_ended_reply
 
-Limit = Literal["recall", "window", "output", "memory", "budget", "baseline", "untested", "unknown"]
+Limit = Literal["recall", "window", "output", "memory", "budget", "baseline", "untested", "unknown", "unreadable"]
 BySize = Mapping[int, Sequence[Graded]]
 
 FEWEST_ANSWERS = 10
@@ -122,6 +122,9 @@ def _limit(
         if ran_out and (correct >= goal * (correct + len(misses)) or ran_out > correct + len(misses)):
             ended = [window_ended_reply(r.record) for r in requests for a in r.answers if a.outcome == "out_of_tokens"]
             return "window" if 2 * sum(ended) > len(ended) else "output", cards
+        unread = sum(a.outcome == "unreadable" and a.reason != REPETITION for r in requests for a in r.answers)
+        if 2 * unread > len(misses):
+            return "unreadable", cards
         if 2 * misses.count("unverified") > len(misses) and requests[0].record.evidence.observable:
             return "unknown", cards
         return "baseline" if passed is None and cards <= SHORT_GUIDE else "recall", cards

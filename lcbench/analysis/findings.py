@@ -30,6 +30,12 @@ class Findings:
         return self.manifest.settings.get("command") == "memory"
 
     @property
+    def is_as_made(self) -> bool:
+        """Whether it is graded at the run's own target and prices, and so may replace the run's summary."""
+        settings = self.manifest.settings
+        return not self.repriced and self.target == Target.of(settings.get("target"), settings.get("relative_target"))
+
+    @property
     def name(self) -> str:
         return self.folder.name
 

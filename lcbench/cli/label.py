@@ -34,6 +34,7 @@ def label(run: Path, export: Path | None, sample: int, read: Path | None) -> Non
         say(f"{export} holds {export_sample(findings, export, sample)} answers. Write yes or no under label.")
     elif read:
         labels = read_labels(findings, read)
+        findings.folder.tables.check()
         findings.folder.labels.repair()
         for entry in labels:
             findings.folder.labels.append(entry)

@@ -40,13 +40,14 @@ def present(
     out: Path | None,
     *,
     as_json: bool,
+    name: str = "",
     pages: bool = False,
     decision: Decision | None = None,
     paths: Mapping[str, object] | None = None,
 ) -> None:
     # The files come first, since nobody may be reading what is printed. But results are printed even if they fail.
     try:
-        folder = publish(runs, out, pages=pages, decision=decision)
+        folder = publish(runs, out, name=name, pages=pages, decision=decision)
     finally:
         if as_json:
             print_json(summary_of(runs) | ({"decision": asdict(decision)} if decision else {}))

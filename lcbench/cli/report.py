@@ -40,5 +40,5 @@ def report(
 
     settings = Settings.of(**values)
     contents = prepare_report(runs, settings, guide_cards, requests_per_day, out)
-    present(contents.runs, contents.out, as_json=json, pages=True, decision=contents.decision)
+    present(contents.runs, out, name=contents.name, as_json=json, pages=True, decision=contents.decision)
     enforce(contents.runs, settings.goal.require_cards, settings.goal.require_tokens)

@@ -101,7 +101,7 @@ class Conversation(Experiment):
                 if all(scheduler.has_finished(cell.request(number + 1)) for number in range(count)):
                     progress.skip(work[cell])
                     continue
-                store = scheduler.folder.path / "stores" / f"{cell.strategy}-{cell.size}-{cell.trial}.sqlite"
+                store = partial(scheduler.folder.new_store, cell)
                 code = self._plugins.get(cell.strategy)
                 strategy = partial(Plugin, code=code) if code else HISTORY_STRATEGIES[cell.strategy]
                 with closing(Replay(self._script, self.settings, cell, models, store, strategy)) as replay:
@@ -127,7 +127,7 @@ class Conversation(Experiment):
                     self.settings,
                     cell,
                     self._imagined_calls(calls),
-                    Path(scratch, "store"),
+                    partial(Path, scratch, "store"),
                     HISTORY_STRATEGIES.get(cell.strategy, Nothing),
                 )
                 with closing(replay):

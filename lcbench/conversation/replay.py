@@ -47,7 +47,7 @@ class Replay:
         settings: Settings,
         cell: Cell,
         models: ModelCalls,
-        store: Path,
+        new_store: Callable[[], Path],
         strategy: Callable[[Tools], HistoryStrategy],
     ) -> None:
         self.settings = settings
@@ -55,7 +55,7 @@ class Replay:
         self._script = script
         self._cell = cell
         self._model_calls = models
-        self._store_path = store
+        self._new_store = new_store
         self._history = padded(script, cell.size, settings.source.seed, cell.trial)
         self._strategy = strategy(self)
         self._calls: list[str] = []
@@ -66,11 +66,7 @@ class Replay:
 
     @cached_property
     def store(self) -> FactStore:
-        """Built afresh each time. The calls that fill it come from the ledger."""
-        self._store_path.parent.mkdir(exist_ok=True)
-        for leftover in self._store_path.parent.glob(f"{self._store_path.name}*"):
-            leftover.unlink()
-        return FactStore(self._store_path)
+        return FactStore(self._new_store())
 
     def close(self) -> None:
         self._strategy.close()

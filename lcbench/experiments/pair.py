@@ -8,17 +8,18 @@ from pathlib import Path
 from lcbench.deployment import Deployment, Named
 from lcbench.errors import Incomplete
 from lcbench.experiments.compare import Compare
-from lcbench.ledger.claim import RUNS, check_writable, set_aside, slug
+from lcbench.ledger.claim import RUNS, check_folder, set_aside, slug
 from lcbench.ledger.folder import RunFolder
+from lcbench.ledger.status import is_finished
 from lcbench.models.base import PRIVATE_ADDRESS
+from lcbench.output import OutputFolder, make_folder
 from lcbench.runner.forecast import Quote
 from lcbench.runner.job import Job
 from lcbench.runner.run import Confirm, agree, jobs_for, quotes_for, server_of
 from lcbench.terminal import note
 
 SIDES = ("baseline", "candidate")
-# It is written when a comparison has finished, and so marks one that must not be resumed.
-FINISHED = "finished"
+COMPARISON_FILES = ("compare.json", "compare.md", "compare.png")
 
 
 @dataclass(frozen=True)
@@ -35,19 +36,22 @@ def quote_pair(names: Sequence[Named], compare: Compare, out: Path | None) -> li
     deployments = [Deployment.parse(name, compare.settings.model) for name in names]
     folder = out or _latest(deployments)
     # A finished comparison will be made again in full.
-    return quotes_for(deployments, compare, [folder / (FINISHED if _is_finished(folder) else side) for side in SIDES])
+    return quotes_for(deployments, compare, [folder / ("new" if _is_finished(folder) else side) for side in SIDES])
 
 
 def run_pair(names: Sequence[Named], compare: Compare, out: Path | None, confirm: Confirm | None) -> Pair:
     deployments = [Deployment.parse(name, compare.settings.model) for name in names]
-    check_writable(out or RUNS)
     folder = out or _latest(deployments)
+    for side in SIDES:
+        check_folder(folder / side)
+    OutputFolder(folder, COMPARISON_FILES).check()
     with jobs_for(deployments, compare, [folder / side for side in SIDES]) as jobs:
         for job in jobs:
             job.connect(start_servers=True)
         if _is_finished(folder) or compare.settings.limits.fresh or not (out or all(map(_can_go_on, jobs))):
             folder = _start_again(folder, jobs, in_place=out is not None)
         allowance = agree(jobs, jobs, folder, confirm)
+        make_folder(folder)
         unload = any(job.info(job.deployment.name).address == PRIVATE_ADDRESS for job in jobs)
         try:
             with jobs[0].scheduler(allowance) as baseline:
@@ -61,12 +65,12 @@ def run_pair(names: Sequence[Named], compare: Compare, out: Path | None, confirm
                     compare.run_both(baseline, candidate, take_turns=take_turns, unload=unload)
         except Incomplete as stop:
             return Pair(folder, stop)
-    (folder / FINISHED).touch()
     return Pair(folder, None)
 
 
 def _is_finished(folder: Path) -> bool:
-    return (folder / FINISHED).is_symlink() or (folder / FINISHED).exists()
+    """The baseline is the last to be closed."""
+    return bool(is_finished(folder / SIDES[0]))
 
 
 def _can_go_on(job: Job) -> bool:
@@ -89,7 +93,6 @@ def _start_again(folder: Path, jobs: Sequence[Job], *, in_place: bool) -> Path:
         for job in jobs:
             if job.out and RunFolder(job.out).exists():
                 set_aside(job.out)
-        (folder / FINISHED).unlink(missing_ok=True)
     elif folder.exists():
         name, _, number = folder.name.rpartition("--") if re.search(r"--\d+$", folder.name) else (folder.name, "", "1")
         note(f"This is a new comparison. The last one stays in {folder}.")

@@ -1,8 +1,8 @@
 """Choosing the folder that a run writes to, so that unlike answers never mix."""
 
 import itertools
+import os
 import re
-import tempfile
 import threading
 import zlib
 from collections.abc import Callable, Iterator
@@ -12,10 +12,11 @@ from pathlib import Path
 from filelock import FileLock, Timeout
 
 from lcbench.errors import InputError
-from lcbench.ledger.folder import OWN_FILES, RunFolder
+from lcbench.ledger.folder import LOCK, RunFolder
 from lcbench.ledger.records import Manifest
 from lcbench.ledger.resuming import continued, difference
 from lcbench.ledger.status import mark
+from lcbench.output import check_writable, make_folder, refuse
 from lcbench.terminal import note
 
 RUNS = Path("runs")
@@ -39,7 +40,7 @@ def claim(manifest: Manifest, name: str, out: Path | None, *, fresh: bool) -> It
         # Runs of one command that go side by side must not settle on the same free name.
         with _CHOOSING:
             folder = RunFolder(out or _find_folder(manifest, name, fresh=fresh, tell=note))
-            folder.refuse_links()
+            check_folder(folder.path)
             if fresh and folder.exists():
                 set_aside(folder.path)
             stack.enter_context(_locked(folder.path))
@@ -53,8 +54,6 @@ def _open(folder: RunFolder, manifest: Manifest) -> None:
         if change := difference(folder, manifest):
             raise InputError(f"{folder.path} holds another run: {change}. Choose another --out, or add --fresh.")
         manifest = continued(folder.manifest(), manifest)
-    elif folder.ledger.path.exists():
-        raise InputError(f"{folder.path} has a ledger but no run.json. Restore it, or choose another --out.")
     mark(folder.path, finished=False)
     folder.write_manifest(manifest)
     folder.ledger.repair()
@@ -79,9 +78,10 @@ def _find_folder(manifest: Manifest, name: str, *, fresh: bool, tell: Callable[[
     runs = [RunFolder(path) for _, path in sorted(numbered.items(), reverse=True)]
     changes = []
     for run in [] if fresh else runs:
-        if not run.exists() and run.path.is_dir() and not run.ledger.path.exists():
-            return run.path  # killed before its first write
-        change = difference(run, manifest) if run.exists() else "it has no run.json"
+        if run.exists():
+            change = difference(run, manifest)
+        else:
+            change = "it has no run.json" if run.foreign() or not run.path.is_dir() else None
         if not change:
             return run.path
         changes.append(f"Starting a new run, because {run.path} is a different one: {change}.")
@@ -90,25 +90,24 @@ def _find_folder(manifest: Manifest, name: str, *, fresh: bool, tell: Callable[[
     return RUNS / (f"{name}--{max(numbered) + 1}" if numbered else name)
 
 
-def check_writable(path: Path) -> None:
-    """Refuse a folder before any model time is spent, and without creating it."""
-    parent = next(folder for folder in (path, *path.absolute().parents) if folder.exists())
-    try:
-        tempfile.TemporaryFile(dir=parent).close()
-    except OSError as error:
-        raise _unwritable(path, error) from None
+def check_folder(path: Path) -> None:
+    """Refuse a folder before any model time is spent, and without changing it."""
+    check_writable(path)
+    folder = RunFolder(path)
+    folder.refuse_links()
+    if not folder.exists() and folder.ledger.path.exists() and not folder.ledger.is_foreign():
+        raise InputError(f"{path} has a ledger but no run.json. Restore it, or choose another --out.")
+    refuse(folder.foreign())
 
 
 @contextmanager
 def _locked(path: Path) -> Iterator[None]:
-    lock = FileLock(path / ".lock", blocking=False)
+    lock = FileLock(path / LOCK, mode=0o600, blocking=False)
     try:
-        path.mkdir(parents=True, exist_ok=True)
+        make_folder(path)
         lock.acquire()
     except Timeout:
         raise InputError(f"Another process is writing {path}. Wait for it, or choose another --out.") from None
-    except OSError as error:
-        raise _unwritable(path, error) from None
     try:
         yield
     finally:
@@ -119,14 +118,10 @@ def set_aside(path: Path) -> None:
     """Move a run's own files out of the way. The folder itself may be the user's, with other things in it."""
     path = path.resolve()
     names = (path.with_name(f"{path.name}.old{number}") for number in itertools.count(1))
-    aside = next(name for name in names if not name.exists())
+    aside = next(name for name in names if not os.path.lexists(name))
     with _locked(path):
-        aside.mkdir()
-        for name in OWN_FILES:
-            if (path / name).exists():
-                (path / name).rename(aside / name)
+        make_folder(aside)
+        for file in RunFolder(path).files():
+            make_folder((moved := aside / file.relative_to(path)).parent)
+            file.rename(moved)
     note(f"The earlier run is now in {aside}.")
-
-
-def _unwritable(path: Path, error: OSError) -> InputError:
-    return InputError(f"Can't write to {path}: {error.strerror}. Choose another folder with --out.")

@@ -3,6 +3,7 @@
 import gzip
 import hashlib
 import json
+import os
 import re
 import zlib
 from dataclasses import replace
@@ -14,16 +15,17 @@ from pydantic import TypeAdapter, ValidationError
 from lcbench.errors import InputError
 from lcbench.files import MEGABYTE, adapter_of, read_data, refuse_newer, validate
 from lcbench.ledger.journal import Journal
-from lcbench.ledger.records import FORMAT, Carried, Charge, Label, Manifest, Record, StoredPrompt
-from lcbench.ledger.status import STATUS_FILE
+from lcbench.ledger.records import FORMAT, Carried, Cell, Charge, Label, Manifest, Record, StoredPrompt
+from lcbench.ledger.status import STATUS_FILE, STATUSES
 from lcbench.models.base import Prompt, Turn
-from lcbench.output import write_atomically
+from lcbench.output import OutputFolder, make_folder, open_private, write_atomically
 from lcbench.settings import Settings
 
-OWN_FILES = (
-    *("run.json", "requests.jsonl", "spend.jsonl", "carried.jsonl", "labels.jsonl"),
-    *("texts", "stores", "answers.csv", "summary.json", STATUS_FILE),
-)
+LOCK = ".lock"
+_TABLES = ("answers.csv", "summary.json")
+_FILES = ("run.json", "requests.jsonl", "spend.jsonl", "carried.jsonl", "labels.jsonl", STATUS_FILE, *_TABLES)
+# The names that a run gives to the files in its two folders. Any other file there is the user's.
+_FOLDERS = {"texts": r"[0-9a-f]{32}\.txt\.gz", "stores": r"[a-z]+-\d+-\d+\.sqlite(-journal|-wal|-shm)?"}
 # A guide of a million cards takes about a seventh of this.
 MOST_TEXT_BYTES = 1000 * MEGABYTE
 _TURNS = TypeAdapter(list[tuple[Literal["user", "assistant"], str]])
@@ -37,6 +39,7 @@ class RunFolder:
         self.spend = Journal(path / "spend.jsonl", Charge, Charge.is_sound)
         self.carried = Journal(path / "carried.jsonl", Carried, Carried.is_sound)
         self.labels = Journal(path / "labels.jsonl", Label)
+        self.tables = OutputFolder(path, _TABLES)
         self._manifest = path / "run.json"
 
     @property
@@ -64,8 +67,41 @@ class RunFolder:
 
     def refuse_links(self) -> None:
         """Someone else may have made this folder, and a link in it would have us read or truncate another file."""
-        for name in (*OWN_FILES, ".lock"):
+        for name in (*_FILES, *_FOLDERS, LOCK):
             _refuse_link(self.path / name)
+
+    def files(self) -> list[Path]:
+        """Those that are there, of all that a run may write."""
+        inside = (
+            file
+            for name, pattern in _FOLDERS.items()
+            for file in sorted(self.path.glob(f"{name}/*"))
+            if re.fullmatch(pattern, file.name)
+        )
+        return [*(file for name in _FILES if os.path.lexists(file := self.path / name)), *inside]
+
+    def foreign(self) -> list[Path]:
+        """The user's files that a run here would replace, move or append to."""
+        known = {LOCK: (b"",), STATUS_FILE: (b"", *STATUSES)}
+        found = [self.path / name for name, contents in known.items() if _start_of(self.path / name) not in contents]
+        found += [folder for name in _FOLDERS if (folder := self.path / name).is_file()]
+        start = re.match(rb'\{\s*"format": ?(\d{1,9})(,\s*"model":)?', _start_of(self._manifest))
+        refuse_newer({"format": start and int(start[1])}, FORMAT, self._manifest)
+        if not (start and start[2]):
+            # A kill before the first write leaves only the files above.
+            return found + [file for file in self.files() if file.name not in known]
+        journals = (self.ledger, self.spend, self.carried, self.labels)
+        return found + [journal.path for journal in journals if journal.is_foreign()] + self.tables.foreign()
+
+    def new_store(self, cell: Cell) -> Path:
+        """Where a history's facts go. An earlier attempt's are removed, since the ledger can fill it again."""
+        store = self.path / "stores" / f"{cell.strategy}-{cell.size}-{cell.trial}.sqlite"
+        make_folder(store.parent)
+        for leftover in self.files():
+            if leftover.name.startswith(store.name):
+                leftover.unlink()
+        open_private(store, "x").close()
+        return store
 
     def write_manifest(self, manifest: Manifest) -> None:
         write_atomically(self._manifest, adapter_of(Manifest).dump_json(manifest, indent=2) + b"\n")
@@ -110,7 +146,7 @@ class RunFolder:
         name = hashlib.sha256(data).hexdigest()[:32]
         path = self._text_path(name)
         if not path.exists():
-            path.parent.mkdir(exist_ok=True)
+            make_folder(path.parent)
             write_atomically(path, gzip.compress(data, compresslevel=6, mtime=0))
         return name
 
@@ -124,6 +160,13 @@ class RunFolder:
     def _text_path(self, name: str) -> Path:
         # The name comes from a ledger that someone else may have written.
         return _refuse_link(self.path / "texts" / f"{re.sub('[^0-9a-f]', '', name)[:64]}.txt.gz")
+
+
+def _start_of(path: Path) -> bytes:
+    if not path.is_file():
+        return b"?" if os.path.lexists(path) else b""
+    with path.open("rb") as file:
+        return file.read(100)
 
 
 def _refuse_link(path: Path) -> Path:

@@ -3,12 +3,14 @@
 import os
 import threading
 from collections.abc import Callable
+from io import BufferedRandom
 from pathlib import Path
 from typing import Generic, TypeVar
 
 from pydantic import ValidationError
 
 from lcbench.files import adapter_of
+from lcbench.output import is_own_lines, open_own_lines
 from lcbench.terminal import warn
 
 T = TypeVar("T")
@@ -19,7 +21,11 @@ class Journal(Generic[T]):
         self.path = path
         self._adapter = adapter_of(shape)
         self._is_sound = is_sound
+        self._start = f'{{"{next(iter(shape.__annotations__))}":'.encode()
         self._lock = threading.Lock()
+
+    def is_foreign(self) -> bool:
+        return not is_own_lines(self.path, self._start)
 
     def read(self) -> list[T]:
         """Every line that can be read. A damaged line costs that one entry, and is reported."""
@@ -41,7 +47,7 @@ class Journal(Generic[T]):
 
     def repair(self) -> None:
         """Finish or drop a last line that a kill left open, so that the next one starts clean."""
-        with self.path.open("a+b") as file:
+        with BufferedRandom(open_own_lines(self.path, self._start)) as file:
             file.seek(0)
             last = b""
             for last in file:  # noqa: B007
@@ -56,7 +62,7 @@ class Journal(Generic[T]):
     def append(self, entry: T) -> None:
         """Return only once the entry is on disk."""
         line = self._adapter.dump_json(entry) + b"\n"
-        with self.path.open("ab", buffering=0) as file:
+        with open_own_lines(self.path, self._start) as file:
             # Only the write is locked, or many threads would queue for the disk.
             with self._lock:
                 written = 0

@@ -2,12 +2,15 @@
 
 from pathlib import Path
 
+from lcbench.output import write_atomically
+
 STATUS_FILE = "run.status"
+STATUSES = (b"unfinished\n", b"finished\n")
 
 
 def mark(folder: Path, *, finished: bool) -> None:
-    """A run is marked unfinished before its first request, so that a kill, even in this write, leaves the truth."""
-    (folder / STATUS_FILE).write_bytes(b"finished\n" if finished else b"unfinished\n")
+    """A run is marked unfinished before its first request, so that a kill leaves the truth."""
+    write_atomically(folder / STATUS_FILE, STATUSES[finished])
 
 
 def is_finished(folder: Path) -> bool | None:

@@ -14,11 +14,13 @@ from lcbench.analysis.effective import SHORT_GUIDE
 from lcbench.analysis.findings import Findings
 from lcbench.analysis.spending import dollars
 from lcbench.errors import InputError
+from lcbench.experiments.pair import COMPARISON_FILES
 from lcbench.ledger.records import FORMAT, Cell
-from lcbench.output import write_atomically
+from lcbench.output import OutputFolder
 from lcbench.report.document import GAP, Block, Paragraph, Section, Table, number, percent
 from lcbench.report.export import answers_csv, write_derived
 from lcbench.report.naming import stamped
+from lcbench.report.publish import subject_of
 from lcbench.report.render.markdown import markdown_of_blocks
 
 UNFINISHED = "Undecided: the comparison is not finished."
@@ -195,28 +197,31 @@ class Compared:
 
     def write(self, folder: Path, *, derived: bool) -> None:
         """`derived` adds each run's own tables."""
-        from lcbench.report.figures.change import write_change_plot
+        from lcbench.report.figures.change import change_png
 
-        write_verdict(folder, self.as_json(), self.section().blocks)
         title = stamped(
             f"{self.candidate.title} against {self.baseline.title}".replace("SIMULATED ", ""),
             (self.baseline, self.candidate),
         )
-        write_change_plot(self.guides, self.margin, self.change.scoring, title, folder / "compare.png")
+        figure = change_png(self.guides, self.margin, self.change.scoring, title)
+        write_verdict(
+            folder, self.as_json(), self.section().blocks, figure, subject_of((self.baseline, self.candidate))
+        )
         for run in (self.baseline, self.candidate) if derived else ():
             write_derived(run, answers_csv(run))
 
 
-def write_verdict(folder: Path, summary: dict[str, Any], blocks: Sequence[Block]) -> None:
-    folder.mkdir(parents=True, exist_ok=True)
-    write_atomically(folder / "compare.json", f"{json.dumps(summary, indent=2, allow_nan=False)}\n".encode())
-    write_atomically(folder / "compare.md", markdown_of_blocks(blocks).encode())
+def write_verdict(
+    folder: Path, summary: dict[str, Any], blocks: Sequence[Block], figure: bytes = b"", subject: str = ""
+) -> None:
+    contents = (f"{json.dumps(summary, indent=2, allow_nan=False)}\n".encode(), markdown_of_blocks(blocks).encode())
+    files = dict(zip(COMPARISON_FILES, (*contents, figure), strict=True))
+    OutputFolder(folder, COMPARISON_FILES).replace({name: data for name, data in files.items() if data}, subject)
 
 
 def clear_verdict(folder: Path) -> None:
     """If the new comparison fails to start, a CI job must not find and post the last one's pass."""
-    for ending in ("json", "md", "png") if folder.is_dir() else ():
-        (folder / f"compare.{ending}").unlink(missing_ok=True)
+    OutputFolder(folder, COMPARISON_FILES).replace({})
 
 
 def _bought(name: str, old: float | None, new: float | None, decimals: int) -> tuple[str, str, str, str]:

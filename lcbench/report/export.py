@@ -9,7 +9,6 @@ from itertools import islice
 
 from lcbench.analysis.findings import Findings
 from lcbench.analysis.points import Point
-from lcbench.output import write_atomically
 from lcbench.report.summary import COLUMNS, answer_rows, summary_of
 from lcbench.terminal import printable
 
@@ -17,9 +16,8 @@ _ROWS_AT_A_TIME = 1000
 
 
 def write_derived(run: Findings, answers: bytes) -> None:
-    write_atomically(run.folder.path / "answers.csv", answers)
     summary = json.dumps(summary_of([run]), indent=2, allow_nan=False)
-    write_atomically(run.folder.path / "summary.json", f"{summary}\n".encode())
+    run.folder.tables.replace({"answers.csv": answers, "summary.json": f"{summary}\n".encode()})
 
 
 def answers_csv(run: Findings) -> bytes:

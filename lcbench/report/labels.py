@@ -9,6 +9,7 @@ from lcbench.dice import Dice
 from lcbench.errors import InputError
 from lcbench.files import MEGABYTE, decode, read_bytes
 from lcbench.ledger.records import Label
+from lcbench.output import open_private
 from lcbench.parsing import spoken_part
 from lcbench.report.export import csv_of
 
@@ -26,7 +27,7 @@ def export_sample(run: Findings, path: Path, size: int) -> int:
     ]
     table = csv_of(["request", "question", "rubric", "reply", "label"], rows)
     try:
-        with path.open("xb") as file:
+        with io.BufferedWriter(open_private(path, "x")) as file:
             file.write("\ufeff".encode() + table)  # without the mark, Excel misreads accents
     except FileExistsError:
         raise InputError(f"{path} exists, and may hold your labels. Choose another name.") from None

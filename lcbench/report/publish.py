@@ -1,21 +1,22 @@
 """Writes what follows from finished requests: the derived files, the figures and the pages."""
 
 import gc
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from itertools import count
 from pathlib import Path
 
 from lcbench.analysis.decision import Decision
 from lcbench.analysis.findings import Findings
 from lcbench.errors import InputError
 from lcbench.ledger.claim import slug
-from lcbench.output import write_atomically
-from lcbench.report.document import Document
+from lcbench.ledger.folder import RunFolder
+from lcbench.output import OutputFolder
 from lcbench.report.export import answers_csv, joined, points_csv, write_derived
 from lcbench.report.render.markdown import markdown_of
-from lcbench.report.sections.brief import brief_of, focus_of
+from lcbench.report.sections.brief import Focus, brief_of, focus_of
 from lcbench.report.sections.contents import document_of
-from lcbench.terminal import warn
+from lcbench.terminal import note, warn
 
 PLOTS = Path("plots")
 
@@ -32,25 +33,32 @@ def _sparing_the_collector() -> Iterator[None]:
 
 @_sparing_the_collector()
 def publish(
-    runs: Sequence[Findings], out: Path | None = None, *, pages: bool = False, decision: Decision | None = None
+    runs: Sequence[Findings],
+    out: Path | None = None,
+    *,
+    name: str = "",
+    pages: bool = False,
+    decision: Decision | None = None,
 ) -> Path:
-    """Returns the folder of the figures. `pages` adds the brief and the whole report."""
-    from lcbench.report.figures.write import write_plots
+    """Returns the folder of the figures: `out`, or one under plots/. `pages` adds the brief and the whole report."""
+    from lcbench.report.figures.write import figure_files
 
+    name = name or (runs[0].name if len(runs) == 1 else slug("-vs-".join(run.name for run in runs)))
+    folder = out or default_folder(runs, name, _report_files())
     answers = [answers_csv(run) for run in runs]
     for run, table in zip(runs, answers, strict=True):
         try:
-            write_derived(run, table)
-        except OSError as error:
-            warn(f"Can't update the tables in {run.folder.path}: {error.strerror}.")
-    folder = out or PLOTS / (runs[0].name if len(runs) == 1 else slug("-vs-".join(run.name for run in runs)))
+            if run.is_as_made:
+                write_derived(run, table)
+        except (OSError, InputError) as error:
+            warn(f"The tables in {run.folder.path} are not updated. {getattr(error, 'strerror', error)}")
     focus = focus_of(runs, decision) if pages else None
+    files = figure_files(runs, everything=pages, mark_cards=decision.cards if decision else None, focus=focus)
+    if pages:
+        files |= {"answers.csv": joined(answers), "points.csv": points_csv(runs)} | _pages(runs, files, focus, decision)
     try:
-        svgs = write_plots(runs, folder, everything=pages, mark_cards=decision.cards if decision else None, focus=focus)
-        if pages:
-            write_atomically(folder / "answers.csv", joined(answers))
-            write_atomically(folder / "points.csv", points_csv(runs))
-            _write_pages(runs, folder, svgs, brief_of(runs, svgs, focus, decision), decision)
+        if "report.html" in OutputFolder(folder, _report_files()).replace(files, subject_of(runs)):
+            note(f"The report in {folder} was of earlier answers, and is removed. `lcbench report` writes it again.")
     except OSError as error:
         raise InputError(
             f"Can't write to {folder}: {error.strerror}. The run is safe: use `lcbench report RUN --out DIR`."
@@ -58,13 +66,50 @@ def publish(
     return folder
 
 
-def _write_pages(
-    runs: Sequence[Findings], folder: Path, svgs: Mapping[str, bytes], brief: Document, decision: Decision | None
-) -> None:
+def check_report_folder(out: Path, runs: Sequence[Findings]) -> None:
+    OutputFolder(out, _report_files()).check()
+    if RunFolder(out).exists() and [run.folder.path.resolve() for run in runs] != [out.resolve()]:
+        raise InputError(f"{out} is a run, whose answers.csv this report would replace. Choose another --out.")
+
+
+def default_folder(runs: Sequence[Findings], name: str, files: Collection[str]) -> Path:
+    """The first folder of this name that holds nothing about other runs, and nothing of the user's in the way."""
+    folders = (PLOTS / (name if number == 1 else f"{name}--{number}") for number in count(1))
+    free = (folder for folder in folders if OutputFolder(folder, files).is_free_for(subject_of(runs)))
+    return next(folder for folder in free if not RunFolder(folder).exists())
+
+
+def subject_of(runs: Sequence[Findings]) -> str:
+    """The runs' folders, in a form that stays the same when the whole project is moved."""
+    here = Path.cwd().resolve()
+    paths = (run.folder.path.resolve() for run in runs)
+    return "\n".join((path.relative_to(here) if path.is_relative_to(here) else path).as_posix() for path in paths)
+
+
+def _report_files() -> list[str]:
+    from lcbench.report.figures.write import FIGURE_FILES
+
+    return [
+        "report.html",
+        "report.md",
+        "brief.html",
+        "brief.md",
+        "brief.pdf",
+        "answers.csv",
+        "points.csv",
+        *FIGURE_FILES,
+    ]
+
+
+def _pages(
+    runs: Sequence[Findings], figures: Mapping[str, bytes], focus: Focus | None, decision: Decision | None
+) -> dict[str, bytes]:
     from lcbench.report.render.html import page_of
     from lcbench.report.render.pdf import pdf_of
 
+    svgs = {name.removesuffix(".svg"): data for name, data in figures.items() if name.endswith(".svg")}
+    brief = brief_of(runs, svgs, focus, decision)
+    files = {"brief.pdf": pdf_of(brief, figures)}
     for name, document in (("brief", brief), ("report", document_of(runs, svgs, brief, decision))):
-        write_atomically(folder / f"{name}.html", page_of(document, svgs).encode())
-        write_atomically(folder / f"{name}.md", markdown_of(document).encode())
-    write_atomically(folder / "brief.pdf", pdf_of(brief, folder))
+        files |= {f"{name}.html": page_of(document, svgs).encode(), f"{name}.md": markdown_of(document).encode()}
+    return files

@@ -12,6 +12,7 @@ _OBSTACLES = {
     "window": "the window is too small",
     "memory": "the server runs out of memory",
     "output": "replies run out of tokens",
+    "unreadable": "replies can't be read",
     "unknown": "the server may have lost text",
 }
 

@@ -11,11 +11,12 @@ from pathlib import Path
 from lcbench.analysis.spending import dollars
 from lcbench.deployment import Deployment, Named
 from lcbench.errors import Incomplete, InputError, LcbenchError
-from lcbench.ledger.claim import RUNS, check_writable, slug
+from lcbench.ledger.claim import RUNS, check_folder, slug
 from lcbench.ledger.discovery import is_set_aside
 from lcbench.ledger.folder import RunFolder
 from lcbench.models.base import NoCredentials
 from lcbench.models.prices import read_prices
+from lcbench.output import check_writable
 from lcbench.runner.experiment import Experiment
 from lcbench.runner.forecast import Quote, check_cap, forecast, prices_only
 from lcbench.runner.job import Job
@@ -50,7 +51,10 @@ def run(
     check_writable(out or RUNS)
     errors: dict[Job, LcbenchError] = {}
     deployments = _parse(names, experiment)
-    with jobs_for(deployments, experiment, _folders(deployments, out)) as jobs:
+    folders = _folders(deployments, out)
+    for folder in filter(None, folders):
+        check_folder(folder)
+    with jobs_for(deployments, experiment, folders) as jobs:
         for job in jobs:
             try:
                 job.connect()

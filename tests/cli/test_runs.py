@@ -99,7 +99,7 @@ def test_a_run_that_its_budget_stopped(lcbench):
 
 
 def test_runs_of_the_first_release(lcbench):
-    shutil.copytree(FIXTURES, "runs")
+    shutil.copytree(FIXTURES, "runs", ignore=shutil.ignore_patterns("format-*"))
     before = sorted(Path("runs").rglob("*"))
     runs = listed(lcbench)
     assert sorted(runs) == ["memory", "starter", "sweep"]

@@ -20,7 +20,7 @@ LOOKUPS = "--reply json --tasks lookup"
 
 @pytest.fixture(autouse=True)
 def _no_figure(monkeypatch):
-    monkeypatch.setattr("lcbench.report.figures.change.write_change_plot", lambda *arguments: None)
+    monkeypatch.setattr("lcbench.report.figures.change.change_png", lambda *arguments: b"")
 
 
 def test_an_answer_that_is_on_no_list_counts_against_the_truth():

@@ -1,11 +1,10 @@
 """Verdicts, remarks and the CI gate, on simulated models whose truth is known."""
 
-import json
 import re
-from pathlib import Path
 
 import pytest
 
+import lcbench as package
 from tests.conftest import answers, column
 from tests.servers.loopback import Sent
 from tests.servers.reader import always, answer
@@ -140,7 +139,17 @@ def test_a_gateway_that_gave_up_says_nothing_of_the_window(lcbench, ollama):
 
 def test_a_summary_says_at_which_target_it_was_graded(lcbench):
     lcbench("sweep sim/perfect --cards 10 --out run")
-    lcbench("report run --target 0.5")
-    (run,) = json.loads(Path("run/summary.json").read_text())["runs"]
+    (run,) = lcbench("report run --target 0.5 --json").json["runs"]
     assert run["target"] == 0.5
     assert "These verdicts are at a target of 50%, and the run was made with 90%." in run["remarks"]
+
+
+def test_replies_that_cannot_be_read_are_no_limit_of_the_context():
+    def answer(documents, question):
+        card = next(card for card in documents if card.split()[1].rstrip(":") in question)
+        return card if len(documents) < 50 else "Please see the guide."
+
+    (curve,) = package.sweep(answer, cards=[10, 50], tasks="lookup").summary["curves"]
+    assert curve["effective"]["limited_by"] == "unreadable"
+    assert "no limit of the context" in curve["verdict"]
+    assert curve["crossing"] is None

@@ -1,25 +1,22 @@
 """How the difference between two deployments came into focus, guide by guide."""
 
 from collections.abc import Sequence
-from pathlib import Path
 
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
 from lcbench.analysis.change import PairedGuide, Scoring, difference_over
-from lcbench.output import write_atomically
 from lcbench.report.figures.lines import COLOURS
 from lcbench.report.figures.style import GREY, house_style, legend, panels, render
 
 MOST_POINTS = 60
 
 
-def write_change_plot(guides: Sequence[PairedGuide], margin: float, scoring: Scoring, title: str, path: Path) -> None:
+def change_png(guides: Sequence[PairedGuide], margin: float, scoring: Scoring, title: str) -> bytes:
+    """Empty if there is nothing to draw."""
+    answered = [guide for guide in guides if guide.pairs]
     with house_style():
-        if answered := [guide for guide in guides if guide.pairs]:
-            write_atomically(path, render(change_plot(answered, margin, scoring, title), "png"))
-        else:
-            path.unlink(missing_ok=True)  # an earlier comparison's figure would pass for this one's
+        return render(change_plot(answered, margin, scoring, title), "png") if answered else b""
 
 
 def change_plot(guides: Sequence[PairedGuide], margin: float, scoring: Scoring, title: str) -> Figure:

@@ -1,13 +1,11 @@
-"""Draws the figures of some runs into a folder."""
+"""Draws the figures of some runs."""
 
 from collections.abc import Callable, Sequence
 from functools import partial
-from pathlib import Path
 
 from matplotlib.figure import Figure
 
 from lcbench.analysis.findings import Findings
-from lcbench.output import write_atomically
 from lcbench.report.figures.accuracy import accuracy_plot, depth_plot
 from lcbench.report.figures.brief import brief_plot
 from lcbench.report.figures.context import context_plot
@@ -35,34 +33,22 @@ PLOTS: dict[str, Callable[[Sequence[Line]], Figure | None]] = {
     **CONVERSATION_PLOTS,
 }
 AFTER_A_SWEEP = ("accuracy", "depth", "tokens", *CONVERSATION_PLOTS)
+BRIEF_FIGURE = "brief-figure"
+KINDS = ("png", "svg", "pdf")
+FIGURE_FILES = [f"{name}.{kind}" for name in (*PLOTS, BRIEF_FIGURE) for kind in KINDS]
 
 
-def write_plots(
-    runs: Sequence[Findings],
-    folder: Path,
-    *,
-    everything: bool = False,
-    mark_cards: int | None = None,
-    focus: Focus | None = None,
+def figure_files(
+    runs: Sequence[Findings], *, everything: bool = False, mark_cards: int | None = None, focus: Focus | None = None
 ) -> dict[str, bytes]:
-    """Returns the SVG of each figure that had something to show."""
-    folder.mkdir(parents=True, exist_ok=True)
+    """The files of each figure that has something to show, by name."""
     guides = lines_of([run for run in runs if not run.is_conversation], mark_cards)
     conversations = lines_of([run for run in runs if run.is_conversation])
-    kinds = ("png", "svg", "pdf") if everything else ("png", "svg")
-    svgs = {}
-    plots = PLOTS | {"brief-figure": lambda lines: focus and brief_plot(lines, focus)}
+    plots = PLOTS | {BRIEF_FIGURE: lambda lines: focus and brief_plot(lines, focus)}
+    files: dict[str, bytes] = {}
     with house_style():
         for name, draw in plots.items():
-            if not everything and name not in AFTER_A_SWEEP:
-                continue
             lines = conversations if name in CONVERSATION_PLOTS else guides
-            if lines and (figure := draw(lines)):
-                files = {kind: render(figure, kind) for kind in kinds}
-                svgs[name] = files["svg"]
-                for kind, data in files.items():
-                    write_atomically(folder / f"{name}.{kind}", data)
-            else:
-                for kind in kinds:  # an earlier run's figure would pass for this one's
-                    (folder / f"{name}.{kind}").unlink(missing_ok=True)
-    return svgs
+            if (everything or name in AFTER_A_SWEEP) and lines and (figure := draw(lines)):
+                files |= {f"{name}.{kind}": render(figure, kind) for kind in (KINDS if everything else KINDS[:2])}
+    return files

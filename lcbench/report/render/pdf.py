@@ -1,7 +1,7 @@
 """A short document as one PDF page."""
 
 import io
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from html import escape
 from pathlib import Path
 from typing import Any
@@ -32,8 +32,8 @@ CODE = ParagraphStyle(
 WARNING = ParagraphStyle("warning", BODY, backColor=HexColor("#fff3d6"), borderPadding=3, spaceBefore=6)
 
 
-def pdf_of(document: Document, figures: Path) -> bytes:
-    """`figures` is the folder of its PNG files. Text that would overflow the page is set smaller."""
+def pdf_of(document: Document, figures: Mapping[str, bytes]) -> bytes:
+    """`figures` holds its PNG files, by name. Text that would overflow the page is set smaller."""
     for name in (FONT, BOLD, MONO):
         registerFont(TTFont(name, Path(mpl.get_data_path(), "fonts", "ttf", f"{name}.ttf")))
     registerFontFamily(FONT, bold=BOLD)
@@ -55,7 +55,7 @@ def _text(text: str, style: ParagraphStyle, lead: str = "") -> platypus.Paragrap
     return platypus.Paragraph(f"<b>{bold}</b> {rest}" if lead else rest, style, "\u2022" if style is ITEM else None)
 
 
-def _parts(block: Block, figures: Path) -> Iterator[platypus.Flowable]:
+def _parts(block: Block, figures: Mapping[str, bytes]) -> Iterator[platypus.Flowable]:
     match block:
         case Paragraph(text, lead):
             yield _text(text, BODY, lead and f"{lead}:")
@@ -65,7 +65,7 @@ def _parts(block: Block, figures: Path) -> Iterator[platypus.Flowable]:
         case Code(text):
             yield from (_text(line, CODE) for line in text.splitlines())
         case Picture(name, caption):
-            yield platypus.Image(io.BytesIO((figures / f"{name}.png").read_bytes()), WIDTH, 250, kind="proportional")
+            yield platypus.Image(io.BytesIO(figures[f"{name}.png"]), WIDTH, 250, kind="proportional")
             yield _text(caption, SMALL)
         case Table(title, header, rows):
             cells = [[_text("", SMALL, name) for name in header], *([_text(c, SMALL) for c in row] for row in rows)]

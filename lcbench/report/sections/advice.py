@@ -66,6 +66,9 @@ def next_step(run: Findings, curve: Curve) -> Step | None:
             return Step("Measure it again with a window that fits:", command_line(run, num_ctx=None))
         case "window" | "unknown":
             return None if info.billing == "metered" else Step("See what the server does with long prompts:", doctor)
+        case "unreadable":
+            show = shlex.join(["lcbench", "show", str(run.folder.path), "--wrong"])
+            return Step("Read them, and then try another --reply:", show)
         case "memory":
             return Step("For longer prompts, use a smaller model or a quantised cache, or add memory.")
         case "output":

@@ -8,6 +8,7 @@ from lcbench.analysis.decision import Decision, Option, decide, unlike
 from lcbench.analysis.findings import Findings
 from lcbench.conversation.scores import conversation_verdict, scores_of
 from lcbench.errors import InputError
+from lcbench.ledger.records import Record
 from lcbench.report.document import GAP, Block, Bullets, Code, Document, Paragraph, Picture, Section, Table
 from lcbench.report.naming import names_of, stamped
 from lcbench.report.sections.advice import setting_advice
@@ -163,7 +164,15 @@ def _tested(runs: Sequence[Findings], focus: Focus | None) -> Iterator[Block]:
 
 def _sample(run: Findings, task: str) -> str:
     record = next(request.record for request in run.graded if request.record.cell.task == task)
-    question = record.questions[0]
+    parts = {"A card": _card(run, record), "A question": record.prompt.question}
+    return "\n".join(f"{label}: {_shortened(text)}" for label, text in parts.items() if text)
+
+
+def _card(run: Findings, record: Record) -> str:
+    """The brief gets passed on, so it holds no more of the user's material than the question and its answer."""
+    question, settings = record.questions[0], run.manifest.settings
+    if settings.get("guide"):
+        return f"{question.key} | {question.kind.field}: {question.truth or 'not in the guide'}"
     try:
         lines = run.folder.restore(record.prompt).context.splitlines()
     except InputError:  # the figures don't need texts/, so a run that lost it still gets its brief
@@ -171,9 +180,7 @@ def _sample(run: Findings, task: str) -> str:
     key = next(iter(question.needs), question.key)
     # Other cards may mention this one, and its own line is the one that names it first.
     mentions = sorted((line for line in lines if key in line), key=lambda line: line.find(key))
-    card = next(iter(mentions), None) or next(iter(lines[len(lines) // 2 :]), "")
-    parts = {"A card": card, "A question": record.prompt.question}
-    return "\n".join(f"{label}: {_shortened(text)}" for label, text in parts.items() if text)
+    return next(iter(mentions or ([] if settings.get("documents") else lines[len(lines) // 2 :])), "")
 
 
 def _shortened(text: str) -> str:

@@ -16,6 +16,7 @@ LIMITS = {
     "output": "replies run out of tokens",
     "memory": "memory runs out",
     "budget": "the budget ran out",
+    "unreadable": "replies can't be read",
     "baseline": "short guides fail too",
     "untested": "not tested further",
     "unknown": "it fails, perhaps cut",

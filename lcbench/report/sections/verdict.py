@@ -17,6 +17,7 @@ _WHY = {
     "budget": "The budget ran out before it failed.",
     "untested": "It never fell short of the target, so its limit lies beyond the sizes that were tested.",
     "unknown": "At {size} it got {score} right, but the server gave no proof that those prompts arrived whole.",
+    "unreadable": "At {size} most misses were replies that lcbench can't read, which is no limit of the context.",
     "baseline": "Even at {size} it got only {score} right, so length is not the cause.",
     "recall": "At {size} it got only {score} right. {arrival}",
 }

@@ -1,7 +1,6 @@
 """What is kept of a request once it is judged: numbers, and its text only if the user asked for that."""
 
 import json
-import os
 import tempfile
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
@@ -11,6 +10,7 @@ from typing import IO
 
 from lcbench.ledger.records import Evidence
 from lcbench.models.ollama_replies import SERVER_WINDOW_FIX
+from lcbench.output import open_own_lines
 from lcbench.redaction import redact
 from lcbench.terminal import warn
 from lcbench.truncation.delivery import Delivery, ceilings
@@ -114,11 +114,8 @@ class Log:
 
 @contextmanager
 def open_log(save: Path | None, show: Callable[[Verdict], None]) -> Iterator[Log]:
-    def privately(path: str, flags: int) -> int:
-        return os.open(path, flags, 0o600)
-
     with tempfile.TemporaryFile("w+", encoding="utf-8") as spool, ExitStack() as stack:
-        yield Log(spool, stack.enter_context(open(save, "ab", 0, opener=privately)) if save else None, show)
+        yield Log(spool, stack.enter_context(open_own_lines(save, b'{"number":')) if save else None, show)
 
 
 def _redacted(text: str, secrets: list[str]) -> str:
