@@ -9,11 +9,12 @@ from pathlib import Path
 
 from lcbench.analysis.findings import Findings
 from lcbench.analysis.grading import Graded, grade
+from lcbench.analysis.spending import Spending, bill_of
 from lcbench.conversation.causes import annotate
 from lcbench.conversation.strategies import HISTORY_STRATEGIES, is_plugin
 from lcbench.errors import InputError
 from lcbench.ledger.folder import RunFolder
-from lcbench.ledger.records import CONTROL_TASK, CONVERSATION_TASK
+from lcbench.ledger.records import CONTROL_TASK, CONVERSATION_TASK, Manifest, Record
 from lcbench.models.prices import Price
 from lcbench.settings import Target
 from lcbench.strategies import GUIDE_STRATEGIES
@@ -40,10 +41,7 @@ def load_findings(path: Path, target: Target | None = None, prices: Mapping[str,
     """Grade a run with this target and these prices, or with those that it was made with."""
     folder = RunFolder(path.parent if path.name in ("run.json", "requests.jsonl") else path)
     manifest = folder.manifest()
-    price = prices and (prices.get(manifest.key) or prices.get(manifest.model) or prices.get(manifest.deployment.model))
-    if price:
-        manifest = replace(manifest, prices=manifest.prices | {manifest.key: price})
-    everything = folder.records()
+    manifest, everything, spending = _as_billed(folder, manifest, prices or {})
     records = [record for record in everything.values() if record.questions and record.cell.task != CONTROL_TASK]
     control = [grade(record) for record in everything.values() if record.cell.task == CONTROL_TASK]
     tasks, strategies = [*TASKS, CONVERSATION_TASK], [*HISTORY_STRATEGIES, *GUIDE_STRATEGIES]
@@ -71,7 +69,24 @@ def load_findings(path: Path, target: Target | None = None, prices: Mapping[str,
     if any(record.questions[0].check for record in records):
         graded = annotate(graded, everything, carried, manifest.settings.get("judge"))
     stored = Target.of(manifest.settings.get("target"), manifest.settings.get("relative_target"))
-    return Findings(folder, manifest, graded, target or stored, everything, carried, control, repriced=bool(price))
+    return Findings(folder, manifest, graded, target or stored, everything, carried, control, spending)
+
+
+def _as_billed(
+    folder: RunFolder, manifest: Manifest, prices: Mapping[str, Price]
+) -> tuple[Manifest, dict[str, Record], Spending]:
+    """The run with the prices that it was really billed at, which all estimates start from."""
+    price = prices.get(manifest.key) or prices.get(manifest.model) or prices.get(manifest.deployment.model)
+    given, records = {manifest.key: price} if price else {}, folder.records()
+    manifest = replace(manifest, prices=manifest.prices | given)
+    bill = bill_of(folder, manifest, records, {**prices, **given})
+    for name, usd in bill.by_request.items():
+        if (record := records.get(name)) and (reply := record.reply):
+            records[name] = replace(record, reply=replace(reply, usage=replace(reply.usage, usd=usd)))
+    if manifest.key in bill.repriced:
+        manifest = replace(manifest, deployment=replace(manifest.deployment, billing="metered"))
+    billed = {name: price for name, price in (manifest.prices | bill.repriced).items() if price}
+    return replace(manifest, prices=billed), records, bill.spending
 
 
 def _place(tasks: list[str], strategies: list[str], request: Graded) -> tuple[int, int, int, int, int, str]:

@@ -1,12 +1,12 @@
 """Everything that a run's ledger says, graded afresh."""
 
 from collections import defaultdict
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 
 from lcbench.analysis.curves import Curve, curves_of
 from lcbench.analysis.grading import Graded
-from lcbench.analysis.spending import Spending, charges_of, spending_of
+from lcbench.analysis.spending import Spending
 from lcbench.ledger.folder import RunFolder
 from lcbench.ledger.records import Carried, Cell, Manifest, Record
 from lcbench.models.prices import Price
@@ -23,7 +23,7 @@ class Findings:
     records: dict[str, Record]  # every request, those for extraction, summaries and the judge included
     carried: dict[Cell, Carried]
     control: list[Graded]  # the requests that chose the way of asking, which are never scored
-    repriced: bool = False  # the user gave the model another price than the run was made with
+    spending: Spending
 
     @property
     def is_conversation(self) -> bool:
@@ -52,13 +52,6 @@ class Findings:
     @property
     def price(self) -> Price | None:
         return self.manifest.prices.get(self.manifest.key)
-
-    @cached_property
-    def spending(self) -> Spending:
-        charges = charges_of(self.folder, self.records)
-        if self.repriced:
-            charges = [replace(c, usd=None) if c.model == self.manifest.key else c for c in charges]
-        return spending_of(charges, self.manifest.prices)
 
     @property
     def model_versions(self) -> list[str]:

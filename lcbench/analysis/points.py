@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from statistics import fmean, median
 
 from lcbench.analysis.grading import SCORED, Answer, Graded
-from lcbench.models.prices import Price
+from lcbench.models.prices import Price, cost_of
 from lcbench.stats import Tally, interval
 from lcbench.truncation.delivery import tokens_sent
 
@@ -82,7 +82,7 @@ def point_of(requests: Sequence[Graded], price: Price | None = None) -> Point:
     seconds = [request.seconds for request in requests if request.record.reply]
     cold, warm = ([r for r in requests if r.record.reply and r.first_read is first] for first in (True, False))
     shares = [reply.loaded.gpu_share for reply in replies if reply.loaded.gpu_share is not None]
-    costs = [price.cost(reply.usage) for reply in replies if price and reply.usage.input]
+    costs = [usd for reply in replies if (usd := cost_of(reply.usage, price)) is not None]
     found = [answer.question.retrieved for answer in answers if answer.question.retrieved is not None]
     after = [
         answer.outcome == "correct" for answer in answers if answer.question.retrieved and answer.outcome in SCORED

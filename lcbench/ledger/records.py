@@ -32,6 +32,11 @@ def _are_amounts(*values: float | None) -> bool:
     return all(value is None or 0 <= value < 10**15 for value in values)
 
 
+def _is_price(price: Price) -> bool:
+    rates = (rate for tier in price.tiers for rate in vars(tier).values())
+    return bool(price.tiers) and price.tiers[0].above == 0 and _are_amounts(*rates)
+
+
 def helper_request(purpose: str, prompt: Prompt) -> str:
     """Named by its content, so that what two histories have in common is asked once.
 
@@ -158,9 +163,11 @@ class Charge:
     usage: Usage
     usd: float | None
     settled: bool = False
+    billed_as: str | None = None  # the model that answered, where the price of `model` doesn't hold for it
+    price: Price | None = None  # of that model
 
     def is_sound(self) -> bool:
-        return _are_amounts(self.usd, *vars(self.usage).values())
+        return _are_amounts(self.usd, *vars(self.usage).values()) and (not self.price or _is_price(self.price))
 
 
 @dataclass(frozen=True)
@@ -250,11 +257,7 @@ class Manifest:
         if not _are_amounts(info.advertised_tokens, info.output_limit, info.fixed_window, *vars(info.loaded).values()):
             raise ValueError("deployment holds an impossible number")
         for name, price in self.prices.items():
-            if not (
-                price.tiers
-                and price.tiers[0].above == 0
-                and _are_amounts(*(rate for tier in price.tiers for rate in vars(tier).values()))
-            ):
+            if not _is_price(price):
                 raise ValueError(f"the price of {name} needs tiers that start at 0, with rates of 0 or more")
 
     @property

@@ -108,6 +108,7 @@ class Call:
     shared: bool = False  # other requests have the same context and history, so caching them pays
     sampling: dict[str, float] = field(default_factory=dict)
     logprobs: bool = False  # ask for `Reply.logprobs`, where the server offers them
+    max_price: tuple[float, float] | None = None  # dollars per million tokens in and out, for a router to keep to
 
 
 @dataclass(frozen=True)
@@ -119,6 +120,7 @@ class Usage:
     thinking: int | None = None
     cache_read: int | None = None
     cache_write: int | None = None
+    usd: float | None = None  # what the server says that they cost
 
 
 @dataclass(frozen=True)
@@ -287,6 +289,8 @@ class NoCredentials(InputError):
 
 class Model(ABC):
     """One model on one server. `send` and `count_tokens` are called from several threads at once."""
+
+    embedded_by: str | None = None  # the model that the server named with its latest embeddings
 
     @abstractmethod
     def describe(self) -> ServerInfo:

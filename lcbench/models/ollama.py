@@ -120,7 +120,7 @@ class Ollama(Model):
         return ServerInfo(
             provider="ollama",
             model=self._name,
-            billing="unknown" if self._is_hosted else "free",
+            billing="metered" if self._is_hosted else "free",
             address=PRIVATE_ADDRESS if self._is_private else self._route.address,
             server_version=version or None,
             digest=text_of(replies.find_model(self._server.request("/api/tags").body, self._name).get("digest"))

@@ -1,15 +1,14 @@
 """Reads what Ollama sends back: its lists of models, the description of one, and a chat stream."""
 
-import re
 from collections.abc import Iterable
 
 from lcbench.models.base import Broken, Loaded, Reply, Thinking, Usage, nearest_level
 from lcbench.models.http import dig, positive, read_logprobs, text_of
+from lcbench.models.sellers import CLOUD_TAG
 from lcbench.models.streams import ABORTED_LOOP, FirstToken, Json, ends_in_a_loop
 from lcbench.terminal import warn
 
 SERVER_WINDOW_FIX = "start the server with OLLAMA_CONTEXT_LENGTH={tokens}"
-_CLOUD_TAG = re.compile(r":([^:/]*-)?cloud$", re.I)
 
 
 def find_model(listing: Json, name: str) -> Json:
@@ -36,7 +35,7 @@ def read_advertised(shown: Json) -> int | None:
 
 def is_hosted(name: str, shown: Json) -> bool:
     """Ollama passes a model with a cloud tag on to its own service, whose description has no `remote_host`."""
-    return bool(shown.get("remote_host") or _CLOUD_TAG.search(name))
+    return bool(shown.get("remote_host") or CLOUD_TAG.search(name))
 
 
 def has_window(name: str, shown: Json) -> bool:

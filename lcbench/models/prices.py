@@ -1,6 +1,7 @@
 """What a model's tokens cost: from the user's file, or else from genai-prices."""
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from importlib.metadata import version
 from pathlib import Path
@@ -11,6 +12,7 @@ from pydantic import BaseModel, ConfigDict, Field
 from lcbench.errors import InputError
 from lcbench.files import read_data, validate
 from lcbench.models.base import ServerInfo, Usage
+from lcbench.models.sellers import is_another_model, seller_of
 
 # Shorter prompts are not cached, whatever the request asks for.
 _CACHE_MINIMUM = {"claude-haiku-4-5": 4096, "claude-opus-4": 4096, "-5-5": 512, "gemini": 4096}
@@ -61,6 +63,15 @@ class Price:
     def cost(self, usage: Usage) -> float:
         return sum(self.parts(usage).values())
 
+    def highest(self, prompt_tokens: int) -> tuple[float, float]:
+        """The highest rates in and out for a prompt of up to this many tokens."""
+        tiers = [tier for tier in self.tiers if tier.above < max(1, prompt_tokens)]
+        return max(tier.input for tier in tiers), max(tier.output for tier in tiers)
+
+    def times(self, factor: float) -> "Price":
+        rates = ({kind: factor * getattr(tier, kind) for kind in _GENAI_KEYS} for tier in self.tiers)
+        return replace(self, tiers=[Rates(tier.above, **new) for tier, new in zip(self.tiers, rates, strict=True)])
+
     def at_most(self, usage: Usage) -> float:
         """The dearest way to bill up to this many tokens. `cache_write` says that a write may happen."""
         prompt, reply = usage.input or 0, usage.output or 0
@@ -70,6 +81,12 @@ class Price:
             for tier in self.tiers
             if tier.above < max(1, prompt)
         )
+
+
+def cost_of(usage: Usage, price: Price | None) -> float | None:
+    if usage.usd is not None:
+        return usage.usd
+    return price.cost(usage) if price and usage.input else None
 
 
 Dollars = Annotated[float, Field(ge=0, allow_inf_nan=False)]
@@ -105,20 +122,30 @@ def read_prices(path: str | None) -> dict[str, Price]:
     return prices
 
 
+def price_named(model: str, own: Mapping[str, Price]) -> Price | None:
+    """The user's price for a model that answered, whose name may have gained a date or an owner."""
+    return own.get(model) or next((price for name, price in own.items() if not is_another_model(name, model)), None)
+
+
 def find_price(name: str, deployment: ServerInfo, own: dict[str, Price], when: datetime | None = None) -> Price | None:
     """None for a model that is free to run, and for one whose price nobody told us."""
     if price := own.get(name) or own.get(deployment.model):
         return price
-    if deployment.price_list is None:
+    model, price_list, seller = deployment.model, deployment.price_list, seller_of(deployment.model)
+    if seller and seller.price_list == price_list:
+        model = seller.model
+    return listed_price(price_list, model, when)
+
+
+def listed_price(price_list: str | None, model: str, when: datetime | None = None) -> Price | None:
+    if price_list is None:
         return None
     from genai_prices import Usage as Tokens
     from genai_prices import calc_price
 
     when = when or datetime.now(UTC)
     try:
-        found = calc_price(
-            Tokens(input_tokens=1), deployment.model, provider_id=deployment.price_list, genai_request_timestamp=when
-        )
+        found = calc_price(Tokens(input_tokens=1), model, provider_id=price_list, genai_request_timestamp=when)
     except LookupError:
         return None
     listed = {ours: vars(found.model_price).get(theirs) for ours, theirs in _GENAI_KEYS.items()}
@@ -126,7 +153,7 @@ def find_price(name: str, deployment: ServerInfo, own: dict[str, Price], when: d
         return None
     starts = {0} | {tier.start for rate in listed.values() for tier in getattr(rate, "tiers", ())}
     tiers = [{"above": above} | {kind: _at(rate, above) for kind, rate in listed.items()} for above in sorted(starts)]
-    return _price(deployment.model, tiers, f"genai-prices {version('genai-prices')}", when)
+    return _price(model, tiers, f"genai-prices {version('genai-prices')}", when)
 
 
 def _at(rate: Any, above: int) -> float | None:

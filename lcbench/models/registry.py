@@ -1,6 +1,5 @@
 """Which provider a model's name stands for."""
 
-import os
 import re
 from collections.abc import Callable
 from contextlib import AbstractContextManager, closing
@@ -11,6 +10,7 @@ from typing import Literal
 from lcbench.errors import InputError
 from lcbench.models import embedded
 from lcbench.models.base import CODE_NAME, PRIVATE_ADDRESS, Model, ModelOptions, ServerInfo
+from lcbench.models.sellers import CLOUD_TAG
 
 Opener = Callable[[str, ModelOptions], AbstractContextManager[Model]]
 
@@ -104,27 +104,22 @@ def assumed_info(name: str, options: ModelOptions) -> ServerInfo:
 
         service = (claude_service if provider == "anthropic" else gemini_service)(options)
         return replace(service.known(provider, bare), thinks=True)
-    # Behind openai/ there can be any server, so OpenAI's prices hold only at OpenAI's address.
-    if name.lower().endswith(("-cloud", ":cloud")) or (
-        provider == "openai" and (options.url or os.environ.get("OPENAI_BASE_URL"))
-    ):
-        billing = "unknown"
-    if billing != "metered":
-        return ServerInfo(provider, bare, billing, address=PRIVATE_ADDRESS if is_private(name, options) else None)
-    return ServerInfo(provider, bare, billing, price_list=provider, refuses_overflow=True, thinks=True)
+    if is_private(name, options):
+        return ServerInfo(provider, bare, "metered" if CLOUD_TAG.search(bare) else billing, address=PRIVATE_ADDRESS)
+    if provider == "openai":
+        from lcbench.models.compatible.endpoint import behind_gateway, known_at, openai_route
+
+        info = behind_gateway(known_at(openai_route(options), bare))
+        return replace(
+            info, address=None, refuses_overflow=info.price_list == provider, thinks=info.billing == "metered"
+        )
+    if provider == "ollama":
+        from lcbench.models.ollama import is_cloud, ollama_route
+
+        billing = "metered" if CLOUD_TAG.search(bare) or is_cloud(ollama_route(options)) else billing
+    return ServerInfo(provider, bare, billing)
 
 
 def tokens_per_character(name: str) -> float:
     """A rough figure for product cards, from published counts of cards like ours."""
     return next((ratio for family, ratio in _TOKENS_PER_CHARACTER.items() if family in name), 0.3)
-
-
-def is_another_model(asked: str, answered: str | None) -> bool:
-    """A date or a tag after the name, or an owner before it, still means the model that was asked for."""
-    if not answered:
-        return False
-    asked, answered = (
-        re.sub(r"(@.*|:latest|-latest|-\d{3}|-\d{8}|-\d{4}-\d\d-\d\d)$", "", name.lower().rpartition("/")[2])
-        for name in (asked, answered)
-    )
-    return asked != answered

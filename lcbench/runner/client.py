@@ -1,6 +1,7 @@
 """Every call to a model goes through its client, which retries it, throttles it and pays for it."""
 
 import json
+import threading
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
@@ -36,6 +37,10 @@ class Client:
         self._connection = connection
         self._account = account
         self._throttle = Throttle(concurrency)
+        self._first_call = threading.Lock()
+        # Only a reply shows what answers and at what price. That matters under a cap, and without consent.
+        is_unlimited = account.budget.cap is None and self.name in account.budget.agreed
+        self._knows_the_price = is_unlimited or connection.is_free or self.info.is_function
 
     def count(self, prompt: Prompt) -> int | None:
         return self._connection.count(prompt)
@@ -59,14 +64,16 @@ class Client:
         most = sent.high if sent.basis == "counted" else guess(prompt).high
         most += len(json.dumps(prompt.schema)) + SCHEMA_TOKENS if prompt.schema else 0
         worst = Usage(most, call.max_output, cache_write=most if call.shared else None)
+        if (price := self._connection.price) and self._account.budget.cap is not None:
+            call = replace(call, max_price=price.highest(most))
 
-        def attempt() -> tuple[tuple[Reply, float], Usage]:
+        def attempt() -> tuple[tuple[Reply, float], Usage, str | None]:
             started = monotonic()
             reply = _sanitised(self._send_once(prompt, call, sent), most)
             # Where nothing was written, providers leave the count out.
             silent = reply.finish != "length" and not (reply.text or reply.thinking)
             usage = replace(reply.usage, output=reply.usage.output or 0) if silent else reply.usage
-            return (reply, monotonic() - started), usage
+            return (reply, monotonic() - started), usage, reply.model_version
 
         return self._pay_for(request, worst, attempt)
 
@@ -89,11 +96,11 @@ class Client:
     def embed(self, texts: Sequence[str]) -> tuple[list[list[float]], int]:
         """The vectors, and the tokens that they took."""
 
-        def attempt(batch: Sequence[str]) -> tuple[tuple[list[list[float]], int], Usage]:
+        def attempt(batch: Sequence[str]) -> tuple[tuple[list[list[float]], int], Usage, str | None]:
             found, usage = self._connection.model.embed(batch)
             # Gemini doesn't say what embeddings used.
             tokens = usage.input or guess(Prompt(" ".join(batch))).tokens
-            return (found, tokens), usage
+            return (found, tokens), usage, self._connection.model.embedded_by
 
         vectors: list[list[float]] = []
         total = 0
@@ -109,26 +116,29 @@ class Client:
             total += tokens
         return vectors, total
 
-    def _pay_for(self, request: str, worst: Usage, attempt: Callable[[], tuple[T, Usage]]) -> T:
+    def _pay_for(self, request: str, worst: Usage, attempt: Callable[[], tuple[T, Usage, str | None]]) -> T:
         def once() -> T:
-            price, charge, used = self._connection.price, None, None
-            try:
-                with self._throttle.slot():
-                    if not self._connection.is_free:
-                        charge = self._account.reserve(self.name, price, request, worst)
-                    result, usage = attempt()
-                used = _complete(usage, worst)
-                return result
-            except Broken as error:
-                used = error.usage and _complete(error.usage, worst)
-                raise
-            except (RequestError, InputError):
-                used = Usage()  # a request that was turned away is not billed
-                raise
-            finally:
-                if charge:
-                    self._account.settle(charge, price, used)
+            used = answered = None
+            with self._throttle.slot():
+                charge = self._account.reserve(self._connection, request, worst)
+                try:
+                    result, usage, answered = attempt()
+                    used = _complete(usage, worst)
+                    return result
+                except Broken as error:
+                    used = error.usage and _complete(error.usage, worst)
+                    raise
+                except (RequestError, InputError):
+                    used = Usage()  # a request that was turned away is not billed
+                    raise
+                finally:
+                    self._account.settle(charge, self._connection, used, answered)
 
+        with self._first_call:
+            if not self._knows_the_price:
+                result = with_retries(once)
+                self._knows_the_price = True
+                return result
         return with_retries(once)
 
 
@@ -136,7 +146,7 @@ def _sanitised(reply: Reply, most: int) -> Reply:
     """Without secrets, and without counts so absurd that they can only be the server's bug."""
     usage = reply.usage
     if max(count or 0 for count in vars(usage).values()) > ABSURD_COUNT + 100 * most:
-        usage = Usage()
+        usage = Usage(usd=usage.usd)
     text, thinking = redact(reply.text), redact(reply.thinking)
     logprobs = reply.logprobs if (text, thinking) == (reply.text, reply.thinking) else []
     return replace(reply, text=text, thinking=thinking, usage=usage, logprobs=logprobs)
@@ -144,4 +154,4 @@ def _sanitised(reply: Reply, most: int) -> Reply:
 
 def _complete(usage: Usage, worst: Usage) -> Usage | None:
     """A reply that doesn't say all that it used was still billed for it."""
-    return usage if usage.input and (usage.output is not None or not worst.output) else None
+    return usage if usage.usd or (usage.input and (usage.output is not None or not worst.output)) else None

@@ -3,11 +3,11 @@
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 
-from lcbench.analysis.spending import charges_of, spending_of
-from lcbench.errors import InputError
+from lcbench.analysis.spending import bill_of
 from lcbench.models.base import SHORTEST_HOSTED_REPLY, Prompt, RequestError, ServerInfo, Usage
 from lcbench.models.prices import Price
 from lcbench.models.registry import tokens_per_character
+from lcbench.runner.budget import is_paid, unknown_price
 from lcbench.runner.experiment import Outlook
 from lcbench.runner.job import Job
 from lcbench.runner.request import Request
@@ -34,13 +34,24 @@ class Quote:
 
     @property
     def is_paid(self) -> bool:
-        return self.billing == "metered" or self.price is not None
+        return is_paid(self.billing, self.price)
 
 
 def prices_only(job: Job) -> list[Quote]:
     """For the model under test, then for its helpers."""
     prices = job.prices()
-    return [Quote(name, job.info(name).billing, prices.get(name)) for name in job.cast]
+    quotes = [Quote(name, job.info(name).billing, prices.get(name)) for name in job.cast]
+    if all(one.billing == "free" and not one.price for one in quotes) or not (folder := job.earlier_run()):
+        return quotes
+    bill = bill_of(folder, folder.manifest(), folder.records(), {})
+    quotes[0] = replace(quotes[0], spent_usd=bill.spending.at_most)
+    # What has answered so far is the best guide to what will.
+    return [
+        replace(one, billing="metered", price=bill.repriced[one.model] or one.price)
+        if one.model in bill.repriced
+        else one
+        for one in quotes
+    ]
 
 
 def forecast(job: Job) -> list[Quote]:
@@ -50,7 +61,6 @@ def forecast(job: Job) -> list[Quote]:
     if folder := job.earlier_run():
         records, manifest = folder.records(), folder.manifest()
         done = {name for name, record in records.items() if record.finished}
-        quotes[0] = replace(quotes[0], spent_usd=spending_of(charges_of(folder, records), manifest.prices).at_most)
 
     counters = {
         name: _Counter(name, job.connections[name].count if name in job.connections else None) for name in job.cast
@@ -114,7 +124,7 @@ def _add_up(
                 if counter.estimated and not told and request.cell.size not in probed:
                     probed.add(request.cell.size)
                     high += 2 * quote.price.at_most(Usage((most.input or 0) + PROBE_TOKENS, SHORTEST_HOSTED_REPLY))
-    known = quote.price is not None or info.billing == "free"
+    known = quote.price is not None or quote.billing == "free"
     return replace(
         quote,
         requests=requests,
@@ -143,7 +153,4 @@ def _usages(
 def check_cap(quotes: Iterable[Quote]) -> None:
     for quote in quotes:
         if quote.billing != "free" and quote.price is None:
-            raise InputError(
-                f"--max-cost can't be kept, because the price of {quote.model} is unknown. "
-                "Give it in a --prices file, or use --yes without a cap."
-            )
+            raise unknown_price(quote.model)

@@ -7,6 +7,7 @@ from dataclasses import replace
 from datetime import UTC, datetime
 from pathlib import Path
 
+from lcbench.analysis.spending import is_repriced
 from lcbench.deployment import Deployment
 from lcbench.errors import Incomplete, InputError, OverBudget
 from lcbench.ledger.claim import claim, resumable, slug
@@ -15,7 +16,7 @@ from lcbench.ledger.records import FORMAT, Manifest
 from lcbench.models.base import ServerInfo
 from lcbench.models.prices import Price
 from lcbench.models.registry import assumed_info, is_private
-from lcbench.runner.budget import Account, Budget
+from lcbench.runner.budget import Account, Budget, is_paid
 from lcbench.runner.client import Client
 from lcbench.runner.connection import Connection, connect, price_of
 from lcbench.runner.experiment import Experiment
@@ -169,7 +170,8 @@ def _window_has_grown(earlier: RunFolder, connection: Connection) -> bool:
     """For a server that doesn't report its window, the only way to know is to send a lost prompt again."""
     info = connection.info
     reported = info.identity()["loaded window"] or info.sizes_window or info.refuses_overflow
-    if reported or connection.price or info.billing == "metered":  # no run is open yet to charge it to
+    # No run is open yet to charge it to.
+    if reported or is_paid(info.billing, connection.price) or any(map(is_repriced, earlier.spend.read())):
         return False
     lost = [r for r in earlier.records().values() if r.questions and delivery_of(r) in ("cut", "too_long")]
     if not lost:

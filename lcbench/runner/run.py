@@ -97,11 +97,14 @@ def agree(jobs: Sequence[Job], ready: Sequence[Job], out: Path | None, confirm: 
     """Get the user's consent to pay for the `ready` jobs, and put all earlier spending under the cap."""
     limits = jobs[0].experiment.settings.limits
     quotes = [quote for job in ready for quote in prices_only(job)]
+    agreed = {name for job in jobs for name in job.cast if limits.yes}
     if limits.max_cost is not None:
         check_cap(quotes)
     elif not limits.yes and any(quote.is_paid for quote in quotes):
-        _get_consent([quote for job in ready for quote in forecast(job) if quote.is_paid], confirm)
-    allowance = Allowance(limits)
+        quotes = [quote for job in ready for quote in forecast(job) if quote.is_paid]
+        _get_consent(quotes, confirm)
+        agreed = {quote.model for quote in quotes if any(one.requests for one in quotes)}
+    allowance = Allowance(limits, agreed)
     if limits.max_cost is not None:
         # Leaving a model out of the command must not free what it spent.
         restarted = [job.out for job in jobs if limits.fresh]

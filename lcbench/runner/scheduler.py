@@ -1,6 +1,6 @@
 """Sends what an experiment submits, skips what the ledger already holds, and records the rest."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
@@ -25,9 +25,9 @@ FAILURES_IN_A_ROW = 5
 class Allowance:
     """The time and money of one command, which all its runs share."""
 
-    def __init__(self, limits: Limits) -> None:
+    def __init__(self, limits: Limits, agreed: Collection[str]) -> None:
         self.limits = limits
-        self.budget = Budget(limits.max_cost)
+        self.budget = Budget(limits.max_cost, agreed)
         self.interrupted = False
         self._deadline = monotonic() + 60 * limits.max_time if limits.max_time else None
 
@@ -49,6 +49,7 @@ class Scheduler:
         self.sent = 0
         self._allowance = allowance
         self._account = Account(allowance.budget, folder)
+        self._account.resume(connections)
         self.clients = {name: Client(other, self._account, concurrency) for name, other in connections.items()}
         self.client = next(iter(self.clients.values()))
         self._senders = {name: Sender(client) for name, client in self.clients.items()}

@@ -18,7 +18,7 @@ from lcbench.models.base import (
     Transient,
     Unreachable,
 )
-from lcbench.models.registry import is_another_model
+from lcbench.models.sellers import is_another_model
 from lcbench.runner.client import Client
 from lcbench.runner.request import Request
 from lcbench.terminal import warn

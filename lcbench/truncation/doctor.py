@@ -71,7 +71,7 @@ def examine(
             raise InputError(
                 f"{deployment.name} is paid for, and doctor sends it long prompts. Add --max-cost USD or --yes."
             )
-        account = Account(Budget(limits.max_cost))
+        account = Account(Budget(limits.max_cost, [deployment.name] if limits.yes or quote.is_paid else []))
         route = f"num_ctx {asked}" if asked else "default settings"
         loaded = connection.loaded()
         checkups = [_check(route, Client(loaded, account), asked, tokens)]

@@ -1,12 +1,10 @@
 """What OPENAI_BASE_URL says by itself. Nothing here opens a connection."""
 
-from contextlib import closing
-
 import pytest
 
 from lcbench.errors import InputError
 from lcbench.models.base import ModelOptions, NoCredentials
-from lcbench.models.compatible.endpoint import Endpoint, openai_route
+from lcbench.models.compatible.endpoint import Endpoint, known_at, openai_route
 from tests.servers.compatible import KEY
 
 
@@ -24,8 +22,8 @@ from tests.servers.compatible import KEY
 def test_what_an_address_says_without_being_contacted(monkeypatch, address, private, price_list):
     monkeypatch.setenv("OPENAI_BASE_URL", address)
     monkeypatch.setenv("OPENAI_API_KEY", KEY)
-    with closing(Endpoint(openai_route(ModelOptions()))) as endpoint:
-        assert (endpoint.is_private(), endpoint.price_list()) == (private, price_list)
+    info = known_at(openai_route(ModelOptions()), "model")
+    assert (info.billing, info.price_list) == ("unknown" if private else "metered", price_list)
 
 
 def test_neither_an_address_nor_a_key(monkeypatch):

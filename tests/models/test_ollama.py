@@ -46,7 +46,7 @@ def both_ways(serve):
 @pytest.mark.parametrize(("name", "hosted"), [("gpt-oss:120b-cloud", True), ("glm:Cloud", True), ("a-cloud:1b", False)])
 def test_a_cloud_tag_means_a_hosted_model(both_ways, name, hosted):
     _, _, native, v1 = both_ways(name)
-    assert native.billing == v1.billing == ("unknown" if hosted else "free")
+    assert native.billing == v1.billing == ("metered" if hosted else "free")
     assert {native.sizes_window, native.cuts_from_start, v1.cuts_from_start, bool(v1.window_fix)} == {not hosted}
 
 

@@ -162,7 +162,13 @@ class FakeAnthropic(Metered):
             "cache_creation_input_tokens": stored,
             "output_tokens": 1,
         }
-        message = {"id": "msg_1", "type": "message", "role": "assistant", "model": body["model"], "content": []}
+        message = {
+            "id": "msg_1",
+            "type": "message",
+            "role": "assistant",
+            "model": self.answers_as() or body["model"],
+            "content": [],
+        }
         events = [{"type": "message_start", "message": message | {"usage": usage}}, {"type": "ping"}, *_blocks(written)]
         if fault == "stream_error":
             events.append({"type": "error", "error": {"type": "overloaded_error", "message": "Overloaded"}})

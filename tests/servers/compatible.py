@@ -41,7 +41,9 @@ def error(status, message, code=None, headers=None):
 @dataclass
 class FakeCompatible(Loopback):
     kind: str = "openai"
-    served: str = "gpt-4.1-mini"
+    served: str = ""  # by default a model that is sold by the token, except behind an unknown gateway
+    answers_as: Callable = lambda: None  # the model that a reply names, if that is another
+    reports: Callable | None = None  # from the tokens of a call to more fields of its `usage`, such as a cost
     window: int = 1_000_000
     overflow: str | None = None  # "refuse", "tail", "middle", "empty" or "shift"; by default the kind's own
     model: Callable = answer
@@ -63,6 +65,9 @@ class FakeCompatible(Loopback):
     _cache: list = field(default_factory=list)
     _lock: threading.Lock = field(default_factory=threading.Lock)
 
+    def __post_init__(self):
+        self.served = self.served or ("house-model" if self.kind == "bare" else "gpt-4.1-mini")
+
     @property
     def name(self):
         return f"openai/{self.served}"
@@ -73,7 +78,7 @@ class FakeCompatible(Loopback):
 
     def respond(self, seen):
         path = seen.path.partition("?")[0]
-        if self.kind == "bare" and path != "/v1/chat/completions":
+        if self.kind == "bare" and path not in ("/v1/chat/completions", "/v1/embeddings"):
             return Sent(b"<html>Not Found</html>", 404)
         if self.key and (given := seen.headers.get("authorization")) != f"Bearer {self.key}":
             return error(401, f"Incorrect API key provided: {given}", "invalid_api_key")
@@ -150,7 +155,8 @@ class FakeCompatible(Loopback):
         count = sum(len(tokenize(text)) for text in texts)
         self.billed.append({"input": count, "output": 0, "cache_read": 0, "cache_write": 0})
         data = [{"index": index, "embedding": [len(text), 0.5]} for index, text in enumerate(texts)]
-        return {"data": data[::-1], "usage": {"prompt_tokens": count, "total_tokens": count}}
+        usage = {"prompt_tokens": count, "total_tokens": count, **(self.reports(count) if self.reports else {})}
+        return {"data": data[::-1], "model": self.answers_as() or self.served, "usage": usage}
 
     def _chat(self, body):
         for name in self.rejects:
@@ -241,7 +247,7 @@ class FakeCompatible(Loopback):
         return Generated(
             {
                 **({"provider": self.provider} if self.kind == "openrouter" else {}),
-                "model": self.served,
+                "model": self.answers_as() or self.served,
                 "choices": [{"index": 0, "message": {"role": "assistant", **message}, "finish_reason": reason}],
                 "usage": {
                     "prompt_tokens": len(tokens),
@@ -249,6 +255,7 @@ class FakeCompatible(Loopback):
                     "total_tokens": len(tokens) + output,
                     "prompt_tokens_details": {"cached_tokens": cached},
                     "completion_tokens_details": {"reasoning_tokens": thinking},
+                    **(self.reports(len(tokens) + output) if self.reports else {}),
                 },
             }
         )

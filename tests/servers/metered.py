@@ -37,6 +37,7 @@ class Metered(Loopback):
     thinking_tokens: int = 0  # spent on each request that leaves thinking on
     counts_tokens: bool = True
     vertex: bool = False
+    answers_as: Callable = lambda: None  # the model that a reply names, if that is another
 
     def __post_init__(self):
         self.questions = []

@@ -8,8 +8,9 @@ from lcbench.errors import InputError
 from lcbench.models import ollama_replies as ollama
 from lcbench.models.base import Broken, Loaded, ServerInfo, Thinking
 from lcbench.models.compatible.completions import failure
-from lcbench.models.compatible.endpoint import Endpoint
+from lcbench.models.compatible.endpoint import Endpoint, behind_gateway
 from lcbench.models.http import Response, dig, positive, text_of
+from lcbench.models.ollama import is_cloud
 from lcbench.models.streams import Json
 from lcbench.terminal import one_line
 
@@ -35,7 +36,7 @@ class Backend:
         """Add what this server reports to what is known from its address."""
         effort = "none" if self.level == "off" else self.level
         return replace(
-            known,
+            behind_gateway(known),
             advertised_tokens=positive(self.entry.get("context_length") or self.entry.get("context_window")),
             # A gateway may be unable to turn thinking off, so the reply keeps its room to think.
             thinks=self._may_think(self.name),
@@ -178,13 +179,14 @@ class OllamaV1(Backend):
         shown = self.endpoint.native("/api/show", {"model": self.name})
         if not (entry or shown):
             raise InputError(f"Ollama has no model {self.name}. Run `ollama pull {self.name}`.")
+        shown.setdefault("remote_host", entry.get("remote_host"))
         self.loads_on_demand = ollama.has_window(self.name, shown)
         think = ollama.think_value(self.name, shown, self.level)
         thinks = ollama.can_think(shown) and think is not False
         effort = self.level.replace("off", "low") if think is True else think or "none"
         return replace(
             known,
-            billing="unknown" if ollama.is_hosted(self.name, shown) else "free",
+            billing="metered" if ollama.is_hosted(self.name, shown) else "free",
             server_version=_version("Ollama", self.endpoint.native("/api/version").get("version")),
             digest=text_of(entry.get("digest")) or None,
             quantisation=text_of(dig(shown, "details", "quantization_level")) or None,
@@ -248,7 +250,8 @@ class OpenAi(Backend):
         return replace(known, thinks=effort != "none" or not takes_none, thinking_sent=sent)
 
 
-def recognise(endpoint: Endpoint, name: str, level: Thinking) -> Backend:
+def recognise(endpoint: Endpoint, known: ServerInfo, level: Thinking) -> Backend:
+    name = known.model
     response = _list_models(endpoint, name)
     listing = response.body if response and response.status == 200 else {}
     entries = _entries(listing.get("data"))
@@ -257,13 +260,13 @@ def recognise(endpoint: Endpoint, name: str, level: Thinking) -> Backend:
     # Gateways copy OpenAI's list of models, owners and all, but not its headers.
     if endpoint.host == "api.openai.com" or (response and "openai-version" in response.headers):
         kind = OpenAi
-    elif endpoint.price_list() == "openrouter" or any("canonical_slug" in entry for entry in entries):
+    elif known.price_list == "openrouter" or any("canonical_slug" in entry for entry in entries):
         kind = OpenRouter
     elif owners == {"llamacpp"}:
         kind = LlamaCpp
     elif owners == {"vllm"}:
         kind = Vllm
-    elif listing and not endpoint.price_list() and endpoint.host != "ollama.com":
+    elif listing and not known.price_list and not is_cloud(endpoint.route):
         if isinstance(dig(endpoint.native("/api/v1/models"), "models", 0, "loaded_instances"), list):
             kind = LmStudio
         elif "version" in endpoint.native("/api/version") and "models" in endpoint.native("/api/ps"):

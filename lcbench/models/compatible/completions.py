@@ -76,6 +76,11 @@ def failure(
         return TooLong(message)
     if failed.blames_schema:
         return failed.error()
+    if status == 404 and re.search(r"max.price", str(response.body), re.I):
+        return InputError(
+            f"No provider at {where} serves {name} at the price that --max-cost counts on. "
+            "Give today's price in a --prices file."
+        )
     if _NO_MODEL.search(said) or (status == 404 and "model" in said.lower()):
         return InputError(f"{where} has no model {name}: {message}. Check the name.")
     if status in (401, 403) or _BAD_KEY.search(said):
@@ -145,12 +150,26 @@ def read_usage(body: dict[str, Any]) -> Usage:
     if prompt:
         # Some count thinking in the total only.
         output = positive(max(output or 0, (count("total_tokens") or 0) - prompt))
-    return Usage(prompt, output, count("completion_tokens_details", "reasoning_tokens"), read, written)
+    return Usage(prompt, output, count("completion_tokens_details", "reasoning_tokens"), read, written, _cost(body))
+
+
+def _cost(body: dict[str, Any]) -> float | None:
+    """With the user's own key for a provider, OpenRouter's `cost` is only its fee, and the provider bills the rest."""
+    cost, upstream = (
+        float(value) if type(value) in (int, float) and 0 <= value < 10**9 else None
+        for value in (dig(body, "usage", "cost"), dig(body, "usage", "cost_details", "upstream_inference_cost"))
+    )
+    is_byok = dig(body, "usage", "is_byok")
+    if cost == 0 and is_byok is None and not body.get("provider"):
+        return None  # Gateways other than OpenRouter report 0 where they don't know the price.
+    if cost is None or not (is_byok or (is_byok is None and (upstream or 0) > cost)):
+        return cost
+    return cost + upstream if upstream else None
 
 
 def known_usage(body: dict[str, Any]) -> Usage | None:
     usage = read_usage(body)
-    return usage if usage.input else None
+    return usage if usage.input or usage.usd else None
 
 
 def _error(body: dict[str, Any]) -> Any:

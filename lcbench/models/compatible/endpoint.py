@@ -2,12 +2,15 @@
 
 import ipaddress
 import re
+from contextlib import suppress
+from dataclasses import replace
 from typing import Any
 from urllib.parse import quote
 
-from lcbench.models.base import Broken, ModelOptions, NoCredentials
+from lcbench.models.base import Broken, ModelOptions, NoCredentials, ServerInfo
 from lcbench.models.http import Gather, JsonServer, Response
 from lcbench.models.route import Route, find_route
+from lcbench.models.sellers import seller_of
 
 OPENAI_URL = "https://api.openai.com/v1"
 _PRIVATE_NAME = re.compile(r"^[^.]+$|\.(localhost|local|lan|internal|svc|home\.arpa)$")
@@ -15,6 +18,26 @@ _PRIVATE_NAME = re.compile(r"^[^.]+$|\.(localhost|local|lan|internal|svc|home\.a
 
 def openai_route(options: ModelOptions) -> Route:
     return find_route(options, "OPENAI_BASE_URL", OPENAI_URL, ["OPENAI_API_KEY"])
+
+
+def known_at(route: Route, name: str) -> ServerInfo:
+    """What follows from the address alone."""
+    try:
+        is_private = not ipaddress.ip_address(route.url.host).is_global
+    except ValueError:
+        is_private = bool(_PRIVATE_NAME.search(route.url.host))
+    if is_private:
+        return ServerInfo("openai", name, "unknown", address=route.address)
+    from genai_prices.data import providers
+
+    price_list = next((provider.id for provider in providers if re.match(provider.api_pattern, route.address)), None)
+    return ServerInfo("openai", name, "metered", price_list, route.address)
+
+
+def behind_gateway(known: ServerInfo) -> ServerInfo:
+    """A gateway on the user's own network pays the seller of a model that it can't run itself."""
+    seller = seller_of(known.model) if known.billing == "unknown" else None
+    return replace(known, billing="metered", price_list=seller.price_list) if seller else known
 
 
 class Endpoint:
@@ -34,7 +57,12 @@ class Endpoint:
 
     def request(self, path: str, body: object = None, timeout: float = 30, gather: Gather | None = None) -> Response:
         """A request to the compatible API."""
-        return self._server.request(self._target(self._base + path), body, timeout, gather)
+        response = self._server.request(self._target(self._base + path), body, timeout, gather)
+        # LiteLLM reports the cost of a reply that isn't streamed in a header.
+        if isinstance(usage := response.body.get("usage"), dict):
+            with suppress(KeyError, ValueError):
+                usage.setdefault("cost", float(response.headers["x-litellm-response-cost"]))
+        return response
 
     def native(self, path: str, body: object = None, *, model: str | None = None) -> dict[str, Any]:
         """Ask the server's own API, which sits beside /v1. Empty where it has no such route."""
@@ -44,20 +72,6 @@ class Endpoint:
         except Broken:  # a web page, or a gateway that hangs up on other routes
             return {}
         return response.body if response.status == 200 else {}
-
-    def is_private(self) -> bool:
-        try:
-            return not ipaddress.ip_address(self.host).is_global
-        except ValueError:
-            return bool(_PRIVATE_NAME.search(self.host))
-
-    def price_list(self) -> str | None:
-        """The id in genai-prices of the service at this address."""
-        if self.is_private():
-            return None
-        from genai_prices.data import providers
-
-        return next((provider.id for provider in providers if re.match(provider.api_pattern, self.address)), None)
 
     def close(self) -> None:
         self._server.close()

@@ -31,11 +31,11 @@ from lcbench.models.compatible.completions import (
     reply_in_error,
     status_of,
 )
-from lcbench.models.compatible.endpoint import Endpoint, openai_route
+from lcbench.models.compatible.endpoint import Endpoint, known_at, openai_route
 from lcbench.models.compatible.request import Requests
 from lcbench.models.compatible.stream import gather
 from lcbench.models.failures import smaller_reply
-from lcbench.models.http import Response, checked_vectors, dig
+from lcbench.models.http import Response, checked_vectors, dig, text_of
 from lcbench.models.ollama import LOAD_SECONDS
 from lcbench.models.route import Route
 from lcbench.terminal import one_line
@@ -55,15 +55,8 @@ class Compatible(Model):
         self._has_answered = False
 
     def describe(self) -> ServerInfo:
-        endpoint = self._endpoint
-        self._backend = recognise(endpoint, self._name, self._options.thinking)
-        by_address = ServerInfo(
-            provider="openai",
-            model=self._name,
-            billing="unknown" if endpoint.is_private() else "metered",
-            price_list=endpoint.price_list(),
-            address=endpoint.address,
-        )
+        by_address = known_at(self._endpoint.route, self._name)
+        self._backend = recognise(self._endpoint, by_address, self._options.thinking)
         self._info = self._backend.describe(by_address)
         self._requests = Requests(self._backend, self._info.thinking_sent)
         return replace(self._info, loaded=self._backend.loaded())
@@ -101,6 +94,7 @@ class Compatible(Model):
             raise InputError(f"{self._name} gives no embeddings: {one_line(complaint(response))}")
         if has_failed(response):
             raise self._failure(response)
+        self.embedded_by = one_line(text_of(response.body.get("model"))) or None
         entries, usage = response.body.get("data"), read_usage(response.body)
         entries = entries if isinstance(entries, list) else []
         if all(type(dig(entry, "index")) is int for entry in entries):

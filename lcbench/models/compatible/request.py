@@ -5,7 +5,7 @@ from typing import Any
 
 from lcbench.errors import InputError
 from lcbench.models.base import SHORTEST_HOSTED_REPLY, TOP_LOGPROBS, Call, Prompt, nearest_level
-from lcbench.models.compatible.backends import Backend
+from lcbench.models.compatible.backends import Backend, OpenRouter
 from lcbench.models.streams import Json
 from lcbench.terminal import one_line, warn
 
@@ -38,6 +38,8 @@ class Requests:
             body |= {"logprobs": True, "top_logprobs": TOP_LOGPROBS}
         if call.shared and "prompt_cache_options" in body:
             body["messages"] = _with_breakpoint(prompt)
+        if call.max_price and isinstance(backend, OpenRouter):
+            body["provider"] = {"max_price": dict(zip(("prompt", "completion"), call.max_price, strict=True))}
         if prompt.schema:
             schema = {"name": "answers", "strict": True, "schema": prompt.schema}
             body["response_format"] = {"type": "json_schema", "json_schema": schema}

@@ -9,6 +9,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import StrMethodFormatter
 
 from lcbench.analysis.grading import Graded
+from lcbench.models.prices import cost_of
 from lcbench.report.figures.lines import Line
 from lcbench.report.figures.style import legend, mark_size, panels, size_axis
 
@@ -29,8 +30,7 @@ def _seconds(line: Line, request: Graded) -> float | None:
 
 
 def _dollars(line: Line, request: Graded) -> float | None:
-    reply, price = request.record.reply, line.run.price
-    return price.cost(reply.usage) if price and reply and reply.usage.input else None
+    return cost_of(request.record.reply.usage, line.run.price) if request.record.reply else None
 
 
 def _plot(

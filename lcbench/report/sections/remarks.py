@@ -10,7 +10,7 @@ from lcbench.analysis.depth import lost_block
 from lcbench.analysis.findings import Findings
 from lcbench.analysis.grading import REPETITION, Graded
 from lcbench.analysis.spending import dollars
-from lcbench.models.registry import is_another_model
+from lcbench.models.sellers import is_another_model
 from lcbench.report.document import number
 from lcbench.report.naming import unit_of
 from lcbench.report.sections.harder import harder_test
@@ -181,6 +181,8 @@ def _cost(run: Findings) -> Iterator[str]:
         yield "Cost: not observed."
     elif spending.usd is None:
         yield "Cost: unknown. " + ("The server sent no counts." if spending.unsettled_usd else "Give a --prices file.")
+    elif spending.is_reported:
+        yield f"Cost: {dollars(spending.usd)}, as the server reported it."
     elif price := next(iter(run.manifest.prices.values()), None):
         parts = ", ".join(f"{kind.replace('_', ' ')} {dollars(usd)}" for kind, usd in spending.parts.items() if usd)
         total = (
