@@ -6,6 +6,7 @@ from pathlib import Path
 
 import pytest
 
+from lcbench.analysis.spending import dollars
 from lcbench.models.base import Usage
 from lcbench.models.prices import listed_price
 from tests.conftest import ledger
@@ -153,6 +154,7 @@ def test_haiku_is_asked_for_and_opus_answers(lcbench, start, concurrency):
         assert bill(server) <= 0.1
     server.stop()
     summary = lcbench("report run --guide-cards 40 --requests-per-day 100 --json")
+    assert dollars(bill(server)) in lcbench("runs .").out
     each = bill(server) / len(server.billed)
     assert summary.curve()["points"][0]["cost_usd"] == pytest.approx(each)
     assert summary.json["decision"]["options"][0]["per_month_usd"] == pytest.approx(3000 * each, rel=0.02)

@@ -9,6 +9,7 @@ from pathlib import Path
 import pytest
 
 from tests.conftest import answers, column, ledger
+from tests.servers.compatible import FakeCompatible
 from tests.servers.loopback import Sent
 
 SWEEP = "sweep fake --reply json --cards 10,20 --trials 2"
@@ -118,12 +119,12 @@ def test_a_newer_format_is_refused_and_left_alone(lcbench, ollama, command):
     assert LEDGER.read_text() == '{"something": "new"'
 
 
-def test_a_mended_server_that_tells_no_window_gets_a_new_run(lcbench, ollama):
-    server = ollama(remote=True, default_window=1024)
-    command = "sweep fake --reply json --cards 10,50 --trials 1"
+def test_a_mended_server_that_tells_no_window_gets_a_new_run(lcbench, serve):
+    server = serve(FakeCompatible("bare", "fake", window=1024, key=None))
+    command = f"sweep openai/fake,url={server.url}/v1 --reply json --cards 10,50 --trials 1"
     lcbench(command)
     assert "Resuming" in lcbench(command).err
-    server.default_window = 8192
-    assert "now takes a prompt" in lcbench(command, "--out", "runs/fake", status=2).error
+    server.window, (first,) = 8192, Path("runs").iterdir()
+    assert "now takes a prompt" in lcbench(command, "--out", first, status=2).error
     lcbench(command)
-    assert (column(answers(), "delivery"), column(answers("runs/fake--2"), "delivery")) == ({"whole", "cut"}, {"whole"})
+    assert [column(answers(run), "delivery") for run in (first, f"{first}--2")] == [{"whole", "cut"}, {"whole"}]
