@@ -69,7 +69,7 @@ def load_findings(path: Path, target: Target | None = None, prices: Mapping[str,
     if any(record.questions[0].check for record in records):
         graded = annotate(graded, everything, carried, manifest.settings.get("judge"))
     stored = Target.of(manifest.settings.get("target"), manifest.settings.get("relative_target"))
-    return Findings(folder, manifest, graded, target or stored, everything, carried, control, spending)
+    return Findings(folder, manifest, graded, target or stored, everything, carried, control, spending, bool(prices))
 
 
 def _as_billed(

@@ -24,6 +24,7 @@ class Findings:
     carried: dict[Cell, Carried]
     control: list[Graded]  # the requests that chose the way of asking, which are never scored
     spending: Spending
+    repriced: bool = False  # the user gave other prices than the run was made with
 
     @property
     def is_conversation(self) -> bool:
