@@ -1,8 +1,10 @@
-"""The user's cache, and the lock under which one process at a time sets up a part of it."""
+"""The user's cache. It may hold their own files too, so whatever lcbench deletes there has a name that it drew."""
 
 import os
+import secrets
+import shutil
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from lcbench.errors import InputError
@@ -39,7 +41,7 @@ def setting_up(folder: Path) -> Iterator[None]:
     from filelock import FileLock, Timeout
 
     folder.parent.mkdir(parents=True, exist_ok=True)
-    lock = FileLock(folder.with_name(f"{folder.name}.lock"))
+    lock = FileLock(folder.with_name(f".lcbench-{folder.name}.lock"))
     try:
         lock.acquire(timeout=0)
     except Timeout:
@@ -49,3 +51,33 @@ def setting_up(folder: Path) -> Iterator[None]:
         yield
     finally:
         lock.release()
+
+
+@contextmanager
+def scratch_folder() -> Iterator[Path]:
+    """A new folder that is deleted afterwards, or by the next call if this process is killed: it may hold gigabytes."""
+    from filelock import FileLock
+
+    folder = cache_folder() / f"lcbench-scratch-{secrets.token_hex(8)}"
+    in_use = FileLock(folder.with_suffix(".lock"), thread_local=False)
+    with using_cache():
+        folder.parent.mkdir(parents=True, exist_ok=True)
+        in_use.acquire()
+        folder.mkdir()
+    try:
+        _delete_unused_scratch()
+        yield folder
+    finally:
+        in_use.release()
+        _delete_unused_scratch()
+
+
+def _delete_unused_scratch() -> None:
+    from filelock import FileLock
+
+    for folder in cache_folder().glob("lcbench-scratch-" + "[0-9a-f]" * 16):
+        # The lock times out while the folder is in use, and Windows can't delete a file that a server has open.
+        with suppress(OSError):
+            with FileLock(folder.with_suffix(".lock"), timeout=0):
+                shutil.rmtree(folder)
+            folder.with_suffix(".lock").unlink()

@@ -1,86 +1,132 @@
-"""Have Ollama turn safetensors into a quantised model, and check that the result can talk."""
+"""Download a model from Hugging Face, and write it as a GGUF file at Q8_0.
 
-import hashlib
+Ollama can't do it for us: no version imports Granite's safetensors, 0.9.6 garbles SmolLM2's, and the newest refuse
+Q8_0. Granite's class name promises experts and state-space layers, but this model has neither. It is a Llama with
+four scale factors, which is what GGUF calls the `granite` architecture.
+"""
+
+import errno
 import json
-import shutil
+import logging
+from collections.abc import Iterator
 from pathlib import Path
+from typing import Any
 
-import httpx
-from rich.progress import Progress
+import gguf
+import numpy as np
+from gguf.utility import SafetensorsLocal
+from numpy.typing import NDArray
 
-from lcbench.errors import InputError
-from lcbench.models.embedded.server import serve
-from lcbench.terminal import note, one_line, stderr
+from lcbench.models.embedded.cache import Unavailable
+from lcbench.terminal import note, one_line
 
-# Ollama is silent while it converts, which takes minutes for the largest model on a slow disk.
-SILENCE_SECONDS = 1800
-
-
-class _Failed(Exception):
-    pass
+DISK_ERRORS = (errno.ENOSPC, errno.EACCES, errno.EROFS)
 
 
-def convert(ollama: Path, model: str, sources: list[Path], folder: Path) -> None:
-    """Fill the new model folder `folder` with `model`."""
-    note(f"Importing {model} into Ollama (once).")
-    files = {source.name: _add_blob(source, folder / "blobs") for source in sources}
-    try:
-        with (
-            serve(ollama, folder) as url,
-            httpx.Client(base_url=url, timeout=SILENCE_SECONDS, trust_env=False) as client,
-        ):
-            _create(client, model, files)
-            _check(client, model)
-    except (_Failed, httpx.HTTPError, json.JSONDecodeError) as error:
-        raise InputError(
-            f"{ollama} could not import {model} ({one_line(str(error))}). "
-            "Check that disk space and memory are free, or update Ollama, then run again."
-        ) from error
-
-
-def _add_blob(source: Path, blobs: Path) -> str:
-    """Link the file into place: an upload would put the weights on disk twice."""
-    with source.open("rb") as file:
-        digest = hashlib.file_digest(file, "sha256").hexdigest()
-    blobs.mkdir(parents=True, exist_ok=True)
-    blob = blobs / f"sha256-{digest}"
-    try:
-        blob.hardlink_to(source)
-    except OSError:
-        shutil.copyfile(source, blob)
-    return f"sha256:{digest}"
-
-
-def _create(client: httpx.Client, model: str, files: dict[str, str]) -> None:
-    # Bare file names and no Modelfile, so that no path of this machine enters the digest.
-    request = {"model": model, "files": files}
-    if "model.gguf" in files:
-        # It is quantised already, but Ollama can't read the Jinja template inside it.
-        request["template"] = Path(__file__).with_name(f"{model}.template").read_text(encoding="utf-8")
+def download_as_gguf(repo: str, folder: Path) -> Path:
+    note(f"Downloading {repo} from Hugging Face, and converting it (once).")
+    config, tokenizer = (
+        json.loads(_download(repo, name, folder).read_bytes()) for name in ("config.json", "tokenizer.json")
+    )
+    path = folder / "model.gguf"
+    writer = gguf.GGUFWriter(path, "llama" if config["model_type"] == "llama" else "granite")
+    _add_shape(writer, config)
+    _add_tokenizer(writer, config, tokenizer)
+    if writer.arch == "granite":
+        writer.add_chat_template(_download(repo, "chat_template.jinja", folder).read_text(encoding="utf-8"))
     else:
-        request["quantize"] = "q8_0"
-    bar = Progress(console=stderr(), transient=True, redirect_stdout=False, disable=not stderr().is_terminal)
-    with bar, client.stream("POST", "/api/create", json=request) as response:
-        task = bar.add_task("Converting", total=None)
-        for line in response.iter_lines():
-            event = json.loads(line)
-            if "error" in event:
-                raise _Failed(event["error"])
-            if "total" in event:
-                bar.update(task, description="Quantising", total=event["total"])
-                bar.update(task, completed=event.get("completed", 0))
+        writer.add_chat_template(
+            json.loads(_download(repo, "tokenizer_config.json", folder).read_bytes())["chat_template"]
+        )
+    names = gguf.get_tensor_name_map(gguf.MODEL_ARCH.LLAMA, config["num_hidden_layers"])
+    q8 = gguf.GGMLQuantizationType.Q8_0
+    for llama_name, weights in _llama_tensors(_download(repo, "model.safetensors", folder), config):
+        name = f"{names.get_name(llama_name)}.weight"
+        if weights.ndim == 1:
+            writer.add_tensor(name, weights)
+        else:
+            writer.add_tensor(name, gguf.quantize(weights, q8), raw_dtype=q8)
+    writer.write_header_to_file()
+    writer.write_kv_data_to_file()
+    writer.write_tensors_to_file()
+    writer.close()
+    return path
 
 
-def _check(client: httpx.Client, model: str) -> None:
-    """Ollama 0.9.6 reports success, yet the model that it writes answers "666666" to everything."""
-    request = {
-        "model": model,
-        "messages": [{"role": "user", "content": "What is the capital of France?"}],
-        "options": {"temperature": 0, "num_predict": 16, "num_ctx": 256},
-        "stream": False,
+def _download(repo: str, name: str, folder: Path) -> Path:
+    """Fetch into `folder`, not the hub's own cache, so that the weights can be deleted once imported."""
+    from huggingface_hub import hf_hub_download
+
+    # The hub logs every retry. It draws its progress bars only on a terminal.
+    logger = logging.getLogger("huggingface_hub")
+    level = logger.level
+    logger.setLevel(logging.ERROR)
+    try:
+        return Path(hf_hub_download(repo, name, local_dir=folder))
+    except Exception as error:  # The hub, its HTTP client and its Xet client share no base class.
+        if isinstance(error, OSError) and error.errno in DISK_ERRORS:
+            raise
+        raise Unavailable(
+            f"Can't download {repo} ({one_line(str(error.__cause__ or error), 160)}). "
+            "Check that huggingface.co can be reached and run again, or name a model of your own."
+        ) from error
+    finally:
+        logger.setLevel(level)
+
+
+def _add_shape(writer: gguf.GGUFWriter, config: dict[str, Any]) -> None:
+    writer.add_file_type(gguf.LlamaFileType.MOSTLY_Q8_0)
+    writer.add_quantization_version(gguf.GGML_QUANT_VERSION)
+    writer.add_block_count(config["num_hidden_layers"])
+    writer.add_context_length(config["max_position_embeddings"])
+    writer.add_vocab_size(config["vocab_size"])
+    writer.add_embedding_length(config["hidden_size"])
+    writer.add_feed_forward_length(config.get("shared_intermediate_size", config["intermediate_size"]))
+    writer.add_head_count(config["num_attention_heads"])
+    writer.add_head_count_kv(config["num_key_value_heads"])
+    writer.add_rope_dimension_count(config["hidden_size"] // config["num_attention_heads"])
+    writer.add_rope_freq_base(config["rope_theta"])
+    writer.add_layer_norm_rms_eps(config["rms_norm_eps"])
+    if writer.arch == "granite":
+        writer.add_attention_scale(config["attention_multiplier"])
+        writer.add_embedding_scale(config["embedding_multiplier"])
+        writer.add_residual_scale(config["residual_multiplier"])
+        writer.add_logit_scale(config["logits_scaling"])
+
+
+def _add_tokenizer(writer: gguf.GGUFWriter, config: dict[str, Any], tokenizer: dict[str, Any]) -> None:
+    kinds = {
+        token["content"]: gguf.TokenType.CONTROL if token["special"] else gguf.TokenType.USER_DEFINED
+        for token in tokenizer["added_tokens"]
     }
-    reply = client.post("/api/chat", json=request).json()
-    if "error" in reply:
-        raise _Failed(reply["error"])
-    if "Paris" not in reply["message"]["content"]:
-        raise _Failed(f"the model that it wrote talks nonsense: {reply['message']['content']!r}")
+    ids, merges = tokenizer["model"]["vocab"], tokenizer["model"]["merges"]
+    tokens = sorted(ids, key=ids.get)
+    writer.add_tokenizer_model("gpt2")
+    # SmolLM2 gets the pre-tokenizer that Ollama's own import gives it.
+    writer.add_tokenizer_pre("dbrx" if writer.arch == "granite" else "default")
+    writer.add_token_list(tokens)
+    writer.add_token_types([kinds.get(token, gguf.TokenType.NORMAL) for token in tokens])
+    writer.add_token_merges([pair if isinstance(pair, str) else " ".join(pair) for pair in merges])
+    writer.add_bos_token_id(config["bos_token_id"])
+    writer.add_eos_token_id(config["eos_token_id"])
+    writer.add_pad_token_id(config["pad_token_id"])
+    writer.add_add_bos_token(False)
+
+
+def _llama_tensors(path: Path, config: dict[str, Any]) -> Iterator[tuple[str, NDArray[np.float32]]]:
+    """Each tensor under the name, and in the order of rows, that a Llama has."""
+    heads = {"q_proj": config["num_attention_heads"], "k_proj": config["num_key_value_heads"]}
+    for stored, tensor in SafetensorsLocal(path).tensors.items():
+        weights = gguf.dequantize(tensor.mmap_bytes(), gguf.GGMLQuantizationType.BF16).reshape(tensor.shape)
+        name = stored.removesuffix(".weight")
+        layer, _, part = name.partition(".shared_mlp.")
+        if part == "input_linear":
+            yield from zip((f"{layer}.mlp.gate_proj", f"{layer}.mlp.up_proj"), np.split(weights, 2), strict=True)
+        elif part == "output_linear":
+            yield f"{layer}.mlp.down_proj", weights
+        elif count := heads.get(name.rpartition(".")[2]):
+            # Transformers rotates each head's two halves together, and llama.cpp rotates neighbouring rows.
+            halves = weights.reshape(count, 2, -1, weights.shape[1])
+            yield name, halves.swapaxes(1, 2).reshape(weights.shape)
+        else:
+            yield name, weights

@@ -2,6 +2,7 @@
 
 import os
 import re
+import secrets
 import shutil
 from pathlib import Path
 
@@ -41,18 +42,15 @@ def find_program(package: str, program: str, spec: str) -> Path:
         if found := _installed(prefix, program):
             return found
         with setting_up(prefix):
-            if not _installed(prefix, program):
-                _install(wanted, prefix)
-            if found := _installed(prefix, program):
-                return found
-    raise InputError(f"conda-forge's {wanted} has no program named {program}. Choose another version.")
+            return _installed(prefix, program) or _install(wanted, program, prefix)
 
 
 def _installed(prefix: Path, program: str) -> Path | None:
-    if (prefix / INSTALLED).exists():
-        for path in (f"bin/{program}", f"bin/{program}.exe", f"Library/bin/{program}.exe"):
-            if (prefix / path).is_file():
-                return prefix / path
+    for mark in sorted(prefix.parent.glob(f"{prefix.name}*/{INSTALLED}")):
+        if mark.parent.name.partition("--")[0] == prefix.name:
+            for path in (f"bin/{program}", f"bin/{program}.exe", f"Library/bin/{program}.exe"):
+                if (mark.parent / path).is_file():
+                    return mark.parent / path
     return None
 
 
@@ -62,23 +60,29 @@ def _installers() -> list[str]:
     return list(dict.fromkeys(found for name in names if name and (found := shutil.which(name))))
 
 
-def _install(wanted: str, prefix: Path) -> None:
+def _install(wanted: str, program: str, prefix: Path) -> Path:
     installers = _installers()
     if not installers:
         raise Unavailable(
             f"Can't install {wanted}: micromamba, mamba and conda are all missing. Put one of them on PATH."
         )
-    note(f"Installing {wanted} from conda-forge into {prefix} (once).")
-    options = ["--yes", "--prefix", str(prefix), "--override-channels", "--channel", "conda-forge"]
+    note(f"Installing {wanted} from conda-forge into {prefix.parent} (once).")
+    # A new name, so that a failed install can be deleted without harm to anything that was there.
+    folder = prefix.with_name(f"{prefix.name}--{secrets.token_hex(4)}")
+    options = ["--yes", "--prefix", str(folder), "--override-channels", "--channel", "conda-forge"]
     failures = []
     for installer in installers:
-        if prefix.exists():
-            shutil.rmtree(prefix)
-        with supervised([installer, "create", *options, wanted]) as process:
-            lines = list(output(process))
-        if process.returncode == 0 and prefix.is_dir():
-            (prefix / INSTALLED).touch()
-            return
+        try:
+            with supervised([installer, "create", *options, wanted]) as process:
+                lines = list(output(process))
+            if process.returncode == 0 and folder.is_dir():
+                (folder / INSTALLED).touch()
+                if found := _installed(prefix, program):
+                    return found
+                raise InputError(f"conda-forge's {wanted} has no program named {program}. Choose another version.")
+        finally:
+            if not _installed(prefix, program):
+                shutil.rmtree(folder, ignore_errors=True)
         failures.append(f"{Path(installer).stem}: {last_words(lines)}")
     raise Unavailable(
         f"Can't install {wanted} ({failures[0]}). "

@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 from queue import Empty, SimpleQueue
+from typing import Any
 
 from lcbench.errors import InputError
 from lcbench.models.embedded.cache import cache_folder, using_cache
@@ -29,7 +30,7 @@ def environment(models: Path, home: Path, extra: Mapping[str, str]) -> dict[str,
         **inherited,
         "OLLAMA_NO_CLOUD": "1",
         "OLLAMA_NUM_PARALLEL": "1",
-        # Other servers may be using this folder.
+        # Other servers, and other versions of Ollama, may need files in this folder that this one takes for unused.
         "OLLAMA_NOPRUNE": "1",
         **extra,
         # The system picks the port as the server binds it, so nobody can take it first.
@@ -73,7 +74,14 @@ def serve(
         yield f"http://{address}"
 
 
+def weights_path(shown: Mapping[str, Any]) -> Path | None:
+    """Where a reply of /api/show says that the model's weights are."""
+    found = re.search(r"^FROM (.+sha256-[0-9a-f]{64})$", str(shown.get("modelfile")), re.MULTILINE)
+    # A server on Windows may be asked from WSL.
+    return Path(found[1].replace("\\", "/")) if found else None
+
+
 def _no_start(ollama: Path, reason: str) -> InputError:
-    ours = ollama.is_relative_to(cache_folder())
-    fix = f"Delete {cache_folder() / 'programs'} to reinstall it" if ours else "Reinstall or update Ollama"
+    ours = ollama.is_relative_to(cache_folder() / "programs")
+    fix = f"Delete {ollama} to reinstall it" if ours else "Reinstall or update Ollama"
     return InputError(f"{ollama} did not start ({reason}). {fix}, then run again.")

@@ -1,98 +1,118 @@
-"""One Ollama model folder for each embedded model, imported once and read by every Ollama version."""
+"""The embedded models. Each has an Ollama store of its own in the cache, which is filled through Ollama's API."""
 
-import json
-import shutil
+import hashlib
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
 
 from lcbench.errors import InputError
-from lcbench.models.embedded.cache import Unavailable, cache_folder, setting_up, using_cache
-from lcbench.models.embedded.download import download
-from lcbench.models.embedded.programs import OLLAMA_VERSION, find_ollama
-from lcbench.terminal import note, one_line
+from lcbench.models.embedded.cache import cache_folder, scratch_folder, setting_up, using_cache
+from lcbench.models.embedded.programs import find_ollama
+from lcbench.models.embedded.server import OnLog, serve, weights_path
+from lcbench.terminal import one_line
 
-GRANITE = "granite-4.0-350m"
 MODELS: dict[str, str] = {
-    GRANITE: "ibm-granite/granite-4.0-350m",
+    "granite-4.0-350m": "ibm-granite/granite-4.0-350m",
     "smollm2-135m": "HuggingFaceTB/SmolLM2-135M-Instruct",
     "smollm2-360m": "HuggingFaceTB/SmolLM2-360M-Instruct",
     "smollm2-1.7b": "HuggingFaceTB/SmolLM2-1.7B-Instruct",
 }
+PARAMETERS = {"smollm2": {"stop": ["<|im_start|>", "<|im_end|>"]}}
+# Ollama is silent while it imports, which takes minutes for the largest model on a slow disk.
+SILENCE_SECONDS = 1800
+# A model's listed size includes its template and settings, which are smaller than this.
+METADATA_BYTES = 4096
 
 
-def model_folder(model: str, version: str | None = None) -> Path:
-    """The folder that holds `model`, imported first if need be. `version` is the Ollama that will read it."""
+@contextmanager
+def private_ollama(
+    model: str, *, version: str | None = None, env: Mapping[str, str] | None = None, on_log: OnLog | None = None
+) -> Iterator[str]:
+    """Yield the address of a server of our own that holds `model`, a key of MODELS, and no other.
+
+    `version` is as in `find_ollama`. `env` adds to the server's environment.
+    """
     if model not in MODELS:
         raise InputError(f"'{one_line(model)}' is not an embedded model. Choose from {', '.join(MODELS)}.")
-    folder = cache_folder() / "models" / model
+    ollama, folder = find_ollama(version), cache_folder() / "models" / model
+    # From 0.30, Ollama would prefer the Jinja template in the weights. Ours gives the same prompt on every version.
+    env = {"OLLAMA_GO_TEMPLATE": "1", **(env or {})}
     with using_cache():
-        if not _blobs(folder, model):
-            # Old versions read the model well but import it badly.
-            ollama = find_ollama(OLLAMA_VERSION if version else None)
-            with setting_up(folder):
-                if not _blobs(folder, model):
-                    _import(ollama, model, folder)
-    return folder
+        folder.mkdir(parents=True, exist_ok=True)
+    with serve(ollama, folder, env, on_log) as url:
+        if not _is_ready(url, model):
+            with using_cache(), setting_up(folder):
+                if not _is_ready(url, model):
+                    _import(url, model, folder)
+        yield url
 
 
-def weights(folder: Path, model: str) -> Path:
-    return max(_blobs(folder, model), key=lambda blob: blob.stat().st_size)
+def model_blob(model: str) -> Path:
+    """The model's GGUF file, imported first if need be."""
+    with private_ollama(model) as url:
+        path = weights_path(_ask(url, "POST", "show", json={"model": model}))
+    assert path
+    return path
 
 
-def _blobs(folder: Path, model: str) -> set[Path]:
-    """The files that the model's manifest lists; none unless all of them are there in full."""
+def _is_ready(url: str, model: str) -> bool:
+    """Whether this server can read the model, and its weights are not cut short."""
+    shown = _ask(url, "POST", "show", json={"model": model})
+    sizes = [entry["size"] for entry in _ask(url, "GET", "tags").get("models") or ()]
+    if not sizes or not shown.get("template"):
+        return False
+    path = weights_path(shown)
+    return not path or (path.is_file() and path.stat().st_size > min(sizes) - METADATA_BYTES)
+
+
+def _import(url: str, model: str, folder: Path) -> None:
+    # This has Ollama remove what is left of a damaged model.
+    _ask(url, "DELETE", "delete", json={"model": model})
+    # Before 0.40, Ollama can't read a model that a later version created, but it can reuse the uploaded weights.
+    record = folder / "lcbench-weights.digest"
+    digest = record.read_text(encoding="ascii", errors="ignore") if record.exists() else ""
+    if not digest or "error" in _ask(url, "HEAD", f"blobs/{digest}"):
+        digest = _upload(url, model)
+        record.write_text(digest, encoding="ascii")
+    family = model.partition("-")[0]
+    request = {
+        "model": model,
+        "files": {"model.gguf": digest},
+        "template": Path(__file__).with_name(f"{family}.template").read_text(encoding="utf-8"),
+        "parameters": PARAMETERS.get(family),
+        "stream": False,
+    }
+    if error := _ask(url, "POST", "create", json=request).get("error"):
+        raise _failed(f"could not import {model}", error)
+
+
+def _upload(url: str, model: str) -> str:
+    from lcbench.models.embedded.convert import download_as_gguf
+
+    with scratch_folder() as scratch, download_as_gguf(MODELS[model], scratch).open("rb") as file:
+        digest = f"sha256:{hashlib.file_digest(file, 'sha256').hexdigest()}"
+        file.seek(0)
+        if error := _ask(url, "POST", f"blobs/{digest}", content=file).get("error"):
+            raise _failed(f"could not store {model}", error)
+    return digest
+
+
+def _ask(url: str, method: str, endpoint: str, **body: Any) -> dict[str, Any]:
+    """The server's reply, which has an "error" if it refused."""
+    import httpx2
+
     try:
-        manifest = json.loads(next(folder.glob(f"manifests/*/*/{model}/latest")).read_bytes())
-        sizes = {
-            folder / "blobs" / layer["digest"].replace(":", "-"): layer["size"]
-            for layer in [manifest["config"], *manifest["layers"]]
-        }
-        return set(sizes) if all(blob.stat().st_size == size for blob, size in sizes.items()) else set()
-    except (StopIteration, FileNotFoundError, ValueError, KeyError, TypeError):
-        return set()
+        response = httpx2.request(method, f"{url}/api/{endpoint}", timeout=SILENCE_SECONDS, trust_env=False, **body)
+    except httpx2.HTTPError as error:
+        raise _failed("stopped answering", error) from error
+    if response.is_error:
+        return {"error": response.text or response.reason_phrase}
+    return dict(response.json()) if response.content else {}
 
 
-def _import(ollama: Path, model: str, folder: Path) -> None:
-    """Build aside and rename, so that no other server sees, or prunes, half a model."""
-    work = folder.with_name(f"{model}.partial")
-    draft = work / "draft"
-    sources = _sources(model, work / "download")
-    try:
-        _draft(ollama, model, sources, draft)
-    except InputError as error:
-        # The Ollama on PATH may be of any age. The one that we test with is known to work.
-        try:
-            tested = find_ollama(OLLAMA_VERSION)
-        except Unavailable:
-            raise error from None
-        if tested == ollama:
-            raise
-        note(f"{ollama} could not import {model}. Trying Ollama {OLLAMA_VERSION}.")
-        _draft(tested, model, sources, draft)
-    if folder.exists():
-        shutil.rmtree(folder)
-    draft.rename(folder)
-    shutil.rmtree(work)
-
-
-def _sources(model: str, folder: Path) -> list[Path]:
-    """The files to hand to Ollama."""
-    if model != GRANITE:
-        return download(MODELS[model], folder)
-    from lcbench.models.embedded.granite import write_gguf
-
-    download(MODELS[model], folder, "chat_template.jinja")
-    return [write_gguf(folder)]
-
-
-def _draft(ollama: Path, model: str, sources: list[Path], draft: Path) -> None:
-    from lcbench.models.embedded.convert import convert
-
-    if draft.exists():
-        shutil.rmtree(draft)
-    convert(ollama, model, sources, draft)
-    needed = _blobs(draft, model)
-    if not needed:
-        raise InputError(f"{ollama} stored {model} in an unknown layout. Use Ollama {OLLAMA_VERSION} once.")
-    # The safetensors and the unquantised model are four fifths of the folder.
-    for blob in set((draft / "blobs").iterdir()) - needed:
-        blob.unlink()
+def _failed(what: str, cause: object) -> InputError:
+    return InputError(
+        f"Ollama {what} ({one_line(str(cause))}). Check that {cache_folder()} is writable and has free space, "
+        "or update Ollama, then run again."
+    )

@@ -1,9 +1,10 @@
+import os
 import sys
 from pathlib import Path
 
 import pytest
 
-from lcbench.models.embedded import store
+from tests.models.embedded.helpers import WEIGHTS
 
 
 @pytest.fixture
@@ -13,6 +14,8 @@ def path(tmp_path: Path, monkeypatch: pytest.MonkeyPatch) -> Path:
         pytest.skip("the stand-in programs are shell scripts")
     monkeypatch.setenv("LCBENCH_CACHE", str(tmp_path / "cache"))
     monkeypatch.setenv("PATH", str(tmp_path / "bin"))
+    monkeypatch.setenv("HOME", str(tmp_path / "home"))
+    monkeypatch.setattr("lcbench.models.embedded.user_store.LINUX_SERVICE_STORE", tmp_path / "service")
     monkeypatch.delenv("MAMBA_EXE", raising=False)
     monkeypatch.delenv("CONDA_EXE", raising=False)
     return tmp_path / "bin"
@@ -20,14 +23,27 @@ def path(tmp_path: Path, monkeypatch: pytest.MonkeyPatch) -> Path:
 
 @pytest.fixture
 def downloads(monkeypatch: pytest.MonkeyPatch) -> list[str]:
-    """Stands in for Hugging Face, and lists the repositories asked for."""
+    """Stands in for Hugging Face and the conversion, and lists the repositories asked for."""
     repos = []
 
-    def download(repo: str, folder: Path) -> list[Path]:
+    def download(repo: str, folder: Path) -> Path:
         repos.append(repo)
-        folder.mkdir(parents=True, exist_ok=True)
         (folder / "model.safetensors").write_text("safetensors")
-        return [folder / "model.safetensors"]
+        (folder / "model.gguf").write_bytes(WEIGHTS)
+        return folder / "model.gguf"
 
-    monkeypatch.setattr(store, "download", download)
+    monkeypatch.setattr("lcbench.models.embedded.convert.download_as_gguf", download)
     return repos
+
+
+@pytest.fixture(params=["symlink link", "link", ""], ids=["any link", "hard links only", "no links"])
+def links(request, monkeypatch: pytest.MonkeyPatch) -> list[str]:
+    """The kinds of link that lcbench and the fake Ollama may make."""
+
+    def refuse(*args, **kwargs):
+        raise OSError("A required privilege is not held by the client")
+
+    for kind in {"symlink", "link"} - set(request.param.split()):
+        monkeypatch.setattr(os, kind, refuse)
+    monkeypatch.setenv("FAKE_LINKS", request.param)
+    return request.param.split()

@@ -12,6 +12,8 @@ import psutil
 
 from tests.real import MODEL
 
+VERSIONS = ["0.9.6", "0.24.0", "0.33.0", "0.35.0", "0.40.0"]
+WEIGHTS = b"GGUF" + bytes(1_000_000)
 HOLD = f"""
 import sys
 from lcbench.models.embedded import private_ollama
@@ -28,9 +30,15 @@ def script(path: Path, body: str) -> Path:
     return path
 
 
-def fake_ollama(path: Path, answer: str = "Paris") -> Path:
-    command = [sys.executable, "-I", "-S", str(Path(__file__).with_name("fake_ollama.py")), answer]
+def fake_ollama(path: Path, version: str = "0.24.0") -> Path:
+    command = [sys.executable, "-I", "-S", str(Path(__file__).with_name("fake_ollama.py")), version]
     return script(path, f"exec {shlex.join(command)}")
+
+
+def snapshot(folder: Path) -> dict[Path, tuple[int, bytes]]:
+    return {
+        path: (path.lstat().st_mtime_ns, path.read_bytes() if path.is_file() else b"") for path in folder.rglob("*")
+    }
 
 
 def fake_installer(path: Path, program: Path) -> Path:

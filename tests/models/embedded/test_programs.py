@@ -27,15 +27,31 @@ def test_installs_once_and_from_conda_forge_only(path, program, installer):
     assert call.endswith("--override-channels --channel conda-forge ollama=0.24.0=cpu*")
 
 
-def test_half_an_install_is_reported_then_redone(path, program):
+def test_half_an_install_is_reported_then_redone(path, program, tmp_path):
     calls = fake_installer(path / "mamba", program)
     with (path / "mamba").open("a") as file:
         file.write("echo 'error: no route'; echo bye; exit 1")
     with pytest.raises(Unavailable, match=r"mamba: error: no route.*conda-forge can be reached"):
         find_ollama()
+    assert not list(tmp_path.glob("cache/programs/ollama*"))
     fake_installer(path / "mamba", program)
     assert find_ollama().is_file()
     assert len(calls.read_text().splitlines()) == 2
+
+
+def test_an_install_by_the_last_release_is_used(path, tmp_path):
+    prefix = tmp_path / "cache/programs/ollama-0.24.0-cpu"
+    program = script(prefix / "bin/ollama", "true")
+    (prefix / ".installed").touch()
+    assert find_ollama() == program
+    with pytest.raises(Unavailable):
+        find_program("ollama", "ollama", "0.24")
+
+
+def test_a_deleted_program_is_installed_again(path, program):
+    fake_installer(path / "mamba", program)
+    find_ollama().unlink()
+    assert find_ollama().is_file()
 
 
 def test_a_broken_installer_gives_way_to_the_next(path, program):

@@ -1,10 +1,12 @@
+import os
+
 import httpx
 import psutil
 import pytest
 
-from lcbench.models.embedded import model_blob
+from lcbench.models.embedded import find_ollama, model_blob, store
 from tests.models.embedded.helpers import holder, survivors
-from tests.real import MODEL, real_ollama
+from tests.real import MODEL, real_ollama, skip_if_unavailable
 
 pytestmark = pytest.mark.real
 
@@ -32,6 +34,22 @@ def test_one_import_serves_both_versions(version):
     assert reply["prompt_eval_count"] == 16
     with model_blob(MODEL).open("rb") as blob:
         assert blob.read(4) == b"GGUF"
+
+
+@pytest.mark.parametrize(("first", "second"), [("0.9.6", "0.24.0"), ("0.24.0", "0.9.6")])
+def test_each_version_imports_for_the_other_and_mends_damage(first, second, monkeypatch, tmp_path):
+    with skip_if_unavailable():
+        blob, programs = model_blob(MODEL), {version: find_ollama(version) for version in (first, second)}
+    monkeypatch.setenv("LCBENCH_CACHE", str(tmp_path / "cache"))
+    monkeypatch.setattr(store, "find_ollama", lambda version: programs[version or first])
+    monkeypatch.setattr("lcbench.models.embedded.convert.download_as_gguf", lambda repo, folder: blob)
+    os.truncate(model_blob(MODEL), 50_000_000)
+    digests = set()
+    for version in (first, second):
+        with real_ollama(version) as url:
+            assert "Paris" in chat(url)["message"]["content"]
+            digests.add(httpx.get(f"{url}/api/tags", trust_env=False).json()["models"][0]["digest"])
+    assert len(digests) == 1
 
 
 def test_a_killed_caller_leaves_no_runner():
