@@ -1,7 +1,8 @@
 """Pure functions from counts of answers to intervals, effective context and the fitted crossing."""
 
-from .confirmation import PassingSize, baseline, effective, refutes
+from .confirmation import PassingSize, baseline, effective, passing_size, refutes
 from .crossings import Crossing, crossing
+from .goal import Score, disproves, proves
 from .intervals import interval
 from .isotonic import effective_context
 from .samples import Sample, Tally
@@ -11,14 +12,18 @@ __all__ = [
     "Crossing",
     "PassingSize",
     "Sample",
+    "Score",
     "Search",
     "Step",
     "Tally",
     "baseline",
     "crossing",
+    "disproves",
     "effective",
     "effective_context",
     "interval",
+    "passing_size",
+    "proves",
     "refutes",
     "settle",
 ]

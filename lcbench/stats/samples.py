@@ -21,6 +21,11 @@ class Sample:
     tallies: Sequence[Tally]
     floor: float
     apart: bool = False  # each answer came from a request of its own
+    weight: float = 1.0  # above 1, it stands for further guides that score like these
+
+    @property
+    def correct(self) -> int:
+        return sum(correct for correct, _ in self.tallies)
 
     @property
     def scored(self) -> int:
@@ -28,7 +33,12 @@ class Sample:
 
     @property
     def accuracy(self) -> float:
-        return sum(correct for correct, _ in self.tallies) / self.scored
+        return self.correct / self.scored
+
+    @property
+    def worth(self) -> float:
+        """Its guides, of which those with under ten answers count for less."""
+        return sum(min(1, max(0.25, scored / 10)) for _, scored in self.tallies)
 
 
 def are_apart(samples: Sequence[Sample]) -> bool:

@@ -143,7 +143,7 @@ def settle(samples: Sequence[Sample], target: float, size: int, wall: int | None
 
 def _worth(samples: Sequence[Sample]) -> float:
     """Guides, of which those with few answers count for less."""
-    return sum(min(1, max(0.25, scored / 10)) for sample in samples for _, scored in sample.tallies)
+    return sum(sample.worth for sample in samples)
 
 
 def _nearest(sizes: Sequence[int], size: float) -> int:
