@@ -42,7 +42,7 @@ def run() -> Iterator[Figure]:
             yield Figure(f"{candidate}, resampled, guides by right or wrong", by_answer[-1])
         found, _ = compare_deployments(MODEL, MODEL, Compare(Settings.of()), Path(scratch, "2"), None)
         print(found.sentence, *found.notes())
-        yield Figure(f"{MODEL} passes against itself", found.change.outcome.verdict == "no worse", at_least=1)
+        yield Figure(f"{MODEL} passes against itself", found.change.verdict == "no worse", at_least=1)
     ratio = sum(by_probability) / sum(by_answer)
     yield Figure("guides by probability over guides by right or wrong", ratio, at_most=1 / 3)
 
@@ -54,9 +54,9 @@ def without_probabilities(guide: PairedGuide) -> PairedGuide:
 def first_verdict(guides: Sequence[PairedGuide]) -> tuple[str, int]:
     """What `compare` would have stopped with, and after how many of these guides."""
     for count in range(1, len(guides) + 1):
-        if (verdict := change_of(guides[:count], MARGIN).outcome.verdict) != "undecided":
+        if (change := change_of(guides[:count], MARGIN)).is_settled:
             break
-    return verdict, count
+    return change.verdict, count
 
 
 def resampled(guides: Sequence[PairedGuide]) -> float:

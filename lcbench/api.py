@@ -144,7 +144,7 @@ def compare(
     )
     failure = failure_of(compared)
     return Comparison(
-        verdict=compared.change.outcome.verdict,
+        verdict=compared.change.verdict,
         exit_status=failure.exit_status if failure else 0,
         sentence=compared.sentence,
         path=folder,

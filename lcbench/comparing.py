@@ -58,7 +58,7 @@ def compare_sides(
 
 def failure_of(compared: Compared) -> LcbenchError | None:
     """What the command ends with, unless the candidate is no worse."""
-    if (verdict := compared.change.outcome.verdict) == "no worse":
+    if (verdict := compared.change.verdict) == "no worse":
         return None
     return (CheckFailed if verdict == "worse" else Incomplete)(compared.sentence)
 

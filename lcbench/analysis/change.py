@@ -11,7 +11,7 @@ from lcbench.analysis.grading import Answer, Graded
 from lcbench.analysis.probability import Chance, forced_chances, open_chance
 from lcbench.ledger.records import Cell, Record
 from lcbench.stats import interval
-from lcbench.stats.sequential import Outcome, Paired, sequential_test
+from lcbench.stats.sequential import FEWEST_GUIDES, Outcome, Paired, Verdict, sequential_test
 from lcbench.strategies import strategy_in_words
 from lcbench.truncation.delivery import INTACT
 
@@ -68,6 +68,16 @@ class Change:
     candidate: Side
     lost_at: int | None = None  # the smallest size at which only the candidate loses every prompt
     worst_part: str | None = None  # the task and size that decided, where the cause is "one part"
+
+    @property
+    def verdict(self) -> Verdict:
+        return self.outcome.verdict
+
+    @property
+    def is_settled(self) -> bool:
+        """Whether more guides can't help."""
+        hopeless = self.cause and (self.cause != "guessing" or self.guides >= 3 * FEWEST_GUIDES)
+        return self.verdict != "undecided" or bool(hopeless)
 
 
 def mark_guides(

@@ -119,9 +119,7 @@ class Compare(Plan):
                     candidate.client.unload()
 
     def has_enough(self, guides: Sequence[PairedGuide]) -> bool:
-        change = change_of(guides, self.margin)
-        hopeless = change.cause and (change.cause != "guessing" or len(guides) >= 3 * FEWEST_GUIDES)
-        return change.outcome.verdict != "undecided" or bool(hopeless)
+        return change_of(guides, self.margin).is_settled
 
     def _ask(
         self,
