@@ -96,6 +96,10 @@ class Conversation(Experiment):
     def run(self, scheduler: Scheduler) -> None:
         models, count = self._model_calls(scheduler), len(self._script.scenarios)
         work = {cell: count + cell.size * (cell.strategy not in ("none", "full", "trim")) for cell in self._cells}
+        for name, plugin in self._plugins.items():
+            earlier = (one.code for one in scheduler.folder.carried.read() if one.cell.strategy == name)
+            if change := plugin.changed_since(earlier):
+                raise InputError(f"{scheduler.folder.path} measured other code: {change}. Add --fresh.")
         with Progress(scheduler.client.name, sum(work.values())) as progress:
             for cell in self._cells:
                 if all(scheduler.has_finished(cell.request(number + 1)) for number in range(count)):
@@ -106,7 +110,7 @@ class Conversation(Experiment):
                 strategy = partial(Plugin, code=code) if code else HISTORY_STRATEGIES[cell.strategy]
                 with closing(Replay(self._script, self.settings, cell, models, store, strategy)) as replay:
                     carried, groups = replay.play()
-                scheduler.folder.carried.append(carried)
+                scheduler.folder.carried.append(replace(carried, code=code.versions.digests) if code else carried)
                 place = f"{cell.strategy}, {cell.size:,} messages, trial {cell.trial}"
                 for group in groups:
                     scheduler.submit(group, progress.stepper(work[cell] / count, place))

@@ -202,6 +202,7 @@ class Carried:
     asked_characters: int  # of all its questions' prompts, which turns those characters into tokens
     stated: list[StatedFact]
     stored: list[StoredFact]
+    code: dict[str, str] = field(default_factory=dict)  # as in `Reply`, for the user's own class
 
     def is_sound(self) -> bool:
         growth = (number for point in self.growth for number in point)

@@ -2,7 +2,7 @@
 
 import re
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
@@ -158,6 +158,7 @@ class Reply:
     served_by: str | None = None  # the provider behind a router
     logprobs: list[TokenChoice] = field(default_factory=list)
     thinking_sent: dict[str, Any] | None = None  # set where the server refused the level in `ServerInfo`
+    code: dict[str, str] = field(default_factory=dict)  # a digest of each thing that the user's function has imported
 
 
 @dataclass(frozen=True)
@@ -306,6 +307,10 @@ class Model(ABC):
     @abstractmethod
     def send(self, prompt: Prompt, call: Call) -> Reply:
         """Make one attempt. Raises `RequestError`, or `InputError` when the whole run must stop."""
+
+    def changed_since(self, replies: Iterable[Reply]) -> str | None:
+        """What shows that these stored replies came from another model than this one. Called after `load`."""
+        return None
 
     def count_tokens(self, prompt: Prompt) -> int | None:
         """The prompt's size as the server would see it, where it can be asked for nothing."""

@@ -13,7 +13,7 @@ from lcbench.errors import Incomplete, InputError, OverBudget
 from lcbench.ledger.claim import claim, resumable, slug
 from lcbench.ledger.folder import RunFolder
 from lcbench.ledger.records import FORMAT, Manifest
-from lcbench.models.base import ServerInfo
+from lcbench.models.base import Reply, ServerInfo
 from lcbench.models.prices import Price
 from lcbench.models.registry import assumed_info, is_private
 from lcbench.runner.budget import Account, Budget, is_paid
@@ -157,13 +157,24 @@ class Job:
         if self.deployment.options.function and not self.out:
             return True
         earlier = resumable(manifest, self._folder_name, self.out)
-        if not (earlier and _window_has_grown(earlier, self.connections[self.deployment.name])):
+        if not earlier:
             return False
-        change = f"The server now takes a prompt that it cut or refused in {earlier.path}"
+        connection = self.connections[self.deployment.name]
+        if code := connection.model.changed_since(_replies_in(earlier)):
+            change = f"{earlier.path} measured other code: {code}"
+        elif _window_has_grown(earlier, connection):
+            change = f"The server now takes a prompt that it cut or refused in {earlier.path}"
+        else:
+            return False
         if self.out:
             raise InputError(f"{change}. Choose another --out, or add --fresh.")
         note(f"{change}, so this is a new run.")
         return True
+
+
+def _replies_in(run: RunFolder) -> Iterator[Reply]:
+    """The ledger is read only if a model looks at them."""
+    yield from (record.reply for record in run.records().values() if record.reply and not record.model)
 
 
 def _window_has_grown(earlier: RunFolder, connection: Connection) -> bool:

@@ -99,6 +99,14 @@ def test_a_class_that_fails_is_not_scored(lcbench):
     assert "Resuming run" in lcbench(f"{MEMORY} none,python/Notes.py:Broken").err
 
 
+def test_a_class_whose_import_changed_is_not_extended(lcbench):
+    Path("Outer.py").write_text("def Lazy():\n    import Notes\n    return Notes.Notes()")
+    lcbench(command := f"{MEMORY} python/Outer.py:Lazy")
+    assert "Resuming run" in lcbench(command).err
+    Path("Notes.py").write_text(f"{NOTES}\nNotes = Deaf")
+    assert "Notes.py has changed" in lcbench(command, "--trials", 2, status=2).error
+
+
 def mem0_python():
     """mem0's dependencies clash with ours, so it gets an environment of its own, once."""
     folder = cache_folder() / "programs" / "mem0-2.2.1"

@@ -1,6 +1,8 @@
 """The user's own function as the model."""
 
 import asyncio
+import importlib
+import os
 import sys
 import threading
 import venv
@@ -11,7 +13,9 @@ import psutil
 import pytest
 
 import lcbench as package
-from lcbench.models.registry import split_name
+from lcbench.errors import Incomplete
+from lcbench.models.base import Call, ModelOptions, Prompt
+from lcbench.models.registry import open_model, split_name
 from tests.conftest import answers, column
 
 pytestmark = pytest.mark.slow
@@ -176,3 +180,124 @@ def test_a_function_from_python_that_hangs():
             lambda documents, question: done.wait(), cards=10, lookups=1, tasks="lookup", trials=1, timeout=0.05
         )
     done.set()
+
+
+def write(name, text):
+    """With the same time as before, so that a cached copy would pass for the new text."""
+    Path(name).parent.mkdir(parents=True, exist_ok=True)
+    Path(name).write_text(text)
+    os.utime(name, (10**9, 10**9))
+
+
+def test_old_and_new_imports_never_share_a_curve(lcbench):
+    write("helper.py", "FIRST = 99")
+    pipeline("def answer(documents, question):\n    import helper\n    return find(documents[:helper.FIRST], question)")
+    sweep = SWEEP.removesuffix(" --out run")
+    lcbench(sweep)
+    write("unrelated.py", "")
+    assert "Resuming" in lcbench(sweep, "--trials", 2).err
+    (first,) = Path("runs").iterdir()
+    write("helper.py", "FIRST = +5")
+    assert "helper.py has changed. Choose another --out" in lcbench(sweep, "--out", first, status=2).error
+    result = lcbench(sweep, "--trials", 3, "--json")
+    assert "helper.py has changed, so this is a new run" in result.err
+    assert result.curve()["points"][0]["accuracy"] == 0.5
+    assert (len(answers(first)), column(answers(first), "outcome")) == (20, {"correct"})
+
+
+SITE = "env/site-packages"
+BY_PATH = "s = importlib.util.spec_from_file_location('x', 'app/a/b.py'); h = importlib.util.module_from_spec(s); "
+
+
+@pytest.mark.parametrize("lazily", [False, True])
+@pytest.mark.parametrize(
+    ("file", "statement"),
+    [
+        ("app/helper.py", "import helper as h"),
+        ("app/kit/__init__.py", "import kit as h"),
+        ("app/kit/deep/helper.py", "h = importlib.import_module('kit.deep.helper')"),
+        ("app/a/b.py", BY_PATH + "s.loader.exec_module(h)"),
+        ("app/lib/helper.py", "sys.path.append(os.path.abspath('app/lib')); import helper as h"),
+        ("elsewhere/kit/helper.py", "from kit import helper as h"),
+        (f"{SITE}/kit/helper.py", "from kit import helper as h"),
+        (f"{SITE}/unrecorded.py", "import unrecorded as h"),
+    ],
+)
+def test_every_way_of_importing_is_seen(file, statement, lazily):
+    def reply_after(text, earlier):
+        write(file, f"TEXT = {text!r}")
+        write(f"{SITE}/kit-1.dist-info/RECORD", f"kit/helper.py,sha256={text},12\n")
+        with open_model("python/app/Mine.py:answer", ModelOptions()) as model:
+            model.load()
+            return model.changed_since(earlier), model.send(Prompt("?"), Call(1))
+
+    top = f"import importlib.util, os, sys\nsys.path += map(os.path.abspath, ['elsewhere', '{SITE}'])\n"
+    body = f"def answer(documents, question):\n    {statement * lazily}\n    return h.TEXT"
+    write("app/Mine.py", f"{top}{statement * (not lazily)}\n{body}")
+    _, old = reply_after("old", [])
+    assert not [name for name in old.code if Path.cwd().name in name or name.startswith(("/", ".."))]
+    write(f"{SITE}/other-1.dist-info/RECORD", "other.py,sha256=x,12\n")
+    assert reply_after("old", [old]) == (None, old)
+    change, new = reply_after("new", [old])
+    assert (change.endswith("has changed"), new.text) == (True, "new")
+
+
+@pytest.mark.parametrize("edited", ["helper.py", "Mine.py"])
+def test_an_edit_during_a_run_stops_it(edited):
+    write("helper.py", "")
+    pipeline("import helper, os\ndef answer(documents, question):\n    return question or os._exit(1)")
+    with open_model("python/Mine.py:answer", ModelOptions()) as model:
+        model.send(Prompt("?"), Call(1))
+        write(edited, Path(edited).read_text() + "# edited")
+        with pytest.raises(Exception, match="ended its process"):
+            model.send(Prompt(""), Call(1))
+        with pytest.raises(Incomplete, match=f"{edited} changed during the run"):
+            model.send(Prompt("?"), Call(1))
+
+
+def test_a_function_from_python_whose_import_changed(monkeypatch):
+    def answer(documents, question):
+        import edited_helper
+
+        return find(documents, question, edited_helper.FIRST)
+
+    sweep = partial(package.sweep, answer, cards=10, tasks="lookup", trials=1)
+    monkeypatch.syspath_prepend(Path.cwd())
+    write("edited_helper.py", "FIRST = 10")
+    sweep(out="old")
+    del sys.modules["edited_helper"]
+    assert len(sweep(out="old", trials=2).answers) == 20
+    write("edited_helper.py", "FIRST = 5")
+    assert set(sweep(out="not reloaded").answers.outcome) == {"correct"}
+    importlib.reload(sys.modules["edited_helper"])
+    for out in ("old", "not reloaded"):
+        with pytest.raises(package.LcbenchError, match=r"edited_helper\.py has changed"):
+            sweep(out=out, trials=3)
+    del sys.modules["edited_helper"]
+
+
+@pytest.mark.skipif(not hasattr(os, "fork"), reason="Windows can't fork")
+@pytest.mark.parametrize(
+    ("top", "body"),
+    [
+        ("", "os.fork() and os.wait()"),
+        ("", "os.wait() if os.fork() else sys.exit()"),
+        ("os.fork() and os.wait()", "pass"),
+    ],
+)
+@pytest.mark.parametrize("kind", ["def", "async def"])
+def test_a_forked_child_gives_no_second_reply(lcbench, top, body, kind):
+    pipeline(
+        f"{kind} answer(documents, question):\n    {body}\n    return find(documents, question)",
+        f"import os, sys\n{top}",
+    )
+    lcbench(SWEEP, "--trials", 2, "--timeout", 30)
+    assert [row["outcome"] for row in answers("run")] == ["correct"] * 20
+
+
+def test_a_banner_is_not_taken_for_a_reply(lcbench):
+    pipeline("answer = find")
+    Path("chatty").write_text(f"""#!/bin/sh\nprintf '{{"value": []}}\\nready'\nexec {sys.executable} "$@"\n""")
+    Path("chatty").chmod(0o755)
+    lcbench(SWEEP.replace(":answer", ":answer,python=./chatty"))
+    assert column(answers("run"), "outcome") == {"correct"}

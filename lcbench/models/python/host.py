@@ -6,29 +6,131 @@ It runs under the user's interpreter, where lcbench may not be installed. So it 
 from __future__ import annotations
 
 import asyncio
+import hashlib
+import importlib.util
 import inspect
 import json
 import os
 import queue
+import re
 import sys
 import threading
 import traceback
 import types
+from contextlib import suppress
 from datetime import datetime
+from importlib.machinery import SourceFileLoader
+from itertools import groupby
 from pathlib import Path
 from typing import Any, TextIO
 
 METHODS = ("add", "search", "forget", "dump", "close")
+_SITES = ("site-packages", "dist-packages")
+_first_digests: dict[tuple[Path, int], str] = {}
 
 
-def load(path: Path, name: str) -> Any:
-    sys.path[0] = str(path.resolve().parent)
+class ImportedCode:
+    """Digests of the files and installed packages that this process has imported, the standard library aside.
+
+    Each is named as from `folder` or from the import path, so that no name holds a path of this machine.
+    """
+
+    def __init__(self, folder: Path | None = None) -> None:
+        self._folder = folder
+        self._digests: dict[str, str] = {}
+        self._modules = {"__main__", "__mp_main__"}
+        self._packages: dict[Path, dict[str, str]] = {}
+
+    def compile(self, module: str, file: Path) -> types.CodeType:
+        """From the very bytes of its digest, since a cached copy can outlive a quick edit."""
+        source = file.read_bytes()
+        self._digests[self._name(module, file)] = _digest(source)
+        return compile(source, str(file), "exec", dont_inherit=True)
+
+    def so_far(self) -> dict[str, str]:
+        for module in sys.modules.keys() - self._modules:
+            # An ordinary look-up would make a lazy module load.
+            file, spec = (
+                inspect.getattr_static(sys.modules.get(module), key, None) for key in ("__file__", "__spec__")
+            )
+            if isinstance(file, str) and module.partition(".")[0] != "lcbench" and not _is_standard(Path(file)):
+                with suppress(OSError):
+                    name, digest = self._package(Path(file)) or (self._name(module, Path(file)), "")
+                    self._digests.setdefault(name, digest or _digest_as_imported(Path(file), spec))
+            self._modules.add(module)
+        return dict(self._digests)
+
+    def current(self, names: list[str]) -> dict[str, str | None]:
+        """The digests that these would have now. None of them is imported to find out."""
+        imported = self.so_far()
+        return {name: imported.get(name) or self._on_disk(name) for name in names}
+
+    def _on_disk(self, name: str) -> str | None:
+        folders = [*filter(None, [self._folder]), *map(Path, sys.path)]
+        with suppress(ImportError, ValueError):  # An editable install may be on no path.
+            spec = importlib.util.find_spec(re.split("[/.]", name)[0])
+            folders += [Path(place).parent for place in (spec and spec.submodule_search_locations) or ()]
+        for file in (folder / name for folder in folders):
+            with suppress(OSError):
+                package = self._package(file)
+                return package[1] if package else _digest(file.read_bytes())
+        return None
+
+    def _name(self, module: str, file: Path) -> str:
+        if self._folder in file.parents and not set(_SITES) & set(file.parts):
+            return file.relative_to(self._folder or "").as_posix()
+        return "/".join(file.parts[-1 - module.count(".") - (file.stem == "__init__") :])
+
+    def _package(self, file: Path) -> tuple[str, str] | None:
+        """The installed package that holds this file. Its installer has recorded a hash of each of its files."""
+        site = next((folder for folder in file.parents if folder.name in _SITES), None)
+        if not site:
+            return None
+        if site not in self._packages:
+            records = (record.read_text("utf-8", "replace") for record in site.glob("*.dist-info/RECORD"))
+            lines = sorted(line for record in records for line in record.splitlines() if ",sha256=" in line)
+            by_name = groupby(lines, lambda line: line.partition(",")[0].partition("/")[0])
+            self._packages[site] = {name: _digest("".join(own).encode()) for name, own in by_name}
+        name = file.relative_to(site).parts[0]
+        return (name, self._packages[site][name]) if name in self._packages[site] else None
+
+
+def _digest(content: bytes) -> str:
+    return hashlib.sha256(content).hexdigest()[:16]
+
+
+def _digest_as_imported(file: Path, spec: object) -> str:
+    """A notebook goes on running the old code of an edited file. Reloading gives the module a new spec."""
+    digest, cached = _digest(file.read_bytes()), Path(getattr(spec, "cached", None) or file)
+    is_edited = cached.exists() and cached.stat().st_mtime < file.stat().st_mtime
+    return f"before {digest}" if _first_digests.setdefault((file, id(spec)), digest) != digest or is_edited else digest
+
+
+def _is_standard(file: Path) -> bool:
+    return Path(os.__file__).parent in file.parents and not set(_SITES) & set(file.parts)
+
+
+def load(path: Path, name: str, imported: ImportedCode) -> Any:
+    usual = SourceFileLoader.get_code
+
+    def get_code(loader: SourceFileLoader, module: str) -> types.CodeType | None:
+        file = Path(loader.path).absolute()
+        is_library = _is_standard(file) or set(_SITES) & set(file.parts)
+        return usual(loader, module) if is_library else imported.compile(module, file)
+
+    SourceFileLoader.get_code = get_code  # type: ignore[assignment, method-assign]
+    sys.path[0] = str(path.parent)
     module = types.ModuleType(path.stem if path.stem not in sys.modules else f"{path.stem}_under_test")
-    module.__file__ = str(path.resolve())
+    module.__file__ = str(path)
     sys.modules[module.__name__] = module
-    # It is compiled afresh, since a cached copy can outlive a quick edit.
-    exec(compile(path.read_bytes(), module.__file__, "exec"), vars(module))
+    exec(imported.compile(module.__name__, path), vars(module))
     return getattr(module, name)
+
+
+def end_if_forked(process: int) -> None:
+    """Only the process that was asked may answer, though a child that the user's code forked returns too."""
+    if os.getpid() != process:
+        os._exit(0)
 
 
 def users_traceback() -> str:
@@ -58,11 +160,15 @@ def main(path: Path, name: str) -> None:
     loop = asyncio.new_event_loop()
     asyncio.set_event_loop(loop)
     target: Any = None
+    process, imported = os.getpid(), ImportedCode(path.parent)
     while (request := requests.get())["do"] != "exit":
         try:
             if request["do"] == "load":
-                target = load(path, name)() if request["construct"] else load(path, name)
+                target = load(path, name, imported)
+                target = target() if request["construct"] else target
                 value: Any = [method for method in METHODS if callable(getattr(target, method, None))]
+            elif request["do"] == "digests":
+                value = imported.current(request["of"])
             else:
                 arguments = [
                     datetime.fromisoformat(one["time"]) if isinstance(one, dict) else one for one in request["with"]
@@ -70,14 +176,14 @@ def main(path: Path, name: str) -> None:
                 value = (getattr(target, request["method"]) if request["method"] else target)(*arguments)
                 value = loop.run_until_complete(value) if inspect.isawaitable(value) else value
                 value = list(value) if inspect.isgenerator(value) else value
-            line = json.dumps(
-                {"value": value if request["wanted"] else None}, default=lambda odd: {"type": type(odd).__name__}
-            )
+            result = {"call": request["call"], "value": value if request["wanted"] else None, "code": imported.so_far()}
+            line = json.dumps(result, default=lambda odd: {"type": type(odd).__name__})
         except BaseException:
-            line = json.dumps({"traceback": users_traceback()})
-        sink.write(line + "\n")
+            line = json.dumps({"call": request["call"], "traceback": users_traceback()})
+        end_if_forked(process)
+        sink.write(f"\n{line}\n")  # An interpreter's banner may have left a line open.
         sink.flush()
 
 
 if __name__ == "__main__":
-    main(Path(sys.argv[1]), sys.argv[2])
+    main(Path(sys.argv[1]).resolve(), sys.argv[2])

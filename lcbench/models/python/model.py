@@ -3,8 +3,9 @@
 import asyncio
 import hashlib
 import inspect
+import os
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from functools import partial
 from queue import Empty, SimpleQueue
 from types import CellType, CodeType
@@ -12,10 +13,8 @@ from typing import Any
 
 from lcbench.models.base import Call, Loaded, Model, ModelOptions, Prompt, Reply, RequestError, ServerInfo, TimedOut
 from lcbench.models.http import text_of
-from lcbench.models.python.host import users_traceback
-from lcbench.models.python.worker import Code, Worker, users_error
-
-LOAD_SECONDS = 900
+from lcbench.models.python.host import ImportedCode, end_if_forked, users_traceback
+from lcbench.models.python.worker import LOAD_SECONDS, Code, CodeVersions, Worker, users_error
 
 
 def open_function(name: str, options: ModelOptions) -> Model:
@@ -32,10 +31,10 @@ def _arguments(prompt: Prompt) -> tuple[list[str], str]:
     return [text for text in documents if text], prompt.question
 
 
-def _reply(value: object) -> Reply:
+def _reply(value: object, versions: CodeVersions) -> Reply:
     if not isinstance(value, str):
         raise RequestError("your function must return a string, and it returned something else")
-    return Reply(text_of(value))
+    return Reply(text_of(value), code=dict(versions.digests))
 
 
 class FromFile(Model):
@@ -58,10 +57,13 @@ class FromFile(Model):
         except IndexError:  # each call in flight has a process of its own
             worker = self._start()
         try:
-            return _reply(worker.call(None, *_arguments(prompt), timeout=call.timeout))
+            return _reply(worker.call(None, *_arguments(prompt), timeout=call.timeout), self._code.versions)
         finally:
             if worker.is_alive:
                 self._idle.append(worker)
+
+    def changed_since(self, replies: Iterable[Reply]) -> str | None:
+        return self._code.versions.resume((reply.code for reply in replies), self._idle[0].digests)
 
     def close(self) -> None:
         for worker in self._workers:
@@ -78,6 +80,8 @@ class InProcess(Model):
     def __init__(self, name: str, function: Callable[..., Any]) -> None:
         self._name = name
         self._function = function
+        self._imported, self._versions = ImportedCode(), CodeVersions()
+        self._imported.so_far()
         self._loop = asyncio.new_event_loop()
         # The caller's own loop may be busy running lcbench.
         self._thread = threading.Thread(target=self._loop.run_forever, daemon=True)
@@ -88,12 +92,14 @@ class InProcess(Model):
 
     def send(self, prompt: Prompt, call: Call) -> Reply:
         results: SimpleQueue[tuple[object, str | None]] = SimpleQueue()
+        process = os.getpid()
 
         async def awaited(value: Any) -> None:
             try:
                 results.put((await value, None))
             except BaseException:
                 results.put((None, users_traceback()))
+            end_if_forked(process)
 
         def work() -> None:
             try:
@@ -103,6 +109,7 @@ class InProcess(Model):
                     results.put((value, None))
             except BaseException:
                 results.put((None, users_traceback()))
+            end_if_forked(process)
 
         threading.Thread(target=work, daemon=True).start()
         try:
@@ -111,7 +118,11 @@ class InProcess(Model):
             raise TimedOut(f"your code gave no result within {call.timeout:g} s (--timeout allows more)") from None
         if traceback:
             raise users_error(traceback)
-        return _reply(value)
+        self._versions.add(self._imported.so_far())
+        return _reply(value, self._versions)
+
+    def changed_since(self, replies: Iterable[Reply]) -> str | None:
+        return self._versions.resume((reply.code for reply in replies), self._imported.current)
 
     def close(self) -> None:
         self._loop.call_soon_threadsafe(self._loop.stop)

@@ -9,21 +9,47 @@ import signal
 import subprocess
 import sys
 import threading
-from contextlib import suppress
-from dataclasses import dataclass
+import time
+from collections.abc import Callable, Iterable, Mapping
+from contextlib import closing, suppress
+from dataclasses import dataclass, field
 from datetime import datetime
 from pathlib import Path
 from queue import Empty, SimpleQueue
 from typing import Any, Self
 
-from lcbench.errors import InputError
+from lcbench.errors import Incomplete, InputError
 from lcbench.files import MEGABYTE, read_bytes
 from lcbench.models.base import CODE_NAME, RequestError, TimedOut
 from lcbench.redaction import redact
 from lcbench.terminal import note, one_line
 
 HOST = Path(__file__).with_name("host.py")
-EXIT_SECONDS = 2
+LOAD_SECONDS, EXIT_SECONDS = 900, 2
+
+
+class CodeVersions:
+    """The digest of each file and package that the user's code has imported in a run. There is only ever one."""
+
+    def __init__(self) -> None:
+        self.digests: dict[str, str] = {}
+
+    def add(self, digests: Mapping[str, str]) -> None:
+        for name, digest in digests.items():
+            if self.digests.setdefault(name, digest) != digest:
+                raise Incomplete(f"{one_line(name)} changed during the run. Add --fresh to measure the new code.")
+
+    def resume(
+        self, stored: Iterable[Mapping[str, str]], current: Callable[[list[str]], Mapping[str, str | None]]
+    ) -> str | None:
+        """Take over what an earlier run imported, or say what has changed since."""
+        earlier = {pair for digests in stored for pair in digests.items()}
+        now = current(sorted({name for name, _ in earlier})) if earlier else {}
+        for name, digest in sorted(earlier):
+            if now[name] != digest:
+                return f"{one_line(name)} {'has changed' if now[name] else 'is not on the import path'}"
+        self.add(dict(earlier))
+        return None
 
 
 @dataclass(frozen=True)
@@ -34,6 +60,7 @@ class Code:
     name: str
     python: str
     digest: str
+    versions: CodeVersions = field(default_factory=CodeVersions)
 
     @classmethod
     def named(cls, text: str, python: str | None) -> Self:
@@ -48,6 +75,15 @@ class Code:
             read_bytes(path, 10 * MEGABYTE) + os.fsencode((python and Path(interpreter).absolute()) or "")
         )
         return cls(path, found[2], interpreter, digest.hexdigest())
+
+    def changed_since(self, stored: Iterable[Mapping[str, str]]) -> str | None:
+        """It loads the file, which may add to the import path."""
+
+        def current(names: list[str]) -> Any:
+            with closing(Worker(self, LOAD_SECONDS)) as worker:
+                return worker.digests(names)
+
+        return self.versions.resume(stored, current)
 
     def __str__(self) -> str:
         return f"{self.path}:{self.name}"
@@ -72,6 +108,8 @@ class Worker:
             stdout=subprocess.PIPE,
             start_new_session=True,  # so that its own children can be ended with it
         )
+        self._versions = code.versions
+        self._calls = 0
         self._lines: SimpleQueue[bytes] = SimpleQueue()
         threading.Thread(target=self._read, daemon=True).start()
         try:
@@ -92,6 +130,13 @@ class Worker:
         """Raises `RequestError`. A result that isn't `wanted` may be of any type."""
         sent = [{"time": one.isoformat()} if isinstance(one, datetime) else one for one in arguments]
         return self._exchange({"do": "call", "method": method, "with": sent, "wanted": wanted}, timeout)
+
+    def digests(self, names: list[str]) -> Any:
+        """Those that these files and packages have now."""
+        try:
+            return self._exchange({"do": "digests", "of": names, "wanted": True}, LOAD_SECONDS)
+        except RequestError as error:
+            raise Incomplete(f"Can't tell whether your code has changed: {error}. Add --fresh.") from None
 
     def close(self) -> None:
         """It gets a moment to run its own exit handlers."""
@@ -120,15 +165,18 @@ class Worker:
         assert self._process.stdout
         with self._process.stdout as lines:
             for line in lines:
-                if line.startswith(b'{"'):  # an interpreter may print a banner before the host starts
-                    self._lines.put(line)
+                self._lines.put(line)
         self._lines.put(b"")
 
     def _exchange(self, request: dict[str, object], timeout: float) -> Any:
+        self._calls += 1
         with suppress(OSError):  # if it has died, its output ends
-            self._send(request)
+            self._send(request | {"call": self._calls})
+        line, deadline = b"\n", time.monotonic() + timeout
         try:
-            line = self._lines.get(timeout=timeout)
+            # Any other line is an interpreter's banner, or the result of a call that was given up.
+            while line and not line.startswith(b'{"call": %d,' % self._calls):
+                line = self._lines.get(timeout=max(0, deadline - time.monotonic()))
         except Empty:
             self._kill()
             raise TimedOut(f"your code gave no result within {timeout:g} s (--timeout allows more)") from None
@@ -138,4 +186,5 @@ class Worker:
         result = json.loads(line)
         if "traceback" in result:
             raise users_error(result["traceback"])
+        self._versions.add(result["code"])
         return result["value"]
