@@ -1,6 +1,7 @@
 """Do the error bars hold? Sweeps simulated from known curves, with answers correlated within a guide."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
 from functools import cache
 from itertools import product
 from statistics import median
@@ -8,7 +9,9 @@ from statistics import median
 import numpy as np
 
 from benchmarks.figure import Figure
-from lcbench.stats import Crossing, Sample, Tally, crossing, effective, interval
+from lcbench.analysis.assessment import Assessment, Size
+from lcbench.settings import Target
+from lcbench.stats import Crossing, Sample, Tally, crossing, interval
 
 LOOKUPS = 10
 TARGET = 0.9
@@ -19,11 +22,12 @@ CORRELATIONS = (0.0, 0.1, 0.3)
 CORRELATIONS_APART = (0.0, 0.07, 0.15)
 # Fewer draws where few of them repeat, and so each costs a new interval.
 DRAWS = {3: 4000, 5: 3000, 10: 2500}
+SWEEPS = 300
 REFERENCE_CURVES = ((80, 2.2), (300, 2.2), (300, 5), (1000, 3))
 
 
 def run() -> list[Figure]:
-    return [*coverage(), *confirmation(), *crossings()]
+    return [*coverage(), *confirmation(), *wrong_passes(), *crossings()]
 
 
 def draw(rng: np.random.Generator, accuracy: float, correlation: float, shape: tuple[int, ...]) -> np.ndarray:
@@ -41,6 +45,20 @@ def tallies(correct: np.ndarray) -> tuple[Tally, ...]:
 def sweep(rng: np.random.Generator, curve: np.ndarray, trials: int, correlation: float) -> list[Sample]:
     guides = [tallies(draw(rng, accuracy, correlation, (trials,))) for accuracy in curve]
     return [Sample(25 * 2**step, scores, FLOOR) for step, scores in enumerate(guides)]
+
+
+def assessed(samples: Iterable[Sample], target: Target | None = None) -> Assessment:
+    return Assessment({sample.size: Size(sample) for sample in samples}, target or Target(TARGET))
+
+
+def settled(rng: np.random.Generator, curve: np.ndarray, correlation: float, target: Target) -> Assessment:
+    """Three trials of each size, and then one guide at a time until the estimate is confirmed or given up."""
+    samples = {sample.size: sample for sample in sweep(rng, curve, 3, correlation)}
+    truth = dict(zip(samples, curve, strict=True))
+    while (found := assessed(samples.values(), target)).estimate and (size := found.to_settle(found.estimate)):
+        guide = tallies(draw(rng, truth[size], correlation, (1,)))
+        samples[size] = replace(samples[size], tallies=(*samples[size].tallies, *guide))
+    return found
 
 
 def logistic(point: float, slope: float, top: float = TOP, bottom: float = FLOOR) -> np.ndarray:
@@ -81,11 +99,33 @@ def confirmation() -> Iterator[Figure]:
         rates = []
         for trials in (3, 4, 7, 10):
             sweeps = (sweep(rng, np.full(9, 0.85), trials, correlation) for _ in range(count))
-            rates.append(np.mean([effective(one, TARGET).confirmed_size is not None for one in sweeps]))
+            rates.append(np.mean([assessed(one).confirmed is not None for one in sweeps]))
         name = f"simulated flat 85% confirmed at 90%, worst number of trials, correlation {correlation:g}"
         yield Figure(name, 100 * max(rates), "%", at_most=5)
     perfect = (n for n in range(1, 100) if interval([(LOOKUPS, LOOKUPS)] * n)[0] >= TARGET)
     yield Figure("simulated perfect trials that confirm 90%", next(perfect), "trials", at_most=10)
+
+
+def wrong_passes() -> Iterator[Figure]:
+    """How often the confirmed size is one whose true accuracy is under the target."""
+    absolute, relative = Target(TARGET), Target(0.85, relative=True)
+    cases = {
+        "flat at 85%": (np.full(9, 0.85), absolute),
+        **{f"{point} cards, slope {slope:g}": (logistic(point, slope), absolute) for point, slope in REFERENCE_CURVES},
+        "a size at 89%, just past the limit": (logistic(190, 2.2), absolute),
+        "keeps 72% of 99%, relative target 85%": (0.99 * np.array([1, 0.72, 0.72]), relative),
+        "keeps 72% of 70%, relative target 85%": (0.7 * np.array([1, 0.72, 0.72]), relative),
+        "keeps 82% of 85%, relative target 85%": (0.85 * np.array([1, 0.82, 0.82]), relative),
+    }
+    for (name, (curve, target)), correlation in product(cases.items(), (0.1, 0.3)):
+        rng = np.random.default_rng([4, *f"{name}{correlation}".encode()])
+        goal = target.value * (curve[0] if target.relative else 1)
+        too_large = 25 * 2 ** int(np.argmax(curve < goal))
+        fixed = [assessed(sweep(rng, curve, 3, correlation), target) for _ in range(SWEEPS)]
+        longer = [settled(rng, curve, correlation, target) for _ in range(SWEEPS)]
+        for way, sweeps in (("three trials", fixed), ("trials until settled", longer)):
+            share = 100 * np.mean([(found.confirmed or 0) >= too_large for found in sweeps])
+            yield Figure(f"simulated wrong pass, {name}, {way}, correlation {correlation:g}", share, "%", at_most=5)
 
 
 def crossings() -> Iterator[Figure]:

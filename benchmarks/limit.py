@@ -7,17 +7,17 @@ from statistics import fmean, geometric_mean, median
 import numpy as np
 
 from benchmarks.figure import Figure
-from benchmarks.intervals import FLOOR, LOOKUPS, REFERENCE_CURVES, TARGET, draw
+from benchmarks.intervals import FLOOR, LOOKUPS, REFERENCE_CURVES, TARGET, assessed, draw
 from lcbench import stats
-from lcbench.experiments.limit import Limit
+from lcbench.analysis.assessment import Assessment
 from lcbench.models.sim.traits import Traits, traits_of
-from lcbench.settings import Settings
+from lcbench.settings import DEFAULT_CARDS
 
 SEEDS = range(200)
 FEWER_SEEDS = range(50)
 HIT = 1.5
 GRIDS = {"the three-trial grid": (19_125, 4), "the one-needle grid": (70_125, 15)}
-SEARCH = Limit(Settings.of()).search
+SEARCH = stats.Search(DEFAULT_CARDS[0], DEFAULT_CARDS[-1])
 
 
 @dataclass(frozen=True)
@@ -25,8 +25,7 @@ class Result:
     """What `summary.json` would say, and the sizes that were sent."""
 
     steps: list[int]
-    effective: stats.PassingSize
-    crossing: stats.Crossing | None
+    found: Assessment
 
 
 def run() -> list[Figure]:
@@ -38,12 +37,11 @@ def search(guide: Callable[[int, int], stats.Sample], required: int | None = Non
     steps: list[int] = []
     known: dict[int, stats.Sample] = {}
     samples: list[stats.Sample] = []
-    while size := SEARCH.step(samples, TARGET).size or (required and stats.settle(samples, TARGET, required)):
+    while size := SEARCH.step(samples, TARGET).size or (required and assessed(samples).to_settle(required)):
         steps.append(size)
         known[size] = guide(size, steps.count(size))
         samples = [known[size] for size in sorted(known)]
-    found = stats.effective(samples, TARGET)
-    return Result(steps, found, stats.crossing(samples, TARGET))
+    return Result(steps, assessed(samples))
 
 
 def simulate(traits: Traits, seed: int, required: int | None = None) -> Result:
@@ -66,13 +64,15 @@ def percent(outcomes: Iterable[object]) -> float:
 
 def placed(results: list[Result], point: float, name: str) -> Iterator[Figure]:
     """A search that shows no crossing is a miss, and covers nothing."""
-    fits = [result.crossing for result in results]
+    fits = [result.found.crossing for result in results]
     hits = percent(fit and point / HIT <= round(fit.size) <= point * HIT for fit in fits)
     yield Figure(f"simulated limit hits, {name}", hits, "%", at_least=90)
     covered = percent(fit and round(fit.low) <= point <= round(fit.high) for fit in fits)
     yield Figure(f"simulated limit interval coverage, {name}", covered, "%", at_least=90)
-    ratio = median(result.effective.size or 0 for result in results) / point
+    ratio = median(result.found.estimate or 0 for result in results) / point
     yield Figure(f"simulated limit median effective size over the truth, {name}", ratio, "x", 1 / 1.25, 1.25)
+    wrong = percent((result.found.confirmed or 0) > point for result in results)
+    yield Figure(f"simulated limit wrong pass, {name}", wrong, "%", at_most=5)
     yield from effort(results, name)
 
 
@@ -103,7 +103,7 @@ def awkward(seeds: range) -> Iterator[Figure]:
     }
     for name, (model, truth) in flat.items():
         results = [simulate(traits_of(model), seed) for seed in seeds]
-        true = percent(result.effective.size == truth and result.crossing is None for result in results)
+        true = percent(result.found.estimate == truth and result.found.crossing is None for result in results)
         yield Figure(f"simulated limit true verdicts, {name}", true, "%", at_least=90)
         yield from effort(results, name)
 
@@ -112,6 +112,6 @@ def false_confirmations(seeds: range) -> Iterator[Figure]:
     # Trials that go on until a size is confirmed are the worst kind of optional stopping.
     for correlation, required in ((0.1, None), (0.3, None), (0.3, 100)):
         traits = traits_of(f"plateau,correlation={correlation}")
-        share = percent(simulate(traits, seed, required).effective.confirmed_size for seed in seeds)
+        share = percent(simulate(traits, seed, required).found.confirmed for seed in seeds)
         case = f"correlation {correlation:g}" + (f", {required} cards required" if required else "")
         yield Figure(f"simulated limit flat 85% confirmed at 90%, {case}", share, "%", at_most=5)

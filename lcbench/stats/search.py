@@ -8,8 +8,9 @@ from functools import cached_property
 import numpy as np
 
 from .belief import Belief
-from .confirmation import confirms, effective, passing_size, refutes
+from .confirmation import confirms, passing_size, refutes
 from .crossings import crossing
+from .goal import Score, disproves, proves
 from .posterior import MOST_ANSWERS
 from .samples import Sample
 
@@ -97,7 +98,7 @@ class Search:
         passing = passing_size(samples, target)
         if passing is None:
             spent = sum(sample.size * len(sample.tallies) for sample in samples)
-            return high <= sizes[0] * self.precision and (spent >= CHEAP or refutes(samples, target, sizes[0]))
+            return high <= sizes[0] * self.precision and (spent >= CHEAP or disproves(samples[:1], Score(target)))
         if passing >= sizes[-1]:
             return low >= sizes[-1] / self.precision
         found = crossing(samples, target)
@@ -111,7 +112,9 @@ class Search:
         choices = [size for size in sizes if size <= LEAP * samples[-1].size and size not in full]
         # Cheap guides far below a confirmed size would win on cost alone, and use up the guides that a search has.
         if _worth(samples) >= MOST_TO_AGREE * 2:
-            least = (effective(samples, target).confirmed_size or 0) / LEAP
+            passing, goal = passing_size(samples, target) or 0, Score(target)
+            sure = (s.size for i, s in enumerate(samples) if s.size <= passing and proves(samples[i:], goal))
+            least = max(sure, default=0) / LEAP
             choices = [size for size in choices if size >= least]
         if not choices:
             return None
