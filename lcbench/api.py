@@ -195,7 +195,7 @@ def report(
         _out(out),
     )
     folder = publish(contents.runs, _out(out), name=contents.name, pages=True, decision=contents.decision)
-    enforce(contents.runs, settings.goal.require_cards, settings.goal.require_tokens)
+    enforce(contents.runs, settings.goal.require_cards, settings.goal.require_tokens, stored=True)
     return folder / "report.html"
 
 

@@ -11,12 +11,11 @@ from typing import Any
 
 from lcbench.errors import LcbenchError
 from lcbench.ledger.discovery import MARKS, find_runs
-from lcbench.ledger.status import is_finished
-from lcbench.report.short_finding import short_finding
+from lcbench.ledger.status import STATUS_FILE, is_finished
 
 # The format whose fields are read here without checks. Any other goes the slow way, which upgrades or refuses it.
 KNOWN_FORMAT = 1
-_OPTIONAL_SOURCES = ("spend.jsonl", "carried.jsonl", "labels.jsonl")
+_OPTIONAL_SOURCES = ("spend.jsonl", "carried.jsonl", "labels.jsonl", STATUS_FILE)
 # What a missing or malformed file raises on its way through this module.
 _UNUSABLE = (OSError, ValueError, LookupError, TypeError, AttributeError, ArithmeticError, RecursionError)
 _COMPARED = {
@@ -110,7 +109,8 @@ def _in_utc(created: str) -> str | None:
 
 
 def _with_results(entry: Entry, summary: Mapping[str, Any]) -> Entry:
-    finding, cost = short_finding(summary), summary["cost_usd"]
+    # An older summary has no finding, and so its run is judged again.
+    finding, cost = str(summary["runs"][0]["finding"]), summary["cost_usd"]
     if entry.command == "compare" and (verdict := _comparison(Path(entry.path))):
         finding = f"{verdict}; {finding}"
     return replace(

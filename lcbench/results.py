@@ -15,6 +15,7 @@ from lcbench.conversation.strategies import HISTORY_STRATEGIES, is_plugin
 from lcbench.errors import InputError
 from lcbench.ledger.folder import RunFolder
 from lcbench.ledger.records import CONTROL_TASK, CONVERSATION_TASK, Manifest, Record
+from lcbench.ledger.status import is_finished
 from lcbench.models.prices import Price
 from lcbench.settings import Target
 from lcbench.strategies import GUIDE_STRATEGIES
@@ -69,7 +70,10 @@ def load_findings(path: Path, target: Target | None = None, prices: Mapping[str,
     if any(record.questions[0].check for record in records):
         graded = annotate(graded, everything, carried, manifest.settings.get("judge"))
     stored = Target.of(manifest.settings.get("target"), manifest.settings.get("relative_target"))
-    return Findings(folder, manifest, graded, target or stored, everything, carried, control, spending, bool(prices))
+    finished = is_finished(folder.path) is not False
+    return Findings(
+        folder, manifest, graded, target or stored, everything, carried, control, spending, bool(prices), finished
+    )
 
 
 def _as_billed(

@@ -51,7 +51,13 @@ def guides(
             questions = [Question(f"K{place}", "12", AnswerKind("months"), floor) for place in range(len(part))]
             reply = Reply("12", usage=Usage(tokens, 5))
             record = Record(
-                cell.request(number), cell, questions, StoredPrompt("How long?"), "answered", evidence, reply
+                cell.request(number),
+                cell,
+                questions,
+                StoredPrompt("How long?", None, 4 * tokens),
+                "answered",
+                evidence,
+                reply,
             )
             record = replace(record, max_output=100, seconds=1, time="2026-01-02T03:04:05+00:00")
             if part[0] in _LOST:

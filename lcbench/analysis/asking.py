@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from itertools import product
 from typing import get_args
 
-from lcbench.analysis.effective import ATTEMPTED
+from lcbench.analysis.assessment import ATTEMPTED
 from lcbench.analysis.findings import Findings
 from lcbench.ledger.records import Asking
 from lcbench.settings import Ask, ReplyForm

@@ -5,7 +5,7 @@ from bisect import bisect_left
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from itertools import takewhile
 from statistics import fmean, median
 from typing import Literal
@@ -36,6 +36,7 @@ REFUTED = ("blocked", "fails")
 FEWEST_ANSWERS = 10
 SHORT_GUIDE = 10  # cards; only a failure up to here says more about the task or the set-up than about length
 LARGEST_REFERENCE = 100  # cards; a relative target is a share of the score on a guide no larger than this
+FEW_GUIDES = 24
 MOST_GUIDES_TO_SETTLE = 60
 MOST_TRIALS_TO_ADVISE = 300
 # A size is given up when this many times the answers that it needs were asked for, and most got no reply.
@@ -141,7 +142,7 @@ class Assessment:
     @cached_property
     def estimate(self) -> int | None:
         """The largest size at which the isotonic fit meets the goal, with a score that surely beats guessing."""
-        return self._largest_proved(stats.Score(0), self._fitted)
+        return self._largest_proved(stats.Score.exactly(0), self._fitted)
 
     @cached_property
     def confirmed(self) -> int | None:
@@ -169,7 +170,7 @@ class Assessment:
     @cached_property
     def is_guessing(self) -> bool:
         """Whether the next size passes or sets the goal only with a score that can't be told from guessing."""
-        if self.reference and not self.estimate and not stats.proves(self.samples, stats.Score(0)):
+        if self.reference and not self.estimate and not stats.proves(self.samples, stats.Score.exactly(0)):
             return True
         return self._fitted > (self.estimate or 0)
 
@@ -178,26 +179,41 @@ class Assessment:
         """Whether accuracy fell short, but at no size by more than chance would explain."""
         return self.cause in ("recall", "baseline") and not any(self.status(cards) == "fails" for cards in self.sizes)
 
+    @property
+    def may_be_noise(self) -> bool:
+        """Whether the next size fell short, but might pass with more trials."""
+        return self.cause in ("recall", "baseline") and self.status(self.next_cards or 0) != "fails"
+
+    @property
+    def accuracy_falls(self) -> bool:
+        """Whether the model itself clearly fails at some size. Otherwise it might reach further."""
+        return self.cause == "recall" and not self.within_noise
+
     @cached_property
     def crossing(self) -> stats.Crossing | None:
         return stats.crossing(self.samples, self.goal) if self.goal and self.cause in ("recall", "unknown") else None
 
     @cached_property
     def more_trials(self) -> int | None:
-        """The fewest further guides, at the estimate and the reference, that would confirm it if they score alike."""
+        """The trials that would confirm the estimate. None if there is no need, or no end in sight."""
         if not self.estimate or self.confirmed == self.estimate:
             return None
+        return self.trials_to_confirm(self.estimate)
 
-        def confirms(more: int) -> bool:
-            sizes = dict(self.sizes)
-            for cards in filter(None, [self.estimate, self.reference.size if self.reference else None]):
-                sample = sizes[cards].sample
-                sizes[cards] = replace(sizes[cards], sample=replace(sample, weight=1 + more / len(sample.tallies)))
-            return replace(self, sizes=sizes).confirmed == self.estimate
+    @cached_property
+    def within_reach(self) -> int | None:
+        """The largest size past the confirmed one that a few more guides would confirm, or a dip in its way."""
+        sizes = (cards for cards in reversed(list(self.sizes)) if self.status(cards) == "estimated")
+        return self.dip or next((cards for cards in sizes if self._would_confirm(cards, FEW_GUIDES)), None)
 
-        if not confirms(MOST_TRIALS_TO_ADVISE):
+    def trials_to_confirm(self, cards: int) -> int | None:
+        """The fewest further guides, at this size and the reference, that would confirm it if they score alike."""
+        if not self._would_confirm(cards, MOST_TRIALS_TO_ADVISE):
             return None
-        return bisect_left(range(MOST_TRIALS_TO_ADVISE), True, lo=1, key=confirms)
+        return bisect_left(range(MOST_TRIALS_TO_ADVISE), True, lo=1, key=partial(self._would_confirm, cards))
+
+    def tokens(self, cards: int | None) -> int | None:
+        return self.sizes[cards].tokens if cards else None
 
     def status(self, cards: int) -> Status:
         """Of any size, tested or not. "confirmed" passes, those in `REFUTED` fail, and the rest are undecided."""
@@ -237,7 +253,8 @@ class Assessment:
                 return self.to_settle(self._judged[0].size) if self._judged else None
             # The guide goes to whichever of the two scores is less sure.
             own = next((sample for sample in self._evidence if sample.size == wanted[0]), None)
-            wanted.insert(0 if own and self._goal.above > stats.Score.of(own).below else 1, self.reference.size)
+            is_less_sure = own and self._goal.high - self._goal.value > own.accuracy - stats.Score.of(own).low
+            wanted.insert(0 if is_less_sure else 1, self.reference.size)
         worth = {cards: size.sample.worth for cards, size in self.sizes.items()}
         return next((cards for cards in wanted if worth.get(cards, 0) < MOST_GUIDES_TO_SETTLE), None)
 
@@ -264,7 +281,7 @@ class Assessment:
     @cached_property
     def _goal(self) -> stats.Score | None:
         if not self.target.relative:
-            return stats.Score(self.target.value)
+            return stats.Score.exactly(self.target.value)
         return stats.Score.of(self.reference).times(self.target.value) if self.reference else None
 
     @cached_property
@@ -280,6 +297,13 @@ class Assessment:
     @cached_property
     def _fitted(self) -> int:
         return stats.passing_size(self._judged, self.goal or 0) or 0
+
+    def _would_confirm(self, cards: int, more: int) -> bool:
+        sizes = dict(self.sizes)
+        for sample in filter(None, [sizes[cards].sample, self.reference]):
+            grown = replace(sample, weight=1 + more / len(sample.tallies))
+            sizes[sample.size] = replace(sizes[sample.size], sample=grown)
+        return (replace(self, sizes=sizes).confirmed or 0) >= cards
 
     def _largest_proved(self, goal: stats.Score, most: int) -> int | None:
         judged = self._judged

@@ -3,11 +3,8 @@
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 from statistics import fmean
-from typing import Literal
 
 from lcbench.analysis.asking import ways_used
-from lcbench.analysis.curves import Curve
-from lcbench.analysis.effective import FEWEST_ANSWERS
 from lcbench.analysis.findings import Findings
 from lcbench.analysis.grading import Graded
 from lcbench.analysis.points import Point
@@ -18,25 +15,13 @@ from lcbench.models.base import Usage
 from lcbench.strategies import can_serve, strategy_in_words
 from lcbench.truncation.delivery import tokens_sent
 
-Status = Literal[
-    "confirmed",
-    "meets",
-    "misses, within noise",
-    "misses",
-    "loses text",
-    "doesn't fit",
-    "can't be served",
-    "too few",
-    "not tested",
-]
-_PASSES = ("confirmed", "meets")
-_UNKNOWN = ("too few", "not tested")
+_FAILING = ("misses", "loses text", "doesn't fit", "can't be served")
 
 
 @dataclass(frozen=True)
 class Result:
     task: str
-    status: Status
+    status: str  # "confirmed", one of `_FAILING`, or an undecided status of the assessment
     point: Point | None = None
 
 
@@ -78,16 +63,15 @@ def decide(runs: Sequence[Findings], cards: int, requests_per_day: float | None,
         for run in runs
         for strategy in dict.fromkeys(curve.strategy for curve in run.curves)
     ]
-    # A task that nobody has enough answers for, as `count` by default, decides nothing unless it was named.
-    measured = {r.task for option in options for r in option.results if r.status not in (*_UNKNOWN, "can't be served")}
-    curves = [curve for run in runs for curve in run.curves if curve.points]
-    measured = measured & {curve.task for curve in curves if not curve.is_thin} or measured
-    deciding = set(wanted if tasks or not measured else measured)
-    best, sentence = _conclude(options, deciding, cards)
+    # Unless it was named, a task that is thin everywhere, as `count` by default, can only rule an option out.
+    curves = [curve for run in runs for curve in run.intact]
+    left_out = [task for task in wanted if not tasks and all(c.is_thin for c in curves if c.task == task)]
+    left_out = [] if left_out == wanted else left_out
+    best, sentence = _conclude(options, left_out, cards)
     if reason := unlike(runs):
         best, sentence = None, f"There is no decision, because {reason}. Report on runs that are alike."
     elif best:
-        if left_out := [task for task in wanted if task not in deciding]:
+        if left_out:
             sentence += f" That leaves out {' and '.join(left_out)}, for too few answers; --tasks makes it count."
         if len({way for run in runs for way in ways_used(run)}) > 1:
             sentence += " The options were asked in different ways, which can itself change a score."
@@ -105,8 +89,7 @@ def unlike(runs: Sequence[Findings]) -> str | None:
 
 
 def _option(run: Findings, strategy: str, tasks: Sequence[str], cards: int, rate: float) -> Option:
-    curves = [curve for curve in run.curves if curve.strategy == strategy]
-    results = [_result(task, strategy, [curve for curve in curves if curve.task == task], cards) for task in tasks]
+    results = [_result(run, task, strategy, cards) for task in tasks]
     price = run.price
     local = price is None and run.manifest.deployment.billing == "free"
     option = Option(run.name, run.title, run.manifest.model, strategy, results, local)
@@ -150,49 +133,53 @@ def _typical_usage(requests: Sequence[Graded]) -> tuple[Usage, int]:
     return Usage(round(prompt), output, thinking), round(prompt * share)
 
 
-def _result(task: str, strategy: str, curves: Sequence[Curve], cards: int) -> Result:
+def _result(run: Findings, task: str, strategy: str, cards: int) -> Result:
     if not can_serve(strategy, task):
         return Result(task, "can't be served")
-    points = {curve.series: (curve, point) for curve in curves for point in curve.points if point.cards == cards}
-    if "damaged" in points:
-        return Result(task, "loses text", points["damaged"][1])
-    if any(gap.cards == cards and gap.limit for curve in curves for gap in curve.gaps):
-        return Result(task, "doesn't fit")
-    if "intact" not in points:
+    curves = {curve.series: curve for curve in run.curves if (curve.task, curve.strategy) == (task, strategy)}
+    if "damaged" in curves and (point := curves["damaged"].point_at(cards)):
+        return Result(task, "loses text", point)
+    if not curves or cards not in curves["intact"].assessment.sizes:
         return Result(task, "not tested")
-    curve, point = points["intact"]
-    attempted = point.scored + point.out_of_tokens
-    if not (curve.effective and curve.target) or attempted < max(FEWEST_ANSWERS, point.unscored):
-        return Result(task, "too few", point)
-    if (curve.effective.confirmed_cards or 0) >= cards:
-        return Result(task, "confirmed", point)
-    meets = (curve.effective.cards or 0) >= cards and point.correct >= curve.target * attempted - 1e-9
-    within_noise = (point.high or 0) >= curve.target and not point.out_of_tokens
-    return Result(task, "meets" if meets else "misses, within noise" if within_noise else "misses", point)
+    status = curves["intact"].assessment.status(cards)
+    point = next((point for point in curves["intact"].points if point.cards == cards), None)
+    return Result(task, {"fails": "misses", "blocked": "doesn't fit"}.get(status, status), point)
 
 
-def _conclude(options: Sequence[Option], deciding: set[str], cards: int) -> tuple[Option | None, str]:
-    passing, missing = [], []
+def _conclude(options: Sequence[Option], left_out: Collection[str], cards: int) -> tuple[Option | None, str]:
+    passing, undecided = [], []
+    tasks: dict[str, str] = {}
     for option in options:
-        statuses = {result.status for result in option.results if result.task in deciding}
-        if statuses and statuses <= set(_PASSES):
+        doubts = {
+            result.task: result.status
+            for result in option.results
+            if result.status != "confirmed"
+            and (result.task not in left_out or result.status in ("misses", "loses text", "doesn't fit", "unreadable"))
+        }
+        if not doubts:
             passing.append(option)
-        elif statuses <= {*_PASSES, *_UNKNOWN}:
-            missing.append(option)
-    gap = _missing_runs(missing, deciding, cards)
+        elif set(doubts.values()).isdisjoint(_FAILING):
+            undecided.append(option)
+            tasks |= doubts
+    gap = ""
+    if undecided:
+        strategies = ",".join(dict.fromkeys(option.strategy for option in undecided))
+        gap = (
+            f"; {' and '.join(map(_named, undecided))} {'is' if len(undecided) == 1 else 'are'} undecided, so repeat "
+            f"the sweep with --cards {cards} --strategy {strategies} --tasks {','.join(tasks)}"
+            f"{' and more --trials' * any(status != 'not tested' for status in tasks.values())}"
+        )
     if not passing:
-        if len(missing) == len(options):
+        if undecided or not options:
             return None, f"There is no decision yet at {cards:,} cards{gap or ': no request has finished'}."
-        return None, f"No tested option meets the target at {cards:,} cards{gap}."
+        return None, f"Every tested option fails at {cards:,} cards."
 
     priced = [option for option in passing if option.cheapest is not None]
     unpriced = [option for option in passing if option.cheapest is None]
     best = min(priced or passing, key=lambda option: (option.cheapest or 0, option.seconds or 0))
-    sure = all(result.status == "confirmed" for result in best.results if result.task in deciding)
     sentence = (
         f"At {cards:,} cards, {'the cheapest' if priced else 'the fastest'} option that meets the target is "
-        f"{_named(best)}, {_cost(best)} "
-        f"({'and the sample confirms it' if sure else 'but more --trials are needed to confirm it'})"
+        f"{_named(best)}, {_cost(best)} (and the sample confirms it)"
     )
     if priced and unpriced:
         sentence += f"; {' and '.join(map(_named, unpriced))} also meets it, at an unknown price"
@@ -210,16 +197,3 @@ def _cost(option: Option) -> str:
         return "at an unknown price"
     cached = option.cheapest < (option.per_month_usd or 0)
     return f"at {dollars(option.cheapest)} a month{' with caching' * cached}"
-
-
-def _missing_runs(missing: Sequence[Option], deciding: set[str], cards: int) -> str:
-    if not missing:
-        return ""
-    results = [result for option in missing for result in option.results if result.task in deciding]
-    tasks = dict.fromkeys(result.task for result in results if result.status in _UNKNOWN)
-    trials = " --trials 10" * any(result.status == "too few" for result in results)
-    strategies = ",".join(dict.fromkeys(option.strategy for option in missing))
-    return (
-        f"; a run is missing for {' and '.join(map(_named, missing))}, so repeat the sweep with "
-        f"--cards {cards} --strategy {strategies} --tasks {','.join(tasks)}{trials}"
-    )

@@ -25,6 +25,7 @@ class Findings:
     control: list[Graded]  # the requests that chose the way of asking, which are never scored
     spending: Spending
     repriced: bool = False  # the user gave other prices than the run was made with
+    finished: bool = True  # also for a run that is too old to have recorded it
 
     @property
     def is_conversation(self) -> bool:
@@ -48,7 +49,12 @@ class Findings:
 
     @cached_property
     def curves(self) -> list[Curve]:
-        return list(curves_of(self.name, self.manifest, self.graded, self.target))
+        return list(curves_of(self.name, self.manifest, self.graded, self.target, self.finished))
+
+    @property
+    def intact(self) -> list[Curve]:
+        """One curve for each task and strategy."""
+        return [curve for curve in self.curves if curve.series == "intact"]
 
     @property
     def price(self) -> Price | None:

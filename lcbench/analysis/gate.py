@@ -1,86 +1,90 @@
 """`--require-cards` and `--require-tokens`: pass only on a confirmed result, and fail only on a clear one."""
 
-import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
+from datetime import UTC, datetime
 
-from lcbench.analysis.curves import Curve
-from lcbench.analysis.effective import ATTEMPTED
+from lcbench.analysis.assessment import REFUTED, Assessment
 from lcbench.analysis.findings import Findings
-from lcbench.analysis.points import asked_apart, clustered, tallies
 from lcbench.errors import CheckFailed, Incomplete, InputError, LcbenchError
-from lcbench.stats import interval
 from lcbench.terminal import note
 
 
-def enforce(runs: Sequence[Findings], cards: int | None, tokens: int | None) -> None:
-    """Raises `CheckFailed` if a requirement is missed, and `Incomplete` if the evidence can't tell yet."""
-    for unit, size in (("cards", cards), ("tokens", tokens)):
-        if size is None:
-            continue
-        problems = [problem for run in runs for problem in _problems(run, unit, size)]
-        if problems:
-            raise min(problems, key=lambda problem: problem.exit_status)
-        curves = (curve for run in runs for curve in run.curves if curve.series == "intact")
-        left_out = {curve.subject for curve in curves if not _can_confirm(curve)}
+def enforce(runs: Sequence[Findings], cards: int | None, tokens: int | None, *, stored: bool = False) -> None:
+    """Raises `CheckFailed` if a requirement is missed, and `Incomplete` if the evidence can't tell yet.
+
+    `stored` says that the runs were not measured just now.
+    """
+    wanted = {unit: size for unit, size in (("cards", cards), ("tokens", tokens)) if size is not None}
+    for run in runs if wanted else ():
+        if run.is_conversation:
+            raise InputError(f"{run.name} compares conversations, and has no size to require. Give a sweep or a limit.")
+        if stored:
+            note(f"Nothing was measured now. The answers of {run.name} are {_age(run)}.")
+    checks = {f"--require-{unit} {size}": _check(runs, unit, size) for unit, size in wanted.items()}
+    if problems := [problem for problems, _ in checks.values() for problem in problems]:
+        raise min(problems, key=lambda problem: problem.exit_status)
+    for option, (_, left_out) in checks.items():
         but = f" Not checked, for too few answers: {', '.join(sorted(left_out))}." if left_out else ""
-        note(f"--require-{unit} {size} is met.{but}")
+        note(f"{option} is met.{but}")
 
 
-def _can_confirm(curve: Curve) -> bool:
-    return curve.effective is not None and not curve.is_thin
+def _check(runs: Sequence[Findings], unit: str, size: int) -> tuple[list[LcbenchError], set[str]]:
+    """What stands in the way of one requirement, and the tasks that it leaves out."""
+    problems: list[LcbenchError] = []
+    option, left_out = f"--require-{unit} {size}", set()
+    for run in runs:
+        if not run.intact:
+            problems.append(Incomplete(f"{option} is undecided: {run.title} has no answers. Run it again."))
+        for curve in run.intact:
+            found, who = curve.assessment, f"{run.title} on {curve.subject}"
+            cards = size if unit == "cards" else found.cards_for(size, run.manifest.cards_for_tokens, curve.task)
+            if (status := found.status(cards)) == "confirmed":
+                continue
+            if status in REFUTED:
+                problems.append(CheckFailed(f"{option} is missed by {who}: {_refutation(found, cards)}."))
+            elif curve.may_be_left_out(cards) and not all(other.is_thin for other in run.intact):
+                left_out.add(curve.subject)
+            else:
+                problems.append(
+                    Incomplete(f"{option} is undecided for {who}: {_doubt(run, found, cards, unit, size)}.")
+                )
+    return problems, left_out
 
 
-def _problems(run: Findings, unit: str, size: int) -> Iterator[LcbenchError]:
-    if run.is_conversation:
-        raise InputError(f"{run.name} compares conversations, and has no size to require. Give a sweep or a limit.")
-    curves = [curve for curve in run.curves if curve.series == "intact"]
-    silent = any(not (curve.effective or any(point.scored for point in curve.points)) for curve in curves)
-    if silent or not any(map(_can_confirm, curves)):
-        yield Incomplete(f"--require-{unit} {size} is undecided: {run.title} has too few answers. Add --trials.")
-    for curve in curves:
-        if (getattr(curve.effective, f"confirmed_{unit}", None) or 0) >= size:
-            continue
-        who = f"{run.title} on {curve.subject}"
-        if cause := _refutation(run, curve, unit, size):
-            yield CheckFailed(f"--require-{unit} {size} is missed by {who}: {cause}.")
-        elif _can_confirm(curve):  # a task with too few answers, as `count` has by default, can only fail clearly
-            advice = _advice(run, curve, unit, size)
-            yield Incomplete(f"--require-{unit} {size} is undecided for {who}: it is not confirmed. {advice}.")
+def _refutation(found: Assessment, cards: int) -> str:
+    size = next(size for size in found.sizes.values() if found.status(size.cards) == found.status(cards))
+    if size.blocked:
+        return f"the {size.blocked} runs out at {size.cards:,} cards"
+    lost = size.unanswered + size.out_of_tokens
+    unanswered = f", and {lost:,} of {size.sample.scored:,} questions got no answer" if lost else ""
+    return f"at {size.cards:,} cards, accuracy is clearly under the target of {found.target}{unanswered}"
 
 
-def _advice(run: Findings, curve: Curve, unit: str, size: int) -> str:
-    if curve.target == 1:
-        return "No number of trials confirms 100%, so lower --target"
-    if run.manifest.settings.get("command") == "limit":
-        return f"`lcbench limit --require-{unit} {size}` spends trials on it, up to --max-cards"
-    if any(size <= getattr(point, unit) <= 1.25 * size for point in curve.points):
-        return "Add --trials"
-    if unit == "tokens" and run.manifest.settings.get("tokens"):
-        return f"A prompt is up to a tenth shorter than its size, so add {math.ceil(size / 0.9)} to --tokens"
-    return f"Add a size of {size:,} {unit} to --cards"
+def _doubt(run: Findings, found: Assessment, cards: int, unit: str, size: int) -> str:
+    """Why the size is not confirmed, and what would settle it."""
+    status, is_search = found.status(cards), run.manifest.settings.get("command") == "limit"
+    if not found.is_complete:
+        return "the run is unfinished, or some requests failed. Repeat its command to finish it"
+    if status == "unreadable":
+        return "most misses are replies that lcbench can't read. See `lcbench show --wrong`, and try another --reply"
+    if found.goal == 1:
+        return "no number of trials confirms 100%. Lower --target"
+    if found.target.relative and found.samples and (status == "reference" or not found.goal):
+        return "a relative target needs a short guide to refer to, and a longer one to judge. Give both sizes"
+    why = "its score can't be told from guessing" if found.is_guessing else "it is not confirmed"
+    if is_search:
+        return f"{why}. `lcbench limit --require-{unit} {size}` spends trials on it, up to --max-cards"
+    if any(cards <= tested <= 1.25 * cards for tested in found.sizes):
+        return f"{why}. Add --trials"
+    option = "--tokens" if run.manifest.settings.get("tokens") else "--cards"
+    return f"{why}. Add a size of {size:,} {unit} to {option}"
 
 
-def _refutation(run: Findings, curve: Curve, unit: str, size: int) -> str | None:
-    """Why the required size surely fails. A failure at a smaller size counts, since larger guides are no easier."""
-    effective = curve.effective
-    own = [other for other in run.curves if (other.task, other.strategy) == (curve.task, curve.strategy)]
-    points = [point for other in own for point in (*other.points, *other.gaps)]
-    # Tokens vary between guides, so a requirement in tokens is judged at the first size that reaches it.
-    reach = size if unit == "cards" else min((p.cards for p in points if size <= p.tokens <= 1.1 * size), default=0)
-    within = {point.cards for point in points if getattr(point, unit) <= size or point.cards <= reach}
-    limit, at, passed = (effective.limited_by, effective.next_cards, effective.cards) if effective else (None,) * 3
-    if limit in ("window", "memory") and at in within:
-        return f"the {limit} runs out at {at:,} cards"
-    if limit == "baseline" and curve.relative_target:
-        return "it can't be told from guessing on short guides"
-    requests = list(run.behind(curve))
-    failing = [cards for cards in sorted(within) if cards > (passed or 0)]
-    for start, first in enumerate(failing):
-        pooled = [
-            tally
-            for cards in failing[start:]
-            for tally in tallies(clustered(r for r in requests if r.record.cell.size == cards), ATTEMPTED)
-        ]
-        if pooled and interval(pooled, asked_apart(requests))[1] < (curve.target or 0):
-            return f"from {first:,} cards, accuracy is clearly under the target of {curve.target_in_words}"
-    return None
+def _age(run: Findings) -> str:
+    try:
+        oldest = min(datetime.fromisoformat(request.record.time) for request in run.graded)
+        hours = max(0, (datetime.now(UTC) - oldest).total_seconds() / 3600)
+    except (ValueError, TypeError):
+        return "of unknown age"
+    age = f"{hours / 24:.0f} days" if hours >= 48 else f"{hours:.0f} h" if hours >= 2 else f"{60 * hours:.0f} min"
+    return f"up to {age} old, from {oldest:%Y-%m-%d}"

@@ -10,7 +10,7 @@ from lcbench.analysis.gate import enforce
 from lcbench.cli.quotes import can_ask, confirm, print_quotes
 from lcbench.report.publish import publish
 from lcbench.report.render.terminal import print_json, print_results, print_section
-from lcbench.report.sections.decision import decision_section
+from lcbench.report.sections.overview import decision_section
 from lcbench.report.summary import summary_of
 from lcbench.results import load_findings
 from lcbench.runner import run

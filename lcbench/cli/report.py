@@ -41,4 +41,4 @@ def report(
     settings = Settings.of(**values)
     contents = prepare_report(runs, settings, guide_cards, requests_per_day, out)
     present(contents.runs, out, name=contents.name, as_json=json, pages=True, decision=contents.decision)
-    enforce(contents.runs, settings.goal.require_cards, settings.goal.require_tokens)
+    enforce(contents.runs, settings.goal.require_cards, settings.goal.require_tokens, stored=True)

@@ -13,7 +13,7 @@ from lcbench.conversation.audit import audit_of
 from lcbench.conversation.scores import conversation_verdict, scores_of
 from lcbench.ledger.records import FORMAT
 from lcbench.report.sections.remarks import remarks
-from lcbench.report.sections.verdict import verdict
+from lcbench.report.sections.verdict import short_verdict, verdict
 from lcbench.truncation.delivery import tokens_sent
 
 if TYPE_CHECKING:
@@ -61,20 +61,50 @@ def summary_of(runs: Sequence[Findings]) -> dict[str, Any]:
         "format": FORMAT,
         "cost_usd": None if None in costs else round(sum(cost or 0.0 for cost in costs), 10),
         "unsettled_usd": round(sum(run.spending.unsettled_usd for run in runs), 10),
-        "curves": [asdict(curve) | {"verdict": _verdict(run, curve)} for run in runs for curve in run.curves],
+        "curves": [_curve(run, curve) for run in runs for curve in run.curves],
         "comparisons": [asdict(pair) for pair in comparisons(runs)],
         "runs": [_about(run) for run in runs],
     }
 
 
-def _verdict(run: Findings, curve: Curve) -> str | None:
-    return " ".join(verdict(run, curve).lines) if curve.series == "intact" and not run.is_conversation else None
+def _curve(run: Findings, curve: Curve) -> dict[str, Any]:
+    found, fit = curve.assessment, curve.assessment.crossing
+    effective = {
+        "cards": found.estimate,
+        "tokens": found.tokens(found.estimate),
+        "confirmed": bool(found.confirmed) and found.confirmed == found.estimate,
+        "limited_by": found.cause,
+        "confirmed_cards": found.confirmed,
+        "confirmed_tokens": found.tokens(found.confirmed),
+        "more_trials": found.more_trials,
+        "next_cards": found.next_cards,
+        "within_noise": found.within_noise,
+    }
+    return {name: value for name, value in vars(curve).items() if name != "assessment"} | {
+        "points": list(map(asdict, curve.points)),
+        "gaps": list(map(asdict, curve.gaps)),
+        "middle_dip": curve.middle_dip and asdict(curve.middle_dip),
+        "target": curve.target,
+        "relative_target": found.target.value if found.target.relative and found.sizes else None,
+        "effective": effective if found.cause else None,
+        "crossing": fit and {"cards": round(fit.size), "low": round(fit.low), "high": round(fit.high)},
+        "verdict": " ".join(verdict(run, curve)) if found.sizes else None,
+    }
+
+
+def _finding(run: Findings) -> str:
+    if not (run.is_conversation and (asked := [score for score in scores_of(run) if score.asked])):
+        return short_verdict(run)
+    longest = max(score.messages for score in asked)  # It tells the strategies apart best.
+    results = [f"{s.strategy} {s.passed:,} of {s.asked:,}" for s in asked if s.messages == longest]
+    return f"right answers after {longest:,} messages: {', '.join(results)}"
 
 
 def _about(run: Findings) -> dict[str, Any]:
     asking = run.manifest.asking
     return {
         "run": run.name,
+        "finding": _finding(run),
         "relative_target" if run.target.relative else "target": run.target.value,
         "model_versions": run.model_versions,
         "providers": run.providers,

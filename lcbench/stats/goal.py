@@ -1,45 +1,44 @@
 """Whether answers prove that accuracy is over or under a goal, which may itself be a measurement."""
 
-import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 
-from .intervals import bounds
+from .intervals import TAIL, bounds
 from .isotonic import meets
 from .likelihood import evidence_of, pooled
 from .samples import Sample, Tally, are_apart
 
+# Guides are added until a size passes, and each look is a chance to pass by luck. So past the guides that a flawless
+# model needs, the tail of the bound that must pass shrinks in proportion, down to the least. `benchmarks` checks it.
+FIRST_LOOK, LEAST_TAIL = 8, 0.0075
+
 
 @dataclass(frozen=True)
 class Score:
-    """An accuracy, and how far its 95% interval reaches on each side. A goal that is given has no error."""
+    """An accuracy with its interval."""
 
     value: float
-    below: float = 0.0
-    above: float = 0.0
+    low: float
+    high: float
 
     @classmethod
-    def of(cls, *samples: Sample) -> "Score":
+    def exactly(cls, value: float) -> "Score":
+        return cls(value, value, value)
+
+    @classmethod
+    def of(cls, *samples: Sample, tail: float = TAIL) -> "Score":
         evidence = pooled(*(evidence_of(sample.tallies, sample.weight) for sample in samples))
-        return _score(tuple(sorted(evidence.items())), are_apart(samples))
+        return _score(tuple(sorted(evidence.items())), are_apart(samples), tail)
 
     def times(self, share: float) -> "Score":
-        return Score(share * self.value, share * self.below, share * self.above)
-
-    def reaches(self, other: "Score") -> bool:
-        """Whether the lower bound of the difference is 0 or more, by MOVER: the two errors add in quadrature."""
-        return meets(self.value - math.hypot(self.below, other.above), other.value)
-
-    def exceeds(self, other: "Score") -> bool:
-        return self.value - math.hypot(self.below, other.above) > other.value
+        return Score(share * self.value, share * self.low, share * self.high)
 
 
 @lru_cache(maxsize=4096)
-def _score(evidence: tuple[tuple[Tally, float], ...], apart: bool) -> Score:
+def _score(evidence: tuple[tuple[Tally, float], ...], apart: bool, tail: float) -> Score:
     accuracy = sum(n * correct for (correct, _), n in evidence) / sum(n * scored for (_, scored), n in evidence)
-    low, high = bounds(dict(evidence), apart)
-    return Score(accuracy, accuracy - low, high - accuracy)
+    return Score(accuracy, *bounds(dict(evidence), apart, tail))
 
 
 def proves(samples: Sequence[Sample], goal: Score) -> bool:
@@ -47,18 +46,19 @@ def proves(samples: Sequence[Sample], goal: Score) -> bool:
 
     Accuracy doesn't rise with size, so adding larger guides can only understate that of the first.
     """
-    correct = scored = floor = 0.0
+    correct = scored = guides = floor = 0.0
     for last, sample in enumerate(samples, 1):
         correct += sample.weight * sample.correct
         scored += sample.weight * sample.scored
+        guides += sample.weight * sample.worth
         floor = max(floor, sample.floor)
-        if meets(correct / scored, max(goal.value, floor)):  # This only saves the work of an interval.
-            score = Score.of(*samples[:last])
-            if score.reaches(goal) and score.exceeds(Score(floor)):
+        if meets(correct / scored, max(goal.high, floor)):  # This only saves the work of an interval.
+            low = Score.of(*samples[:last], tail=max(LEAST_TAIL, TAIL * min(1, FIRST_LOOK / guides))).low
+            if meets(low, goal.high) and low > floor:
                 return True
     return False
 
 
 def disproves(samples: Sequence[Sample], goal: Score) -> bool:
     """Whether the last size is surely under the goal, alone or pooled with the sizes before it."""
-    return any(goal.exceeds(Score.of(*samples[first:])) for first in reversed(range(len(samples))))
+    return any(Score.of(*samples[first:]).high < goal.low for first in reversed(range(len(samples))))

@@ -23,8 +23,8 @@ def interval(tallies: Sequence[Tally], apart: bool = False) -> tuple[float, floa
     return bounds(evidence_of(answered(tallies)), apart)
 
 
-def bounds(evidence: Evidence, apart: bool = False) -> tuple[float, float]:
-    """The 2.5% and 97.5% points of the posterior for accuracy, with the unknown correlation averaged out."""
+def bounds(evidence: Evidence, apart: bool = False, tail: float = TAIL) -> tuple[float, float]:
+    """The posterior for accuracy without a `tail` at each end, with the unknown correlation averaged out."""
     if not evidence:
         return 0.0, 1.0
     correct = sum(guides * correct for (correct, _), guides in evidence.items())
@@ -39,7 +39,7 @@ def bounds(evidence: Evidence, apart: bool = False) -> tuple[float, float]:
     fit = log_likelihood(evidence, grid)
     posterior = np.exp(fit - fit.max()) @ (PRIOR_APART if apart else PRIOR)
     tilt = (grid / (1 - grid)) ** CONTINUITY
-    low, high = _quantile(posterior / tilt, edges, TAIL), _quantile(posterior * tilt, edges, 1 - TAIL)
+    low, high = _quantile(posterior / tilt, edges, tail), _quantile(posterior * tilt, edges, 1 - tail)
     # A central interval never reaches 0 or 1, yet it must hold the score that is printed beside it.
     return min(low, accuracy), max(high, accuracy)
 

@@ -98,7 +98,9 @@ class Search:
         passing = passing_size(samples, target)
         if passing is None:
             spent = sum(sample.size * len(sample.tallies) for sample in samples)
-            return high <= sizes[0] * self.precision and (spent >= CHEAP or disproves(samples[:1], Score(target)))
+            return high <= sizes[0] * self.precision and (
+                spent >= CHEAP or disproves(samples[:1], Score.exactly(target))
+            )
         if passing >= sizes[-1]:
             return low >= sizes[-1] / self.precision
         found = crossing(samples, target)
@@ -112,7 +114,7 @@ class Search:
         choices = [size for size in sizes if size <= LEAP * samples[-1].size and size not in full]
         # Cheap guides far below a confirmed size would win on cost alone, and use up the guides that a search has.
         if _worth(samples) >= MOST_TO_AGREE * 2:
-            passing, goal = passing_size(samples, target) or 0, Score(target)
+            passing, goal = passing_size(samples, target) or 0, Score.exactly(target)
             sure = (s.size for i, s in enumerate(samples) if s.size <= passing and proves(samples[i:], goal))
             least = max(sure, default=0) / LEAP
             choices = [size for size in choices if size >= least]

@@ -8,7 +8,6 @@ from pathlib import Path
 
 import pytest
 
-from lcbench.report.short_finding import short_finding
 from lcbench.runner.scheduler import Scheduler
 
 pytestmark = pytest.mark.slow
@@ -35,7 +34,7 @@ def test_a_line_says_what_a_run_found(lcbench):
         str(Path("runs/a")),
         "SIMULATED sim/perfect ([red]a\\x1b[2J b " + "long" * 40 + ")",
     ]
-    assert line.endswith(f"finished  $0.00  lookup never failed up to 25 cards ({tokens:,} tokens)")
+    assert line.endswith(f"finished  $0.00  lookup reliable to {tokens:,} tokens (25 cards), then not tested further")
 
 
 def test_it_loads_no_heavy_library(lcbench):
@@ -58,7 +57,7 @@ def test_nested_runs_are_listed_and_reported(lcbench):
         *("two/sim-perfect", "two/sim-perfect.old1"),
     ]
     assert {run["finished"] for run in runs.values()} == {True}
-    assert runs["pair/candidate"]["finding"].startswith("worse than its baseline; lookup not yet shown to be")
+    assert runs["pair/candidate"]["finding"].startswith("worse than its baseline; lookup has no confirmed size")
     Path("runs/two/loop").unlink()
 
     def reported(*paths):
@@ -85,7 +84,7 @@ def test_an_interrupted_run_stays_unfinished_until_it_is_resumed(lcbench, monkey
     for _ in ("with the summary of the first command", "with a new one"):
         run = listed(lcbench)["sim-perfect"]
         assert run["finished"] is False
-        assert run["finding"].startswith("lookup never failed up to 25 cards")
+        assert run["finding"].startswith("lookup has no confirmed size, estimated 25 cards")
         lcbench("report runs")
     lcbench("sweep sim/perfect --cards 10,25,50 --tasks lookup")
     assert listed(lcbench)["sim-perfect"]["finished"] is True
@@ -126,7 +125,7 @@ def test_damage_hides_no_other_run(lcbench, name, text, error):
     Path("runs/bad", name).write_text(text) if text else Path("runs/bad", name).unlink()
     runs = listed(lcbench)
     assert len(lcbench("runs").out.splitlines()) == 3
-    assert runs["good"]["finding"].startswith("lookup never failed up to 25 cards")
+    assert runs["good"]["finding"].startswith("lookup has no confirmed size, estimated 25 cards")
     if not error:
         assert runs["bad"]["finding"] == runs["good"]["finding"]
         return
@@ -142,16 +141,8 @@ def test_a_folder_without_runs(lcbench, command):
     assert "no folder in it has one. Give a folder" in lcbench(command, "empty", status=2).error
 
 
-@pytest.mark.parametrize(
-    ("changes", "target", "words"),
-    [
-        ({}, 0.9, "reliable to 100 cards (4,300 tokens)"),
-        ({"confirmed": False}, 0.5, "reliable to 100 cards (4,300 tokens, not confirmed); the target is 50%"),
-        ({"limited_by": "window"}, 0.9, "reliable to 100 cards (4,300 tokens), then the window is too small"),
-        ({"limited_by": "window", "cards": None}, 0.9, "fails at 200 cards, where the window is too small"),
-    ],
-)
-def test_the_words_of_a_finding(changes, target, words):
-    effective = {"cards": 100, "tokens": 4300, "confirmed": True, "limited_by": "recall", "next_cards": 200} | changes
-    curve = {"task": "lookup", "strategy": "full", "target": target, "relative_target": None, "effective": effective}
-    assert short_finding({"runs": [{}], "curves": [curve]}) == f"lookup {words}"
+def test_a_summary_of_the_last_release_is_judged_again(lcbench):
+    shutil.copytree(Path(__file__).parents[1] / "fixtures/format-1/sweep", "runs/old")
+    Path("runs/old/summary.json").touch()
+    (run,) = lcbench("runs --json").json["runs"]
+    assert run["finding"].startswith("lookup has no confirmed size")

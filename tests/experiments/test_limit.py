@@ -32,9 +32,9 @@ def test_finds_the_crossing_by_the_steps_that_the_benchmark_takes(lcbench):
 
     replayed = search(guide)
     assert replayed.steps == steps()
-    assert replayed.effective.size == curve["effective"]["cards"]
-    assert replayed.effective.confirmed_size == curve["effective"]["confirmed_cards"]
-    fit = replayed.crossing
+    assert replayed.found.estimate == curve["effective"]["cards"]
+    assert replayed.found.confirmed == curve["effective"]["confirmed_cards"]
+    fit = replayed.found.crossing
     assert curve["crossing"] == {"cards": round(fit.size), "low": round(fit.low), "high": round(fit.high)}
 
 

@@ -65,7 +65,8 @@ class TestDecision:
     @pytest.mark.parametrize("task", ["chain", "count"])
     def test_a_task_that_retrieval_fails_rules_it_out(self, lcbench, task):
         Path("prices.toml").write_text(PRICES)
-        lcbench(f"sweep sim/perfect --cards 90 --trials 10 --tasks lookup,{task} --strategy full,retrieve --out run")
+        options = f"--cards 90 --trials 10 --target 0.6 --tasks lookup,{task}"
+        lcbench(f"sweep sim/perfect {options} --strategy full,retrieve --out run")
         assert self.decide(lcbench, 90, "--prices", "prices.toml")["choice"]["strategy"] == "full"
         assert (
             self.decide(lcbench, 90, "--prices", "prices.toml", "--tasks", "lookup")["choice"]["strategy"] == "retrieve"
@@ -82,10 +83,10 @@ class TestDecision:
         lcbench("sweep sim/guessing sim/truncating --cards 110 --tasks lookup")
         decision = self.decide(lcbench, 110, runs="runs/sim-guessing runs/sim-truncating")
         assert [option["results"][0]["status"] for option in decision["options"]] == ["misses", "loses text"]
-        assert decision["sentence"] == "No tested option meets the target at 110 cards."
+        assert decision["sentence"] == "Every tested option fails at 110 cards."
 
     def test_the_report_opens_with_it(self, lcbench):
-        lcbench("sweep sim/perfect --cards 20 --strategy full,retrieve --out run")
+        lcbench("sweep sim/perfect --cards 20 --trials 8 --strategy full,retrieve --out run")
         out = lcbench("report run --guide-cards 20 --requests-per-day 1000").out
         page = Path("plots/run/report.md").read_text(encoding="utf-8")
         for text in (out, page):
@@ -108,7 +109,7 @@ def test_a_messy_catalog_from_end_to_end(lcbench):
     assert (column(rows, "cards"), column(rows, "outcome")) == ({"10", "25", "50", "60"}, {"correct"})
     assert column(answers("runs/sim-perfect", strategy="retrieve", task="lookup"), "outcome") == {"correct"}
     Path("mine.csv").unlink()
-    assert "cheapest" in lcbench("report runs/sim-perfect --guide-cards 60 --requests-per-day 10").out
+    assert "at 60 cards" in lcbench("report runs/sim-perfect --guide-cards 60 --requests-per-day 10").out
 
 
 def test_ids_that_are_small_numbers(lcbench):
@@ -121,7 +122,7 @@ def test_ids_that_are_small_numbers(lcbench):
 
 def test_no_decision_between_runs_on_different_guides(lcbench):
     for recipe in ("en", "fr"):
-        lcbench(f"sweep sim/perfect --cards 20 --recipe {recipe} --out {recipe}")
+        lcbench(f"sweep sim/perfect --cards 20 --trials 8 --recipe {recipe} --out {recipe}")
     command = "--guide-cards 20 --requests-per-day 1 --json"
     assert "leaves out count" in lcbench(f"report en {command}").json["decision"]["sentence"]
     assert lcbench(f"report en fr {command}").json["decision"]["choice"] is None

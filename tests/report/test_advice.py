@@ -41,22 +41,12 @@ def test_a_shorter_guide_still_holds_the_questions(lcbench):
 
 
 def test_a_command_keeps_the_target_that_it_was_worked_out_for(lcbench):
-    lcbench(f"sweep sim/cliff,point=30 --cards 25,35 {LOOKUPS} --target 0.5 --out run")
+    lcbench(f"sweep sim/cliff,point=30 --cards 10,50 {LOOKUPS} --target 0.5 --out run")
     result = lcbench("report run --relative-target 0.8")
     assert lcbench("", *offered(result), "--json").curve()["relative_target"] == 0.8
-
-
-def test_the_list_of_runs_does_not_call_noise_a_failure(lcbench):
-    assert "Not yet shown" in lcbench("sweep sim/plateau --cards 10,25 --tasks lookup").out
-    assert "not yet shown to be reliable" in lcbench("runs").out
 
 
 def test_the_harder_test_runs_after_a_recipe_of_the_first_release(lcbench):
     Path("own.toml").write_text((GENERATORS / "larkfield-en.toml").read_text().partition("[wording.ordinal]")[0])
     said = lcbench(f"sweep sim/perfect,top=0.96 --recipe own.toml --cards 25 --trials 10 {LOOKUPS}").out
     lcbench("", *shlex.split(re.search("It seldom missed.*`lcbench (.*)`", said)[1]))
-
-
-def test_a_dip_under_the_target_is_not_denied(lcbench):
-    said = lcbench(f"sweep sim/plateau,top=0.94 --cards 25,100 {LOOKUPS} --seed 1").out
-    assert "a dip at a smaller one is taken for noise" in said

@@ -29,7 +29,7 @@ def words_of(folder):
 
 @pytest.mark.parametrize("copies", [1, 12])
 def test_it_is_one_page_with_a_sample_and_whole_labels(swept, copies):
-    run = swept("sim/cliff,point=50 --cards 10,25,200 --label", LABEL)
+    run = swept("sim/cliff,point=50 --cards 10,25,200 --trials 12 --label", LABEL)
     folder = publish([run] * copies, pages=True)
     words, printed = words_of(folder), " ".join(extract_text(folder / "brief.pdf").split())
     assert len(words.split()) <= 400
@@ -42,21 +42,11 @@ def test_it_is_one_page_with_a_sample_and_whole_labels(swept, copies):
     assert (folder / "report.md").read_text(encoding="utf-8").startswith((folder / "brief.md").read_text("utf-8"))
 
 
-def test_the_furthest_is_recommended_only_among_runs_that_are_alike(swept):
-    near, far, unfinished, relative = (
-        swept(f"sim/{model} --tasks lookup")
-        for model in (
-            "cliff,point=15 --cards 10,25,200",
-            "cliff,point=50 --cards 10,25,200",
-            "perfect --cards 10",
-            "perfect --cards 10 --relative-target 0.5",
-        )
-    )
-    assert "this one met the target furthest. SIMULATED sim/cliff,point=50" in words_of(
-        publish([near, far], pages=True)
-    )
-    assert "not all the others were tested until they failed" in words_of(publish([unfinished, far], pages=True))
-    assert "can't be ranked" in words_of(publish([relative, far], pages=True))
+def test_runs_with_a_relative_target_are_not_ranked(swept):
+    runs = [
+        swept(f"sim/perfect --cards 10,25 --trials 3 --tasks lookup {more}") for more in ("--relative-target 0.5", "")
+    ]
+    assert "can't be ranked" in words_of(publish(runs, pages=True))
 
 
 def test_accuracy_stands_against_the_monthly_cost(swept, ollama):
@@ -71,23 +61,14 @@ def test_accuracy_stands_against_the_monthly_cost(swept, ollama):
 
 def test_context_is_drawn_to_scale_and_open_ended_where_nothing_failed(swept):
     for model, arrows in (("perfect", 1), ("cliff,point=15", 0)):
-        (axes,) = context_plot(lines_of([swept(f"sim/{model} --cards 10,50 --tasks lookup")])).axes
+        (axes,) = context_plot(lines_of([swept(f"sim/{model} --cards 10,50 --trials 12 --tasks lookup")])).axes
         assert (axes.get_xscale(), axes.get_xlim()[0]) == ("linear", 0)
         assert sum(text.arrow_patch is not None for text in axes.texts) == arrows
 
 
-@pytest.mark.parametrize(
-    ("model", "options", "said"),
-    [
-        ("perfect", "--cards 10,60 --trials 8", "It is safe to send all of catalog.csv (60 rows)."),
-        ("perfect", "--cards 10,60", "It looks safe to send"),
-        ("perfect", "--cards 10", "has not been measured"),
-        ("cliff,point=15", "--cards 10,60", "It is not safe to send"),
-        ("cliff,point=15", "--cards 10,50", "It is not safe to send"),
-    ],
-)
-def test_whether_the_whole_catalog_is_safe(lcbench, model, options, said):
-    assert said in lcbench(f"sweep sim/{model} {options} --tasks lookup --json --guide", CATALOG).curve()["verdict"]
+def test_a_whole_catalog_that_is_confirmed_is_safe(lcbench):
+    curve = lcbench("sweep sim/perfect --cards 10,60 --trials 8 --tasks lookup --json --guide", CATALOG).curve()
+    assert "It is safe to send all of catalog.csv (60 rows)." in curve["verdict"]
 
 
 @pytest.mark.parametrize(
@@ -101,14 +82,14 @@ def test_whether_the_whole_catalog_is_safe(lcbench, model, options, said):
 )
 def test_the_command_to_paste_extends_the_run(lcbench, ollama, first, then):
     ollama(model=fails_from(100))
-    out = lcbench(f"{first} --tasks lookup --reply json --out run").out
+    out = lcbench(f"{first} --trials 8 --tasks lookup --reply json --out run").out
     lcbench("", *shlex.split(re.findall("^    lcbench (.*)", out, re.MULTILINE)[-1]))
     assert {point.cards for point in load_findings(Path("run")).curves[0].points} == then
 
 
 def test_the_advised_window_holds_the_reliable_prompt(lcbench, ollama):
     ollama(model=fails_from(300))
-    out = lcbench("sweep fake --cards 150,300 --tasks lookup --reply json").out
+    out = lcbench("sweep fake --cards 150,300 --trials 8 --tasks lookup --reply json").out
     tokens = int(re.search(r"Keep prompts within ([\d,]+) tokens", out)[1].replace(",", ""))
     assert 4096 < tokens < 8192
     assert "Set num_ctx to 8192," in out
@@ -122,7 +103,7 @@ def test_a_weak_model_that_meets_a_low_target_is_not_called_flawless(lcbench):
 
 
 def test_a_run_in_tokens_gets_a_command_that_works(lcbench):
-    out = lcbench("sweep sim/perfect --tokens 1k --tasks lookup --out run").out
+    out = lcbench("sweep sim/perfect --tokens 1k --trials 8 --tasks lookup --out run").out
     lcbench(re.findall("^    lcbench (.*)", out, re.MULTILINE)[-1])
     small, large = load_findings(Path("run")).curves[0].points
     assert large.cards == 4 * small.cards

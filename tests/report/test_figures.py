@@ -34,9 +34,8 @@ def lines(swept, ollama):
     """100% at 10 cards, 50% at 20 and 20% at 50. At 400 the prompt is refused."""
     ollama(model=knows_the_first_ten_cards, overflow="refuse")
     Path("prices.toml").write_text("[fake]\ninput = 2\noutput = 0\n")
-    return lines_of(
-        [swept("fake --cards 10,20,50,400 --tasks lookup --reply json --num-ctx 4096 --prices prices.toml --yes")]
-    )
+    sizes = "--cards 10,20,50,400 --trials 3 --target 0.7"
+    return lines_of([swept(f"fake {sizes} --tasks lookup --reply json --num-ctx 4096 --prices prices.toml --yes")])
 
 
 def mean_tokens(cards):
@@ -51,7 +50,7 @@ def test_accuracy(lines):
     bars = [tuple(bar[:, 1]) for bar in axes.collections[0].get_segments()[:3]]
     assert bars == [(point.low, point.high) for point in lines[0].curve.points]
     assert axes.collections[1].get_offsets().tolist() == [[10, 1]]
-    assert (target.get_ydata()[0], [text.get_text() for text in axes.texts]) == (0.9, ["doesn't fit"])
+    assert (target.get_ydata()[0], [text.get_text() for text in axes.texts]) == (0.7, ["doesn't fit"])
     assert all(0.125 <= height < 0.3 for height in floor.get_ydata())
     by_tokens = accuracy_plot(lines, by_tokens=True).axes[0].lines[0].get_xdata()
     assert list(by_tokens[:3]) == pytest.approx([mean_tokens(cards) for cards in (10, 20, 50)], rel=0.02)

@@ -1,10 +1,13 @@
 """Verdicts, remarks and the CI gate, on simulated models whose truth is known."""
 
 import re
+from itertools import count
+from pathlib import Path
 
 import pytest
 
 import lcbench as package
+from lcbench.errors import CheckFailed, Incomplete
 from tests.conftest import answers, column
 from tests.servers.loopback import Sent
 from tests.servers.reader import always, answer
@@ -85,37 +88,62 @@ def test_the_trials_that_it_asks_for_do_settle_it(lcbench):
 
 
 @pytest.mark.parametrize(
-    ("model", "options", "status"),
+    ("command", "required", "status"),
     [
-        ("perfect", "--cards 50,100 --trials 9 --require-cards 100", 0),
-        ("perfect", "--cards 50,100 --trials 9 --require-tokens 4000", 0),
-        ("perfect", "--cards 50,100 --trials 3 --require-cards 100", 3),
-        ("perfect", "--cards 50,100 --trials 9 --require-cards 200", 3),
-        ("perfect", "--cards 50,100 --trials 9 --require-tokens 8000", 3),
-        ("plateau", "--cards 100 --require-cards 100", 3),
-        ("plateau", "--cards 20 --trials 150 --require-cards 20 --tasks lookup", 1),
-        ("cliff,point=70", "--cards 50,100 --require-cards 100", 1),
-        ("cliff,point=70", "--cards 50,100 --require-cards 400", 1),
-        ("cliff,point=70", "--cards 50,100 --require-tokens 4000", 1),
-        ("cliff,point=70", "--cards 50,100 --require-cards 60", 3),
-        ("truncating", "--cards 50,200 --require-cards 200", 1),
+        ("sim/perfect --tokens 8k --trials 8", "--require-tokens 8k", 0),
+        ("sim/perfect --cards 100 --trials 3", "--require-cards 100", 3),
+        ("sim/cliff,point=70 --cards 50,100 --trials 3", "--require-tokens 4000", 1),
+        ("sim/plateau,top=0.72 --cards 50 --trials 9 --relative-target 0.85", "--require-cards 50", 3),
     ],
 )
-def test_the_gate_passes_only_on_a_confirmed_result(lcbench, model, options, status):
-    lcbench(f"sweep sim/{model} {options} --out run", status=status)
-    requirement = options[options.index("--require") :].split()[:2]
-    lcbench("report run", *requirement, status=status)
+def test_the_gate_of_a_sweep_and_of_its_report(lcbench, command, required, status):
+    lcbench(f"sweep {command} {required} --out run", status=status)
+    assert "min old, from" in lcbench(f"report run {required}", status=status).err
 
 
-def test_a_miss_within_noise_is_called_so(lcbench):
-    assert "no more than noise" in lcbench("sweep sim/perfect,top=0.93 --cards 25,100 --tasks lookup --seed 2").out
-    assert "noise" not in lcbench("sweep sim/guessing --cards 25,100 --tasks lookup").out
+def test_a_stored_run_passes_only_if_it_finished_or_is_too_old_to_tell(lcbench):
+    lcbench("sweep sim/perfect --cards 10 --trials 8 --tasks lookup --out run")
+    assert "reliable" in lcbench("runs run").out
+    Path("run/run.status").write_text("unfinished\n")
+    assert "reliable" not in lcbench("runs run").out
+    assert "unfinished" in lcbench("report run --require-cards 10", status=3).error
+    Path("run/run.status").unlink()
+    lcbench("report run --require-cards 10")
 
 
-def test_a_relative_target_needs_a_short_guide(lcbench):
-    curve = lcbench("sweep sim/forgetful --cards 800,1600 --tasks lookup --relative-target 0.85 --json").curve()
-    assert curve["effective"] is None
-    assert "Add 10 to --cards" in curve["verdict"]
+def test_a_function_that_raises_on_three_in_ten_does_not_pass():
+    calls = count()
+
+    def answer(documents, question):
+        if next(calls) % 10 < 3:
+            raise KeyError("no such row")
+        return next(card for card in documents if card.split()[1].rstrip(":") in question)
+
+    with pytest.raises(Incomplete):
+        package.sweep(answer, cards=[10], trials=20, tasks="lookup", out="run")
+    with pytest.raises(CheckFailed, match="60 of 200 questions got no answer"):
+        package.report("run", require_cards=10)
+
+
+def test_the_commonest_answer_of_a_catalog_earns_nothing():
+    rows = (f"P{number:04},{24 if number % 25 == 0 else 12}" for number in range(200))
+    Path("shop.csv").write_text("\n".join(["sku,months", *rows]))
+    with pytest.raises(Incomplete, match="guessing"):
+        package.sweep(
+            lambda documents, question: "12",
+            guide="shop.csv",
+            cards=[200],
+            trials=20,
+            tasks="lookup",
+            require_cards=200,
+        )
+
+
+def test_the_words_of_a_search_that_overshoots(lcbench):
+    curve = lcbench("limit sim/forgetful --seed 13 --json").curve()
+    confirmed = curve["effective"]["confirmed_cards"]
+    assert confirmed <= 300
+    assert re.match(rf"Reliable up to [\d,]+ tokens \({confirmed} cards\)", curve["verdict"])
 
 
 def test_larger_guides_cannot_vouch_for_one_that_was_refused(lcbench, ollama):

@@ -60,8 +60,7 @@ def _draw_curve(axes: Axes, line: Line, size: Size, span: float) -> Artist:
     sizes = [size(point) * shift for point in points]
     scores, lows, highs = ([_or_gap(point, name) for point in points] for name in ("accuracy", "low", "high"))
     axes.vlines(sizes, lows, highs, color=line.colour, alpha=0.45, linewidth=1.4)
-    if curve.effective and curve.effective.cards:
-        passed = measured[curve.effective.cards]
+    if passed := curve.point_at(curve.assessment.confirmed):
         ring = {"s": 190, "facecolors": "none", "edgecolors": line.colour, "linewidths": 1.3}
         axes.scatter([size(passed) * shift], [_or_gap(passed, "accuracy")], **ring)  # type: ignore[arg-type]
     return axes.plot(sizes, scores, **line.look)[0]
@@ -69,8 +68,8 @@ def _draw_curve(axes: Axes, line: Line, size: Size, span: float) -> Artist:
 
 def _draw_references(axes: Axes, lines: Sequence[Line], size: Size) -> dict[str, Artist]:
     entries: dict[str, Artist] = {}
-    if any(line.curve.effective and line.curve.effective.cards for line in lines):
-        entries["effective context"] = axes.scatter([], [], s=120, facecolors="none", edgecolors=GREY)
+    if any(line.curve.assessment.confirmed for line in lines):
+        entries["confirmed limit"] = axes.scatter([], [], s=120, facecolors="none", edgecolors=GREY)
     targets = {line.curve.target: line.colour for line in lines if line.curve.target is not None}
     for target, colour in targets.items():
         entries["target"] = axes.axhline(

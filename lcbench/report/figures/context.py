@@ -10,8 +10,7 @@ from matplotlib.ticker import FuncFormatter
 from lcbench.report.document import number
 from lcbench.report.figures.lines import Line
 from lcbench.report.figures.style import panels, thousands
-from lcbench.report.sections.overview import effective_tokens, loaded_window
-from lcbench.report.sections.verdict import is_open_ended
+from lcbench.report.sections.overview import confirmed_tokens, loaded_window
 
 ARROW_POINTS = 34
 
@@ -69,9 +68,12 @@ def _bars(lines: Sequence[Line]) -> list[Bar]:
         for label, tokens, colour in (("advertised", advertised, "#d4d4d4"), ("loaded", loaded, "#969696"))
     ]
     for line in lines:
-        found = line.curve.effective
-        tokens, never_failed = found.tokens if found else None, bool(found and is_open_ended(found))
-        doubt = ", not confirmed" if found and tokens and not found.confirmed else ""
-        words = effective_tokens(line.curve) + (", never failed" if never_failed else doubt)
-        bars.append(Bar(f"effective, {line.curve.subject}", tokens, words, line.colour, never_failed))
+        found, words = line.curve.assessment, confirmed_tokens(line.curve)
+        never_failed = found.cause == "untested" and found.confirmed == found.estimate
+        if found.estimate != found.confirmed:
+            words += f", estimated {number(found.tokens(found.estimate))}"
+        words += ", never failed" * never_failed
+        bars.append(
+            Bar(f"confirmed, {line.curve.subject}", found.tokens(found.confirmed), words, line.colour, never_failed)
+        )
     return bars

@@ -8,7 +8,7 @@ from matplotlib.ticker import PercentFormatter
 
 from lcbench.report.figures.lines import Line, by_task
 from lcbench.report.figures.style import legend, panels
-from lcbench.report.sections.overview import CAUSES, causes_of
+from lcbench.report.sections.overview import OUTCOMES, outcomes_of
 
 # Paul Tol's muted colours, so that a cause is not taken for a run. Hatching marks what is not a miss of the model's.
 _LOOKS = (
@@ -31,9 +31,9 @@ def outcomes_plot(lines: Sequence[Line]) -> Figure | None:
     entries: dict[str, Artist] = {}
     for axes, (task, drawn) in zip(all_axes, tasks.items(), strict=True):
         for row, line in enumerate(drawn):
-            causes, left = causes_of(line.run, task, line.curve.strategy), 0.0
+            causes, left = outcomes_of(line.run, task, line.curve.strategy), 0.0
             axes.text(0, row - 0.26, line.name, fontsize=10, in_layout=False, clip_on=True)
-            for cause, (colour, hatch) in zip(CAUSES, _LOOKS, strict=True):
+            for cause, (colour, hatch) in zip(OUTCOMES, _LOOKS, strict=True):
                 if causes[cause]:
                     share = causes[cause] / causes.total()
                     bars = axes.barh(row, share, 0.42, left, color=colour, hatch=hatch, edgecolor="white")
@@ -42,5 +42,5 @@ def outcomes_plot(lines: Sequence[Line]) -> Figure | None:
         axes.xaxis.set_major_formatter(PercentFormatter(1))
         axes.spines["left"].set_visible(False)
         axes.grid(visible=False)
-    legend(figure, {cause: entries[cause] for cause in CAUSES if cause in entries})
+    legend(figure, {cause: entries[cause] for cause in OUTCOMES if cause in entries})
     return figure

@@ -2,21 +2,28 @@
 
 import math
 import shlex
+from collections.abc import Iterator
 from typing import NamedTuple
 
+from lcbench.analysis.assessment import SHORT_GUIDE
 from lcbench.analysis.curves import Curve
-from lcbench.analysis.effective import SHORT_GUIDE, Effective
 from lcbench.analysis.findings import Findings
+from lcbench.analysis.spending import dollars
+from lcbench.models.base import Usage
 from lcbench.report.naming import command_of
 from lcbench.report.sections.reproduce import command_line
-from lcbench.report.sections.verdict import drops_tool_results, may_be_noise, point_at, size_in_words
-from lcbench.settings import Settings
+from lcbench.report.sections.verdict import CAUSES, drops_tool_results, size_in_words
+from lcbench.settings import DEFAULT_CARDS, QuestionSettings, Settings
 from lcbench.tasks import TASKS
 from lcbench.truncation.delivery import tokens_sent
 from lcbench.truncation.windows import window_for
 
 GROWTH = 4  # how much more the next run is given of what this one ran out of
 FINE_ENOUGH = 1.5  # a limit that is known to within this factor needs no more sizes
+# The tokens that a card's two sentences about other products add, against the card's own, and those of a notice.
+REFERRERS_GROWTH, NOTICE_TOKENS = 1.5, 20
+NEARLY_FLAWLESS = 0.9  # a model can meet a low target and still be in no need of a harder test
+MOST_NOTICES, MOST_LINKS = 100, 20
 
 
 class Step(NamedTuple):
@@ -26,25 +33,25 @@ class Step(NamedTuple):
 
 def setting_advice(run: Findings, curve: Curve) -> str:
     """What to set in the user's own application."""
-    found, info = curve.effective, run.manifest.deployment
-    if found and (window := _larger_window(run, curve, found)):
+    found, info = curve.assessment, run.manifest.deployment
+    if window := _larger_window(run, curve):
         return f"Set num_ctx to {window}, which holds {size_in_words(curve, found.next_cards)} and the reply."
-    if not (found and found.tokens) or info.is_function:
+    if not (tokens := found.tokens(found.confirmed)) or info.is_function:
         return ""
     advice = []
-    if curve.strategy == "full" and (found.is_the_limit or found.limited_by == "unknown"):
-        advice.append(f"Keep prompts within {found.tokens:,} tokens.")
+    if curve.strategy == "full" and (found.accuracy_falls or found.cause == "unknown"):
+        advice.append(f"Keep prompts within {tokens:,} tokens.")
     if info.provider == "ollama":
-        reply = max(r.record.max_output for r in run.behind(curve) if r.record.cell.size == found.cards)
-        window = window_for(found.tokens + reply, info.advertised_tokens)
+        reply = max(r.record.max_output for r in run.behind(curve) if r.record.cell.size == found.confirmed)
+        window = window_for(tokens + reply, info.advertised_tokens)
         advice.append(f"Set num_ctx to {window}, which holds {'that' if advice else 'such a prompt'} and its reply.")
     return " ".join(advice)
 
 
-def _larger_window(run: Findings, curve: Curve, found: Effective) -> int | None:
+def _larger_window(run: Findings, curve: Curve) -> int | None:
     """The window that the first size to overflow needs, where a setting of Ollama's was all that stopped it."""
-    info = run.manifest.deployment
-    if found.limited_by != "window" or info.provider != "ollama" or info.sizes_window:
+    found, info = curve.assessment, run.manifest.deployment
+    if found.cause != "window" or info.provider != "ollama" or info.sizes_window:
         return None
     cell = (curve.task, curve.strategy, found.next_cards)
     records = [r.record for r in run.graded if (r.record.cell.task, r.record.cell.strategy, r.record.cell.size) == cell]
@@ -55,33 +62,38 @@ def _larger_window(run: Findings, curve: Curve, found: Effective) -> int | None:
 
 def next_step(run: Findings, curve: Curve) -> Step | None:
     """The run that would tell the most next."""
-    if (found := curve.effective) is None:
+    found, cap = curve.assessment, run.manifest.settings.get("max_cost")
+    if found.over_budget and cap:
+        return Step(CAUSES["budget"].advice, _extended(run, max_cost=2 * cap))
+    if not found.is_complete:
+        return Step("Finish the run:", _extended(run))
+    if found.cause is None:
         return None
-    settings, info = run.manifest.settings, run.manifest.deployment
-    doctor = shlex.join(["lcbench", "doctor", run.manifest.key])
-    match found.limited_by:
+    advice, path = CAUSES[found.cause].advice, str(run.folder.path)
+    match found.cause:
         case "window" if drops_tool_results(run):
             return Step("Send the guide in the user's message:", command_line(run, guide_in=None))
-        case "window" if _larger_window(run, curve, found):
+        case "window" if _larger_window(run, curve):
             return Step("Measure it again with a window that fits:", command_line(run, num_ctx=None))
+        case "window" | "unknown" if run.manifest.deployment.billing != "metered":
+            return Step(advice, shlex.join(["lcbench", "doctor", run.manifest.key]))
         case "window" | "unknown":
-            return None if info.billing == "metered" else Step("See what the server does with long prompts:", doctor)
-        case "unreadable":
-            show = shlex.join(["lcbench", "show", str(run.folder.path), "--wrong"])
-            return Step("Read them, and then try another --reply:", show)
+            return _confirm(run, curve)
+        case "unreadable" | "unanswered":
+            return Step(advice, shlex.join(["lcbench", "show", path, "--wrong"]))
         case "memory":
-            return Step("For longer prompts, use a smaller model or a quantised cache, or add memory.")
+            return Step(advice)
         case "output":
             room = GROWTH * max(request.record.max_output for request in run.behind(curve))
-            return Step("Give the replies more room, or lower --thinking:", command_line(run, max_output=room))
-        case "budget":
-            cap = settings.get("max_cost")
-            return Step("Go on with a higher cap:", _extended(run, max_cost=2 * cap)) if cap else None
-        case "untested":
-            return _larger(run, curve, found)
-        case "baseline" if curve.relative_target or not may_be_noise(curve, found):
-            return _from_a_poor_baseline(run, curve)
-    return _sharper(run, curve, found)
+            return Step(advice, command_line(run, max_output=room))
+        case "baseline" if found.is_guessing:
+            return Step("Read its wrong answers:", shlex.join(["lcbench", "show", path, "--wrong"]))
+        case "baseline" if not found.may_be_noise:
+            return Step(advice, shlex.join(["lcbench", "report", path, "--relative-target", "0.85"]))
+    further = _larger(run, curve) if found.cause == "untested" else _sharper(run, curve)
+    # A better estimate is worth little while the confirmed size lags far behind it.
+    lags = FINE_ENOUGH * (found.confirmed or 0) < (found.within_reach or 0)
+    return (_confirm(run, curve) or further) if lags else (further or _confirm(run, curve))
 
 
 def _extended(run: Findings, **changes: object) -> str:
@@ -103,46 +115,98 @@ def _more(run: Findings, curve: Curve, cards: list[int], trials: int | None = No
     return command_line(run, **only, command="sweep", max_cards=None, precision=None)
 
 
-def _larger(run: Findings, curve: Curve, found: Effective) -> Step | None:
-    if not (found.cards and found.tokens) or found.next_cards:
+def _larger(run: Findings, curve: Curve) -> Step | None:
+    if curve.assessment.next_cards:
         return None
-    sizes = [run.manifest.all_cards or GROWTH * found.cards]
+    largest = [*curve.assessment.sizes.values()][-1]
+    sizes = [run.manifest.all_cards or GROWTH * largest.cards]
     if curve.advertised_tokens and curve.strategy == "full":
-        sizes.append(int(0.9 * found.cards * curve.advertised_tokens / found.tokens))
+        sizes.append(int(0.9 * largest.cards * curve.advertised_tokens / largest.tokens))
     cards = min(sizes)
-    if cards < 1.2 * found.cards and not found.cards < cards == run.manifest.all_cards:
-        return _confirm(run, curve, found)
+    if cards < 1.2 * largest.cards and not largest.cards < cards == run.manifest.all_cards:
+        return None
     command = _extended(run, max_cards=cards) if command_of(run) == "limit" else _more(run, curve, [cards])
-    return Step("Test a larger guide:", command)
+    return Step(CAUSES["untested"].advice, command)
 
 
-def _from_a_poor_baseline(run: Findings, curve: Curve) -> Step:
-    path = str(run.folder.path)
-    if curve.relative_target:
-        return Step("Read its wrong answers:", shlex.join(["lcbench", "show", path, "--wrong"]))
-    command = shlex.join(["lcbench", "report", path, "--relative-target", "0.85"])
-    return Step("Use a stronger model, or see what length alone costs this one:", command)
-
-
-def _confirm(run: Findings, curve: Curve, found: Effective) -> Step | None:
-    point = point_at(curve, found.cards)
-    if found.confirmed or not (point and found.more_trials):
+def _confirm(run: Findings, curve: Curve) -> Step | None:
+    found = curve.assessment
+    if found.dip:
+        return Step("Add trials:", _more(run, curve, [found.dip], GROWTH * found.sizes[found.dip].trials))
+    if not ((size := found.within_reach or found.estimate) and size != found.confirmed):
         return None
-    # A relative target rests on the short guides too.
-    cards = [p.cards for p in curve.points if p is point or (curve.relative_target and p.cards < point.cards)]
-    return Step("Confirm it:", _more(run, curve, cards, point.trials + found.more_trials))
-
-
-def _sharper(run: Findings, curve: Curve, found: Effective) -> Step | None:
-    failed = point_at(curve, found.next_cards)
-    if failed is None:
+    if not (more := found.trials_to_confirm(size)):
         return None
-    if found.cards is None:
-        if may_be_noise(curve, found):
-            return Step("Add trials:", _more(run, curve, [failed.cards], GROWTH * failed.trials))
-        asked = Settings.of(**{name: run.manifest.settings.get(name) for name in ("lookups", "hops", "links")})
-        shortest = max(SHORT_GUIDE, TASKS[curve.task].fewest_cards(asked.questions))
-        return Step("Test a shorter guide:", _more(run, curve, [shortest])) if shortest < failed.cards else None
-    if failed.cards > FINE_ENOUGH * found.cards and not may_be_noise(curve, found):
-        return Step("Test a size in between:", _more(run, curve, [round(math.sqrt(found.cards * failed.cards))]))
-    return _confirm(run, curve, found)
+    cards = [found.reference.size, size] if found.reference else [size]
+    trials = max(found.sizes[one].trials for one in cards) + more
+    return Step(f"Confirm {size:,} cards:", _more(run, curve, cards, trials))
+
+
+def _sharper(run: Findings, curve: Curve) -> Step | None:
+    found = curve.assessment
+    failed = found.sizes[found.next_cards or 0]
+    if found.may_be_noise:
+        return (
+            None if found.estimate else Step("Add trials:", _more(run, curve, [failed.cards], GROWTH * failed.trials))
+        )
+    if passed := found.estimate or (found.reference.size if found.reference else None):
+        between = _more(run, curve, [round(math.sqrt(passed * failed.cards))])
+        return Step("Test a size in between:", between) if failed.cards > FINE_ENOUGH * passed else None
+    asked = Settings.of(**{name: run.manifest.settings.get(name) for name in ("lookups", "hops", "links")})
+    shortest = max(SHORT_GUIDE, TASKS[curve.task].fewest_cards(asked.questions))
+    return Step("Test a shorter guide:", _more(run, curve, [shortest])) if shortest < failed.cards else None
+
+
+def harder_test(run: Findings) -> Iterator[str]:
+    """For a model that never failed: the next harder test, and what it would cost."""
+    judged = [curve for curve in run.curves if curve.strategy == "full" and curve.assessment.cause]
+    ends = {(c.assessment.cause, c.assessment.next_cards, c.assessment.is_complete) for c in judged}
+    if ends != {("untested", None, True)} or any(
+        s.accuracy < NEARLY_FLAWLESS for c in judged for s in c.assessment.samples
+    ):
+        return
+    settings, tasks = run.manifest.settings, {curve.task for curve in judged}
+    point = max((point for curve in judged for point in curve.points), key=lambda point: point.tokens)
+    lookups, notices = (settings.get(name) or getattr(QuestionSettings, name) for name in ("lookups", "notices"))
+    change: dict[str, object]
+    cards, links = point.cards, settings.get("links") or QuestionSettings.links
+    if settings.get("guide"):  # a catalog has no notices or links of its own
+        change = {"tasks": ("chain",), "hops": min(20, (settings.get("hops") or 2) * (2 if "chain" in tasks else 1))}
+    elif tasks & {"ordinal", "referrers"}:
+        notices, links = min(MOST_NOTICES, 2 * notices), min(MOST_LINKS, 2 * links, max(2, (cards - 4) // 2))
+        change = {
+            "tasks": ("ordinal",) if settings.get("documents") else ("ordinal", "referrers"),
+            "notices": notices,
+            "links": links,
+        }
+    else:
+        change = {"tasks": ("ordinal",) if settings.get("documents") else ("ordinal", "referrers")}
+        if str(settings.get("recipe")).endswith(".toml"):  # the user's own recipe may have no wording for them
+            change["recipe"] = None
+    dropped = ("tokens", "strategy", "embedder", "top_k", "question", "max_cost", "max_cards", "precision", "margin")
+    harder = dict.fromkeys((*dropped, "require_cards", "require_tokens", "hops"))
+    harder |= {"command": "sweep", "cards": (cards,)} | change
+    command = command_line(run, **harder)
+    longer = " Longer guides are harder too." if cards < DEFAULT_CARDS[-1] else ""
+    is_flawless = all(sample.accuracy == 1 for curve in judged for sample in curve.assessment.samples)
+    yield (
+        f"It {'never failed' if is_flawless else 'seldom missed'}, up to {cards:,} cards ({point.tokens:,} "
+        "tokens), so this test can't show its limit. "
+        f"The next harder one {_price(run, settings | harder, point.tokens, lookups, lookups * notices)}: "
+        f"`{command}`.{longer}"
+    )
+
+
+def _price(run: Findings, settings: dict[str, object], tokens: int, lookups: int, notices: int) -> str:
+    if run.price is None:
+        return "is free" if run.manifest.deployment.billing == "free" else "has an unknown price"
+    written = max((request.record.reply.usage.output or 0 for request in run.graded if request.record.reply), default=0)
+    requests = 1 if run.manifest.asking and run.manifest.asking.ask == "together" else lookups
+    guide = requests * run.price.cost(Usage(tokens + NOTICE_TOKENS * notices, written))
+    if "referrers" in str(settings["tasks"]):
+        guide += lookups * run.price.cost(Usage(round(REFERRERS_GROWTH * tokens), written))
+    trials = settings.get("trials")
+    return (
+        f"costs about {dollars(guide * (trials if isinstance(trials, int) else 3))} before caching (--dry-run "
+        "quotes it)"
+    )

@@ -3,6 +3,7 @@
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 
+from lcbench.analysis.assessment import REFUTED
 from lcbench.analysis.curves import Curve
 from lcbench.analysis.decision import Decision, Option, decide, unlike
 from lcbench.analysis.findings import Findings
@@ -12,8 +13,7 @@ from lcbench.ledger.records import Record
 from lcbench.report.document import GAP, Block, Bullets, Code, Document, Paragraph, Picture, Section, Table
 from lcbench.report.naming import names_of, stamped
 from lcbench.report.sections.advice import setting_advice
-from lcbench.report.sections.overview import LIMITS, intact
-from lcbench.report.sections.verdict import size_in_words, verdict
+from lcbench.report.sections.verdict import cause_in_words, size_in_words, verdict
 from lcbench.truncation.delivery import DAMAGED
 
 MOST_WORDS = 400
@@ -34,12 +34,12 @@ class Focus:
 
 
 def focus_of(runs: Sequence[Findings], decision: Decision | None) -> Focus | None:
-    curves = [curve for run in runs if not run.is_conversation for curve in intact(run)]
+    curves = [curve for run in runs if not run.is_conversation for curve in run.intact]
     if decision and decision.options:
         curves = [curve for curve in curves if curve.task in {r.task for r in decision.options[0].results}] or curves
     if not curves:
         return None
-    task = next((curve.task for curve in curves if curve.effective), curves[0].task)
+    task = next((curve.task for curve in curves if curve.assessment.cause), curves[0].task)
     sizes = [{p.cards for p in curve.points if p.scored} for curve in curves if curve.task == task]
     cards = decision.cards if decision else max(set.intersection(*sizes) or set.union(*sizes), default=0)
     rate = (decision and decision.requests_per_day) or USUAL_REQUESTS_A_DAY
@@ -89,8 +89,8 @@ def _findings(
     runs: Sequence[Findings], names: Sequence[str], focus: Focus, decision: Decision | None, rows: int
 ) -> Iterator[Block]:
     named = zip(runs, names, strict=True)
-    everything = [(run, name, curve) for run, name in named if not run.is_conversation for curve in intact(run)]
-    everything.sort(key=lambda entry: (entry[2].task != focus.task, -_cards(entry[2])))
+    everything = [(run, name, curve) for run, name in named if not run.is_conversation for curve in run.intact]
+    everything.sort(key=lambda entry: (entry[2].task == focus.task, *_reach(entry[2])), reverse=True)
     rivals = [entry for entry in everything if entry[2].task == focus.task]
     run, name, curve = rivals[0]
     if decision:
@@ -98,11 +98,9 @@ def _findings(
     elif len(rivals) > 1:
         yield Paragraph(_ranking([run for run, _, _ in rivals], [curve for _, _, curve in rivals]))
     if not decision or len(rivals) == 1:
-        yield Bullets(
-            f"{name}, {curve.subject}", [*verdict(run, curve).lines, *filter(None, [setting_advice(run, curve)])]
-        )
+        yield Bullets(f"{name}, {curve.subject}", [*verdict(run, curve), *filter(None, [setting_advice(run, curve)])])
     if len(everything) > 1 and rows:
-        header = ("deployment", "task", "meets its target up to", "then")
+        header = ("deployment", "task", "confirmed up to", "estimate", "then")
         yield Table(
             stamped("Results", runs), header, [_row(name, curve) for _, name, curve in everything[:rows]], header
         )
@@ -111,30 +109,30 @@ def _findings(
         yield Paragraph(f"The server silently dropped text from {cut:,} prompt{'s' * (cut > 1)}.", "Warning")
 
 
-def _cards(curve: Curve) -> int:
-    return (curve.effective and curve.effective.cards) or 0
+def _reach(curve: Curve) -> tuple[int, int]:
+    return curve.assessment.confirmed or 0, curve.assessment.estimate or 0
 
 
 def _ranking(runs: Sequence[Findings], curves: Sequence[Curve]) -> str:
     """`curves` come with the furthest first, and its verdict follows this sentence."""
     if reason := unlike(runs):
         return f"These runs can't be ranked, because {reason}."
-    if len({run.target for run in runs}) > 1 or curves[0].relative_target:
+    if len({run.target for run in runs}) > 1 or runs[0].target.relative:
         return "Each has a target of its own, so these can't be ranked. Give one --target to rank them."
-    if not (furthest := _cards(curves[0])):
-        return f"None of the {len(curves)} options met the target at a size that was tested."
-    if (tied := sum(_cards(curve) == furthest for curve in curves)) > 1:
+    if not (furthest := curves[0].assessment.confirmed):
+        return f"None of the {len(curves)} options has a confirmed size, so they can't be ranked."
+    if (tied := sum(curve.assessment.confirmed == furthest for curve in curves)) > 1:
         return f"{tied} options met the target up to the same size, so choose by cost or speed. This is one of them."
-    if any(not c.effective or c.effective.limited_by in ("untested", "budget") for c in curves[1:]):
+    if any(curve.assessment.status(furthest) not in REFUTED for curve in curves[1:]):
         return "This option met the target furthest, but not all the others were tested until they failed."
     return f"Of the {len(curves)} options, this one met the target furthest."
 
 
 def _row(name: str, curve: Curve) -> tuple[str, ...]:
-    if (found := curve.effective) is None:
-        return name, curve.subject, "not enough data", GAP
-    size = size_in_words(curve, found.cards) if found.cards else "no size"
-    return name, curve.subject, size, "unclear" if found.within_noise else LIMITS[found.limited_by]
+    found = curve.assessment
+    size = size_in_words(curve, found.confirmed) if found.confirmed else "no size" if found.cause else "not enough data"
+    estimate = f"{found.estimate:,} cards" if found.estimate else GAP
+    return name, curve.subject, size, estimate, cause_in_words(curve) or GAP
 
 
 def _caption(focus: Focus | None) -> str:

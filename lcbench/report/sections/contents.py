@@ -12,19 +12,17 @@ from lcbench.report.document import Block, Bullets, Code, Document, Paragraph, P
 from lcbench.report.naming import names_of
 from lcbench.report.sections.advice import next_step, setting_advice
 from lcbench.report.sections.conversation import conversation_blocks
-from lcbench.report.sections.decision import decision_section
 from lcbench.report.sections.differences import difference_blocks, difference_table
 from lcbench.report.sections.examples import example_blocks
-from lcbench.report.sections.overview import causes_table, context_table, deployment_table, intact
+from lcbench.report.sections.overview import context_table, decision_section, deployment_table, outcomes_table
 from lcbench.report.sections.remarks import remarks
 from lcbench.report.sections.reproduce import command_line
 from lcbench.report.sections.sizes import run_tables
 from lcbench.report.sections.verdict import verdict
 
 CAPTIONS = {
-    "context": "Advertised is what the model claims, loaded is what the server gave it, and effective is the largest "
-    "tested size that meets the target. "
-    "An arrow marks a deployment that never failed.",
+    "context": "Advertised is what the model claims, loaded is what the server gave it, and confirmed is the largest "
+    "tested size whose accuracy is surely at the target or above. An arrow marks a deployment that never failed.",
     "accuracy": "Lines are set slightly apart, so that equal scores stay visible. Dashed lines with crosses are "
     "prompts that lost text: what users get, not what the model can do. A size without a score is a gap.",
     "accuracy-tokens": "The same answers against the size of the prompt in each model's own tokens.",
@@ -73,7 +71,7 @@ def document_of(
         "Accuracy": pictures("accuracy", "accuracy-tokens"),
         "Differences": [Paragraph(_PAIRING), *difference_blocks(runs, compared)] if compared else [],
         "Depth": pictures("heatmap", "depth"),
-        "Outcomes": [*pictures("outcomes"), causes_table(runs), *pictures("tokens")],
+        "Outcomes": [*pictures("outcomes"), outcomes_table(runs), *pictures("tokens")],
         "Time and cost": pictures("latency", "cost"),
         "Example failures": [block for run, name in named for block in example_blocks(run, name)],
         "Every size": [table for run, name in named if not run.is_conversation for table in run_tables(run, name)],
@@ -101,8 +99,8 @@ def verdict_blocks(run: Findings, name: str) -> Iterator[Block]:
         yield Paragraph(conversation_verdict(scores_of(run)), name)
         return
     offered = set()
-    for curve in intact(run):
-        lines = [*verdict(run, curve).lines, setting_advice(run, curve)]
+    for curve in run.intact:
+        lines = [*verdict(run, curve), setting_advice(run, curve)]
         step = next_step(run, curve)
         if step in offered:
             step = None

@@ -5,6 +5,8 @@ from collections import Counter
 from collections.abc import Iterator
 from itertools import product
 
+from lcbench.analysis.asking import control_scores, in_words, ways_used
+from lcbench.analysis.assessment import ATTEMPTED
 from lcbench.analysis.curves import Curve
 from lcbench.analysis.depth import lost_block
 from lcbench.analysis.findings import Findings
@@ -13,8 +15,7 @@ from lcbench.analysis.spending import dollars
 from lcbench.models.sellers import is_another_model
 from lcbench.report.document import number
 from lcbench.report.naming import unit_of
-from lcbench.report.sections.harder import harder_test
-from lcbench.report.sections.wording import wording_remarks
+from lcbench.report.sections.advice import harder_test
 from lcbench.settings import Target
 from lcbench.strategies import can_serve
 from lcbench.truncation.delivery import (
@@ -34,10 +35,14 @@ _LURES = {
     "other_notice": "the value of another notice about the product",
 }
 KEYS_NAMED = 10
+# From this share of a size's answerable questions, abstaining is more than the odd honest doubt.
+MASS_ABSTENTION, FEWEST_ABSTENTIONS = 0.25, 3
 
 
 def remarks(run: Findings) -> list[str]:
-    of_answers = [] if run.is_conversation else [*wording_remarks(run), *_patterns(run), *_unserved(run)]
+    kinds = (_mass_abstention, _retrieval, _mistakes, _sets, _depths)
+    patterns = (line for curve in run.intact for kind in kinds for line in kind(run, curve))
+    of_answers = [] if run.is_conversation else [*_wording(run), *patterns, *_unserved(run)]
     return [
         *_cuts(run),
         *_shifts(run),
@@ -211,15 +216,6 @@ def _retrieval(run: Findings, curve: Curve) -> Iterator[str]:
         yield f"On {curve.task}, retrieval sent the right cards for {len(found):,} of {len(answers):,} questions{then}."
 
 
-def _patterns(run: Findings) -> Iterator[str]:
-    for curve in run.curves:
-        if curve.series == "intact":
-            yield from _retrieval(run, curve)
-            yield from _mistakes(run, curve)
-            yield from _sets(run, curve)
-            yield from _depths(run, curve)
-
-
 def _mistakes(run: Findings, curve: Curve) -> Iterator[str]:
     wrong = [answer for request in run.behind(curve) for answer in request.answers if answer.outcome == "wrong"]
     if not wrong:
@@ -264,3 +260,43 @@ def _depths(run: Findings, curve: Curve) -> Iterator[str]:
             "and works elsewhere. The server or the pipeline may have cut that part, though weak models show "
             "the same pattern."
         )
+
+
+def _wording(run: Findings) -> Iterator[str]:
+    scores = control_scores(run)
+    if kept := next((score for score in scores[1:] if score.kept), None):
+        first = scores[0]
+        yield (
+            f"Wording mattered: on short guides it scored {kept.correct / kept.asked:.0%} with {in_words(kept)}, and "
+            f"{first.correct / first.asked:.0%} with {in_words(first)}. The curve uses the better way."
+        )
+    if len(ways_used(run)) > 1:
+        yield (
+            "The strategies were asked differently: the whole guide with all questions together, and retrieval "
+            "with one at a time."
+        )
+
+
+def _mass_abstention(run: Findings, curve: Curve) -> Iterator[str]:
+    by_size: dict[int, list[bool]] = {}
+    for request in run.behind(curve):
+        by_size.setdefault(request.record.cell.size, []).extend(
+            answer.outcome == "abstained"
+            for answer in request.answers
+            if answer.question.truth is not None
+            and answer.question.retrieved is not False
+            and answer.outcome in ATTEMPTED
+        )
+    for cards, marks in sorted(by_size.items()):
+        if sum(marks) >= max(FEWEST_ABSTENTIONS, MASS_ABSTENTION * len(marks)):
+            invited = run.manifest.asking and run.manifest.asking.reply == "json-or-null"
+            advice = (
+                "This run's wording offers null, which some models take too readily. --reply auto --fresh doesn't."
+                if invited
+                else "`lcbench show --wrong` has the replies."
+            )
+            yield (
+                f"At {cards:,} cards it abstained on {sum(marks):,} of {len(marks):,} {curve.subject} questions "
+                f"whose answer is in the guide. {advice}"
+            )
+            return

@@ -1,166 +1,231 @@
-"""What a curve means, in a few short sentences."""
+"""An assessment in words. "Reliable" and "safe" are said only of what is confirmed, and else not even denied."""
 
 import math
-from dataclasses import dataclass
+from typing import NamedTuple
 
+from lcbench.analysis.assessment import FEWEST_ANSWERS, REFUTED, Cause
 from lcbench.analysis.curves import Curve
-from lcbench.analysis.effective import FEWEST_ANSWERS, Effective
 from lcbench.analysis.findings import Findings
-from lcbench.analysis.points import Point
+from lcbench.settings import Target
 from lcbench.tasks.count import COUNTS_BY_TRIALS
 from lcbench.truncation.delivery import lost_tool_results
 
-_WHY = {
-    "window": "At {size} the prompt and its reply no longer fit the window.",
-    "output": "At {size} the replies ran out of tokens.",
-    "memory": "At {size} the server ran out of memory.",
-    "budget": "The budget ran out before it failed.",
-    "untested": "It never fell short of the target, so its limit lies beyond the sizes that were tested.",
-    "unknown": "At {size} it got {score} right, but the server gave no proof that those prompts arrived whole.",
-    "unreadable": "At {size} most misses were replies that lcbench can't read, which is no limit of the context.",
-    "baseline": "Even at {size} it got only {score} right, so length is not the cause.",
-    "recall": "At {size} it got only {score} right. {arrival}",
+
+class Words(NamedTuple):
+    short: str
+    long: str
+    advice: str = ""  # `advice.py` adds the command, and has its own words where more sizes or trials are the cure
+
+
+CAUSES: dict[Cause, Words] = {
+    "recall": Words("accuracy falls", "At {size} it got only {score} right. {arrival}"),
+    "baseline": Words(
+        "short guides fail too",
+        "Even at {size} it got only {score} right, so length is not the cause.",
+        "Use a stronger model, or see what length alone costs this one:",
+    ),
+    "window": Words(
+        "the window is full",
+        "At {size} the prompt and its reply no longer fit the window.",
+        "See what the server does with long prompts:",
+    ),
+    "unknown": Words(
+        "it fails, perhaps cut",
+        "At {size} it got {score} right, but the server gave no proof that those prompts arrived whole.",
+        "See what the server does with long prompts:",
+    ),
+    "output": Words(
+        "replies run out of tokens",
+        "At {size} the replies ran out of tokens.",
+        "Give the replies more room, or lower --thinking:",
+    ),
+    "memory": Words(
+        "memory runs out",
+        "At {size} the server ran out of memory.",
+        "For longer prompts, use a smaller model or a quantised cache, or add memory.",
+    ),
+    "unreadable": Words(
+        "replies can't be read",
+        "At {size} most misses were replies that lcbench can't read, which is no limit of the context.",
+        "Read them, and then try another --reply:",
+    ),
+    "unanswered": Words(
+        "questions get no answer",
+        "At {size}, {unanswered} questions got no answer, and those count as misses ({reason}).",
+        "See which requests they were:",
+    ),
+    "budget": Words("the budget ran out", "The budget ran out before it failed.", "Go on with a higher cap:"),
+    "untested": Words(
+        "not tested further", "It never fell short of the target at the sizes that were tested.", "Test a larger guide:"
+    ),
 }
 
 
-@dataclass(frozen=True)
-class Verdict:
-    reach: str  # how far the deployment can be relied on
-    failure: str = ""  # where it fails, and why
-    confidence: str = ""
-    whole_file: str = ""  # whether all of the user's own material is safe to send
-
-    @property
-    def lines(self) -> list[str]:
-        return [line for line in (self.reach, self.failure, self.confidence, self.whole_file) if line]
+def verdict(run: Findings, curve: Curve) -> list[str]:
+    """How far it can be relied on, what is only estimated, where it fails and why, and the user's whole file."""
+    if (cause := curve.assessment.cause) is None:
+        return [f"Not enough data: {_too_few(run, curve)}."]
+    lines = (_reach(curve), _estimate(curve), _failure(run, curve, cause), _whole_file(run, curve))
+    return list(filter(None, lines))
 
 
-def verdict(run: Findings, curve: Curve) -> Verdict:
-    if (found := curve.effective) is None:
-        return Verdict(_too_few(run, curve))
-    return Verdict(
-        _reach(curve, found), _failure(run, curve, found), _confidence(curve, found), _whole_file(run, curve, found)
-    )
+def short_verdict(run: Findings) -> str:
+    """For one line of `lcbench runs`."""
+    findings = []
+    for curve in filter(lambda curve: curve.assessment.cause, run.curves):
+        found, words = curve.assessment, "has no confirmed size"
+        if found.confirmed:
+            holds = "keeps its score" if found.target.relative else "reliable"
+            words = f"{holds} to {size_in_words(curve, found.confirmed)}"
+        if found.estimate != found.confirmed:
+            words += f", estimated {found.estimate:,} cards"
+        where = f"at {found.next_cards:,} cards" if found.next_cards else "then"
+        findings.append(f"{curve.subject} {words}, {where} {cause_in_words(curve)}")
+    if not findings:
+        return "too few answers to say" if any(curve.points for curve in run.curves) else "no answers"
+    # Any target but the usual one changes what "reliable" means.
+    return "; ".join(findings + [f"the target is {run.target}"] * (run.target != Target()))
 
 
-def point_at(curve: Curve, cards: int | None) -> Point | None:
-    return next((point for point in (*curve.points, *curve.gaps) if point.cards == cards), None)
+def cause_in_words(curve: Curve) -> str:
+    found = curve.assessment
+    if found.is_guessing and found.cause in ("recall", "baseline"):
+        return "it may be guessing"
+    return "" if not found.cause else "it is unclear" if found.may_be_noise else CAUSES[found.cause].short
 
 
-def is_open_ended(found: Effective) -> bool:
-    """Whether the test ended before the deployment failed."""
-    return found.cards is not None and found.limited_by in ("untested", "budget")
+def size_in_words(curve: Curve, cards: int | None) -> str:
+    # With retrieval the prompt holds only a part of the guide, so its tokens say nothing of reach.
+    point = curve.point_at(cards) if curve.strategy == "full" else None
+    return f"{point.tokens:,} tokens ({cards:,} cards)" if point else f"{cards or 0:,} cards"
 
 
 def drops_tool_results(run: Findings) -> bool:
     return any(lost_tool_results(request.record) for request in run.graded if request.delivery == "cut")
 
 
-def may_be_noise(curve: Curve, found: Effective) -> bool:
-    """Whether the size that failed might pass with more trials."""
-    point = point_at(curve, found.next_cards)
-    missed = found.limited_by in ("recall", "baseline")
-    return bool(missed and point and curve.target and (point.high or 0) >= curve.target)
+def _score(curve: Curve, cards: int) -> str:
+    sample = curve.assessment.sizes[cards].sample
+    return f"{sample.correct:,} of {sample.scored:,}"
 
 
-def size_in_words(curve: Curve, cards: int | None) -> str:
-    # With retrieval the prompt holds only a part of the guide, so its tokens say nothing of reach.
-    point = point_at(curve, cards) if curve.strategy == "full" else None
-    return f"{point.tokens:,} tokens ({cards:,} cards)" if point else f"{cards or 0:,} cards"
-
-
-def _reach(curve: Curve, found: Effective) -> str:
-    if found.cards is None:
-        if curve.relative_target and found.limited_by == "baseline":
-            return "Not reliable at any size that was tested."
-        bar = f", against a target of {curve.target:.0%} right" if curve.target else ""
-        return f"Not {'yet shown to be ' * may_be_noise(curve, found)}reliable at any size that was tested{bar}."
-    extent = f"{'up to' if found.is_the_limit else 'for at least'} {size_in_words(curve, found.cards)}"
+def _reach(curve: Curve) -> str:
+    found = curve.assessment
+    if not found.is_complete:
+        return "No size is confirmed, because the run is unfinished or some of its requests failed."
+    goal = f"{found.goal or 0:.0%}" if found.target.relative else str(found.target)
+    if not found.confirmed:
+        which = f", which is {goal}" if found.reference else ""
+        return f"No size is confirmed. The target is {found.target}{which}."
+    size = found.sizes[found.confirmed]
+    extent = f"{'up to' if found.accuracy_falls else 'for at least'} {size_in_words(curve, size.cards)}"
     # A share of a poor score is still poor, so a relative target never earns the word "reliable".
-    if curve.relative_target:
-        sentence = f"{extent.capitalize()}, it keeps {curve.target_in_words}."
-    else:
-        sentence = f"Reliable {extent}, against a target of {curve.target_in_words} right."
+    words = f"{extent.capitalize()}, it keeps {found.target}" if found.target.relative else f"Reliable {extent}"
+    words += f", confirmed with 95% confidence. It got {size.sample.accuracy:.0%} right; the target is {goal}."
     if curve.strategy != "full":
-        return f"{sentence} Each request sends about {found.tokens:,} tokens."
-    if curve.advertised_tokens and found.is_the_limit:
-        return f"{sentence} The model advertises {curve.advertised_tokens:,} tokens."
-    return sentence
+        return f"{words} Each request sends about {size.tokens:,} tokens."
+    if curve.advertised_tokens and found.accuracy_falls:
+        return f"{words} The model advertises {curve.advertised_tokens:,} tokens."
+    return words
 
 
-def _failure(run: Findings, curve: Curve, found: Effective) -> str:
-    size, point = size_in_words(curve, found.next_cards), point_at(curve, found.next_cards)
-    score = f"{point.correct} of {point.scored + point.out_of_tokens}" if point else "few"
-    if found.limited_by == "window" and drops_tool_results(run):
-        return f"At {size} the guide never reached the model, though it fitted the window."
-    if found.limited_by == "untested" and found.next_cards:
-        return f"It never fell short, but at {found.next_cards:,} cards too few answers could be scored."
-    if found.limited_by == "untested" and any((one.accuracy or 0) < (curve.target or 0) for one in curve.points):
-        return "It met the target at the largest size, so a dip at a smaller one is taken for noise."
-    if found.limited_by == "baseline" and curve.relative_target:
-        return f"Even at {size} it got only {score} right, which can't be told from guessing."
-    if found.within_noise:
-        return (
-            f"At {size} it got {score} right. That is no more than noise, so lcbench can't tell where it really fails."
+def _estimate(curve: Curve) -> str:
+    found, sentences = curve.assessment, []
+    if found.estimate and found.estimate != found.confirmed:
+        size, score = size_in_words(curve, found.estimate), _score(curve, found.estimate)
+        sentences.append(f"The estimate is {size}, where it got {score} right, but that is not confirmed.")
+        if found.dip:
+            sentences.append(f"At {found.dip:,} cards it got only {_score(curve, found.dip)} right.")
+        elif more := found.more_trials:
+            sentences.append(f"About {more:,} more trial{'s' * (more > 1)} would settle it.")
+        elif found.is_complete:
+            sentences.append("Its score is so close to the target that more trials would not settle it soon.")
+    if fit := found.crossing:
+        sentences.append(
+            f"A fitted curve estimates that accuracy crosses the target near {round(fit.size):,} cards "
+            f"({round(fit.low):,} to {round(fit.high):,})."
         )
-    if may_be_noise(curve, found):
-        return f"At {size} it got {score} right, which misses the target by no more than noise."
+    return " ".join(sentences)
+
+
+def _failure(run: Findings, curve: Curve, cause: Cause) -> str:
+    found = curve.assessment
+    if (cards := found.next_cards) is None:
+        dipped = any(sample.accuracy < (found.goal or 0) for sample in found.samples)
+        return (
+            "It fell short of the target at a smaller size, but not at the largest." if dipped else CAUSES[cause].long
+        )
+    size, score, point = size_in_words(curve, cards), _score(curve, cards), curve.point_at(cards)
+    if cause == "window" and drops_tool_results(run):
+        return f"At {size} the guide never reached the model, though it fitted the window."
+    if cause == "untested":
+        return f"It never fell short, but at {cards:,} cards too few answers could be scored."
+    if cause in ("recall", "baseline") and found.is_guessing:
+        floor = found.sizes[cards].sample.floor
+        return f"At {size} it got {score} right, which can't be told from the {floor:.0%} that guessing gets."
+    if found.may_be_noise:
+        end = ", so lcbench can't tell where it really fails" if found.within_noise else ""
+        return f"At {size} it got {score} right. That misses the target by no more than noise{end}."
     arrival = "Those prompts arrived whole, so the server is not the cause."
     if point and point.retrieved is not None:
         arrival = f"Retrieval sent the right cards for {point.retrieved:.0%} of those questions."
     elif point and "unverified" in point.delivery:
         arrival = ""
-    return _WHY[found.limited_by].format(size=size, score=score, arrival=arrival).strip()
+    unanswered = f"{found.sizes[cards].unanswered:,} of {found.sizes[cards].sample.scored:,}"
+    slots = {
+        "size": size,
+        "score": score,
+        "arrival": arrival,
+        "unanswered": unanswered,
+        "reason": _reason(curve, cards),
+    }
+    return CAUSES[cause].long.format(**slots).strip()
 
 
-def _confidence(curve: Curve, found: Effective) -> str:
-    if found.cards is None:
-        return "More trials may change that." if may_be_noise(curve, found) and not curve.relative_target else ""
-    size = f"{found.cards:,} cards"
-    if found.confirmed:
-        words = f"The pass at {size} is confirmed with 95% confidence."
-    else:
-        smaller = f", only the one at {found.confirmed_cards:,}" if found.confirmed_cards else ""
-        words = f"The pass at {size} is not confirmed yet{smaller}. "
-        if found.more_trials:
-            words += f"About {found.more_trials:,} more trial{'s' * (found.more_trials > 1)} would settle it."
-        else:
-            words += "Its score is so close to the target that more trials would not settle it soon."
-    if crossing := curve.crossing:
-        words += (
-            f" A fitted curve puts the limit near {crossing.cards:,} cards ({crossing.low:,} to {crossing.high:,})."
-        )
-    return words
-
-
-def _whole_file(run: Findings, curve: Curve, found: Effective) -> str:
-    cards, settings = run.manifest.all_cards, run.manifest.settings
-    if not cards or curve.strategy != "full":
+def _whole_file(run: Findings, curve: Curve) -> str:
+    if not (cards := run.manifest.all_cards):
         return ""
+    found, settings = curve.assessment, run.manifest.settings
     name = settings.get("guide") or settings.get("documents")
     whole = f"all of {name} ({cards:,} {'rows' if settings.get('guide') else 'cards of text'})"
-    if (found.cards or 0) >= cards:
-        if curve.relative_target:
-            return f"Sending {whole} keeps that score."
-        return f"It {'is' if (found.confirmed_cards or 0) >= cards else 'looks'} safe to send {whole}."
-    if found.limited_by in ("untested", "budget") or (found.next_cards or 0) > cards:
-        return f"Whether it is safe to send {whole} has not been measured."
-    point = point_at(curve, cards)
-    fails_clearly = point and point.high is not None and curve.target and point.high < curve.target
-    return f"It {'may not be' if may_be_noise(curve, found) and not fails_clearly else 'is not'} safe to send {whole}."
+    # These choose what the model gets, so their score says nothing of sending the file.
+    if curve.strategy != "full" or run.manifest.deployment.is_function:
+        who = "Your function" if curve.strategy == "full" else "Retrieval"
+        return f"{who} was {'not ' * (cards not in found.sizes)}tested with {whole} to choose from."
+    status = found.status(cards)
+    if status == "confirmed":
+        return f"Sending {whole} keeps that score." if found.target.relative else f"It is safe to send {whole}."
+    if status in REFUTED or _guide_tokens(run, curve, cards) > 1.1 * (curve.advertised_tokens or math.inf):
+        return f"It is not safe to send {whole}."
+    return f"Sending {whole} {'has not been measured' if status == 'not tested' else 'is not confirmed'}."
+
+
+def _guide_tokens(run: Findings, curve: Curve, cards: int) -> float:
+    """Of a guide of this size, without its questions, scaled from the largest that was answered."""
+    if not (requests := run.behind(curve)):
+        return 0
+    record = max((request.record for request in requests), key=lambda record: record.cell.size)
+    prompt = record.prompt
+    share = prompt.context_characters / (prompt.context_characters + len(prompt.question) + len(prompt.system))
+    return curve.assessment.sizes[record.cell.size].tokens * share * cards / record.cell.size
+
+
+def _reason(curve: Curve, cards: int | None = None) -> str:
+    reasons = (point.reason for point in (*curve.points, *curve.gaps) if cards in (None, point.cards))
+    return next(filter(None, reasons), "no reply came").rstrip(".")
 
 
 def _too_few(run: Findings, curve: Curve) -> str:
-    opening = "Not enough data"
-    best = max(curve.points, key=lambda point: point.scored + point.out_of_tokens, default=None)
-    answers = best.scored + best.out_of_tokens if best else 0
-    if not best or not answers or best.unscored > answers:
-        reason = next((point.reason for point in [*curve.points, *curve.gaps] if point.reason), "no reply came")
-        return f"{opening}: {reason.rstrip('.')}."
-    if curve.relative_target and answers >= FEWEST_ANSWERS:
+    found = curve.assessment
+    best = max(found.sizes.values(), key=lambda size: size.sample.scored)
+    if (answers := best.sample.scored) <= max(best.outages, best.unanswered):
+        return _reason(curve)
+    if found.reference:
+        return f"{found.reference.size:,} cards is the reference of the relative target. Add a larger size to judge"
+    if found.samples:
         fix = "Add 1k to --tokens" if run.manifest.settings.get("tokens") else "Add 10 to --cards"
-        return f"{opening}: a relative target needs the score on a short guide. {fix}."
+        return f"a relative target needs the score on a short guide. {fix}"
     trials = math.ceil(FEWEST_ANSWERS * best.trials / answers)
     if curve.task == "count" and best.trials < min(COUNTS_BY_TRIALS):
         trials = min(COUNTS_BY_TRIALS)
-    return f"{opening}: a size needs {FEWEST_ANSWERS} answers and has {answers}. Use --trials {trials}."
+    return f"a size needs {FEWEST_ANSWERS} answers and has {answers}. Use --trials {trials}"

@@ -57,9 +57,9 @@ def read_effective_context(folder: Path) -> EffectiveContext:
     curves = [] if run.is_conversation else [c for c in run.curves if c.strategy == "full" and c.series == "intact"]
     # If lookups fail at every size, the result of another task would hide that.
     for curve in [curve for curve in curves if curve.task == "lookup"] or curves:
-        if (found := curve.effective) and found.tokens:
-            model = run.manifest.deployment.model
-            return EffectiveContext(str(folder), model, curve.task, found.tokens, found.confirmed, found.limited_by)
+        found, model = curve.assessment, run.manifest.deployment.model
+        if found.cause and (tokens := found.tokens(found.confirmed or found.estimate)):
+            return EffectiveContext(str(folder), model, curve.task, tokens, bool(found.confirmed), found.cause)
     raise InputError(
         f"{folder} shows no effective context. Give --run a finished `lcbench sweep` or `limit` that does."
     )
@@ -143,6 +143,6 @@ def _against(effective: EffectiveContext, verdicts: Sequence[Verdict]) -> str:
     limit = "" if effective.limited_by == "recall" else " That run didn't show recall failing, so it may be larger."
     return (
         f"{effective.longer_in(verdicts):,} of {prompts:,} prompt(s) to {model} were longer than its effective context "
-        f"of {effective.tokens:,} tokens ({effective.task}, {'confirmed' if effective.confirmed else 'not confirmed'}, "
+        f"of {effective.tokens:,} tokens ({effective.task}, {'confirmed' if effective.confirmed else 'an estimate'}, "
         f"from {effective.run}).{limit}"
     )
