@@ -1,8 +1,8 @@
 """Reading the files that users hand us."""
 
-import codecs
 import json
 import os
+import re
 import tomllib
 from pathlib import Path
 from typing import Any, TypeVar
@@ -10,7 +10,7 @@ from typing import Any, TypeVar
 from pydantic import TypeAdapter, ValidationError
 
 from lcbench.errors import InputError
-from lcbench.terminal import one_line
+from lcbench.terminal import one_line, warn
 
 T = TypeVar("T")
 MEGABYTE = 1_000_000
@@ -32,28 +32,34 @@ def read_bytes(path: Path, limit: int) -> bytes:
     return data
 
 
-def decode(data: bytes) -> str:
-    """Text as editors and spreadsheets save it: UTF-8, UTF-16 or Windows-1252, with any line ends."""
-    head = data[:400]
-    if data.startswith((codecs.BOM_UTF32_LE, codecs.BOM_UTF32_BE)):
-        text = data.decode("utf-32", "replace")
-    elif data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-        text = data.decode("utf-16", "replace")
-    elif head.count(0) > len(head) // 4:
-        text = data.decode("utf-16-le" if head[1::2].count(0) > head[::2].count(0) else "utf-16-be", "replace")
-    else:
-        try:
-            text = data.decode("utf-8-sig")
-        except UnicodeDecodeError:
-            text = data.decode("cp1252", "replace")
+def decode(data: bytes, path: Path) -> str:
+    """Text as editors and spreadsheets save it, with any line ends."""
+    import chardet
+
+    # With the code pages of DOS, old Macs and mainframes in the running, short Western files are often misread.
+    encoding = chardet.detect(
+        data, encoding_era=chardet.EncodingEra.MODERN_WEB, max_bytes=len(data) + 1, no_match_encoding=None
+    )["encoding"]
+    try:
+        text = data.decode(encoding or "undefined")  # Python's codec of this name refuses everything.
+    except UnicodeError:
+        raise InputError(f"{path} is not text, or its encoding is damaged. Save it as UTF-8 text.") from None
+    if not str(encoding).lower().startswith("utf") and (sample := re.search(r"[^\0-\x7f]\w{0,20}", text)):
+        shown = one_line(text[max(0, sample.start() - 10) : sample.end()].rpartition("\n")[2])
+        warn(f'{path} was read as {encoding}, which gives "{shown}". If that is wrong, save it as UTF-8.')
     return text.replace("\r\n", "\n").replace("\r", "\n")
 
 
-def read_data(path: Path, limit: int = 5 * MEGABYTE) -> Any:
-    """Parse a TOML file, or JSON or JSON Lines if its name says so."""
-    text = decode(read_bytes(path, limit))
+def read_text(path: Path, limit: int) -> str:
+    return decode(read_bytes(path, limit), path)
+
+
+def read_data(path: Path, ours: bool = False) -> Any:
+    """Parse a TOML file, or JSON or JSON Lines if its name says so. Files that lcbench wrote are UTF-8."""
+    data = read_bytes(path, 5 * MEGABYTE)
     is_json = path.suffix.lower() in (".json", ".jsonl")
     try:
+        text = data.decode("utf-8-sig") if ours or path.parent == GENERATORS else decode(data, path)
         if path.suffix.lower() == ".jsonl":
             return [json.loads(line) for line in text.split("\n") if line.strip()]
         return json.loads(text) if is_json else tomllib.loads(text)

@@ -81,7 +81,7 @@ OPTIONS: dict[str, dict[str, Any]] = {
     "decimal": {"type": click.Choice(["point", "comma"]), "help": "How to read 1,234 where the file doesn't show."},
     "dates": {"type": click.Choice(["dmy", "mdy"]), "help": "How to read 01/02/2025 where the file doesn't show."},
     "sheet": _value(str, "NAME", "The sheet of a workbook that has several."),
-    "documents": _value(str, "PATH", "Plant the cards in your own text, Markdown or PDF: a file or a folder."),
+    "documents": _value(str, "PATH", "Plant the cards in your own text, code, HTML, DOCX or PDF: a file or a folder."),
     "hops": _value(int, "N", "References to follow in the chain task. Default: 2."),
     "notices": _value(int, "N", "Look-alike notices about each product in the ordinal task. Default: 4."),
     "links": _value(int, "N", "About how many products refer to each one in the referrers task. Default: 3."),

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from lcbench.errors import InputError
-from lcbench.files import MEGABYTE, decode, read_bytes
+from lcbench.files import MEGABYTE, read_text
 from lcbench.settings import Settings
 from lcbench.sources.choice import check_size, open_source
 
@@ -28,7 +28,7 @@ def models_and_text(
     Settings.of(**values).source.warn_of_unused("without --cards")
     if not files:
         return models, None
-    text = decode(read_bytes(Path(files[0]), 100 * MEGABYTE))
-    if "\0" in text or text.startswith("%PDF-") or not text.strip():
+    text = read_text(Path(files[0]), 100 * MEGABYTE)
+    if "\0" in text or not text.strip():
         raise InputError(f"{files[0]} is empty or is not plain text. Save it as text first.")
     return models, text

@@ -136,6 +136,9 @@ def _check(script: Script, path: Path) -> None:
             raise refuse(
                 where, f"{json.dumps(pattern)[:80]} is not a regular expression ({error}). Correct it"
             ) from None
+        if pattern and patterns.cannot_match(pattern):
+            fix = "Write [$] for a dollar sign and \\^ for a caret"
+            raise refuse(where, f"{json.dumps(pattern)[:80]} has a $, ^ or \\b where it can never match. {fix}")
     for scenario in script.scenarios:
         if "" in (*scenario.expect, *scenario.forbid):
             raise refuse(f"scenario {scenario.id!r}", "an empty pattern matches every answer. Remove it")

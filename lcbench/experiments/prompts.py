@@ -7,7 +7,7 @@ from pathlib import Path
 
 from lcbench.errors import InputError
 from lcbench.experiments.context import Layout
-from lcbench.files import MEGABYTE, decode, read_bytes
+from lcbench.files import MEGABYTE, read_text
 from lcbench.ledger.records import Asking, Cell
 from lcbench.models.base import Prompt
 from lcbench.runner.request import ROOM_TO_RAMBLE, Request
@@ -85,7 +85,7 @@ class Prompts:
 def _system_prompt(given: str | None) -> str:
     if given is None:
         return ""
-    text = decode(read_bytes(Path(given[1:]).expanduser(), MEGABYTE)).strip() if given.startswith("@") else given
+    text = read_text(Path(given[1:]).expanduser(), MEGABYTE).strip() if given.startswith("@") else given
     if not text.strip() or "\0" in text:
         raise InputError("--system is empty or is not plain text. Give the prompt itself, or @FILE with a text file.")
     return text

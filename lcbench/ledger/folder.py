@@ -53,7 +53,7 @@ class RunFolder:
         if not self.exists():
             raise InputError(f"{self.path} is not a run: it has no run.json. Give a folder such as runs/<name>.")
         self.refuse_links()
-        data = read_data(self._manifest)
+        data = read_data(self._manifest, ours=True)
         refuse_newer(data, FORMAT, self._manifest)
         manifest = validate(Manifest, data, self._manifest)
         try:

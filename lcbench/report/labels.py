@@ -7,7 +7,7 @@ from pathlib import Path
 from lcbench.analysis.findings import Findings
 from lcbench.dice import Dice
 from lcbench.errors import InputError
-from lcbench.files import MEGABYTE, decode, read_bytes
+from lcbench.files import MEGABYTE, read_text
 from lcbench.ledger.records import Label
 from lcbench.output import open_private
 from lcbench.parsing import spoken_part
@@ -35,7 +35,7 @@ def export_sample(run: Findings, path: Path, size: int) -> int:
 
 
 def read_labels(run: Findings, path: Path) -> list[Label]:
-    lines = decode(read_bytes(path, 20 * MEGABYTE)).splitlines(keepends=True)
+    lines = read_text(path, 20 * MEGABYTE).splitlines(keepends=True)
     start = next((n for n, line in enumerate(lines) if "request" in line.lower() and "label" in line.lower()), None)
     if start is None:
         raise InputError(

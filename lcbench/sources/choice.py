@@ -4,9 +4,9 @@ from pathlib import Path
 
 from lcbench.errors import InputError
 from lcbench.settings import QuestionSettings, SourceSettings, flag
-from lcbench.sources.documents import Haystack
 from lcbench.sources.generator import Generator
 from lcbench.sources.guide import Source
+from lcbench.sources.haystack import Haystack
 from lcbench.sources.recipe import load_recipe
 from lcbench.terminal import note, warn
 
@@ -26,6 +26,7 @@ def _open(settings: SourceSettings, lookups: int) -> Source:
         from lcbench.sources.tables import open_catalog
 
         if settings.recipe.removeprefix("larkfield-") not in ("en", "fr"):
+            load_recipe(settings.recipe)  # A misspelt name is an error, though the recipe is not used.
             warn(
                 f"--recipe {settings.recipe} has no effect with --guide, whose cards are your own rows. "
                 "Give --recipe en or fr for the language, and --question for your own wording."

@@ -29,8 +29,8 @@ def column_of(*cells, name="price"):
     return f"sku\t{name}\n" + "".join(f"A{number}\t{cell}\n" for number, cell in enumerate(cells, 1))
 
 
-def workbook(extra="", **sheets):
-    """The least that makes an XLSX file. `extra` is XML for the end of each sheet's rows."""
+def workbook(extra="", edits=(), **sheets):
+    """The least that makes an XLSX file. `extra` is XML for the end of each sheet's rows. `edits` replace XML."""
     numbered = list(enumerate(sheets, 1))
     names = "".join(f'<sheet name="{name}" sheetId="{n}" r:id="r{n}"/>' for n, name in numbered)
     links = "".join(
@@ -40,12 +40,35 @@ def workbook(extra="", **sheets):
         "_rels/.rels": f'<Relationships><Relationship Id="r" Type="{_LINKS}/officeDocument" Target="xl/workbook.xml"/>'
         "</Relationships>",
         "xl/workbook.xml": f'<workbook {_XML} xmlns:r="{_LINKS}"><sheets>{names}</sheets></workbook>',
-        "xl/_rels/workbook.xml.rels": f"<Relationships>{links}</Relationships>",
+        "xl/_rels/workbook.xml.rels": f'<Relationships>{links}<Relationship Id="s" Type="{_LINKS}/styles" '
+        'Target="styles.xml"/></Relationships>',
         "xl/styles.xml": f'<styleSheet {_XML}><cellXfs><xf numFmtId="0"/><xf numFmtId="14"/></cellXfs></styleSheet>',
     }
     for n, name in numbered:
         rows = "".join(_row(number, cells) for number, cells in enumerate(sheets[name], 1))
         parts[f"xl/worksheets/sheet{n}.xml"] = f"<worksheet {_XML}><sheetData>{rows}{extra}</sheetData></worksheet>"
+    for old, new in edits:
+        assert any(old in xml for xml in parts.values())
+        parts = {name: xml.replace(old, new) for name, xml in parts.items()}
+    return _zipped(parts)
+
+
+def word_file(body, **others):
+    """The least that makes a DOCX file. Each other part is linked under its name, and is of that kind."""
+    spaces = f'xmlns="urn:w" xmlns:r="{_LINKS}"'
+    links = "".join(f'<Relationship Id="{n}" Type="{_LINKS}/{n.rstrip("12")}" Target="{n}.xml"/>' for n in others)
+    return _zipped(
+        {
+            "_rels/.rels": f'<Relationships><Relationship Id="r" Type="{_LINKS}/officeDocument" '
+            'Target="/word/document.xml"/></Relationships>',
+            "word/document.xml": f"<document {spaces}><body>{body}</body></document>",
+            "word/_rels/document.xml.rels": f"<Relationships>{links}</Relationships>",
+            **{f"word/{name}.xml": f"<part {spaces}>{xml}</part>" for name, xml in others.items()},
+        }
+    )
+
+
+def _zipped(parts):
     saved = io.BytesIO()
     with zipfile.ZipFile(saved, "w", zipfile.ZIP_DEFLATED) as archive:
         for name, xml in parts.items():

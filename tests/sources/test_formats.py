@@ -68,6 +68,26 @@ def test_same_guides_as_the_clean_file(name):
     assert (saved.fingerprint, saved.name) == (clean.fingerprint, name)
 
 
+@pytest.mark.parametrize(
+    ("text", "options"),
+    [
+        ("sku,price,10,50\nP101,120,110,100\nP102,45,42,40\n", {"key": "sku", "field": "price"}),
+        ("sku,price,10,50\nP101,120,110,100\nP102,45,42,40\n", {}),
+        ("Price list\nRef:,2024\n\nsku,1,10,50\nP101,120,110,100\nP102,45,42,40\n", {"field": "1"}),
+        ("5,model,1999\n3,P101,120\n4,P102,45\n", {"key": "model", "field": "1999"}),
+        ("sku,2024-01-31\nP101,120\nP102,45\n", {}),
+        ("sku,10,20,price\nP101,yes,no,120\nP102,no,no,45\n", {}),
+    ],
+)
+def test_numbers_may_name_columns(text, options):
+    assert truths(catalog(text, **options)) == {"P101": "120", "P102": "45"}
+
+
+def test_a_missing_recipe_is_refused_beside_a_catalog(lcbench):
+    catalog(CLEAN)
+    assert "no recipe" in lcbench("generate --guide shop.csv --recipe missing.toml --cards 2", status=2).error
+
+
 def test_fingerprint_follows_the_data_and_the_question():
     sources = [catalog(CLEAN), catalog(CLEAN.replace("Stool", "Bench")), catalog(CLEAN, field="name")]
     assert len({source.fingerprint for source in [*sources, catalog(CLEAN, recipe="fr")]}) == 4
@@ -101,7 +121,7 @@ def test_sheets_are_chosen_by_name():
         (b"PK\x03\x04 and no more", "workbook"),
         (b"%PDF-1.7", "--documents"),
         ("sku,price\n" + "a,1\n" * 1_002_000, "1,000,000 rows"),
-        (workbook('<row r="999999"><c r="XFD999999"><v>1</v></c></row>', A=[HEADER]), "30,000,000 cells"),
+        (workbook('<row r="999999"><c r="XFD999999"><v>1</v></c></row>', A=[HEADER]), "stray cells"),
     ],
     ids=lambda value: value[:20] if isinstance(value, str) else "bytes",
 )
@@ -111,7 +131,7 @@ def test_refusals_name_the_cause(content, cause):
 
 
 def test_a_workbook_is_measured_unpacked(monkeypatch):
-    monkeypatch.setattr("lcbench.sources.tables.formats.MAX_BYTES", 1_000_000)
+    monkeypatch.setattr("lcbench.sources.tables.workbook.MAX_BYTES", 1_000_000)
     with pytest.raises(InputError, match="1 MB unpacked"):
         catalog(workbook(" " * 2_000_000, Prices=[HEADER, *ROWS]))
 

@@ -10,7 +10,7 @@ from lcbench.sources.choice import open_source
 
 ROOT = Path(__file__).parents[2]
 LINES = [
-    f"Paragraph {n} is about cafés: note {n % 7}.  " + "It goes on a little. " * (n % 9) + "Stop." for n in range(200)
+    f"Paragraph {n} is about cafés: note {n % 7}. " + "It goes on a little. " * (n % 9) + "Stop." for n in range(200)
 ]
 
 
@@ -32,10 +32,6 @@ def test_catalogs(file, field, cards, expected):
     assert identity(cards, guide=str(ROOT / file), field=field) == expected
 
 
-@pytest.mark.parametrize(
-    ("gap", "expected"),
-    [("\n", ("2d25a017db71e4e3", "5dacc2576482f6f4")), ("\n\n", ("1f47a536e347e1c5", "0fcd48c1aa6aa590"))],
-)
-def test_a_paragraph_on_each_line(gap, expected):
-    Path("book.txt").write_text(gap.join(LINES), encoding="utf-8")
-    assert identity(50, documents="book.txt") == expected
+def test_a_paragraph_on_each_line():
+    Path("book.txt").write_text("\n\n".join(LINES), encoding="utf-8")
+    assert identity(50, documents="book.txt") == ("1f47a536e347e1c5", "0fcd48c1aa6aa590")

@@ -34,9 +34,9 @@ def open_catalog(settings: SourceSettings, lookups: int) -> Source:
     path = Path(settings.guide).expanduser()
     data = read_bytes(path, MAX_BYTES)
     try:
-        return Catalog(path.name, read_table(data, path.suffix.lower(), settings), settings, lookups)
+        return Catalog(path.name, read_table(data, path, settings), settings, lookups)
     except InputError as error:
-        raise InputError(f"{one_line(path.name)}: {error}") from None
+        raise InputError(f"{one_line(path.name)}: {str(error).replace(f'{path} is', 'It is')}") from None
 
 
 class Catalog:

@@ -145,6 +145,11 @@ def _header_position(top: Sequence[Sequence[str]], key: str | None) -> int:
             return row
         if values[row] and values.get(row + 1) and values.get(row + 2):
             break  # Three rows of values in a row are data, so the header can't come later.
+    for row in wide:  # Quantities, sizes or dates may name the columns that follow the ID.
+        first = top[row][min(filled[row])]
+        names_key = not key_names.isdisjoint(map(squeezed, top[row] if key else [first]))
+        if names_key and usual <= filled[row] and not first.endswith(":") and (len(usual) > 2 or values.get(row + 1)):
+            return row
     for row in wide[1:]:
         spans_more = len(filled[row] & usual) - len(filled[start] & usual)
         if values[row] or spans_more < 0 or not (spans_more or values[start]):
@@ -152,7 +157,10 @@ def _header_position(top: Sequence[Sequence[str]], key: str | None) -> int:
         start = row
     if any((read_number(cell) or read_date(cell)) and not re.fullmatch(r"20\d\d", cell) for cell in top[start]):
         found = listed(filter(None, top[start]), 6)
-        raise InputError(f"It seems to have no header: it starts with {found}. Add a row that names the columns.")
+        raise InputError(
+            f"It seems to have no header: it starts with {found}. "
+            "Add a row that names the columns or, if this is that row, name the ID column with --key."
+        )
     return start
 
 

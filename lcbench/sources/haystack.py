@@ -7,9 +7,9 @@ from itertools import accumulate, count
 from pathlib import Path
 
 from lcbench.dice import Dice
+from lcbench.sources.documents.prose import read_prose
 from lcbench.sources.generator import Generator
 from lcbench.sources.guide import Card, Guide
-from lcbench.sources.prose import read_prose
 from lcbench.sources.recipe import Recipe
 
 _TYPICAL = 200  # cards from which the length of one is worked out

@@ -1,18 +1,19 @@
 """The text of a PDF in reading order: column by column, but a table row by row."""
 
-import io
 import logging
 import re
+from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from pathlib import Path
 from statistics import median
 
 from lcbench.errors import InputError
 from lcbench.terminal import one_line
 
 _WORDS_IN_A_CELL = 3  # Lines with more words than this, side by side, are columns of prose.
-_UNKNOWN_GLYPH = re.compile(r"\(cid:\d+\)")
+# A font may not say which characters its glyphs are. One that stands alone at the start of a line is a bullet.
+_UNKNOWN_GLYPH = re.compile("[\0\ufffd]")
+_BULLET = re.compile("^[\0\ufffd](?= [^\0\ufffd]|$)")
 
 
 @dataclass(frozen=True)
@@ -26,30 +27,30 @@ class _Box:
     bottom: float
 
 
-def pdf_text(data: bytes, path: Path) -> str:
+def pdf_text(data: bytes, unseen: Counter[str]) -> str:
     """Paragraphs and tables, with a blank line after each."""
-    from pdfminer.high_level import extract_pages
-    from pdfminer.layout import LAParams
+    from lcbench.sources.documents.pdf_pages import visible_pages
 
     logging.getLogger("pdfminer").setLevel(logging.CRITICAL)
     try:
-        # pdfminer's own order goes across the page where paragraphs line up, so it only finds the paragraphs.
-        layouts = extract_pages(io.BytesIO(data), laparams=LAParams(boxes_flow=None, all_texts=True))
-        pages = [list(_paragraphs(layout)) for layout in layouts]
+        pages = [list(_paragraphs(layout)) for layout in visible_pages(data, unseen)]
+    except InputError:
+        raise
     except Exception as error:  # A damaged PDF can raise nearly anything.
         cause = one_line(str(error) or type(error).__name__, 80)
-        raise InputError(f"Can't read {path} ({cause}). Save it again, without a password.") from None
+        raise InputError(f"It can't be read as a PDF ({cause}). Save it again, without a password.") from None
+    for number, page in enumerate(pages, 1):
+        if any(_UNKNOWN_GLYPH.search(line.text) for lines in page for line in lines):
+            raise InputError(f"Page {number} has characters that its font doesn't name. Run OCR on the file.")
     return "\n\n".join(box.text for page in pages for box in _in_order(_with_tables(page)))
 
 
 def _paragraphs(layout: Iterable[object]) -> Iterator[list[_Box]]:
-    from pdfminer.layout import LTFigure, LTTextBox
+    from pdfminer.layout import LTTextBox
 
     for item in layout:
-        if isinstance(item, LTFigure):
-            yield from _paragraphs(item)
-        elif isinstance(item, LTTextBox):
-            texts = [(" ".join(_UNKNOWN_GLYPH.sub("", line.get_text()).split()), line) for line in item]
+        if isinstance(item, LTTextBox):
+            texts = [(_BULLET.sub("•", " ".join(line.get_text().split())), line) for line in item]
             if lines := [_Box(text, line.x0, line.x1, -line.y1, -line.y0) for text, line in texts if text]:
                 yield lines
 

@@ -1,0 +1,72 @@
+import json
+from pathlib import Path
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from lcbench.conversation.scenarios import load_script
+from lcbench.errors import InputError
+from lcbench.patterns import cannot_match, found
+
+
+@pytest.mark.parametrize("key", ["expect", "forbid", "fait"])
+def test_a_pattern_that_can_never_match_is_refused(key):
+    scenario = {"id": "a", "user": "first", "q": "How much?", "expect": ["much"], key: "$40"}
+    Path("mine.json").write_text(json.dumps([scenario]))
+    with pytest.raises(InputError, match=r"scenario 'a'.*\$40.*never match"):
+        load_script("en", "mine.json")
+    Path("mine.json").write_text(json.dumps([scenario | {key: "[$]40"}]))
+    assert len(load_script("en", "mine.json").scenarios) == 1
+
+
+@pytest.mark.parametrize(
+    "pattern",
+    [
+        *(
+            "US$40",
+            r"$\d+",
+            r"$\s*40",
+            "40 $ a month",
+            "forty|$40",
+            "($|€)40",
+            r"\b$40\b",
+            "(?m)$40",
+            r"$\p{N}",
+            "$.50",
+        ),
+        *("2^10", r"\w+^2", r"a\bb", r"a\Zb", r"C\+\+\b ", "$(40|50)", r"$\d{1,3}(,\d{3})*"),
+    ],
+)
+def test_dead_patterns(pattern):
+    assert cannot_match(pattern)
+
+
+@pytest.mark.parametrize(
+    "pattern",
+    [
+        r"\$40",
+        "40$",
+        "^yes$",
+        r"(^|\s)no(\s|$)",
+        r"(?m)a$\n^b",
+        "[^$]",
+        r"\bcafé\b",
+        r"[[:alpha:]]\b ",
+        "(?<!^)a",
+        ".*^a",
+    ],
+)
+def test_live_patterns(pattern):
+    assert not cannot_match(pattern)
+
+
+_PIECES = st.sampled_from(["a", " ", "$", "^", r"\b", r"\B"])
+
+
+@settings(max_examples=300, derandomize=True, deadline=None)
+@given(st.lists(_PIECES, min_size=1, max_size=5).filter(lambda pieces: {"a", " "} & set(pieces)))
+def test_the_check_agrees_with_a_search(pieces):
+    pattern, core = "".join(pieces), "".join(piece for piece in pieces if piece in "a ")
+    matches = any(found(pattern, before + core + after) for before in ("", "a", " ") for after in ("", "a", " "))
+    assert cannot_match(pattern) != matches
