@@ -4,6 +4,8 @@ import json
 import os
 import re
 import tomllib
+from collections import Counter
+from itertools import islice
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -37,15 +39,15 @@ def decode(data: bytes, path: Path) -> str:
     import chardet
 
     # With the code pages of DOS, old Macs and mainframes in the running, short Western files are often misread.
-    encoding = chardet.detect(
-        data, encoding_era=chardet.EncodingEra.MODERN_WEB, max_bytes=len(data) + 1, no_match_encoding=None
-    )["encoding"]
+    era = chardet.EncodingEra.MODERN_WEB | chardet.EncodingEra.LEGACY_ISO
+    encoding = chardet.detect(data, encoding_era=era, max_bytes=len(data) + 1, no_match_encoding=None)["encoding"]
     try:
         text = data.decode(encoding or "undefined")  # Python's codec of this name refuses everything.
     except UnicodeError:
         raise InputError(f"{path} is not text, or its encoding is damaged. Save it as UTF-8 text.") from None
-    if not str(encoding).lower().startswith("utf") and (sample := re.search(r"[^\0-\x7f]\w{0,20}", text)):
-        shown = one_line(text[max(0, sample.start() - 10) : sample.end()].rpartition("\n")[2])
+    if not str(encoding).lower().startswith("utf") and not text.isascii():
+        words = islice(re.finditer(r"\w{0,8}[^\0-\x7f]\w{0,8}", text), 200)
+        shown = one_line(" ".join(dict.fromkeys(word[0] for word in words)), 60)
         warn(f'{path} was read as {encoding}, which gives "{shown}". If that is wrong, save it as UTF-8.')
     return text.replace("\r\n", "\n").replace("\r", "\n")
 
@@ -61,11 +63,19 @@ def read_data(path: Path, ours: bool = False) -> Any:
     try:
         text = data.decode("utf-8-sig") if ours or path.parent == GENERATORS else decode(data, path)
         if path.suffix.lower() == ".jsonl":
-            return [json.loads(line) for line in text.split("\n") if line.strip()]
-        return json.loads(text) if is_json else tomllib.loads(text)
+            return [json.loads(line, object_pairs_hook=_unique) for line in text.split("\n") if line.strip()]
+        return json.loads(text, object_pairs_hook=_unique) if is_json else tomllib.loads(text)
     except (ValueError, RecursionError) as error:
         language = "JSON" if is_json else "TOML"
         raise InputError(f"{path} is not valid {language}: {one_line(str(error))}. Correct it there.") from None
+
+
+def _unique(members: list[tuple[str, Any]]) -> dict[str, Any]:
+    """JSON's reader would silently keep only the last."""
+    found = dict(members)
+    if len(found) < len(members):
+        raise ValueError(f"the key {Counter(name for name, _ in members).most_common(1)[0][0]!r} is given twice")
+    return found
 
 
 def adapter_of(shape: type[T]) -> TypeAdapter[T]:

@@ -6,7 +6,7 @@ from collections import Counter
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
-from pydantic import AliasChoices, BaseModel, BeforeValidator, ConfigDict, Field
+from pydantic import AfterValidator, AliasChoices, BaseModel, BeforeValidator, ConfigDict, Field
 
 from lcbench import patterns
 from lcbench.errors import InputError
@@ -23,6 +23,7 @@ def _listed(value: Any) -> Any:
 
 
 Patterns = Annotated[list[str], BeforeValidator(_listed)]
+Name = Annotated[str, AfterValidator(str.strip)]
 _FACT = AliasChoices("fait", "fact")
 
 
@@ -32,15 +33,15 @@ class ToolUse(Section):
 
 
 class Statement(Section):
-    id: str = ""
-    user: str
+    id: Name = ""
+    user: Name
     text: str = ""
     reply: str = "OK."
     tool: ToolUse | None = None
     day: int = Field(default=0, ge=0, le=ASKED_ON_DAY)
     fact: str | None = Field(default=None, validation_alias=_FACT)  # what a store should hold afterwards
     until_day: int | None = None
-    replaces: str | None = None
+    replaces: Name | None = None
     erase: bool = False  # the user asks to be forgotten
 
 
@@ -48,8 +49,8 @@ class Scenario(BaseModel):
     # Files written for other tools carry notes of their own.
     model_config = ConfigDict(extra="allow", frozen=True, coerce_numbers_to_str=True)
 
-    id: str
-    user: str
+    id: Name
+    user: Name
     q: str = Field(min_length=1)
     expect: Patterns = []
     forbid: Patterns = []

@@ -61,6 +61,17 @@ def test_live_patterns(pattern):
     assert not cannot_match(pattern)
 
 
+def test_a_key_that_is_given_twice_is_refused():
+    Path("mine.json").write_text('[{"id": "a", "user": "first", "q": "Who?", "forbid": "x", "forbid": "y"}]')
+    with pytest.raises(InputError, match="'forbid' is given twice"):
+        load_script("en", "mine.json")
+
+
+def test_spaces_around_a_name_do_not_make_another_user():
+    Path("mine.json").write_text('[{"id": "a", "user": " first ", "q": "Who?", "forbid": "x"}]')
+    assert load_script("en", "mine.json").scenarios[0].user == "first"
+
+
 _PIECES = st.sampled_from(["a", " ", "$", "^", r"\b", r"\B"])
 
 

@@ -168,6 +168,7 @@ def test_files_keep_their_lines_and_read_the_same_in_a_folder(lcbench):
         ("a.php", "<html>\n<?php echo 1 ?>\n<!-- a comment in code -->", None),
         ("a.txt", "the sea is calm\ntonight, and so\nam I", None),
         ("a.md", "`<!-- a -->`, <script> and <!-- are text.\n\n~~~\n<p hidden>b</p>\n\n<!-- c -->\n~~~", None),
+        ("a.txt", "Oil\xa0it.", "Oil it."),
         ("a.rst", ".. note:: Oil it.\n\n.. _oil:\n\n.. [1] Twice.", None),
         ("a.htm", "<pre>if a:\n    b</pre>c<br>d <b>e</b>  f", "if a:\n    b\n\nc\nd e f"),
         ("a.htm", "<ol start=3><li>a<ul><li>b</ul><li>c</ol>", "3. a\n- b\n4. c"),

@@ -31,6 +31,12 @@ def test_short_unicode(text, encoding, capsys):
     assert capsys.readouterr().err == ""
 
 
+@pytest.mark.parametrize(("encoding", "text"), [("iso-8859-1", "£5"), ("iso-8859-2", "ąś"), ("iso-8859-15", "5 €")])
+def test_a_page_that_names_its_encoding(encoding, text):
+    page = f'<html><meta charset="{encoding}"><p>{text}'
+    assert decode(page.encode(encoding), Path("a")) == page
+
+
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-16-le", "utf-16-be", "cp1252"])
 def test_the_only_accent_is_at_the_end(encoding):
     text = "A1,Oak chair,12.5\n" * 20_000 + "A2,Café,5\n"

@@ -157,7 +157,7 @@ def test_pdf_text_that_only_looks_hidden(steps):
         ([SCAN], "is a picture"),
         ([SCAN, ("drawString", 100, 20, "Scanned at the library")], "is a picture"),
         ([("addLiteral", r"BT /F1 12 Tf 100 400 Td (Oil \001\002 it) Tj ET")], "has characters"),
-        ([("freeTextAnnotation", "Typed", "/Helv 9 Tf", (0, 0, 99, 99))], "has text in form fields"),
+        ([WRITE, ("freeTextAnnotation", "Typed", "(/Helv 9 Tf)", (0, 0, 99, 99))], "has text in form fields"),
     ],
 )
 def test_a_pdf_is_never_read_in_part(steps, cause):

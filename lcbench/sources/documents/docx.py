@@ -83,7 +83,8 @@ class _Document:
         parts = [self._read(child, _value(element, "pPr/pStyle") if tag == "p" else style) for child in element]
         text = "".join(parts)
         if tag == "p":
-            is_item = _value(element, "pPr/numPr/numId") not in (None, "0") and text.strip()
+            lists = (_value(it, "pPr/numPr/numId") for it in (element, *self._lineage(_value(element, "pPr/pStyle"))))
+            is_item = next(filter(None, lists), "0") != "0" and text.strip()
             return f"{'- ' if is_item else ''}{text}\n\n"
         if tag == "tc":
             return "\n".join(filter(None, text.split("\n"))) + " | "
@@ -95,14 +96,18 @@ class _Document:
         if element.find("trPr/del") is not None:
             return "tracked deletions"
         if element.tag == "r":
-            is_hidden = _switch(element, "rPr/vanish")
-            for name in (_value(element, "rPr/rStyle"), paragraph_style):
-                for _ in self._styles:  # This bounds a loop of styles that are based on each other.
-                    if is_hidden is not None or name not in self._styles:
-                        break
-                    is_hidden, name = _switch(self._styles[name], "rPr/vanish"), _value(self._styles[name], "basedOn")
-            return "hidden text" if is_hidden else None
+            sources = (element, *self._lineage(_value(element, "rPr/rStyle")), *self._lineage(paragraph_style))
+            switches = (_switch(source, "rPr/vanish") for source in sources)
+            return "hidden text" if next((switch for switch in switches if switch is not None), False) else None
         return "hidden text" if _switch(element, "trPr/hidden") else _LEFT_OUT.get(element.tag)
+
+    def _lineage(self, name: str | None) -> list[Element]:
+        """A style, and those that it is based on."""
+        styles: list[Element] = []
+        while name in self._styles and self._styles[name] not in styles:
+            styles.append(self._styles[name])
+            name = _value(styles[-1], "basedOn")
+        return styles
 
     def _find_margins(self, section: Element) -> None:
         """Word keeps the headers of first and even pages after they are switched off."""

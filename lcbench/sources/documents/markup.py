@@ -23,6 +23,7 @@ def markup_text(text: str, suffix: str, unseen: Counter[str]) -> str:
         text, unseen["comments"] = _RST_COMMENT.subn("", text)
         return text
     kept, done = [], 0
+    last_closed = {tag[1].lower(): tag.start() for tag in re.finditer(r"</([\w-]+)", text)}
     hidden: list[re.Match[str]] = []  # the opening tag of a hidden element, and those of its name inside it
     for match in re.finditer(_MARKDOWN + _MDX * (suffix == ".mdx"), text, re.MULTILINE | re.DOTALL):
         if match["endless"] is not None:
@@ -34,7 +35,8 @@ def markup_text(text: str, suffix: str, unseen: Counter[str]) -> str:
                 done = done if hidden else match.end()
         elif match["tag"]:
             # Without a closing tag, it is a placeholder in prose, such as <script>, or holds nothing.
-            if not match["slash"] and hides_its_content(match[0]) and _is_closed(match):
+            is_closed = last_closed.get(match["name"].lower(), 0) > match.start()
+            if is_closed and not match["slash"] and hides_its_content(match[0]):
                 unseen["hidden elements"] += 1
                 kept.append(text[done : match.start()])
                 hidden, done = [match], match.start()
@@ -46,7 +48,3 @@ def markup_text(text: str, suffix: str, unseen: Counter[str]) -> str:
         line = text.count("\n", 0, hidden[0].start()) + 1
         raise InputError(f"The hidden <{hidden[0]['name']}> on line {line} is never closed. Close it.")
     return "".join([*kept, text[done:]])
-
-
-def _is_closed(tag: re.Match[str]) -> bool:
-    return bool(re.compile(f"</{tag['name']}", re.IGNORECASE).search(tag.string, tag.end()))

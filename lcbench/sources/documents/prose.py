@@ -81,7 +81,7 @@ def _text(data: bytes, path: Path, unseen: Counter[str]) -> str:
 
 
 def _paragraphs(text: str) -> Iterator[str]:
-    lines = unicodedata.normalize("NFC", text.encode(errors="replace").decode()).splitlines()
+    lines = unicodedata.normalize("NFC", text.encode(errors="replace").decode()).replace("\xa0", " ").splitlines()
     for block in re.split(r"\n\n+", "\n".join(line.rstrip() for line in lines).strip("\n")):
         start = 0
         while start < len(block):
