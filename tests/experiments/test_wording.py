@@ -258,11 +258,11 @@ def test_wording_that_cannot_work_is_refused(lcbench, options, said):
         "memory sim/perfect --strategy none --trials 1 --history-tokens 900",
         "memory sim/perfect --strategy none --trials 1 --weights 0,0,1",
         "cost gemma3:4b --tokens 10 --recipe fr",
-        f"sweep sim/perfect --cards 10 --guide {ROOT}/examples/catalog.csv --recipe own.toml",
+        f"sweep sim/perfect --cards 10 --guide {ROOT}/examples/catalog.csv --recipe {ROOT}/generators/larkfield-fr.toml",
     ],
 )
 def test_an_option_without_effect_is_named(lcbench, command):
-    assert re.search(rf"{command.split()[-2]} (own.toml )?has no effect", lcbench(command).err)
+    assert re.search(rf"{command.split()[-2]} (\S+.toml )?has no effect", lcbench(command).err)
 
 
 @pytest.mark.parametrize("cards", [10, 50, 400])
