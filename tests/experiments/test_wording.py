@@ -258,7 +258,7 @@ def test_wording_that_cannot_work_is_refused(lcbench, options, said):
         "memory sim/perfect --strategy none --trials 1 --history-tokens 900",
         "memory sim/perfect --strategy none --trials 1 --weights 0,0,1",
         "cost gemma3:4b --tokens 10 --recipe fr",
-        f"sweep sim/perfect --cards 10 --guide {ROOT}/examples/catalog.csv --recipe {ROOT}/generators/larkfield-fr.toml",
+        f"generate --cards 10 --guide {ROOT}/examples/catalog.csv --recipe {ROOT}/generators/larkfield-fr.toml",
     ],
 )
 def test_an_option_without_effect_is_named(lcbench, command):
