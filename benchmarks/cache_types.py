@@ -11,8 +11,9 @@ import numpy as np
 from benchmarks.figure import Figure
 from lcbench.analysis.change import PairedGuide, change_of
 from lcbench.comparing import compare_deployments
-from lcbench.experiments.compare import MARGIN, MOST_GUIDES, Compare
-from lcbench.settings import Settings
+from lcbench.experiments.compare import MOST_GUIDES, Compare
+from lcbench.options import spec_of
+from lcbench.spec import RunSpec
 
 MODEL = "granite-4.0-350m"
 EXPECTED = {f"{MODEL},kv=q8_0": "no worse", f"{MODEL},kv=q4_0": "worse"}
@@ -31,7 +32,7 @@ def run() -> Iterator[Figure]:
     with tempfile.TemporaryDirectory() as scratch:
         for number, (candidate, expected) in enumerate(EXPECTED.items()):
             found, _ = compare_deployments(
-                MODEL, candidate, FixedLength(Settings.of()), Path(scratch, str(number)), None
+                MODEL, candidate, FixedLength(spec_of("compare")), Path(scratch, str(number)), None
             )
             print(found.sentence, *found.notes())
             verdict, guides = first_verdict(found.guides)
@@ -40,7 +41,7 @@ def run() -> Iterator[Figure]:
             by_answer.append(resampled(list(map(without_probabilities, found.guides))))
             yield Figure(f"{candidate}, resampled, guides by probability", by_probability[-1])
             yield Figure(f"{candidate}, resampled, guides by right or wrong", by_answer[-1])
-        found, _ = compare_deployments(MODEL, MODEL, Compare(Settings.of()), Path(scratch, "2"), None)
+        found, _ = compare_deployments(MODEL, MODEL, Compare(spec_of("compare")), Path(scratch, "2"), None)
         print(found.sentence, *found.notes())
         yield Figure(f"{MODEL} passes against itself", found.change.verdict == "no worse", at_least=1)
     ratio = sum(by_probability) / sum(by_answer)
@@ -54,7 +55,7 @@ def without_probabilities(guide: PairedGuide) -> PairedGuide:
 def first_verdict(guides: Sequence[PairedGuide]) -> tuple[str, int]:
     """What `compare` would have stopped with, and after how many of these guides."""
     for count in range(1, len(guides) + 1):
-        if (change := change_of(guides[:count], MARGIN)).is_settled:
+        if (change := change_of(guides[:count], RunSpec.margin)).is_settled:
             break
     return change.verdict, count
 

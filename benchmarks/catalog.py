@@ -12,9 +12,9 @@ from pathlib import Path
 
 from benchmarks.figure import Figure
 from lcbench.dice import Dice
-from lcbench.settings import QuestionSettings, SourceSettings
 from lcbench.sources.tables import open_catalog
 from lcbench.sources.wording import fill
+from lcbench.spec import RunSpec
 from lcbench.strategies import GUIDE_STRATEGIES
 
 _WOODS = ("Oak", "Walnut", "Birch", "Ash", "Maple")
@@ -42,10 +42,10 @@ def _peak_megabytes() -> float:
 def _read_and_index(path: Path) -> tuple[float, float, float]:
     """Wall time, processor time and peak memory."""
     started, started_work = time.perf_counter(), time.process_time()
-    settings = SourceSettings(guide=str(path))
+    settings = RunSpec(guide=str(path))
     source = open_catalog(settings, 10)
     guide = source.guide(source.max_cards, 0, 1)
-    select = GUIDE_STRATEGIES["retrieve"].prepare(guide, QuestionSettings())
+    select = GUIDE_STRATEGIES["retrieve"].prepare(guide, RunSpec())
     wanted = guide.cards[0]
     assert wanted in select(fill(source.wording.lookup.one, {"id": wanted.key}))
     return time.perf_counter() - started, time.process_time() - started_work, _peak_megabytes()

@@ -8,7 +8,8 @@ from statistics import median
 import numpy as np
 
 from benchmarks.figure import Figure
-from lcbench.experiments.compare import MARGIN, MOST_GUIDES
+from lcbench.experiments.compare import MOST_GUIDES
+from lcbench.spec import RunSpec
 from lcbench.stats.sequential import Paired, sequential_test
 
 ANSWERS = 10
@@ -45,7 +46,7 @@ def one_comparison(before: np.ndarray, after: np.ndarray) -> tuple[str, int]:
     guides = []
     for old, new in zip(before.tolist(), after.tolist(), strict=True):
         guides.append(Paired.of(list(zip(old, new, strict=True))))
-        if (verdict := sequential_test(guides, MARGIN).verdict) != "undecided":
+        if (verdict := sequential_test(guides, RunSpec.margin).verdict) != "undecided":
             break
     return verdict, len(guides)
 
@@ -54,7 +55,8 @@ def error_rates(kind: str, accuracy: float, correlation: float, draws: int) -> t
     """The shares of equal candidates that fail and of harmed ones that pass, and the guides that an equal one takes."""
     rng = np.random.default_rng(0)
     equal, harmed = (
-        [one_comparison(*scores(rng, kind, accuracy, loss, correlation)) for _ in range(draws)] for loss in (0, MARGIN)
+        [one_comparison(*scores(rng, kind, accuracy, loss, correlation)) for _ in range(draws)]
+        for loss in (0, RunSpec.margin)
     )
     fails, passes = (Counter(verdict for verdict, _ in found) for found in (equal, harmed))
     return fails["worse"] / draws, passes["no worse"] / draws, median(count for _, count in equal)

@@ -12,8 +12,8 @@ from benchmarks.timing import seconds
 from lcbench.errors import InputError
 from lcbench.ledger.folder import RunFolder
 from lcbench.parsing import AnswerKind, read_count, read_keyed
-from lcbench.settings import SourceSettings
 from lcbench.sources.tables import open_catalog
+from lcbench.spec import RunSpec
 from tests import faults
 
 EXAMPLE = Path(__file__).parents[1] / "runs/example/requests.jsonl"
@@ -50,7 +50,7 @@ def run() -> Iterator[Figure]:
     def catalog(text: str) -> None:
         (folder / "catalog.csv").write_text(f"sku,price\n{text}")
         with suppress(InputError):
-            open_catalog(SourceSettings(guide=str(folder / "catalog.csv")), 10)
+            open_catalog(RunSpec(guide=str(folder / "catalog.csv")), 10)
 
     def ledger(text: str) -> None:
         (folder / "requests.jsonl").write_text(text)

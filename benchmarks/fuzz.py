@@ -18,9 +18,9 @@ from benchmarks.timing import seconds
 from lcbench.dice import Dice
 from lcbench.errors import InputError
 from lcbench.parsing import AnswerKind, canonical, is_repetition, read_count, read_keyed
-from lcbench.settings import SourceSettings
 from lcbench.sources.guide import Source
 from lcbench.sources.tables import open_catalog
+from lcbench.spec import RunSpec
 from tests.faults import damaged_run_folders
 from tests.models.fuzz import fuzz_streams
 
@@ -106,7 +106,7 @@ def _table(dice: Dice) -> tuple[str, dict[str, str]]:
 
 def _open(text: str, folder: Path) -> Source:
     (folder / "shop.csv").write_bytes(text.encode(errors="replace"))
-    return open_catalog(SourceSettings(guide=str(folder / "shop.csv")), 1)
+    return open_catalog(RunSpec(guide=str(folder / "shop.csv")), 1)
 
 
 def table_gives_its_own_prices(dice: Dice, folder: Path) -> None:

@@ -10,7 +10,7 @@ import numpy as np
 
 from benchmarks.figure import Figure
 from lcbench.analysis.assessment import Assessment, Size
-from lcbench.settings import Target
+from lcbench.spec import Target
 from lcbench.stats import Crossing, Sample, Tally, crossing, interval
 
 LOOKUPS = 10

@@ -11,7 +11,7 @@ from benchmarks.intervals import FLOOR, LOOKUPS, REFERENCE_CURVES, TARGET, asses
 from lcbench import stats
 from lcbench.analysis.assessment import Assessment
 from lcbench.models.sim.traits import Traits, traits_of
-from lcbench.settings import DEFAULT_CARDS
+from lcbench.spec import DEFAULT_CARDS
 
 SEEDS = range(200)
 FEWER_SEEDS = range(50)

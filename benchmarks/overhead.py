@@ -25,14 +25,14 @@ from lcbench.ledger.records import Record
 from lcbench.models.base import Call, ModelOptions
 from lcbench.models.embedded import private_ollama
 from lcbench.models.ollama import Ollama
+from lcbench.options import spec_of
 from lcbench.runner.request import Request
 from lcbench.runner.run import run as run_experiment
 from lcbench.runner.scheduler import Scheduler
-from lcbench.settings import Settings
 
 MODEL = "smollm2-135m"
 # A slow machine stops at the time limit, which both sides share. They have then still sent the same requests.
-SETTINGS = Settings.of(cards=(10, 25, 50), trials=3, reply="json", ask="together", max_time=1.5)
+SETTINGS = spec_of(cards=(10, 25, 50), trials=3, reply="json", ask="together", max_time=1.5)
 
 
 class BareLoop:

@@ -19,7 +19,7 @@ from lcbench.ledger.records import Asking
 from lcbench.models.base import Call, ModelOptions
 from lcbench.models.embedded import private_ollama
 from lcbench.models.ollama import NO_PENALTIES, Ollama
-from lcbench.settings import Settings
+from lcbench.options import spec_of
 from lcbench.stats import Tally
 from lcbench.tasks import TASKS
 
@@ -70,7 +70,7 @@ def _chosen_by_the_control(name: str, url: str) -> Asking:
 
 
 def _ask(model: Ollama, asking: Asking, question: str | None, cards: int, trial: int) -> Tally:
-    (requests,) = Sweep(Settings.of(tasks=("lookup",), question=question)).requests(cards, trial, asking)
+    (requests,) = Sweep(spec_of(tasks=("lookup",), question=question)).requests(cards, trial, asking)
     marks = []
     for request in requests:
         reply = model.send(request.prompt, Call(request.reply_tokens, window=4096, sampling=NO_PENALTIES))

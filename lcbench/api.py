@@ -1,7 +1,7 @@
 """The Python interface."""
 
 import os
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
@@ -12,19 +12,18 @@ from lcbench.analysis.gate import enforce
 from lcbench.comparing import Side, compare_sides, failure_of
 from lcbench.deployment import Named
 from lcbench.errors import InputError
-from lcbench.experiments.compare import MARGIN
 from lcbench.experiments.defaults import with_starter
 from lcbench.experiments.limit import Limit
 from lcbench.experiments.sweep import Sweep
+from lcbench.options import convert, spec_of
 from lcbench.report.notebook import figure_of, fragment_of, view_of
 from lcbench.report.publish import publish
 from lcbench.report.summary import answers_of, summary_of
 from lcbench.reporting import prepare_report
 from lcbench.results import load_findings
-from lcbench.runner.experiment import Experiment
+from lcbench.runner.policy import Policy
 from lcbench.runner.run import run
-from lcbench.settings import Goal, Settings, convert, flag
-from lcbench.stats.search import PRECISION
+from lcbench.spec import RunSpec
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -93,17 +92,15 @@ def sweep(model: Named | None = None, *, out: PathLike | None = None, **options:
 
     Raises `LcbenchError` on bad input, and when the run stops early. The same call then resumes it.
     """
-    folder = _out(out)
-    given = {name: value for name, value in options.items() if value is not None}
-    models, given = with_starter("sweep", [] if model is None else [model], given, folder)
-    return _measure(models, Sweep(Settings.of(**given)), folder)
+    models, spec = with_starter("sweep", [] if model is None else [model], options)
+    return _measure(models, Sweep(spec), _out(out))
 
 
 def limit(
     model: Named,
     *,
     max_cards: int | None = None,
-    precision: float = PRECISION,
+    precision: float = RunSpec.precision,
     out: PathLike | None = None,
     **options: Any,
 ) -> Run:
@@ -112,16 +109,14 @@ def limit(
     It tries guides of up to `max_cards`, and stops when it knows the answer within a factor of `precision`.
     The model, the other options and the errors are those of `sweep`.
     """
-    _refuse(options, ("cards", "tokens", "trials"), "limit chooses its own sizes and trials")
-    largest, factor = convert("max_cards", max_cards, int | None), convert("precision", precision, float)
-    return _measure([model], Limit(Settings.of(**options), largest, factor), _out(out))
+    return _measure([model], Limit(spec_of("limit", max_cards=max_cards, precision=precision, **options)), _out(out))
 
 
 def compare(
     baseline: Named | Run | PathLike,
     candidate: Named | Run | PathLike,
     *,
-    margin: float = MARGIN,
+    margin: float = RunSpec.margin,
     max_cards: int | None = None,
     out: PathLike | None = None,
     **options: Any,
@@ -133,15 +128,8 @@ def compare(
     "worse" and "undecided" are results, not errors. It raises `LcbenchError` on bad input, and when it stops
     before both sides were asked. The same call then resumes it.
     """
-    _refuse(options, ("tokens", "trials", *vars(Goal())), "compare asks at one size until its verdict is known")
-    compared, folder = compare_sides(
-        _side("baseline", baseline),
-        _side("candidate", candidate),
-        Settings.of(**options),
-        convert("margin", margin, float),
-        convert("max_cards", max_cards, int | None),
-        _out(out),
-    )
+    spec = spec_of("compare", margin=margin, max_cards=max_cards, **options)
+    compared, folder = compare_sides(_side("baseline", baseline), _side("candidate", candidate), spec, _out(out))
     failure = failure_of(compared)
     return Comparison(
         verdict=compared.change.verdict,
@@ -178,7 +166,8 @@ def report(
         given += item if isinstance(item, Iterable) and not isinstance(item, str) else [item]
     if not given:
         raise InputError("report was given no runs. Give a Run, or a folder such as runs/<name>.")
-    settings = Settings.of(
+    spec = spec_of(
+        "report",
         tasks=tasks,
         prices=prices,
         target=target,
@@ -189,18 +178,18 @@ def report(
     contents = prepare_report(
         # Naming its run.json leaves out any other runs in a Run's folder.
         [one.path / "run.json" if isinstance(one, Run) else _path("runs", one) for one in given],
-        settings,
+        spec,
         convert("guide_cards", guide_cards, int | None),
         convert("requests_per_day", requests_per_day, float | None),
         _out(out),
     )
     folder = publish(contents.runs, _out(out), name=contents.name, pages=True, decision=contents.decision)
-    enforce(contents.runs, settings.goal.require_cards, settings.goal.require_tokens, stored=True)
+    enforce(contents.runs, spec.require_cards, spec.require_tokens, stored=True)
     return folder / "report.html"
 
 
-def _measure(models: Sequence[Named], experiment: Experiment, out: Path | None) -> Run:
-    paths, stop = run(models, experiment, out)
+def _measure(models: Sequence[Named], policy: Policy, out: Path | None) -> Run:
+    paths, stop = run(models, policy, out)
     runs = list(map(load_findings, paths))
     if runs:
         publish(runs)
@@ -208,15 +197,8 @@ def _measure(models: Sequence[Named], experiment: Experiment, out: Path | None) 
         raise type(stop)(f"{stop} A function resumes only if you add out={str(paths[0])!r}.")
     if stop:
         raise stop
-    enforce(runs, experiment.settings.goal.require_cards, experiment.settings.goal.require_tokens)
+    enforce(runs, policy.spec.require_cards, policy.spec.require_tokens)
     return Run(runs[0])
-
-
-def _refuse(options: Mapping[str, Any], names: Iterable[str], reason: str) -> None:
-    """`Settings` takes the options of every command, and these would be ignored in silence."""
-    for name in names:
-        if options.get(name) is not None:
-            raise InputError(f"{flag(name)} doesn't apply, because {reason}. Leave it out.")
 
 
 def _side(name: str, given: Named | Run | PathLike) -> Side:

@@ -4,17 +4,18 @@ from pathlib import Path
 
 from lcbench.deployment import Named
 from lcbench.errors import CheckFailed, Incomplete, InputError, LcbenchError
-from lcbench.experiments.compare import Compare, check_margin
+from lcbench.experiments.compare import Compare
 from lcbench.experiments.pair import COMPARISON_FILES, run_pair
 from lcbench.ledger.claim import slug
 from lcbench.ledger.folder import RunFolder
 from lcbench.ledger.records import FORMAT
+from lcbench.options import parameters
 from lcbench.report.change import UNFINISHED, Compared, clear_verdict, write_verdict
 from lcbench.report.document import Paragraph
 from lcbench.report.publish import default_folder
 from lcbench.results import load_findings
 from lcbench.runner.run import Confirm
-from lcbench.settings import Settings
+from lcbench.spec import RunSpec
 
 # A path is always a run and a function is always a deployment, but a string may be either.
 Side = Named | Path
@@ -37,23 +38,15 @@ def _is_run(side: Side) -> bool:
 
 
 def compare_sides(
-    baseline: Side,
-    candidate: Side,
-    settings: Settings,
-    margin: float,
-    max_cards: int | None,
-    out: Path | None,
-    confirm: Confirm | None = None,
+    baseline: Side, candidate: Side, spec: RunSpec, out: Path | None, confirm: Confirm | None = None
 ) -> tuple[Compared, Path]:
     """The result, and the folder that it was written to."""
     if out:
         clear_verdict(out)
     if are_runs(baseline, candidate):
-        if max_cards:
-            raise InputError("Comparing two runs sends nothing. Leave out --max-cards.")
-        return compare_runs(str(baseline), str(candidate), settings, margin, out)
+        return compare_runs(str(baseline), str(candidate), spec, out)
     assert not isinstance(baseline, Path) and not isinstance(candidate, Path)
-    return compare_deployments(baseline, candidate, Compare(settings, margin, max_cards), out, confirm)
+    return compare_deployments(baseline, candidate, Compare(spec), out, confirm)
 
 
 def failure_of(compared: Compared) -> LcbenchError | None:
@@ -63,16 +56,13 @@ def failure_of(compared: Compared) -> LcbenchError | None:
     return (CheckFailed if verdict == "worse" else Incomplete)(compared.sentence)
 
 
-def compare_runs(
-    baseline: str, candidate: str, settings: Settings, margin: float, out: Path | None
-) -> tuple[Compared, Path]:
-    check_margin(margin)
-    for group in (settings.model, settings.source, settings.limits):
-        group.warn_of_unused("on runs that are finished")
-    settings.questions.warn_of_unused("on runs that are finished", *(vars(settings.questions).keys() - {"cards"}))
+def compare_runs(baseline: str, candidate: str, spec: RunSpec, out: Path | None) -> tuple[Compared, Path]:
+    if spec.max_cards:
+        raise InputError("Comparing two runs sends nothing. Leave out --max-cards.")
+    spec.warn_of_unused("on runs that are finished", *(parameters("compare").keys() - {"cards", "margin"}))
     runs = [load_findings(Path(name)) for name in (baseline, candidate)]
     stop = next((f"{run.name} stopped at its budget, so resume it." for run in runs if run.manifest.stopped), "")
-    compared = Compared(runs[0], runs[1], margin, (settings.questions.cards or (None,))[0], stop)
+    compared = Compared(runs[0], runs[1], spec.margin, (spec.cards or (None,))[0], stop)
     compared.check_comparable()
     folder = out or default_folder(runs, slug(runs[0].name, "vs", runs[1].name), COMPARISON_FILES)
     compared.write(folder, derived=False)
@@ -83,15 +73,14 @@ def compare_deployments(
     baseline: Named, candidate: Named, compare: Compare, out: Path | None, confirm: Confirm | None
 ) -> tuple[Compared, Path]:
     pair = run_pair((baseline, candidate), compare, out, confirm)
-    if pair.stop and not (compare.size and all(RunFolder(path).exists() for path in pair.runs)):
+    if pair.stop and not (compare.cards and all(RunFolder(path).exists() for path in pair.runs)):
         sentence = f"{UNFINISHED} {pair.stop}"
         write_verdict(
             pair.folder, {"format": FORMAT, "verdict": "undecided", "sentence": sentence}, [Paragraph(sentence)]
         )
         raise Incomplete(sentence)
-    assert compare.size
     before, after = map(load_findings, pair.runs)
-    size, stop = compare.size, str(pair.stop or "")
-    compared = Compared(before, after, compare.margin, size.cards, stop, size.never_slipped, compare.series)
+    stop = str(pair.stop or "")
+    compared = Compared(before, after, compare.spec.margin, compare.cards, stop, compare.never_slipped, compare.series)
     compared.write(pair.folder, derived=True)
     return compared, pair.folder

@@ -3,14 +3,15 @@
 import os
 import re
 from collections.abc import Callable
-from dataclasses import dataclass, replace
-from typing import Any, Self, get_type_hints
+from dataclasses import dataclass
+from typing import Any, Self
 
 from lcbench.errors import InputError
 from lcbench.models.base import ModelOptions
 from lcbench.models.registry import split_name
+from lcbench.options import changed, checked, parameters
 from lcbench.redaction import hide_credentials_of, hide_secret, without_credentials
-from lcbench.settings import ModelSettings, convert
+from lcbench.spec import RunSpec
 
 Named = str | Callable[..., Any]
 
@@ -25,11 +26,11 @@ TRAITS = ("url", "key_env", "python", *_AS_FLAGS, *_SERVER_SETTINGS)
 class Deployment:
     name: str  # as it was written, less any credentials
     model: str
-    settings: ModelSettings
+    spec: RunSpec  # with its traits in place of the flags
     options: ModelOptions
 
     @classmethod
-    def parse(cls, text: Named, flags: ModelSettings) -> Self:
+    def parse(cls, text: Named, flags: RunSpec) -> Self:
         """`flags` hold wherever the text has no trait of its own."""
         if callable(text):
             own = re.sub(r"\W", "", getattr(text, "__name__", type(text).__name__)) or "function"
@@ -55,14 +56,12 @@ class Deployment:
                 raise InputError(f"{name}: {key} is {traits[key]}. Choose from: {', '.join(choices)}.")
         if traits.get("kv", "f16") != "f16" and traits.setdefault("flash", "on") == "off":
             raise InputError(f"{name}: Ollama quantises its cache only with flash attention. Leave out flash=off.")
-        hints = get_type_hints(ModelSettings)
-        settings = replace(
-            flags, **{key: convert(key, traits.pop(key), hints[key]) for key in _AS_FLAGS if key in traits}
-        )
+        taken = parameters("sweep")
+        spec = changed(flags, {key: checked(key, traits.pop(key), taken[key]) for key in _AS_FLAGS if key in traits})
         hide_credentials_of(traits.get("url", ""))
         if variable := traits.get("key_env"):
             if not os.environ.get(variable, "").strip():
                 # The name is not repeated, since people paste the key itself here.
                 raise InputError(f"{model}: key_env names a variable that is not set. Give its name, and export it.")
             hide_secret(os.environ[variable].strip())
-        return cls(name, model, settings, ModelOptions(settings.num_ctx, settings.thinking, settings.pull, **traits))
+        return cls(name, model, spec, ModelOptions(spec.num_ctx, spec.thinking, spec.pull, **traits))

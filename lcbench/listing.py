@@ -3,7 +3,7 @@
 import stat
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
-from dataclasses import asdict, dataclass, replace
+from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from json import loads
 from pathlib import Path
@@ -13,8 +13,8 @@ from lcbench.errors import LcbenchError
 from lcbench.ledger.discovery import MARKS, find_runs
 from lcbench.ledger.status import STATUS_FILE, is_finished
 
-# The format whose fields are read here without checks. Any other goes the slow way, which upgrades or refuses it.
-KNOWN_FORMAT = 1
+# The formats whose fields are read here without checks. Any other goes the slow way, which migrates or refuses it.
+KNOWN_FORMATS = {"run.json": 2, "summary.json": 1, "compare.json": 1}
 _OPTIONAL_SOURCES = ("spend.jsonl", "carried.jsonl", "labels.jsonl", STATUS_FILE)
 # What a missing or malformed file raises on its way through this module.
 _UNUSABLE = (OSError, ValueError, LookupError, TypeError, AttributeError, ArithmeticError, RecursionError)
@@ -57,7 +57,7 @@ def _entry(path: Path) -> Entry:
     except (LcbenchError, *_UNUSABLE) as error:
         cause = str(error) if isinstance(error, LcbenchError) else f"{error}. Check its files, or restore them."
     with suppress(*_UNUSABLE):
-        return replace(_described(path, _read(path / "run.json")), finished=None, error=cause)
+        return replace(_described(path, loads(path.joinpath("run.json").read_bytes())), finished=None, error=cause)
     return Entry(str(path), error=cause)
 
 
@@ -73,7 +73,7 @@ def _from_ledger(path: Path) -> Entry:
     from lcbench.results import load_findings
 
     run = load_findings(path)
-    return _with_results(_described(path, asdict(run.manifest)), summary_of([run]))
+    return _with_results(_described(path, loads(path.joinpath("run.json").read_bytes())), summary_of([run]))
 
 
 def _read(path: Path, newer_than: Iterable[Path] = ()) -> Any:
@@ -81,7 +81,7 @@ def _read(path: Path, newer_than: Iterable[Path] = ()) -> Any:
     if not stat.S_ISREG(found.st_mode) or any(source.lstat().st_mtime_ns > found.st_mtime_ns for source in newer_than):
         raise ValueError(f"{path} is out of date, or not a plain file")
     data = loads(path.read_bytes())
-    if data["format"] != KNOWN_FORMAT:
+    if data["format"] != KNOWN_FORMATS[path.name]:
         raise ValueError(f"{path} has another format")
     return data
 

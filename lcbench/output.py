@@ -9,7 +9,7 @@ from io import FileIO
 from pathlib import Path
 
 from lcbench.errors import InputError
-from lcbench.unlisted import is_from_an_earlier_release
+from lcbench.migrations import is_from_an_earlier_release
 
 # Each folder lists the hashes of the tables, pages and figures that lcbench wrote into it. A file that was
 # edited since is the user's. The list only grows, so that neither a kill nor a second process can lose an entry.

@@ -12,7 +12,7 @@ from lcbench.ledger.discovery import find_runs, is_set_aside
 from lcbench.models.prices import Price, read_prices
 from lcbench.report.publish import check_report_folder
 from lcbench.results import load_findings
-from lcbench.settings import Settings, Target, known
+from lcbench.spec import RunSpec, Target, known
 from lcbench.tasks import TASKS
 from lcbench.terminal import warn
 
@@ -25,10 +25,10 @@ class Contents:
 
 
 def prepare_report(
-    paths: Sequence[Path], settings: Settings, guide_cards: int | None, requests_per_day: float | None, out: Path | None
+    paths: Sequence[Path], spec: RunSpec, guide_cards: int | None, requests_per_day: float | None, out: Path | None
 ) -> Contents:
     """Each path is a run, or a folder that holds runs."""
-    goal, tasks = settings.goal, known(settings.questions.tasks or (), TASKS, "task")
+    tasks = known(spec.tasks or (), TASKS, "task")
     if guide_cards is None and (requests_per_day is not None or tasks):
         given = "--tasks" if requests_per_day is None else "--requests-per-day"
         raise InputError(f"{given} is for a decision, which needs the size of your guide. Add --guide-cards N.")
@@ -36,11 +36,10 @@ def prepare_report(
         raise InputError(f"--guide-cards is {guide_cards}. Give a whole number of 1 or more.")
     if requests_per_day is not None:
         check_rate(requests_per_day)
-    target = Target.of(goal.target, goal.relative_target) if goal.target or goal.relative_target else None
-    prices = read_prices(settings.limits.prices)
+    target = spec.goal if spec.target or spec.relative_target else None
+    prices = read_prices(spec.prices)
     # A requirement must not pass because the run that misses it was left out.
-    strict = bool(goal.require_cards or goal.require_tokens)
-    runs = list(_load(paths, target, prices, strict=strict))
+    runs = list(_load(paths, target, prices, strict=spec.is_gate))
     if not runs:
         raise InputError(f"No run in {', '.join(map(str, paths))} can be read. Restore one, or give another folder.")
     if out:

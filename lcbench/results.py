@@ -14,10 +14,10 @@ from lcbench.conversation.causes import annotate
 from lcbench.conversation.strategies import HISTORY_STRATEGIES, is_plugin
 from lcbench.errors import InputError
 from lcbench.ledger.folder import RunFolder
-from lcbench.ledger.records import CONTROL_TASK, CONVERSATION_TASK, Manifest, Record
+from lcbench.ledger.records import CONVERSATION_TASK, Manifest, Record
 from lcbench.ledger.status import is_finished
 from lcbench.models.prices import Price
-from lcbench.settings import Target
+from lcbench.spec import Target
 from lcbench.strategies import GUIDE_STRATEGIES
 from lcbench.tasks import TASKS
 
@@ -43,15 +43,14 @@ def load_findings(path: Path, target: Target | None = None, prices: Mapping[str,
     folder = RunFolder(path.parent if path.name in ("run.json", "requests.jsonl") else path)
     manifest = folder.manifest()
     manifest, everything, spending = _as_billed(folder, manifest, prices or {})
-    records = [record for record in everything.values() if record.questions and record.cell.task != CONTROL_TASK]
-    control = [grade(record) for record in everything.values() if record.cell.task == CONTROL_TASK]
+    records = [record for record in everything.values() if record.questions and record.cell.purpose == "answer"]
+    control = [grade(record) for record in everything.values() if record.cell.purpose == "control"]
     tasks, strategies = [*TASKS, CONVERSATION_TASK], [*HISTORY_STRATEGIES, *GUIDE_STRATEGIES]
     strategies += sorted(filter(is_plugin, {record.cell.strategy for record in records}))
     names = {name for record in records for name in (record.cell.task, record.cell.strategy)}
     known = {*tasks, *strategies}
-    if manifest.settings.get("command") != "memory":
-        listed = (manifest.settings.get(option) or [] for option in ("tasks", "strategy"))
-        names |= {str(name) for given in listed for name in (given if isinstance(given, list | tuple) else [given])}
+    if manifest.spec.command != "memory":
+        names |= {*(manifest.spec.tasks or ()), *(manifest.spec.strategy or ())}
         known = {*TASKS, *GUIDE_STRATEGIES}
     if unknown := names - known:
         raise InputError(
@@ -68,11 +67,19 @@ def load_findings(path: Path, target: Target | None = None, prices: Mapping[str,
     graded.sort(key=partial(_place, tasks, strategies))
     carried = {entry.cell: entry for entry in folder.carried.read()}
     if any(record.questions[0].check for record in records):
-        graded = annotate(graded, everything, carried, manifest.settings.get("judge"))
-    stored = Target.of(manifest.settings.get("target"), manifest.settings.get("relative_target"))
+        graded = annotate(graded, everything, carried, manifest.spec.judge)
     finished = is_finished(folder.path) is not False
     return Findings(
-        folder, manifest, graded, target or stored, everything, carried, control, spending, bool(prices), finished
+        folder,
+        manifest,
+        graded,
+        target or manifest.spec.goal,
+        everything,
+        carried,
+        control,
+        spending,
+        bool(prices),
+        finished,
     )
 
 

@@ -26,9 +26,9 @@ from lcbench.runner.client import Client
 from lcbench.runner.connection import connect
 from lcbench.runner.request import Request
 from lcbench.runner.sender import Sender
-from lcbench.settings import ModelSettings
 from lcbench.sources.generator import Generator
 from lcbench.sources.recipe import load_recipe
+from lcbench.spec import RunSpec
 from lcbench.truncation.delivery import delivery_of
 from tests.servers.ollama import FakeOllama
 from tests.servers.reader import always, tokenize
@@ -126,7 +126,7 @@ def truncation_cases(servers, seed=0):
         num_ctx = dice.choice(["server", "server", window, 65_536, "auto"])
         with FakeOllama(**behaviour) as server:
             os.environ["OLLAMA_HOST"] = server.url
-            with connect(Deployment.parse("fake", ModelSettings(num_ctx=num_ctx)), {}) as connection:
+            with connect(Deployment.parse("fake", RunSpec(num_ctx=num_ctx)), {}) as connection:
                 sender = Sender(Client(connection.loaded(), Account(Budget(None))))
                 loaded = min({"server": window, "auto": 4096}.get(num_ctx, num_ctx), behaviour["advertised"])
                 for case in range(5):

@@ -15,7 +15,7 @@ from lcbench.ledger.records import Cell, Estimate, Evidence, Record, StoredPromp
 from lcbench.models.base import Reply, Usage
 from lcbench.parsing import AnswerKind
 from lcbench.results import load_findings
-from lcbench.settings import Target
+from lcbench.spec import Target
 from lcbench.tasks.base import Question
 
 TOKENS_A_CARD = 40

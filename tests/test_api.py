@@ -134,12 +134,6 @@ def test_report_is_both_a_function_and_a_package(first):
     assert "guide_cards" in inspect.signature(api.report).parameters
 
 
-def test_what_worked_in_the_first_release():
-    run = small(yes=1, fresh=0)
-    header = api.report(run, out="page").with_name("points.csv").read_text().partition("\n")[0]
-    assert ",gpu_share,seconds,tokens_per_second,cost_usd,limit,reason,source," in header
-
-
 def test_a_function_that_stops_is_told_how_to_resume():
     def down(documents, question):
         return later

@@ -7,7 +7,7 @@ from typing import get_args
 from lcbench.analysis.assessment import ATTEMPTED
 from lcbench.analysis.findings import Findings
 from lcbench.ledger.records import Asking
-from lcbench.settings import Ask, ReplyForm
+from lcbench.spec import Ask, ReplyForm
 from lcbench.truncation.delivery import INTACT
 
 _REPLIES = {"json": "JSON", "plain": "plain text", "json-or-null": "JSON or null"}
@@ -29,7 +29,7 @@ def in_words(way: Asking | ControlScore) -> str:
 
 def wording_of(run: Findings) -> str:
     """Empty for a conversation, which has one wording."""
-    identity, asking = run.manifest.identity, run.manifest.asking
+    identity, asking = run.manifest.decisive, run.manifest.asking
     own = [words for option, words in _OWN_WORDING.items() if identity.get(option)]
     if (role := identity.get("--guide-in", "user")) != "user":
         own.append(f"guide in the {role} message")
@@ -38,7 +38,7 @@ def wording_of(run: Findings) -> str:
 
 def wording_options(run: Findings) -> dict[str, object]:
     """Runs that differ in any of these were asked differently."""
-    asking, identity = run.manifest.asking, run.manifest.identity
+    asking, identity = run.manifest.asking, run.manifest.decisive
     own = {option: identity.get(option) for option in (*_OWN_WORDING, "--guide-in", "--schema")}
     if any(request.record.schema_fault for request in run.graded):
         own["--schema"] = False

@@ -14,7 +14,7 @@ from lcbench import stats
 from lcbench.analysis.grading import REPETITION, SCORED, Graded
 from lcbench.analysis.points import asked_apart, clustered, tallies
 from lcbench.ledger.records import Record
-from lcbench.settings import Target
+from lcbench.spec import Target
 from lcbench.truncation.delivery import DAMAGED, INTACT, tokens_sent, window_ended_reply
 
 Cause = Literal[

@@ -161,7 +161,7 @@ def obstacle(baseline: Findings, run: Findings, shared: int, scored: int) -> str
         return "their scenarios differ"
     tasks = {r.record.cell.task for r in baseline.graded} & {r.record.cell.task for r in run.graded}
     for task, option in (("chain", "--hops"), ("ordinal", "--notices"), ("referrers", "--links")):
-        if task in tasks and one.identity.get(option) != other.identity.get(option):
+        if task in tasks and one.decisive.get(option) != other.decisive.get(option):
             return f"their {option} differ, so they were asked different questions"
     if not shared:
         guides = one.identity.get("guide"), other.identity.get("guide")
@@ -173,7 +173,7 @@ def obstacle(baseline: Findings, run: Findings, shared: int, scored: int) -> str
 
 def changed_settings(baseline: Findings, run: Findings) -> list[str]:
     before, after = (
-        found.manifest.identity
+        found.manifest.decisive
         | wording_options(found)
         | {"quantisation": found.manifest.deployment.quantisation, "guide": found.manifest.guide_fingerprint}
         for found in (baseline, run)

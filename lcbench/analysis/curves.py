@@ -11,7 +11,7 @@ from lcbench.analysis.grading import Graded
 from lcbench.analysis.points import Point, point_of
 from lcbench.ledger.records import CONVERSATION_TASK, Manifest
 from lcbench.models.prices import Price
-from lcbench.settings import Target
+from lcbench.spec import Target
 from lcbench.strategies import strategy_in_words
 from lcbench.truncation.delivery import DAMAGED, INTACT
 

@@ -103,7 +103,7 @@ def _option(run: Findings, strategy: str, tasks: Sequence[str], cards: int, rate
     if not requests:
         return option
     option = replace(option, seconds=fmean(request.seconds for request in requests))
-    embedder = run.manifest.identity.get("--embedder") if strategy != "full" else None
+    embedder = run.manifest.spec.embedder if strategy != "full" else None
     embedding_price = run.manifest.prices.get(embedder or "")
     if embedding_price or any(charge.model == embedder for charge in run.folder.spend.read()):
         option = replace(option, local=False)
@@ -115,7 +115,7 @@ def _option(run: Findings, strategy: str, tasks: Sequence[str], cards: int, rate
     embedding = 0.0
     if embedding_price:
         # Every question is embedded, and the whole guide once a month.
-        whole_guide = round(guide_tokens * cards / min(cards, run.manifest.identity["--top-k"]))
+        whole_guide = round(guide_tokens * cards / min(cards, run.manifest.spec.top_k))
         embedding = embedding_price.cost(Usage(whole_guide))
         embedding += rate * DAYS_A_MONTH * embedding_price.cost(Usage((usage.input or 0) - guide_tokens))
     cost = price and traffic_cost(price, usage, guide_tokens if strategy == "full" else 0, rate)

@@ -10,7 +10,7 @@ from lcbench.analysis.spending import Spending
 from lcbench.ledger.folder import RunFolder
 from lcbench.ledger.records import Carried, Cell, Manifest, Record
 from lcbench.models.prices import Price
-from lcbench.settings import Target
+from lcbench.spec import Target
 from lcbench.truncation.delivery import DAMAGED, INTACT
 
 
@@ -29,13 +29,12 @@ class Findings:
 
     @property
     def is_conversation(self) -> bool:
-        return self.manifest.settings.get("command") == "memory"
+        return self.manifest.spec.command == "memory"
 
     @property
     def is_as_made(self) -> bool:
         """Whether it is graded at the run's own target and prices, and so may replace the run's summary."""
-        settings = self.manifest.settings
-        return not self.repriced and self.target == Target.of(settings.get("target"), settings.get("relative_target"))
+        return not self.repriced and self.target == self.manifest.spec.goal
 
     @property
     def name(self) -> str:

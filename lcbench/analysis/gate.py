@@ -62,7 +62,7 @@ def _refutation(found: Assessment, cards: int) -> str:
 
 def _doubt(run: Findings, found: Assessment, cards: int, unit: str, size: int) -> str:
     """Why the size is not confirmed, and what would settle it."""
-    status, is_search = found.status(cards), run.manifest.settings.get("command") == "limit"
+    status, is_search = found.status(cards), run.manifest.spec.command == "limit"
     if not found.is_complete:
         return "the run is unfinished, or some requests failed. Repeat its command to finish it"
     if status == "unreadable":
@@ -76,7 +76,7 @@ def _doubt(run: Findings, found: Assessment, cards: int, unit: str, size: int) -
         return f"{why}. `lcbench limit --require-{unit} {size}` spends trials on it, up to --max-cards"
     if any(cards <= tested <= 1.25 * cards for tested in found.sizes):
         return f"{why}. Add --trials"
-    option = "--tokens" if run.manifest.settings.get("tokens") else "--cards"
+    option = "--tokens" if run.manifest.spec.tokens else "--cards"
     return f"{why}. Add a size of {size:,} {unit} to {option}"
 
 

@@ -5,30 +5,15 @@ from typing import Any
 
 import click
 
-from lcbench.cli.options import MODEL, QUESTIONS, RUN, example, names, options
+from lcbench.cli import flags
 from lcbench.errors import InputError
 
 
-@click.command(epilog=example("compare gemma3:4b gemma3:4b,kv=q4_0", "compare runs/before runs/after --margin 0.02"))
+@flags.command("compare gemma3:4b gemma3:4b,kv=q4_0", "compare runs/before runs/after --margin 0.02")
 @click.argument("baseline")
 @click.argument("candidate")
-@click.option("--margin", default=0.05, metavar="SHARE", help="A loss that must not pass. Default: 0.05, five points.")
-@click.option(
-    "--cards", type=int, metavar="N", help="The size of the guides. Default: where the baseline starts to slip."
-)
-@click.option("--max-cards", type=int, metavar="N", help="The largest size to try for that. Default: 3000.")
-@click.option("--tasks", type=names, metavar="NAME", help="One kind of question. Default: lookup.")
-@options(*QUESTIONS, *MODEL, *RUN)
-def compare(
-    baseline: str,
-    candidate: str,
-    margin: float,
-    max_cards: int | None,
-    out: Path | None,
-    json: bool,
-    dry_run: bool,
-    **values: Any,
-) -> None:
+@flags.for_a_run
+def compare(baseline: str, candidate: str, out: Path | None, json: bool, dry_run: bool, **values: Any) -> None:
     """Check that a change to a deployment did no harm.
 
     Give two deployments, or two run folders. Both get the same questions until the answer is known.
@@ -38,20 +23,18 @@ def compare(
     from lcbench.comparing import are_runs, compare_sides, failure_of
     from lcbench.experiments.compare import MOST_GUIDES, Compare
     from lcbench.experiments.pair import quote_pair
+    from lcbench.options import spec_of
     from lcbench.report.render.terminal import print_blocks, print_json
-    from lcbench.settings import Settings
     from lcbench.terminal import note
 
-    settings = Settings.of(**values)
+    spec = spec_of("compare", **values)
     if dry_run:
         if are_runs(baseline, candidate):
             raise InputError("Comparing two runs sends nothing. Leave out --dry-run.")
-        print_quotes(quote_pair((baseline, candidate), Compare(settings, margin, max_cards), out), as_json=json)
+        print_quotes(quote_pair((baseline, candidate), Compare(spec), out), as_json=json)
         note(f"That is the longest comparison, of {MOST_GUIDES} guides. It stops as soon as the answer is known.")
         return
-    compared, folder = compare_sides(
-        baseline, candidate, settings, margin, max_cards, out, confirm if can_ask() else None
-    )
+    compared, folder = compare_sides(baseline, candidate, spec, out, confirm if can_ask() else None)
     if json:
         print_json(compared.as_json())
     else:

@@ -15,7 +15,7 @@ from lcbench.models.registry import assumed_info, tokens_per_character
 from lcbench.report.document import Table, number
 from lcbench.report.render.terminal import print_json, print_table, say
 from lcbench.runner.connection import price_of
-from lcbench.settings import ModelSettings
+from lcbench.spec import RunSpec
 from lcbench.truncation.counting import own_count
 
 
@@ -32,7 +32,7 @@ class CostRow:
 
 def estimate(name: str, prompt: str | int, output: int, requests_per_day: float, own: dict[str, Price]) -> CostRow:
     """`prompt` is a text, or its number of tokens."""
-    deployment = Deployment.parse(name, ModelSettings())
+    deployment = Deployment.parse(name, RunSpec())
     info = assumed_info(deployment.model, deployment.options)
     tokens = prompt if isinstance(prompt, int) else round(len(prompt) * tokens_per_character(name))
     estimated = isinstance(prompt, str)

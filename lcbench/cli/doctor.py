@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from lcbench.cli.options import example, options
+from lcbench.cli import flags
 from lcbench.errors import CheckFailed, Incomplete
 
 if TYPE_CHECKING:
@@ -21,7 +21,7 @@ _DELIVERY = {
 }
 
 
-@click.command(epilog=example("doctor gemma3:4b", "doctor gemma3:4b --num-ctx 32768 --tokens 30000"))
+@flags.command("doctor gemma3:4b", "doctor gemma3:4b --num-ctx 32768 --tokens 30000")
 @click.argument("model")
 @click.option(
     "--tokens",
@@ -32,7 +32,7 @@ _DELIVERY = {
 @click.option(
     "--cache", is_flag=True, help="Also check that warm and concurrent requests answer from their own prompt."
 )
-@options("num_ctx", "advertised_tokens", "pull", "timeout", "max_cost", "prices", "yes", "json")
+@flags.as_json
 def doctor(model: str, tokens: int | None, cache: bool, json: bool, **values: Any) -> None:
     """Check whether a deployment loses text.
 
@@ -41,9 +41,9 @@ def doctor(model: str, tokens: int | None, cache: bool, json: bool, **values: An
     or an answer from another request's prompt.
     """
     from lcbench.cli.quotes import can_ask
+    from lcbench.options import spec_of
     from lcbench.redaction import without_credentials
     from lcbench.report.render.terminal import print_json, say
-    from lcbench.settings import Settings
     from lcbench.truncation.doctor import examine
 
     def confirm() -> bool:
@@ -53,7 +53,7 @@ def doctor(model: str, tokens: int | None, cache: bool, json: bool, **values: An
             err=True,
         )
 
-    checkups, cached = examine(model, Settings.of(**values), tokens, confirm, cache=cache)
+    checkups, cached = examine(model, spec_of("doctor", **values), tokens, confirm, cache=cache)
     model = without_credentials(model)
     faults = [f"With {checkup.route}, {fault}." for checkup in checkups for fault in checkup.faults]
     if cached and cached.leaks:

@@ -4,14 +4,14 @@ from pathlib import Path
 
 import click
 
-from lcbench.cli.options import example
+from lcbench.cli import flags
 from lcbench.errors import InputError
 
 _PATH = click.Path(path_type=Path)
 
 
-@click.command(
-    epilog=example("label runs/gemma3-4b-memory --export mine.csv", "label runs/gemma3-4b-memory --read mine.csv")
+@flags.command(
+    "label runs/gemma3-4b-memory --export mine.csv", "label runs/gemma3-4b-memory --read mine.csv", takes_a_spec=False
 )
 @click.argument("run", type=_PATH)
 @click.option("--export", type=_PATH, metavar="FILE", help="Write a sample of answers, to label yes or no.")
@@ -34,9 +34,12 @@ def label(run: Path, export: Path | None, sample: int, read: Path | None) -> Non
         say(f"{export} holds {export_sample(findings, export, sample)} answers. Write yes or no under label.")
     elif read:
         labels = read_labels(findings, read)
-        findings.folder.tables.check()
-        findings.folder.labels.repair()
-        for entry in labels:
-            findings.folder.labels.append(entry)
-        write_derived(findings, answers_csv(findings))
-        print_blocks(agreement_blocks(findings))
+        if findings.folder.is_read_only():
+            say(f"{run} was made by an earlier release and is only read, so these labels are not stored.")
+        else:
+            findings.folder.tables.check()
+            findings.folder.labels.repair()
+            for entry in labels:
+                findings.folder.labels.append(entry)
+            write_derived(findings, answers_csv(findings))
+        print_blocks(agreement_blocks(findings, labels))

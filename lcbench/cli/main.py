@@ -13,12 +13,10 @@ from lcbench.cli.cost import cost
 from lcbench.cli.doctor import doctor
 from lcbench.cli.generate import generate
 from lcbench.cli.label import label
-from lcbench.cli.limit import limit
-from lcbench.cli.memory import memory
+from lcbench.cli.measure import limit, memory, sweep
 from lcbench.cli.report import report
 from lcbench.cli.runs import runs
 from lcbench.cli.show import show
-from lcbench.cli.sweep import sweep
 from lcbench.cli.tokens import tokens
 from lcbench.cli.watch import watch
 from lcbench.errors import LcbenchError

@@ -1,68 +1,57 @@
-"""What the commands that send requests share: run each model, then publish and print the results."""
+"""`lcbench sweep`, `limit` and `memory`."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import asdict, replace
 from pathlib import Path
+from typing import Any
 
-from lcbench.analysis.decision import Decision
-from lcbench.analysis.findings import Findings
-from lcbench.analysis.gate import enforce
-from lcbench.cli.quotes import can_ask, confirm, print_quotes
-from lcbench.report.publish import publish
-from lcbench.report.render.terminal import print_json, print_results, print_section
-from lcbench.report.sections.overview import decision_section
-from lcbench.report.summary import summary_of
-from lcbench.results import load_findings
-from lcbench.runner import run
-from lcbench.runner.experiment import Experiment
-from lcbench.terminal import note
+import click
+
+from lcbench.cli import flags
 
 
-def measure(
-    models: Sequence[str], experiment: Experiment, out: Path | None, *, as_json: bool, dry_run: bool
-) -> list[Findings]:
-    if dry_run:
-        print_quotes(run.dry_run(models, experiment, out), as_json=as_json)
-        return []
-    paths, stop = run.run(models, experiment, out, confirm if can_ask() else None)
-    runs = list(map(load_findings, paths))
-    # What was measured before a stop is still worth showing.
-    if runs and (as_json or stop is None or any(found.graded for found in runs)):
-        present(runs, None, as_json=as_json, paths=experiment.settings.paths())
-    if stop:
-        raise stop
-    enforce(runs, experiment.settings.goal.require_cards, experiment.settings.goal.require_tokens)
-    return runs
+@flags.command("sweep gemma3:4b", "sweep gemma3:4b --num-ctx server --cards 50,100,200")
+@click.argument("models", metavar="[MODEL]...", nargs=-1)
+@flags.for_a_run
+def sweep(models: tuple[str, ...], out: Path | None, json: bool, dry_run: bool, **options: Any) -> None:
+    """Measure accuracy against guide size.
+
+    With no MODEL, a small embedded one runs on a private Ollama. The same command resumes a run,
+    and more sizes or trials extend it.
+    """
+    from lcbench.cli.present import measure
+    from lcbench.experiments.defaults import with_starter
+    from lcbench.experiments.sweep import Sweep
+
+    names, spec = with_starter("sweep", models, options)
+    measure(names, Sweep(spec), out, as_json=json, dry_run=dry_run)
 
 
-def present(
-    runs: Sequence[Findings],
-    out: Path | None,
-    *,
-    as_json: bool,
-    name: str = "",
-    pages: bool = False,
-    decision: Decision | None = None,
-    paths: Mapping[str, object] | None = None,
-) -> None:
-    # The files come first, since nobody may be reading what is printed. But results are printed even if they fail.
-    try:
-        folder = publish(runs, out, name=name, pages=pages, decision=decision)
-    finally:
-        if as_json:
-            print_json(summary_of(runs) | ({"decision": asdict(decision)} if decision else {}))
-        else:
-            if decision:
-                print_section(decision_section(decision))
-            print_results([_with_paths(run, paths or {}) for run in runs])
-    if pages:
-        note(f"The report is {folder / 'report.html'}. The one-page brief is {folder / 'brief.pdf'}.")
-    else:
-        note(f"Answers are in {', '.join(str(found.folder.path) for found in runs)}, and plots in {folder}.")
+@flags.command("limit gemma3:4b", "limit gemma3:4b --relative-target 0.85 --max-cards 800")
+@click.argument("model")
+@flags.for_a_run
+def limit(model: str, out: Path | None, json: bool, dry_run: bool, **options: Any) -> None:
+    """Find the effective context with the fewest tokens.
+
+    Each guide has the size that is expected to tell the most for its cost. The same command resumes
+    a search, and a finer --precision or a higher --max-cards extends it.
+    """
+    from lcbench.cli.present import measure
+    from lcbench.experiments.limit import Limit
+    from lcbench.options import spec_of
+
+    measure([model], Limit(spec_of("limit", **options)), out, as_json=json, dry_run=dry_run)
 
 
-def _with_paths(run: Findings, paths: Mapping[str, object]) -> Findings:
-    """A run stores only the names of its files, but a command to paste needs their paths."""
-    if all(run.manifest.settings.get(name) == path for name, path in paths.items()):
-        return run
-    return replace(run, manifest=replace(run.manifest, settings={**run.manifest.settings, **paths}))
+@flags.command("memory gemma3:4b --messages 10,100,500", "memory gemma3:4b --extractor verbatim")
+@click.argument("models", metavar="[MODEL]...", nargs=-1)
+@flags.for_a_run
+def memory(models: tuple[str, ...], out: Path | None, json: bool, dry_run: bool, **options: Any) -> None:
+    """Compare ways to carry a conversation.
+
+    The strategies are none, full, trim, compact and memory. With no MODEL, a small embedded one runs.
+    """
+    from lcbench.cli.present import measure
+    from lcbench.conversation.experiment import Conversation
+    from lcbench.experiments.defaults import with_starter
+
+    names, spec = with_starter("memory", models, options)
+    measure(names, Conversation(spec), out, as_json=json, dry_run=dry_run)

@@ -5,21 +5,19 @@ from typing import Any
 
 import click
 
-from lcbench.cli.options import TARGET, example, names, options
+from lcbench.cli import flags
 
 
-@click.command(
-    epilog=example(
-        "report runs/gemma3-4b runs/mistral-7b", "report runs/gemma3-4b --guide-cards 400 --requests-per-day 1000"
-    )
+@flags.command(
+    "report runs/gemma3-4b runs/mistral-7b", "report runs/gemma3-4b --guide-cards 400 --requests-per-day 1000"
 )
 @click.argument("runs", metavar="RUN...", nargs=-1, required=True, type=click.Path(path_type=Path))
 @click.option(
     "--guide-cards", type=click.IntRange(min=1), metavar="N", help="Your guide's size: opens with a decision."
 )
-@click.option("--tasks", type=names, metavar="NAME,NAME", help="The tasks that the decision rests on. Default: all.")
 @click.option("--out", type=click.Path(path_type=Path), metavar="DIR", help="Where to write. Default: plots/<name>.")
-@options("requests_per_day", "prices", *TARGET, "json")
+@flags.traffic
+@flags.as_json
 def report(
     runs: tuple[Path, ...],
     guide_cards: int | None,
@@ -34,11 +32,11 @@ def report(
     as PNG, SVG and PDF.
     """
     from lcbench.analysis.gate import enforce
-    from lcbench.cli.measure import present
+    from lcbench.cli.present import present
+    from lcbench.options import spec_of
     from lcbench.reporting import prepare_report
-    from lcbench.settings import Settings
 
-    settings = Settings.of(**values)
-    contents = prepare_report(runs, settings, guide_cards, requests_per_day, out)
+    spec = spec_of("report", **values)
+    contents = prepare_report(runs, spec, guide_cards, requests_per_day, out)
     present(contents.runs, out, name=contents.name, as_json=json, pages=True, decision=contents.decision)
-    enforce(contents.runs, settings.goal.require_cards, settings.goal.require_tokens, stored=True)
+    enforce(contents.runs, spec.require_cards, spec.require_tokens, stored=True)

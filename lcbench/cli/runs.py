@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 import click
 
-from lcbench.cli.options import example, options
+from lcbench.cli import flags
 from lcbench.terminal import printable
 
 if TYPE_CHECKING:
@@ -18,9 +18,9 @@ _HEADER = ("date (UTC)", "run", "deployment", "status", "cost", "finding")
 _STATUS = {True: "finished", False: "not finished", None: "not recorded"}
 
 
-@click.command(epilog=example("runs", "runs archive/ --json"))
+@flags.command("runs", "runs archive/ --json", takes_a_spec=False)
 @click.argument("folder", metavar="[DIR]", default="runs", type=click.Path(path_type=Path))
-@options("json")
+@flags.as_json
 def runs(folder: Path, json: bool) -> None:
     """List the runs in a folder, with what each found and cost.
 

@@ -4,10 +4,10 @@ from pathlib import Path
 
 import click
 
-from lcbench.cli.options import example
+from lcbench.cli import flags
 
 
-@click.command(epilog=example("show runs/gemma3-4b --wrong", "show runs/gemma3-4b --request lookup-full-25-1-1"))
+@flags.command("show runs/gemma3-4b --wrong", "show runs/gemma3-4b --request lookup-full-25-1-1", takes_a_spec=False)
 @click.argument("run", type=click.Path(path_type=Path))
 @click.option("--wrong", is_flag=True, help="Only the answers that were missed.")
 @click.option("--request", metavar="ID", help="Only this request, with its exact prompt.")

@@ -6,16 +6,16 @@ from typing import Any
 
 import click
 
-from lcbench.cli.options import SOURCE, example, one_size, options
+from lcbench.cli import flags
 from lcbench.errors import InputError, LcbenchError
 
 
-@click.command(epilog=example("tokens gemma3:4b --cards 800 --tiktoken o200k_base", "tokens notes.txt --tiktoken gpt2"))
+@flags.command("tokens gemma3:4b --cards 800 --tiktoken o200k_base", "tokens notes.txt --tiktoken gpt2")
 @click.argument("arguments", metavar="[MODEL]... [FILE]", nargs=-1)
-@one_size
+@flags.one_size
 @click.option("--tiktoken", multiple=True, metavar="NAME", help="An encoding. Default, if nothing else: o200k_base.")
 @click.option("--sentencepiece", multiple=True, metavar="FILE", help="A model file, or hf:OWNER/REPOSITORY/FILE.")
-@options(*SOURCE, "json")
+@flags.as_json
 def tokens(
     arguments: tuple[str, ...],
     cards: int | None,
@@ -30,11 +30,12 @@ def tokens(
     """
     from lcbench.cli.subject import models_and_text
     from lcbench.models.tokenizers import count_with_sentencepiece, count_with_tiktoken
+    from lcbench.options import spec_of
     from lcbench.report.document import Table, number
     from lcbench.report.render.terminal import print_json, print_table
     from lcbench.truncation.counting import own_count
 
-    models, text = models_and_text(arguments, cards, values)
+    models, text = models_and_text(arguments, cards, spec_of("tokens", **values))
     if text is None:
         raise InputError("There is nothing to count. Give a FILE, or --cards N.")
     encodings = [name for names in tiktoken for name in names.split(",")]

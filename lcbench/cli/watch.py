@@ -5,13 +5,15 @@ from pathlib import Path
 
 import click
 
-from lcbench.cli.options import example, options
+from lcbench.cli import flags
 from lcbench.errors import CheckFailed
 from lcbench.terminal import note
 
 
-@click.command(
-    epilog=example("watch -- python app.py", "watch --port 11435 --upstream http://127.0.0.1:11434"),
+@flags.command(
+    "watch -- python app.py",
+    "watch --port 11435 --upstream http://127.0.0.1:11434",
+    takes_a_spec=False,
     context_settings={"allow_interspersed_args": False},
 )
 @click.argument("command", nargs=-1)
@@ -33,7 +35,7 @@ from lcbench.terminal import note
     metavar="FILE",
     help="Append each prompt and reply to this JSON Lines file, with known secrets hidden.",
 )
-@options("json")
+@flags.as_json
 def watch(
     command: tuple[str, ...], port: int, upstream: str | None, run: Path | None, save: Path | None, json: bool
 ) -> int:

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 from lcbench.analysis.findings import Findings
 from lcbench.analysis.grading import SCORED, Graded
+from lcbench.ledger.records import Label
 from lcbench.stats import interval
 
 
@@ -52,8 +53,8 @@ def unstable(run: Findings) -> list[Unstable]:
     return [Unstable(*place, sum(found), len(found)) for place, found in marks.items() if len(set(found)) > 1]
 
 
-def agreements(run: Findings) -> list[Agreement]:
-    labels = {label.request: label.passes for label in run.folder.labels.read()}
+def agreements(run: Findings, new: Sequence[Label] = ()) -> list[Agreement]:
+    labels = {label.request: label.passes for label in (*run.folder.labels.read(), *new)}
     found = []
     for grader, says in (("judge", _judge_says), ("patterns", _patterns_say)):
         pairs = [

@@ -17,7 +17,7 @@ from lcbench.ledger.records import Carried, Cell, StatedFact, helper_request
 from lcbench.models.base import Prompt
 from lcbench.parsing import AnswerKind
 from lcbench.runner.request import Request
-from lcbench.settings import HISTORY_TOKENS, Settings
+from lcbench.spec import RunSpec
 from lcbench.tasks.base import Check, Question
 from lcbench.truncation.estimates import USUAL_RATIO
 
@@ -44,19 +44,19 @@ class Replay:
     def __init__(
         self,
         script: Script,
-        settings: Settings,
+        spec: RunSpec,
         cell: Cell,
         models: ModelCalls,
         new_store: Callable[[], Path],
         strategy: Callable[[Tools], HistoryStrategy],
     ) -> None:
-        self.settings = settings
+        self.spec = spec
         self.wording = script.wording
         self._script = script
         self._cell = cell
         self._model_calls = models
         self._new_store = new_store
-        self._history = padded(script, cell.size, settings.source.seed, cell.trial)
+        self._history = padded(script, cell.size, spec.seed, cell.trial)
         self._strategy = strategy(self)
         self._calls: list[str] = []
         self._vectors: dict[str, list[float]] = {}
@@ -138,11 +138,11 @@ class Replay:
 
     @property
     def _reply_room(self) -> int:
-        return self.settings.model.max_output or ANSWER_TOKENS
+        return self.spec.max_output or ANSWER_TOKENS
 
     @property
     def _allowed(self) -> int:
-        return (self.settings.conversation.history_tokens or HISTORY_TOKENS) - self._reply_room
+        return self.spec.history_tokens - self._reply_room
 
     def _keep_to_budget(self, user: str) -> None:
         """Characters only approximate tokens, so the final context is measured, and shrunk until it fits."""

@@ -125,7 +125,7 @@ def _upkeep(run: Findings, carried: Carried, calls: Sequence[Record]) -> tuple[i
     tokens = carried.embedding_tokens + sum(tokens_sent(r) + (r.reply.usage.output or 0) for r in calls if r.reply)
     if run.spending.usd is None or not run.manifest.prices:
         return tokens, None
-    embedder = run.manifest.prices.get(run.manifest.settings.get("embedder") or "")
+    embedder = run.manifest.prices.get(run.manifest.spec.embedder or "")
     embedding = embedder.cost(Usage(carried.embedding_tokens)) if embedder else 0.0
     return tokens, embedding + sum(_uncached_cost(run, record) or 0.0 for record in calls)
 

@@ -4,23 +4,17 @@ It uses short guides of its own, which are never scored. Choosing on scored answ
 """
 
 import math
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Generator, Iterator
 from dataclasses import replace
-from itertools import chain
 
-from lcbench.analysis.effective import ATTEMPTED, SHORT_GUIDE
-from lcbench.analysis.grading import grade
+from lcbench.analysis.assessment import SHORT_GUIDE
 from lcbench.dice import Dice
 from lcbench.errors import InputError
 from lcbench.experiments.prompts import Prompts
 from lcbench.ledger.records import CONTROL_TASK, Asking, Cell
-from lcbench.models.base import ServerInfo
-from lcbench.runner.experiment import Outline
-from lcbench.runner.progress import Progress
-from lcbench.runner.request import Request
-from lcbench.runner.scheduler import Scheduler
-from lcbench.settings import Ask, QuestionSettings, ReplyForm
+from lcbench.runner.policy import Batch, RunState
 from lcbench.sources.guide import Source
+from lcbench.spec import Ask, ReplyForm, RunSpec
 from lcbench.strategies.full import FullGuide
 from lcbench.tasks import TASKS
 from lcbench.terminal import note
@@ -37,95 +31,88 @@ CLEAR_EARLY, CLEAR_AT_THE_END = 0.01, 0.1
 
 
 class Control:
-    def __init__(
-        self, settings: QuestionSettings, seed: int, source: Source, prompts: Prompts, *, separately: bool
-    ) -> None:
+    def __init__(self, spec: RunSpec, source: Source, prompts: Prompts, *, separately: bool) -> None:
         self._source, self._prompts = source, prompts
-        self._seed = Dice(seed, CONTROL_TASK).below(2**50)
+        self._seed = Dice(spec.seed, CONTROL_TASK).below(2**50)
         self._cards = min(SHORT_GUIDE, source.max_cards)
-        self._settings = replace(settings, lookups=min(settings.lookups, self._cards))
-        self._guides_a_round = math.ceil(SHORT_GUIDE / self._settings.lookups)
-        asks: list[Ask] = ["separately"] if separately or settings.question else ["together", "separately"]
-        replies: list[ReplyForm] = ["plain"] if settings.question else ["json", "plain"]
-        if settings.reply != "auto":
-            replies, asks = [settings.reply], asks[:1]
+        self._spec = replace(spec, lookups=min(spec.lookups, self._cards))
+        self._guides_a_round = math.ceil(SHORT_GUIDE / self._spec.lookups)
+        asks: list[Ask] = ["separately"] if separately or spec.question else ["together", "separately"]
+        replies: list[ReplyForm] = ["plain"] if spec.question else ["json", "plain"]
+        if spec.reply != "auto":
+            replies, asks = [spec.reply], asks[:1]
         # In order of preference: the fewest requests first, then the reply that is surest to be read.
-        self._ways = [Asking(reply, ask) for ask in ([settings.ask] if settings.ask else asks) for reply in replies]
+        self._ways = [Asking(reply, ask) for ask in ([spec.ask] if spec.ask else asks) for reply in replies]
 
-    def choose(self, scheduler: Scheduler, good_enough: float = 1 - CLOSE) -> Asking:
+    def choose(self, run: RunState, good_enough: float = 1 - CLOSE) -> Generator[Batch, None, Asking]:
         """The way that the run has recorded, or else the one that wins now. A `good_enough` first way has no rivals."""
-        manifest = scheduler.folder.manifest()
-        asking = manifest.asking or self._without_a_control(scheduler.client.info) or self._best(scheduler, good_enough)
-        if not manifest.asking:
-            scheduler.folder.write_manifest(replace(manifest, asking=asking))
+        if run.manifest.asking:
+            return run.manifest.asking
+        if run.info.is_function:
+            asking = self.for_a_function()
+        else:
+            asking = self._ways[0] if len(self._ways) == 1 else (yield from self._best(run, good_enough))
+        run.remember(asking=asking)
         return asking
-
-    def outlines(self, info: ServerInfo, asking: Asking | None, run: Callable[[Asking], Outline]) -> list[Outline]:
-        """For a quote: what is sent if the model passes at once, and then the most that could be."""
-        if asking := asking or self._without_a_control(info):
-            return [run(asking)]
-
-        def control(ways: Sequence[Asking], rounds: int) -> Outline:
-            return (group for way in ways for group in self._requests(way, rounds, info))
-
-        return [
-            chain(control(self._ways[:1], OPENING_ROUNDS), run(self._ways[0])),
-            chain(control(self._ways, MOST_ROUNDS), run(self._ways[-1])),
-        ]
 
     def for_a_function(self) -> Asking:
         """The user's own code takes one question a call, and has a prompt of its own."""
-        settings = self._settings
-        if settings.ask == "together":
+        spec = self._spec
+        if spec.ask == "together":
             raise InputError("Your function takes one question a call. Leave out --ask together.")
-        settings.warn_of_unused("on your own function", "system", "guide_in")
-        return Asking("plain" if settings.reply == "auto" else settings.reply, "separately")
+        spec.warn_of_unused("on your own function", "system", "guide_in")
+        return Asking("plain" if spec.reply == "auto" else spec.reply, "separately")
 
-    def _without_a_control(self, info: ServerInfo) -> Asking | None:
-        return self.for_a_function() if info.is_function else self._ways[0] if len(self._ways) == 1 else None
-
-    def _best(self, scheduler: Scheduler, good_enough: float) -> Asking:
+    def _best(self, run: RunState, good_enough: float) -> Generator[Batch, None, Asking]:
         running = self._ways
-        opening = self._marks(scheduler, running[0], OPENING_ROUNDS)
+        for rounds in range(1, OPENING_ROUNDS + 1):
+            yield from self._round(run, running[0], rounds)
+        opening = self._marks(run, running[0], OPENING_ROUNDS)
         # Without a single answer, the prompts didn't arrive, and no wording would change that.
-        if not opening or _score(opening) >= good_enough:
+        if not run.is_dearest and (not opening or _score(opening) >= good_enough):
             return running[0]
-        note(f"{scheduler.client.name} misses on short guides, so other ways of asking are tried first.")
-        with Progress(scheduler.client.name, MOST_ROUNDS) as progress:
-            for rounds in range(1, MOST_ROUNDS + 1):
-                marks = {way: self._marks(scheduler, way, rounds) for way in running}
-                progress.advance(1, f"ways of asking, round {rounds}")
-                best = max(marks.values(), key=_score)
-                clear = CLEAR_EARLY if rounds < MOST_ROUNDS else CLEAR_AT_THE_END
-                running = [way for way in running if _chance_of_gap(marks[way], best) > clear]
-                close = [way for way in running if _score(marks[way]) >= _score(best) - CLOSE - 1e-9]
-                needed = OPENING_ROUNDS if _score(best) >= 1 - CLOSE else ROUNDS_FOR_A_TIE
-                if len(running) == 1 or not _score(best) or (close[0] == running[0] and rounds >= needed):
-                    break
-                if rounds >= ROUNDS_FOR_A_TIE:  # only the preferred way and its best rival are still in question
-                    running = [running[0], close[0]]
-        return self._ways[0] if self._ways[0] in running else close[0]
+        if not run.is_dry:
+            note(f"{run.manifest.name} misses on short guides, so other ways of asking are tried first.")
+        for rounds in range(1, MOST_ROUNDS + 1):
+            for way in running:
+                if way != self._ways[0] or rounds > OPENING_ROUNDS:
+                    yield from self._round(run, way, rounds)
+            if run.is_dry:
+                continue
+            marks = {way: self._marks(run, way, rounds) for way in running}
+            best = max(marks.values(), key=_score)
+            clear = CLEAR_EARLY if rounds < MOST_ROUNDS else CLEAR_AT_THE_END
+            running = [way for way in running if _chance_of_gap(marks[way], best) > clear]
+            close = [way for way in running if _score(marks[way]) >= _score(best) - CLOSE - 1e-9]
+            needed = OPENING_ROUNDS if _score(best) >= 1 - CLOSE else ROUNDS_FOR_A_TIE
+            if len(running) == 1 or not _score(best) or (close[0] == running[0] and rounds >= needed):
+                break
+            if rounds >= ROUNDS_FOR_A_TIE:  # only the preferred way and its best rival are still in question
+                running = [running[0], close[0]]
+        return self._ways[-1] if run.is_dry else self._ways[0] if self._ways[0] in running else close[0]
 
-    def _marks(self, scheduler: Scheduler, way: Asking, rounds: int) -> Marks:
-        groups = list(self._requests(way, rounds, scheduler.client.info))
-        for group in groups:
-            scheduler.submit(group)
-        scheduler.drain()
-        if failures := scheduler.failures():
-            raise failures  # a way that met an outage must not lose by it
+    def _marks(self, run: RunState, way: Asking, rounds: int) -> Marks:
+        def wanted(cell: Cell) -> bool:
+            return (cell.purpose, cell.strategy) == (
+                "control",
+                way.name,
+            ) and cell.trial <= rounds * self._guides_a_round
+
+        # A way that met an outage must not lose by it.
         return {
             (graded.record.cell.trial, answer.question.key): answer.outcome == "correct"
-            for graded in (grade(scheduler.records[request.id]) for group in groups for request in group)
+            for graded in run.graded(wanted, complete=True)
             for answer in graded.answers
-            if graded.delivery in INTACT and answer.outcome in ATTEMPTED
+            if graded.delivery in INTACT and answer.outcome != "unscored"
         }
 
-    def _requests(self, way: Asking, rounds: int, info: ServerInfo) -> Iterator[list[Request]]:
-        settings, seed, task = self._settings, self._seed, TASKS["lookup"]
-        for trial in range(1, rounds * self._guides_a_round + 1):
-            quiz = task.pose(self._source.guide(self._cards, seed, trial), self._source, Dice(seed, trial), settings)
-            cell, whole = Cell(CONTROL_TASK, way.name, self._cards, trial), FullGuide().prepare(quiz.guide, settings)
-            yield list(self._prompts.requests(task, quiz, cell, way, whole, one_schema=info.one_schema))
+    def _round(self, run: RunState, way: Asking, number: int) -> Iterator[Batch]:
+        spec, seed, task = self._spec, self._seed, TASKS["lookup"]
+        for trial in range((number - 1) * self._guides_a_round + 1, number * self._guides_a_round + 1):
+            quiz = task.pose(self._source.guide(self._cards, seed, trial), self._source, Dice(seed, trial), spec)
+            cell, whole = Cell(CONTROL_TASK, way.name, self._cards, trial), FullGuide().prepare(quiz.guide, spec)
+            requests = self._prompts.requests(task, quiz, cell, way, whole, one_schema=run.info.one_schema)
+            yield Batch(run, [list(requests)], [self._cards] * (MOST_ROUNDS - number))
 
 
 def _score(marks: Marks) -> float:

@@ -1,10 +1,10 @@
 """What runs when no model is named: minutes on two cores, with a result worth seeing."""
 
 from collections.abc import Sequence
-from pathlib import Path
 from typing import Any, TypeVar
 
-from lcbench.ledger.folder import RunFolder
+from lcbench.options import spec_of
+from lcbench.spec import RunSpec
 from lcbench.terminal import note
 
 Name = TypeVar("Name")
@@ -16,26 +16,17 @@ _OPTIONS: dict[str, dict[str, Any]] = {
     # The budget is tight enough that trim and compact must drop something.
     "memory": {"trials": 1, "messages": (10, 40), "history_tokens": 800},
 }
-# The first release started with this model, and `--out` still resumes its runs.
-_EARLIER_MODEL = "smollm2-360m"
-_EARLIER_OPTIONS = _OPTIONS | {"sweep": {"cards": (10, 20, 40), "ask": "separately", "relative_target": 0.85}}
 
 
-def with_starter(
-    command: str, models: Sequence[Name], given: dict[str, Any], out: Path | None
-) -> tuple[tuple[Name | str, ...], dict[str, Any]]:
-    """With no model named: the embedded one, and settings that suit it wherever the user gave none."""
+def with_starter(command: str, models: Sequence[Name], given: dict[str, Any]) -> tuple[Sequence[Name | str], RunSpec]:
+    """With no model named: the embedded one, and options that suit it wherever the user gave none."""
+    spec = spec_of(command, **given)
     if models:
-        return tuple(models), given
-    model, defaults = STARTER_MODEL, dict(_OPTIONS[command])
-    if out and not given.get("fresh") and (run := RunFolder(out)).exists() and run.manifest().model == _EARLIER_MODEL:
-        model, defaults = _EARLIER_MODEL, dict(_EARLIER_OPTIONS[command])
+        return models, spec
     note(
-        f"{model} is a very small model that runs anywhere, so expect low scores. "
+        f"{STARTER_MODEL} is a very small model that runs anywhere, so expect low scores. "
         f"To test your own: make {command} MODEL=gemma3:4b (or lcbench {command} gemma3:4b)."
     )
-    if "target" in given:
-        defaults.pop("relative_target", None)
-    if "tokens" in given:
-        defaults.pop("cards", None)
-    return (model,), defaults | given
+    replaced = {"relative_target": spec.target, "cards": spec.tokens}
+    usual = {name: value for name, value in _OPTIONS[command].items() if not (given.get(name) or replaced.get(name))}
+    return [STARTER_MODEL], spec_of(command, **given | usual)

@@ -11,9 +11,9 @@ from lcbench.files import MEGABYTE, read_text
 from lcbench.ledger.records import Asking, Cell
 from lcbench.models.base import Prompt
 from lcbench.runner.request import ROOM_TO_RAMBLE, Request
-from lcbench.settings import QuestionSettings
 from lcbench.sources.guide import Source
 from lcbench.sources.wording import check_slots, fill
+from lcbench.spec import RunSpec
 from lcbench.strategies.base import Selector
 from lcbench.tasks import reply_format
 from lcbench.tasks.base import Question, Quiz, Task
@@ -26,25 +26,32 @@ REPLY_TOKENS, TOKENS_PER_ANSWER = 96, 40
 
 
 class Prompts:
-    def __init__(self, settings: QuestionSettings, source: Source) -> None:
-        self._settings = settings
+    def __init__(self, spec: RunSpec, source: Source) -> None:
+        self._spec = spec
         self._source = source
-        self._system = _system_prompt(settings.system)
-        if settings.question is not None:
+        self._system = _system_prompt(spec.system)
+        if spec.question is not None:
             try:
-                check_slots(settings.question, ["id"])
+                check_slots(spec.question, ["id"])
             except ValueError as error:
                 raise InputError(f"--question: {error}. Write it like 'How long is {{id}} covered?'") from None
 
     def identity(self) -> dict[str, object]:
-        system = f"the text {hashlib.sha256(self._system.encode()).hexdigest()[:12]}" if self._system else None
-        return {"prompt version": PROMPT_VERSION, "--system": system}
+        system = hashlib.sha256(self._system.encode()).hexdigest()[:12] if self._system else None
+        wording = self._source.wording
+        sentences = f"{wording.model_dump_json()}{reply_format.sentences_in(wording.language)}"
+        return {
+            "guide": self._source.fingerprint,
+            "wording": hashlib.sha256(sentences.encode()).hexdigest()[:12],
+            "prompt version": PROMPT_VERSION,
+            "--system": system,
+        }
 
     def requests(
         self, task: Task, quiz: Quiz, cell: Cell, asking: Asking, select: Selector, *, one_schema: bool
     ) -> Iterator[Request]:
         """`select` picks the passages that are sent with a question."""
-        template = self._settings.question if isinstance(task, Lookup) else None
+        template = self._spec.question if isinstance(task, Lookup) else None
         verbatim = template is not None and asking.reply == "plain"
         may_abstain = (task.has_unanswerable and not verbatim) or asking.reply == "json-or-null"
         questions = [replace(question, may_abstain=may_abstain) for question in quiz.questions]
@@ -61,7 +68,7 @@ class Prompts:
                 context=layout.text,
                 system=self._system,
                 schema=schema,
-                context_in=self._settings.guide_in,
+                context_in=self._spec.guide_in,
                 documents=layout.documents,
             )
             room = (
@@ -74,7 +81,7 @@ class Prompts:
     def _reply_format(
         self, task: Task, questions: Sequence[Question], asking: Asking, one_schema: bool
     ) -> tuple[str, reply_format.Schema | None]:
-        source, held = self._source, self._settings.schema
+        source, held = self._source, self._spec.schema
         if asking.reply == "plain":
             return reply_format.as_text(questions, source.wording, task.placeholder(source)), None
         listed_as = source.kind if one_schema and held else None

@@ -5,7 +5,7 @@ import os
 import re
 import threading
 import zlib
-from collections.abc import Callable, Iterator
+from collections.abc import Collection, Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
@@ -39,10 +39,15 @@ def claim(manifest: Manifest, name: str, out: Path | None, *, fresh: bool) -> It
     with ExitStack() as stack:
         # Runs of one command that go side by side must not settle on the same free name.
         with _CHOOSING:
-            folder = RunFolder(out or _find_folder(manifest, name, fresh=fresh, tell=note))
+            path, reason = (out or next_folder(name), None) if out or fresh else _find_folder(manifest, name)
+            if reason:
+                note(reason)
+            folder = RunFolder(path)
             check_folder(folder.path)
             if fresh and folder.exists():
                 set_aside(folder.path)
+            elif folder.is_read_only():
+                _refuse_another_run(folder, manifest)
             stack.enter_context(_locked(folder.path))
             _open(folder, manifest)
         yield folder
@@ -51,8 +56,7 @@ def claim(manifest: Manifest, name: str, out: Path | None, *, fresh: bool) -> It
 
 def _open(folder: RunFolder, manifest: Manifest) -> None:
     if folder.exists():
-        if change := difference(folder, manifest):
-            raise InputError(f"{folder.path} holds another run: {change}. Choose another --out, or add --fresh.")
+        _refuse_another_run(folder, manifest)
         manifest = continued(folder.manifest(), manifest)
     mark(folder.path, finished=False)
     folder.write_manifest(manifest)
@@ -62,32 +66,43 @@ def _open(folder: RunFolder, manifest: Manifest) -> None:
             journal.repair()
 
 
-def resumable(manifest: Manifest, name: str, out: Path | None) -> RunFolder | None:
+def _refuse_another_run(folder: RunFolder, manifest: Manifest) -> None:
+    if change := difference(folder, manifest):
+        raise InputError(f"{folder.path} holds another run: {change}. Choose another --out, or add --fresh.")
+
+
+def resumable(manifest: Manifest, name: str, out: Path | None, unknown: Collection[str] = ()) -> RunFolder | None:
     """The run that `claim` would continue, without touching it."""
-    folder = RunFolder(out or _find_folder(manifest, name, fresh=False, tell=lambda line: None))
-    return folder if folder.exists() and not difference(folder, manifest) else None
+    folder = RunFolder(out or _find_folder(manifest, name, unknown)[0])
+    return folder if folder.exists() and not difference(folder, manifest, unknown) else None
 
 
-def _find_folder(manifest: Manifest, name: str, *, fresh: bool, tell: Callable[[str], None]) -> Path:
-    """The newest run of this name that the manifest can continue, or else the next free name."""
+def numbered_folders(name: str) -> dict[int, Path]:
+    """runs/NAME, runs/NAME--2 and so on, with the newest first."""
     numbered = {
         int(match[1] or 1): path
         for path in (RUNS.iterdir() if RUNS.is_dir() else ())
         if (match := re.fullmatch(rf"{re.escape(name)}(?:--(\d+))?", path.name))
     }
-    runs = [RunFolder(path) for _, path in sorted(numbered.items(), reverse=True)]
-    changes = []
-    for run in [] if fresh else runs:
+    return dict(sorted(numbered.items(), reverse=True))
+
+
+def next_folder(name: str) -> Path:
+    return RUNS / (f"{name}--{max(taken) + 1}" if (taken := numbered_folders(name)) else name)
+
+
+def _find_folder(manifest: Manifest, name: str, unknown: Collection[str] = ()) -> tuple[Path, str | None]:
+    """The newest run of this name that the manifest can continue, or else the next free name and the reason for it."""
+    reason = None
+    for run in map(RunFolder, numbered_folders(name).values()):
         if run.exists():
-            change = difference(run, manifest)
+            change = difference(run, manifest, unknown)
         else:
             change = "it has no run.json" if run.foreign() or not run.path.is_dir() else None
         if not change:
-            return run.path
-        changes.append(f"Starting a new run, because {run.path} is a different one: {change}.")
-    if changes:
-        tell(changes[0])
-    return RUNS / (f"{name}--{max(numbered) + 1}" if numbered else name)
+            return run.path, None
+        reason = reason or f"Starting a new run, because {run.path} is a different one: {change}."
+    return next_folder(name), reason
 
 
 def check_folder(path: Path) -> None:

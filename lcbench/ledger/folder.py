@@ -6,7 +6,7 @@ import json
 import os
 import re
 import zlib
-from dataclasses import replace
+from contextlib import suppress
 from pathlib import Path
 from typing import Literal
 
@@ -15,11 +15,12 @@ from pydantic import TypeAdapter, ValidationError
 from lcbench.errors import InputError
 from lcbench.files import MEGABYTE, adapter_of, read_data, refuse_newer, validate
 from lcbench.ledger.journal import Journal
-from lcbench.ledger.records import FORMAT, Carried, Cell, Charge, Label, Manifest, Record, StoredPrompt
+from lcbench.ledger.records import RUN_FORMAT, Carried, Cell, Charge, Label, Manifest, Record, StoredPrompt
 from lcbench.ledger.status import STATUS_FILE, STATUSES
+from lcbench.migrations import run_of_format_1
 from lcbench.models.base import Prompt, Turn
+from lcbench.options import parameters
 from lcbench.output import OutputFolder, make_folder, open_private, write_atomically
-from lcbench.settings import Settings
 
 LOCK = ".lock"
 _TABLES = ("answers.csv", "summary.json")
@@ -29,7 +30,6 @@ _FOLDERS = {"texts": r"[0-9a-f]{32}\.txt\.gz", "stores": r"[a-z]+-\d+-\d+\.sqlit
 # A guide of a million cards takes about a seventh of this.
 MOST_TEXT_BYTES = 1000 * MEGABYTE
 _TURNS = TypeAdapter(list[tuple[Literal["user", "assistant"], str]])
-_OPTIONS = Settings.of().flat()
 
 
 class RunFolder:
@@ -54,16 +54,16 @@ class RunFolder:
             raise InputError(f"{self.path} is not a run: it has no run.json. Give a folder such as runs/<name>.")
         self.refuse_links()
         data = read_data(self._manifest, ours=True)
-        refuse_newer(data, FORMAT, self._manifest)
-        manifest = validate(Manifest, data, self._manifest)
-        try:
-            checked = Settings.of(**{name: manifest.settings.get(name) for name in _OPTIONS}).flat()
-        except InputError as error:
-            raise InputError(f"{self._manifest} has a bad setting: {error}") from None
-        settings = {
-            name: value if value is None else checked.get(name, value) for name, value in manifest.settings.items()
-        }
-        return replace(manifest, settings=settings).upgraded()
+        refuse_newer(data, RUN_FORMAT, self._manifest)
+        # What is too damaged to migrate is named by the checks below.
+        with suppress(LookupError, TypeError, AttributeError):
+            if data["format"] == 1:
+                data = run_of_format_1(data, parameters(data["settings"]["command"]))
+        return validate(Manifest, data, self._manifest)
+
+    def is_read_only(self) -> bool:
+        """A run of an earlier format is never written to."""
+        return self.exists() and self.manifest().format < RUN_FORMAT
 
     def refuse_links(self) -> None:
         """Someone else may have made this folder, and a link in it would have us read or truncate another file."""
@@ -86,7 +86,7 @@ class RunFolder:
         found = [self.path / name for name, contents in known.items() if _start_of(self.path / name) not in contents]
         found += [folder for name in _FOLDERS if (folder := self.path / name).is_file()]
         start = re.match(rb'\{\s*"format": ?(\d{1,9})(,\s*"model":)?', _start_of(self._manifest))
-        refuse_newer({"format": start and int(start[1])}, FORMAT, self._manifest)
+        refuse_newer({"format": start and int(start[1])}, RUN_FORMAT, self._manifest)
         if not (start and start[2]):
             # A kill before the first write leaves only the files above.
             return found + [file for file in self.files() if file.name not in known]
@@ -104,7 +104,7 @@ class RunFolder:
         return store
 
     def write_manifest(self, manifest: Manifest) -> None:
-        write_atomically(self._manifest, adapter_of(Manifest).dump_json(manifest, indent=2) + b"\n")
+        write_atomically(self._manifest, adapter_of(Manifest).dump_json(manifest, indent=2, by_alias=True) + b"\n")
 
     def records(self) -> dict[str, Record]:
         """The last word on each request, unless an earlier line had already finished it."""

@@ -1,28 +1,41 @@
 """What a run folder stores. Released formats only ever gain fields that have defaults."""
 
 import hashlib
-from dataclasses import dataclass, field, replace
-from typing import Any, Literal
+import json
+from dataclasses import dataclass, field
+from typing import Annotated, Any, Literal, get_args
 
-from lcbench.models.base import ContextRole, Prompt, Reply, ServerInfo, Usage, normal_address
+from pydantic import Field, PlainSerializer, PlainValidator
+
+from lcbench.errors import InputError
+from lcbench.models.base import ContextRole, Prompt, Reply, ServerInfo, Usage
 from lcbench.models.prices import Price
-from lcbench.settings import HISTORY_TOKENS, TOP_CARDS, TOP_FACTS, Ask, ReplyForm
+from lcbench.options import decisive, spec_of, stored
+from lcbench.spec import RUN_COMMANDS, Ask, ReplyForm, RunSpec, flag
 from lcbench.tasks.base import Question
 
-FORMAT = 1
+RUN_FORMAT = 2
+FORMAT = 1  # of summary.json, and of what --json prints
 CONVERSATION_TASK = "memory"
 CONTROL_TASK = "control"
 FORCED_TASK = "forced"
+# Only an answer is scored. The other requests choose the wording, or serve a strategy, a score or a count.
+Purpose = Literal["answer", "control", "forced", "extract", "summary", "measure", "judge", "embed", "probe"]
+_PURPOSES: dict[str, Purpose] = {purpose: purpose for purpose in get_args(Purpose)}
 
 
 @dataclass(frozen=True)
 class Cell:
     """A request's place in the experiment."""
 
-    task: str
+    task: str  # or the purpose of a request that is no answer
     strategy: str
     size: int  # cards in the guide, or messages of padding
     trial: int
+
+    @property
+    def purpose(self) -> Purpose:
+        return _PURPOSES.get(self.task, "answer")
 
     def request(self, number: int) -> str:
         return f"{self.task}-{self.strategy}-{self.size}-{self.trial}-{number}"
@@ -38,16 +51,8 @@ def _is_price(price: Price) -> bool:
 
 
 def helper_request(purpose: str, prompt: Prompt) -> str:
-    """Named by its content, so that what two histories have in common is asked once.
-
-    Stored runs hold these names, so the text that is hashed must never change.
-    """
-    turns = [f"Turn(role={turn.role!r}, text={turn.text!r})" for turn in prompt.history]
-    text = (
-        f"Prompt(question={prompt.question!r}, context={prompt.context!r}, system={prompt.system!r}, "
-        f"history=({', '.join(turns)}{',' * (len(turns) == 1)}), schema={prompt.schema!r})"
-    )
-    return f"{purpose}-{hashlib.sha256(text.encode()).hexdigest()[:16]}"
+    """Named by its content, so that what two histories have in common is asked once."""
+    return f"{purpose}-{hashlib.sha256(json.dumps([prompt.messages(), prompt.schema]).encode()).hexdigest()[:16]}"
 
 
 def forced_request(request: str) -> str:
@@ -223,7 +228,6 @@ class Asking:
 
     reply: ReplyForm
     ask: Ask
-    one_count: bool = False  # runs of the first release ask a single count about each guide
 
     @property
     def name(self) -> str:
@@ -233,23 +237,34 @@ class Asking:
         return {"--reply": self.reply, "--ask": self.ask}
 
 
+def _stored_spec(values: Any) -> RunSpec:
+    if not isinstance(values, dict) or values.get("command") not in RUN_COMMANDS.split():
+        raise ValueError("it names no command that makes a run, so restore run.json")
+    try:
+        return spec_of(values["command"], **{name: value for name, value in values.items() if name != "command"})
+    except (InputError, TypeError) as error:
+        raise ValueError(str(error).rstrip(".")) from None
+
+
 @dataclass(frozen=True)
 class Manifest:
     """`run.json`."""
 
     format: int
     model: str
+    name: str  # the deployment as it was written, with its traits
     label: str | None
     seed: int
-    settings: dict[str, Any]
-    identity: dict[str, Any]  # what must be equal for new requests to join this run
+    spec: Annotated[RunSpec, Field(alias="settings"), PlainValidator(_stored_spec), PlainSerializer(stored)]
+    identity: dict[str, Any]  # what must be equal for new requests to join this run, besides the options
     deployment: ServerInfo
+    # Of the helper models and the user's memory classes, by the option or strategy that names each.
+    digests: dict[str, str | None] = field(default_factory=dict)
     prices: dict[str, Price] = field(default_factory=dict)
     versions: dict[str, str] = field(default_factory=dict)
     created: str = ""
     stopped: Literal["budget"] | None = None  # why the last command left requests unsent
     asking: Asking | None = None  # None until the control has chosen, and for conversations
-    name: str | None = None  # the deployment as it was written, with its traits
     cards_for_tokens: dict[str, int] = field(default_factory=dict)  # the size that each of --tokens came to
     all_cards: int | None = None  # the size of all of the user's own material, if the guides are made of it
 
@@ -264,29 +279,14 @@ class Manifest:
     @property
     def key(self) -> str:
         """What the prices and the charges call the model under test."""
-        return self.name or self.model
+        return self.name
 
     @property
     def guide_fingerprint(self) -> str:
-        """The same for a file that was only renamed."""
-        return str(self.identity.get("guide")).rpartition("(")[2]
+        return str(self.identity.get("guide"))
 
-    def upgraded(self) -> "Manifest":
-        """Spell out what the first release left unsaid, so that old and new runs are compared alike."""
-        if self.name is not None:
-            return self
-        # It stored no address for Ollama, and None for a default.
-        identity = {key: value for key, value in self.identity.items() if (key, value) != ("address", None)}
-        if address := identity.get("address"):
-            identity["address"] = normal_address(str(address))
-        identity |= {"kv": None, "flash": None}
-        if self.settings.get("command") == "memory":
-            defaults = {"--top-k": TOP_FACTS, "--history-tokens": str(HISTORY_TOKENS), "--embedder": "minilm"}
-            unset = {key: value for key, value in defaults.items() if identity.get(key) in (None, "None")}
-            return replace(self, identity=identity | unset)
-        ask: Ask = "separately" if identity.get("--ask") == "separately" else "together"
-        identity |= {"--reply": "auto", "--system": None, "--question": None, "--guide-in": "user"}
-        identity["--top-k"] = identity.get("--top-k") or TOP_CARDS
-        if "retrieve" in (self.settings.get("strategy") or ()):  # it chose for the user, as the control does now
-            identity["--ask"] = "auto"
-        return replace(self, identity=identity, asking=Asking("json-or-null", ask, one_count=True))
+    @property
+    def decisive(self) -> dict[str, Any]:
+        """All that changes its answers."""
+        options = decisive(self.spec, [*(self.spec.tasks or ()), *(self.spec.strategy or ())])
+        return self.identity | {flag(name): value for name, value in options.items()}

@@ -1,56 +1,54 @@
 """Whether a command continues a stored run, and what the run's manifest becomes if it does."""
 
+import re
+from collections.abc import Collection
 from dataclasses import replace
-from typing import Any
 
 from lcbench.ledger.folder import RunFolder
-from lcbench.ledger.records import CONVERSATION_TASK, Manifest
-
-# These change the answers of some tasks or strategies only, so they are free to change until one of those has run.
-_MATTERS_FOR = {
-    "--hops": {"chain"},
-    "--notices": {"ordinal"},
-    "--links": {"referrers"},
-    "--top-k": {"retrieve", "memory"},
-    "--embedder": {"retrieve", "memory"},
-    "--weights": {"memory"},
-    "--standing": {"memory"},
-    "--extractor": {"compact", "memory"},
-    "--history-tokens": {"trim", "compact"},
-}
-FILE_OF = "file of "
-_ADD_UP = ("cards", "tokens", "messages", "tasks", "strategy")
+from lcbench.ledger.records import CONVERSATION_TASK, RUN_FORMAT, Manifest
+from lcbench.options import changed, decisive, parameters, values_of
+from lcbench.spec import DEFAULT_TRIALS, RunSpec, flag
 
 
-def difference(run: RunFolder, now: Manifest) -> str | None:
-    """Why the command's answers can't join the run's."""
+def difference(run: RunFolder, now: Manifest, unknown: Collection[str] = ()) -> str | None:
+    """Why the command's answers can't join the run's. `unknown` names what only a loaded model would show."""
     earlier = run.manifest()
+    if earlier.format < RUN_FORMAT:
+        return "it was made by an earlier release, and can be read but not added to"
+    cells = {record.cell for record in run.records().values()}
+    # An option of some task or strategy is free to change until that has run.
+    used = ({cell.task for cell in cells} - {CONVERSATION_TASK} | {cell.strategy for cell in cells}) & _asked(now.spec)
+    before, after = (_must_match(manifest, used) for manifest in (earlier, now))
     chosen = earlier.asking.options() if earlier.asking else {}
-    for key, value in now.identity.items():
-        # A key that the run didn't store can't differ.
-        before = earlier.identity.get(key, value)
-        # Naming what the control chose is no change. Nor is leaving out the way that it tries first.
-        same = value in (before, chosen.get(key, before)) or (key, before, value) == ("--ask", "together", "auto")
-        # The first release named Vertex AI by its region alone.
-        same |= key == "address" and earlier.name is None and str(value).startswith(f"{before}, at ")
-        if same or (key == "guide" and earlier.guide_fingerprint == now.guide_fingerprint):
-            continue
-        if key.startswith(FILE_OF) and all(FILE_OF + r.cell.strategy != key for r in run.records().values()):
-            continue  # a memory class that has no answers yet may still be mended
-        if key not in _MATTERS_FOR or _MATTERS_FOR[key] & _used(run):
-            return f"its {key} is {chosen.get(key, before)}, and now it is {value}"
+    for key in after | before:
+        old, new = before.get(key), after.get(key)
+        # Naming the way of asking that the control chose is no change.
+        if key not in unknown and new not in (old, chosen.get(key, old)):
+            is_hash = re.fullmatch(r"[0-9a-f]{12,}", str(old or new))
+            return f"its {key} has changed" if is_hash else f"its {key} is {chosen.get(key, old)}, and now it is {new}"
     return None
+
+
+def _asked(spec: RunSpec) -> set[str]:
+    return {*(spec.tasks or ()), *(spec.strategy or ())}
+
+
+def _must_match(manifest: Manifest, used: set[str]) -> dict[str, object]:
+    options = decisive(manifest.spec, used)
+    digests = {f"{name}'s digest": digest for name, digest in manifest.digests.items() if name in options}
+    digests |= {f"file of {name}": digest for name, digest in manifest.digests.items() if name in used}
+    named = {flag(name): value for name, value in options.items()}
+    return {"command": manifest.spec.command} | manifest.identity | named | digests
 
 
 def continued(earlier: Manifest, now: Manifest) -> Manifest:
     """The manifest of both commands' work together. The run keeps the wording and the sampling that it began with."""
-    wording = {key: earlier.identity.get(key) for key in earlier.asking.options()} if earlier.asking else {}
     # The model may now be written with other traits.
     price = {now.key: earlier.prices[earlier.key]} if earlier.key in earlier.prices else {}
     return replace(
         now,
-        settings=_settings_of_both(earlier, now),
-        identity=earlier.identity | now.identity | wording,
+        spec=_spec_of_both(earlier.spec, now.spec),
+        digests=earlier.digests | now.digests,
         deployment=replace(now.deployment, sampling=earlier.deployment.sampling),
         prices=earlier.prices | price | now.prices,
         created=earlier.created,
@@ -59,21 +57,13 @@ def continued(earlier: Manifest, now: Manifest) -> Manifest:
     )
 
 
-def _used(run: RunFolder) -> set[str]:
-    cells = [record.cell for record in run.records().values()]
-    return {"memory" if cell.strategy.startswith("python/") else cell.strategy for cell in cells} | {
-        cell.task for cell in cells
-    } - {CONVERSATION_TASK}
-
-
-def _settings_of_both(earlier: Manifest, now: Manifest) -> dict[str, Any]:
-    before, merged = earlier.settings, dict(now.settings)
-    for name in _ADD_UP:
-        values = list(dict.fromkeys([*(before.get(name) or ()), *(merged.get(name) or ())]))
-        merged[name] = (sorted(values) if name in ("cards", "tokens", "messages") else values) or None
-    merged["trials"] = max(before.get("trials") or 1, merged["trials"])
-    merged["judge"] = merged["judge"] or before.get("judge")
-    for key in _MATTERS_FOR.keys() - now.identity.keys():
-        name = key.removeprefix("--").replace("-", "_")
-        merged[name] = before.get(name, merged[name])
-    return merged
+def _spec_of_both(earlier: RunSpec, now: RunSpec) -> RunSpec:
+    before, after, in_use = values_of(earlier), values_of(now), decisive(now, _asked(now))
+    for name, parameter in parameters(now.command).items():
+        if name in ("ask", "reply") or (parameter.option.changes and name not in in_use):
+            after[name] = before[name]
+        elif parameter.is_list and not parameter.option.changes:
+            both = list(dict.fromkeys([*(before[name] or ()), *(after[name] or ())]))
+            after[name] = tuple(both if name in ("tasks", "strategy") else sorted(both)) or None
+    trials = max(spec.trials or DEFAULT_TRIALS for spec in (earlier, now)) if earlier.trials or now.trials else None
+    return replace(changed(now, after), trials=trials, judge=now.judge or earlier.judge)

@@ -9,6 +9,7 @@ from itertools import islice
 
 from lcbench.analysis.findings import Findings
 from lcbench.analysis.points import Point
+from lcbench.ledger.records import RUN_FORMAT
 from lcbench.report.summary import COLUMNS, answer_rows, summary_of
 from lcbench.terminal import printable
 
@@ -16,6 +17,8 @@ _ROWS_AT_A_TIME = 1000
 
 
 def write_derived(run: Findings, answers: bytes) -> None:
+    if run.manifest.format < RUN_FORMAT:
+        return
     summary = json.dumps(summary_of([run]), indent=2, allow_nan=False)
     run.folder.tables.replace({"answers.csv": answers, "summary.json": f"{summary}\n".encode()})
 
@@ -35,9 +38,7 @@ def points_csv(runs: Sequence[Findings]) -> bytes:
         for curve in run.curves
         for point in (*curve.points, *curve.gaps)
     ]
-    # Columns that the first release lacked come last, since a script may read the others by position.
-    timings = [field.name for field in fields(Point) if field.name.startswith(("cold_", "warm_"))]
-    columns = [*of_curve, *(field.name for field in fields(Point) if field.name not in timings), "source", *timings]
+    columns = [*of_curve, *(field.name for field in fields(Point)), "source"]
     return csv_of(columns, ([row[name] for name in columns] for row in rows))
 
 

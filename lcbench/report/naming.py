@@ -20,7 +20,7 @@ _NOT_IN_XML = dict.fromkeys((0xFFFE, 0xFFFF), "\ufffd")
 
 
 def command_of(run: Findings) -> str:
-    return str(run.manifest.settings.get("command", "sweep"))
+    return run.manifest.spec.command
 
 
 def unit_of(run: Findings) -> Unit:

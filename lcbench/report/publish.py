@@ -68,7 +68,8 @@ def publish(
 
 def check_report_folder(out: Path, runs: Sequence[Findings]) -> None:
     OutputFolder(out, _report_files()).check()
-    if RunFolder(out).exists() and [run.folder.path.resolve() for run in runs] != [out.resolve()]:
+    is_its_own = [run.folder.path.resolve() for run in runs] == [out.resolve()]
+    if RunFolder(out).exists() and (not is_its_own or RunFolder(out).is_read_only()):
         raise InputError(f"{out} is a run, whose answers.csv this report would replace. Choose another --out.")
 
 

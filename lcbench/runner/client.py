@@ -32,7 +32,7 @@ ABSURD_COUNT = 2_000_000
 class Client:
     def __init__(self, connection: Connection, account: Account, concurrency: int = 1) -> None:
         self.name = connection.deployment.name
-        self.settings = connection.deployment.settings
+        self.spec = connection.deployment.spec
         self.info = connection.info
         self._connection = connection
         self._account = account
@@ -59,7 +59,7 @@ class Client:
         """The reply, and the seconds that the attempt which got it took."""
         work = sent.tokens / READ_PER_SECOND + call.max_output / WRITTEN_PER_SECOND
         patience = LOAD_SECONDS + work / (HOSTED_SPEED_UP if self.info.billing == "metered" else 1)
-        call = replace(call, timeout=self.settings.timeout or patience, sampling=self.info.sampling)
+        call = replace(call, timeout=self.spec.timeout or patience, sampling=self.info.sampling)
         # Only a count is sure enough to reserve on. Otherwise allow a token for every byte.
         most = sent.high if sent.basis == "counted" else guess(prompt).high
         most += len(json.dumps(prompt.schema)) + SCHEMA_TOKENS if prompt.schema else 0

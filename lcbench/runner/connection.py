@@ -65,13 +65,13 @@ class Connection:
 
     def loaded(self) -> Self:
         """With the model in the server's memory, which is when its window shows."""
-        settings, name = self.deployment.settings, self.deployment.name
+        spec, name = self.deployment.spec, self.deployment.name
         if self.info.provider not in ("ollama", "sim"):
-            settings.warn_of_unused(f"on {name}, whose server sets its own window", "num_ctx")
+            spec.warn_of_unused(f"on {name}, whose server sets its own window", "num_ctx")
         if split_name(self.deployment.model)[0] != "ollama":
-            settings.warn_of_unused(f"on {name}, which is not on your Ollama", "pull")
-        if not (self.info.thinks or self.info.thinking_sent or settings.thinking == "off"):
-            settings.warn_of_unused(f"on {name}, which doesn't think", "thinking")
+            spec.warn_of_unused(f"on {name}, which is not on your Ollama", "pull")
+        if not (self.info.thinks or self.info.thinking_sent or spec.thinking == "off"):
+            spec.warn_of_unused(f"on {name}, which doesn't think", "thinking")
         return replace(self, info=replace(self.info, loaded=ask(name, self.model.load) or self.info.loaded))
 
 
@@ -79,7 +79,7 @@ class Connection:
 def connect(deployment: Deployment, own_prices: Mapping[str, Price]) -> Iterator[Connection]:
     with open_model(deployment.model, deployment.options) as model:
         info = ask(deployment.name, model.describe)
-        info = replace(info, advertised_tokens=deployment.settings.advertised_tokens or info.advertised_tokens)
+        info = replace(info, advertised_tokens=deployment.spec.advertised_tokens or info.advertised_tokens)
         yield Connection(deployment, model, info, price_of(deployment, info, own_prices), own_prices)
 
 

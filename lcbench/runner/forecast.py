@@ -1,15 +1,18 @@
 """What a run would send and cost, worked out before anything is generated."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 
+from lcbench.analysis.grading import Graded
 from lcbench.analysis.spending import bill_of
+from lcbench.ledger.records import Cell
+from lcbench.ledger.resuming import continued
 from lcbench.models.base import SHORTEST_HOSTED_REPLY, Prompt, RequestError, ServerInfo, Usage
 from lcbench.models.prices import Price
 from lcbench.models.registry import tokens_per_character
 from lcbench.runner.budget import is_paid, unknown_price
-from lcbench.runner.experiment import Outlook
 from lcbench.runner.job import Job
+from lcbench.runner.policy import RunState
 from lcbench.runner.request import Request
 
 # How far the tokens may be from the figure shown, with the provider's count of a sample and without it.
@@ -29,7 +32,7 @@ class Quote:
     max_output_tokens: int = 0
     low_usd: float | None = None
     high_usd: float | None = None
-    high_if_passing_usd: float | None = None  # the high cost if the control keeps its first way of asking
+    high_if_passing_usd: float | None = None  # the high cost if the answers call for no further requests
     estimated: bool = True  # the provider didn't count the tokens
 
     @property
@@ -54,31 +57,81 @@ def prices_only(job: Job) -> list[Quote]:
     ]
 
 
-def forecast(job: Job) -> list[Quote]:
-    quotes, main = prices_only(job), job.deployment.name
-    done: set[str] = set()
-    manifest = None
-    if folder := job.earlier_run():
-        records, manifest = folder.records(), folder.manifest()
-        done = {name for name, record in records.items() if record.finished}
+def forecast(jobs: Sequence[Job]) -> list[Quote]:
+    """For jobs that follow one policy together."""
+    quotes = [prices_only(job) for job in jobs]
+    counters = [
+        {name: _Counter(name, job.connections[name].count if name in job.connections else None) for name in job.cast}
+        for job in jobs
+    ]
 
-    counters = {
-        name: _Counter(name, job.connections[name].count if name in job.connections else None) for name in job.cast
-    }
+    def course(*, dearest: bool) -> list[Quote]:
+        runs = [_DryRun(*side, dearest) for side in zip(jobs, quotes, counters, strict=True)]
+        for batch in jobs[0].policy.batches(*runs):
+            assert isinstance(batch.run, _DryRun)
+            for group in batch.groups:
+                batch.run.add(group)
+        return [quote for run in runs for quote in run.quotes.values()]
 
-    def filled_in(quote: Quote) -> Quote:
-        name, counter = quote.model, counters[quote.model]
-        outlines = job.experiment.outlines(Outlook(job.info(main), manifest, counters[main].tokens))
-        courses = []
-        for outline in outlines if quote.price else outlines[:1]:
-            groups = ([r for r in group if r.id not in done and (r.model or main) == name] for group in outline)
-            courses.append(
-                _add_up(quote, filter(None, groups), job.info(name), counter, job.cast[name].settings.max_output)
+    usual = course(dearest=False)
+    if not any(quote.price for quote in usual):
+        return usual
+    return [
+        one if most.high_usd == one.high_usd else replace(one, high_usd=most.high_usd, high_if_passing_usd=one.high_usd)
+        for one, most in zip(usual, course(dearest=True), strict=True)
+    ]
+
+
+class _DryRun(RunState):
+    """It sends nothing, and adds up what would be sent."""
+
+    is_dry = True
+
+    def __init__(self, job: Job, quotes: Sequence[Quote], counters: Mapping[str, "_Counter"], dearest: bool) -> None:
+        earlier = job.earlier_run()
+        self.manifest = continued(earlier.manifest(), job.manifest()) if earlier else job.manifest()
+        self.records = earlier.records() if earlier else {}
+        self.is_dearest = dearest
+        self.quotes = {
+            quote.model: replace(quote, low_usd=0.0, high_usd=0.0) if quote.price or quote.billing == "free" else quote
+            for quote in quotes
+        }
+        self._job, self._counters = job, counters
+        self._probed: set[tuple[str, int]] = set()
+
+    def graded(self, wanted: Callable[[Cell], bool], *, complete: bool = False) -> list[Graded]:
+        return []
+
+    def measure(self, request: Request) -> int:
+        return self._counters[self.manifest.name].tokens(request)
+
+    def embed(self, model: str, texts: Sequence[str]) -> tuple[list[list[float]], int]:
+        self.add([Request("", Cell("embed", "", 0, 0), Prompt(" ".join(texts)), [], 0, model=model)])
+        return [[1.0]] * len(texts), 0
+
+    def add(self, group: Sequence[Request]) -> None:
+        name = group[0].model or self.manifest.name
+        info, counter = self._job.info(name), self._counters[name]
+        waiting = [request for request in group if not self.has_finished(request.id)]
+        for request, least, most in _usages(waiting, info, counter, self._job.cast[name].spec.max_output):
+            quote = self.quotes[name]
+            if price := quote.price:
+                cached = (least.cache_read or least.cache_write or 0) >= price.cache_minimum
+                low, high = price.cost(least if cached else Usage(least.input, least.output)), price.at_most(most)
+                # A server that can't count and doesn't report its window is probed, with up to two more prompts a size.
+                told = info.loaded.window or info.refuses_overflow
+                if counter.estimated and not told and (name, request.cell.size) not in self._probed:
+                    self._probed.add((name, request.cell.size))
+                    high += 2 * price.at_most(Usage((most.input or 0) + PROBE_TOKENS, SHORTEST_HOSTED_REPLY))
+                low, high = round(low + (quote.low_usd or 0), 10), round(high + (quote.high_usd or 0), 10)
+                quote = replace(quote, low_usd=low, high_usd=high)
+            self.quotes[name] = replace(
+                quote,
+                requests=quote.requests + 1,
+                input_tokens=quote.input_tokens + counter.tokens(request),
+                max_output_tokens=quote.max_output_tokens + (most.output or 0),
+                estimated=counter.estimated,
             )
-        passing = courses[0].high_usd if len(courses) > 1 else None
-        return replace(courses[0], high_usd=courses[-1].high_usd, high_if_passing_usd=passing)
-
-    return list(map(filled_in, quotes))
 
 
 class _Counter:
@@ -102,38 +155,6 @@ class _Counter:
             self.estimated |= count is None
             self._ratios[request.cell.size] = count / request.prompt.characters if count else self._usual
         return self._ratios[request.cell.size]
-
-
-def _add_up(
-    quote: Quote, groups: Iterable[Sequence[Request]], info: ServerInfo, counter: _Counter, max_output: int | None
-) -> Quote:
-    requests = tokens = output = 0
-    low = high = 0.0
-    probed: set[int] = set()
-    told = info.loaded.window or info.refuses_overflow
-    for group in groups:
-        for request, least, most in _usages(group, info, counter, max_output):
-            requests += 1
-            tokens += counter.tokens(request)
-            output += most.output or 0
-            if quote.price:
-                cached = (least.cache_read or least.cache_write or 0) >= quote.price.cache_minimum
-                low += quote.price.cost(least if cached else Usage(least.input, least.output))
-                high += quote.price.at_most(most)
-                # A server that can't count and doesn't report its window is probed, with up to two more prompts a size.
-                if counter.estimated and not told and request.cell.size not in probed:
-                    probed.add(request.cell.size)
-                    high += 2 * quote.price.at_most(Usage((most.input or 0) + PROBE_TOKENS, SHORTEST_HOSTED_REPLY))
-    known = quote.price is not None or quote.billing == "free"
-    return replace(
-        quote,
-        requests=requests,
-        input_tokens=tokens,
-        max_output_tokens=output,
-        low_usd=round(low, 8) if known else None,
-        high_usd=round(high, 8) if known else None,
-        estimated=counter.estimated,
-    )
 
 
 def _usages(

@@ -1,7 +1,7 @@
 """One deployment's part in a command: its connections, its run folder and its scheduler."""
 
 import platform
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from datetime import UTC, datetime
@@ -12,19 +12,19 @@ from lcbench.deployment import Deployment
 from lcbench.errors import Incomplete, InputError, OverBudget
 from lcbench.ledger.claim import claim, resumable, slug
 from lcbench.ledger.folder import RunFolder
-from lcbench.ledger.records import FORMAT, Manifest
+from lcbench.ledger.records import RUN_FORMAT, Manifest
+from lcbench.ledger.status import is_finished
 from lcbench.models.base import Reply, ServerInfo
 from lcbench.models.prices import Price
 from lcbench.models.registry import assumed_info, is_private
 from lcbench.runner.budget import Account, Budget, is_paid
 from lcbench.runner.client import Client
 from lcbench.runner.connection import Connection, connect, price_of
-from lcbench.runner.experiment import Experiment
+from lcbench.runner.policy import Policy
 from lcbench.runner.progress import duration
 from lcbench.runner.request import Request
 from lcbench.runner.scheduler import Allowance, Scheduler
 from lcbench.runner.sender import Sender
-from lcbench.settings import flag
 from lcbench.terminal import note
 from lcbench.truncation.delivery import delivery_of, tokens_sent
 from lcbench.version import __version__
@@ -32,15 +32,15 @@ from lcbench.version import __version__
 
 class Job:
     def __init__(
-        self, deployment: Deployment, experiment: Experiment, out: Path | None, own_prices: Mapping[str, Price]
+        self, deployment: Deployment, policy: Policy, out: Path | None, own_prices: Mapping[str, Price]
     ) -> None:
         self.deployment = deployment
-        self.experiment = experiment
+        self.policy = policy
         self.out = out
         self.path: Path | None = None  # the folder, once it is claimed
         # Each model once, and the one under test first.
         self.cast = {deployment.name: deployment}
-        self.cast |= {helper.name: helper for helper in experiment.helpers.values() if helper.name != deployment.name}
+        self.cast |= {helper.name: helper for helper in policy.helpers.values() if helper.name != deployment.name}
         self.connections: dict[str, Connection] = {}
         self._own_prices = own_prices
         self._open = ExitStack()
@@ -65,27 +65,34 @@ class Job:
 
     def earlier_run(self) -> RunFolder | None:
         """The run that this job would resume, as far as that shows before the model is loaded."""
-        if self.experiment.settings.limits.fresh:
-            return None
-        manifest = self._manifest()
-        unknown = ["loaded window"]
+        unknown = ["loaded window", *(f"{role}'s digest" for role in self.policy.helpers)]
         if self.deployment.name not in self.connections:
-            unknown += ["provider", "server version", "model digest", *["address"] * (not manifest.deployment.address)]
-        identity = {key: value for key, value in manifest.identity.items() if key not in unknown}
-        return resumable(replace(manifest, identity=identity), self._folder_name, self.out)
+            address = self.info(self.deployment.name).address
+            unknown += ["provider", "server version", "model digest", *["address"] * (not address)]
+        earlier = self._resumable(unknown)
+        return None if earlier is None or self._is_stale_for_a_gate(earlier) else earlier
+
+    def _resumable(self, unknown: Collection[str] = ()) -> RunFolder | None:
+        return None if self.policy.spec.fresh else resumable(self.manifest(), self._folder_name, self.out, unknown)
+
+    def _is_stale_for_a_gate(self, earlier: RunFolder) -> bool:
+        """A gate measures now, so it continues only what a gate began and did not finish."""
+        return self.policy.spec.is_gate and (
+            is_finished(earlier.path) is not False or not earlier.manifest().spec.is_gate
+        )
 
     @contextmanager
     def scheduler(self, allowance: Allowance) -> Iterator[Scheduler]:
         """Load the models and lock the folder. At the end, every reply that was on its way is in the ledger."""
         self.connect(start_servers=True)
-        embedder = self.experiment.helpers.get("embedder")
+        embedder = self.policy.helpers.get("embedder")
         for name in self.cast:
             if name == self.deployment.name or not (embedder and name == embedder.name):
                 self.connections[name] = self.connections[name].loaded()
-        manifest = self._manifest()
+        manifest = self.manifest()
         if manifest.deployment.is_function:
-            self.deployment.settings.warn_of_unused("on your own function", "max_output")
-        fresh = allowance.limits.fresh or self._must_start_again(manifest)
+            self.deployment.spec.warn_of_unused("on your own function", "max_output")
+        fresh = self.policy.spec.fresh or self._must_start_again()
         with claim(manifest, self._folder_name, self.out, fresh=fresh) as folder:
             self.path = folder.path
             allowance.budget.include(folder, {})
@@ -106,7 +113,7 @@ class Job:
             except Exception as error:
                 scheduler.abandon()
                 if isinstance(error, OverBudget):
-                    folder.write_manifest(replace(folder.manifest(), stopped="budget"))
+                    scheduler.remember(stopped="budget")
                 raise
             if finished and not scheduler.sent:
                 note(
@@ -118,47 +125,37 @@ class Job:
 
     @property
     def _folder_name(self) -> str:
-        command = self.experiment.command
-        return slug(self.deployment.model, self.deployment.settings.label, None if command == "sweep" else command)
+        command = self.policy.spec.command
+        return slug(self.deployment.model, self.deployment.spec.label, None if command == "sweep" else command)
 
-    def _manifest(self) -> Manifest:
-        experiment, own, info = self.experiment, self.deployment.settings, self.info(self.deployment.name)
-        settings, command = replace(experiment.settings, model=own), {"command": experiment.command}
-        decisive = {flag(name): getattr(own, name) for name in ("label", "num_ctx", "max_output", "thinking")}
-        decisive |= {"kv": self.deployment.options.kv, "flash": self.deployment.options.flash}
-        # A judge changes no answer, so one can be added or swapped later.
-        digests = {
-            f"{role}'s digest": self.info(helper.name).digest
-            for role, helper in experiment.helpers.items()
-            if role != "judge" and helper.name in self.connections
-        }
+    def manifest(self) -> Manifest:
+        spec, options, info = self.deployment.spec, self.deployment.options, self.info(self.deployment.name)
         return Manifest(
-            format=FORMAT,
+            format=RUN_FORMAT,
             model=self.deployment.model,
             name=self.deployment.name,
-            label=own.label,
-            seed=settings.source.seed,
-            settings=command | settings.stored() | experiment.stored(),
-            identity=command
-            | info.identity()
-            | decisive
-            | {"--seed": settings.source.seed}
-            | experiment.identity()
-            | digests,
+            label=spec.label,
+            seed=spec.seed,
+            spec=spec,
+            identity=info.identity() | {"kv": options.kv, "flash": options.flash} | self.policy.identity(),
+            digests={role: self.info(one.name).digest for role, one in self.policy.helpers.items()}
+            | self.policy.digests(),
             deployment=info,
-            all_cards=experiment.all_cards,
+            all_cards=self.policy.all_cards,
             prices=self.prices(),
             versions={"lcbench": __version__, "python": platform.python_version()},
             created=datetime.now(UTC).isoformat(timespec="seconds"),
         )
 
-    def _must_start_again(self, manifest: Manifest) -> bool:
+    def _must_start_again(self) -> bool:
         # A function in memory may depend on any object of the caller's, so only `out` says that it is the same one.
         if self.deployment.options.function and not self.out:
             return True
-        earlier = resumable(manifest, self._folder_name, self.out)
-        if not earlier:
+        if (earlier := self._resumable()) is None:
             return False
+        if self._is_stale_for_a_gate(earlier):
+            note(f"A requirement is measured anew, so the answers in {earlier.path} are not used.")
+            return True
         connection = self.connections[self.deployment.name]
         if code := connection.model.changed_since(_replies_in(earlier)):
             change = f"{earlier.path} measured other code: {code}"

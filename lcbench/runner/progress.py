@@ -2,7 +2,6 @@
 
 import threading
 import time
-from collections.abc import Callable
 from contextlib import suppress
 from functools import cache
 from types import TracebackType
@@ -41,11 +40,12 @@ def _bar() -> Bar:
 
 
 class Progress:
-    """Work is in any unit that is roughly proportional to time. Work that is skipped leaves the total."""
+    """Work is in any unit that is roughly proportional to time."""
 
-    def __init__(self, title: str, work: float) -> None:
+    def __init__(self, title: str) -> None:
         self._title = printable(title)
-        self._total, self._done = work, 0.0
+        self._submitted = self._done = 0.0
+        self.to_come = 0.0  # the work that is expected, and not yet submitted
         self._started = time.monotonic()
         self._last_line = 0.0
         self._lock = threading.Lock()
@@ -53,7 +53,7 @@ class Progress:
 
     def __enter__(self) -> Self:
         with _STARTING:
-            self._task = self._bar.add_task(self._title, total=self._total)
+            self._task = self._bar.add_task(self._title, total=None)
             if not self._bar.disable:
                 self._bar.start()
         return self
@@ -64,21 +64,18 @@ class Progress:
             if not (self._bar.disable or self._bar.tasks):
                 self._bar.stop()
 
-    def skip(self, work: float) -> None:
+    def add(self, work: float) -> None:
         with self._lock:
-            self._total -= work
-
-    def stepper(self, work: float, place: str) -> Callable[[object], None]:
-        return lambda finished: self.advance(work, place)
+            self._submitted += work
 
     def advance(self, work: float, place: str) -> None:
         with self._lock:
             self._done += work
-            now = time.monotonic()
-            left = (now - self._started) * max(0.0, self._total - self._done) / self._done
+            now, total = time.monotonic(), self._submitted + self.to_come
+            left = (now - self._started) * max(0.0, total - self._done) / self._done
             line = f"{self._title}: {place}, ETA {duration(left)}"
             with suppress(KeyError):  # a reply can come in after its run has stopped
-                self._bar.update(self._task, description=line, completed=self._done, total=self._total)
+                self._bar.update(self._task, description=line, completed=self._done, total=total)
             if self._bar.disable and now - self._last_line >= SECONDS_BETWEEN_LINES:
                 self._last_line = now
                 note(line)

@@ -1,8 +1,7 @@
-"""Runs an experiment on each deployment, under one consent and one cap. The CLI and Python both start here."""
+"""Follows a policy on each deployment, under one consent and one cap. The CLI and Python both start here."""
 
-import re
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, closing, contextmanager, suppress
 from dataclasses import replace
 from functools import partial
@@ -14,67 +13,105 @@ from lcbench.errors import Incomplete, InputError, LcbenchError
 from lcbench.ledger.claim import RUNS, check_folder, slug
 from lcbench.ledger.discovery import is_set_aside
 from lcbench.ledger.folder import RunFolder
-from lcbench.models.base import NoCredentials
+from lcbench.models.base import PRIVATE_ADDRESS, NoCredentials
 from lcbench.models.prices import read_prices
 from lcbench.output import check_writable
-from lcbench.runner.experiment import Experiment
 from lcbench.runner.forecast import Quote, check_cap, forecast, prices_only
 from lcbench.runner.job import Job
+from lcbench.runner.policy import REPLY_WORK, Policy, server_of
 from lcbench.runner.pool import Pool
-from lcbench.runner.scheduler import Allowance
+from lcbench.runner.progress import Progress
+from lcbench.runner.request import Request
+from lcbench.runner.scheduler import Allowance, Scheduler
+from lcbench.spec import RunSpec
 
 Confirm = Callable[[Sequence[Quote]], bool]
 
 
-def dry_run(names: Sequence[Named], experiment: Experiment, out: Path | None) -> list[Quote]:
-    deployments = _parse(names, experiment)
-    return quotes_for(deployments, experiment, _folders(deployments, out))
+def follow(jobs: Sequence[Job], allowance: Allowance) -> None:
+    """The one loop: send what the policy asks for, until it asks for no more. A comparison has two jobs."""
+    policy = jobs[0].policy
+    # Two copies of a model may not fit in memory.
+    unload = len(jobs) > 1 and any(job.info(job.deployment.name).address == PRIVATE_ADDRESS for job in jobs)
+    with ExitStack() as stack:
+        runs = []
+        for job in jobs:
+            runs.append(stack.enter_context(job.scheduler(allowance)))
+            if unload:
+                runs[-1].client.unload()
+        progress = stack.enter_context(Progress(" against ".join(run.manifest.name for run in reversed(runs))))
+        current = runs[0]
+        for batch in policy.batches(*runs):
+            assert isinstance(batch.run, Scheduler)
+            if unload and batch.run is not current:
+                current.drain()
+                current.client.unload()
+            current = batch.run
+            progress.to_come = sum(batch.cards_to_come) + REPLY_WORK * len(batch.cards_to_come)
+            for group in batch.groups:
+                # The request that reads a context first does most of the work.
+                work = {request.id: REPLY_WORK / sum(map(len, batch.groups)) for request in group}
+                work[group[0].id] += group[0].cell.size / len(batch.groups)
+                progress.add(sum(share for name, share in work.items() if not current.has_finished(name)))
+                current.submit(group, partial(_advance, progress, work, policy.unit))
+        current.drain()
 
 
-def quotes_for(
-    deployments: Sequence[Deployment], experiment: Experiment, folders: Sequence[Path | None]
-) -> list[Quote]:
-    """It needs no server and no key, but it uses those that are there."""
+def _advance(progress: Progress, work: Mapping[str, float], unit: str, request: Request) -> None:
+    cell = request.cell
+    place = f"{cell.size:,} {unit}" if cell.purpose in ("answer", "forced") else cell.purpose
+    progress.advance(work[request.id], f"{place}, trial {cell.trial}")
+
+
+def dry_run(names: Sequence[Named], policy: Policy, out: Path | None) -> list[Quote]:
+    deployments = _parse(names, policy)
+    with dry_jobs(deployments, policy, _folders(deployments, out)) as jobs:
+        return [quote for job in jobs for quote in forecast([job])]
+
+
+@contextmanager
+def dry_jobs(deployments: Sequence[Deployment], policy: Policy, folders: Sequence[Path | None]) -> Iterator[list[Job]]:
+    """They need no server and no key, but they use those that are there."""
     deployments = [replace(one, options=replace(one.options, pull=False)) for one in deployments]
-    with jobs_for(deployments, experiment, folders) as jobs:
+    with jobs_for(deployments, policy, folders) as jobs:
         for job in jobs:
             paid = job.info(job.deployment.name).billing != "free"
             with suppress(*((NoCredentials, Incomplete) if paid else (LcbenchError,))):
                 job.connect()
-        return [quote for job in jobs for quote in forecast(job)]
+        yield jobs
 
 
 def run(
-    names: Sequence[Named], experiment: Experiment, out: Path | None, confirm: Confirm | None = None
+    names: Sequence[Named], policy: Policy, out: Path | None, confirm: Confirm | None = None
 ) -> tuple[list[Path], LcbenchError | None]:
     """The run folders, and why they are not all complete. `confirm` asks the user, where one can be asked."""
     check_writable(out or RUNS)
     errors: dict[Job, LcbenchError] = {}
-    deployments = _parse(names, experiment)
+    deployments = _parse(names, policy)
     folders = _folders(deployments, out)
     for folder in filter(None, folders):
         check_folder(folder)
-    with jobs_for(deployments, experiment, folders) as jobs:
+    with jobs_for(deployments, policy, folders) as jobs:
         for job in jobs:
             try:
                 job.connect()
             except Incomplete as error:  # a server that is down holds up no other
                 errors[job] = error
-        allowance = agree(jobs, [job for job in jobs if job not in errors], out, confirm)
+        allowance = agree([[job] for job in jobs if job not in errors], policy.spec, out, confirm)
 
         def in_turn(queue: Sequence[Job]) -> None:
             for job in queue:
                 try:
                     allowance.check()
-                    with closing(job), job.scheduler(allowance) as scheduler:
-                        experiment.run(scheduler)
+                    with closing(job):
+                        follow([job], allowance)
                 except LcbenchError as error:
                     errors[job] = error
 
         by_server: dict[str, list[Job]] = defaultdict(list)
         for job in jobs:
             if job not in errors:
-                by_server[server_of(job)].append(job)
+                by_server[server_of(job.info(job.deployment.name))].append(job)
         _side_by_side([partial(in_turn, queue) for queue in by_server.values()], allowance)
     return [job.path for job in jobs if job.path], _as_one(
         {job: errors[job] for job in jobs if job in errors}, len(jobs)
@@ -82,34 +119,31 @@ def run(
 
 
 @contextmanager
-def jobs_for(
-    deployments: Sequence[Deployment], experiment: Experiment, folders: Sequence[Path | None]
-) -> Iterator[list[Job]]:
-    prices = read_prices(experiment.settings.limits.prices)
+def jobs_for(deployments: Sequence[Deployment], policy: Policy, folders: Sequence[Path | None]) -> Iterator[list[Job]]:
+    prices = read_prices(policy.spec.prices)
     with ExitStack() as stack:
         yield [
-            stack.enter_context(closing(Job(one, experiment, folder, prices)))
+            stack.enter_context(closing(Job(one, policy, folder, prices)))
             for one, folder in zip(deployments, folders, strict=True)
         ]
 
 
-def agree(jobs: Sequence[Job], ready: Sequence[Job], out: Path | None, confirm: Confirm | None) -> Allowance:
-    """Get the user's consent to pay for the `ready` jobs, and put all earlier spending under the cap."""
-    limits = jobs[0].experiment.settings.limits
-    quotes = [quote for job in ready for quote in prices_only(job)]
-    agreed = {name for job in jobs for name in job.cast if limits.yes}
-    if limits.max_cost is not None:
+def agree(teams: Sequence[Sequence[Job]], spec: RunSpec, out: Path | None, confirm: Confirm | None) -> Allowance:
+    """Get the user's consent to pay, and put all earlier spending under the cap. A team follows one policy together."""
+    jobs = [job for team in teams for job in team]
+    quotes = [quote for job in jobs for quote in prices_only(job)]
+    agreed = {name for job in jobs for name in job.cast if spec.yes}
+    if spec.max_cost is not None:
         check_cap(quotes)
-    elif not limits.yes and any(quote.is_paid for quote in quotes):
-        quotes = [quote for job in ready for quote in forecast(job) if quote.is_paid]
+    elif not spec.yes and any(quote.is_paid for quote in quotes):
+        quotes = [quote for team in teams for quote in forecast(team) if quote.is_paid]
         _get_consent(quotes, confirm)
         agreed = {quote.model for quote in quotes if any(one.requests for one in quotes)}
-    allowance = Allowance(limits, agreed)
-    if limits.max_cost is not None:
+    allowance = Allowance(spec, agreed)
+    if spec.max_cost is not None:
         # Leaving a model out of the command must not free what it spent.
-        restarted = [job.out for job in jobs if limits.fresh]
         for folder in _runs_in(out) if out else ():
-            if folder.path not in restarted:
+            if folder.path not in [job.out for job in jobs]:
                 allowance.budget.include(folder, {})
         for job in jobs:
             if earlier := job.earlier_run():
@@ -117,8 +151,8 @@ def agree(jobs: Sequence[Job], ready: Sequence[Job], out: Path | None, confirm: 
     return allowance
 
 
-def _parse(names: Sequence[Named], experiment: Experiment) -> list[Deployment]:
-    return list({(one := Deployment.parse(name, experiment.settings.model)).name: one for name in names}.values())
+def _parse(names: Sequence[Named], policy: Policy) -> list[Deployment]:
+    return list({(one := Deployment.parse(name, policy.spec)).name: one for name in names}.values())
 
 
 def _folders(deployments: Sequence[Deployment], out: Path | None) -> list[Path | None]:
@@ -136,12 +170,6 @@ def _runs_in(out: Path) -> list[RunFolder]:
     """Runs that --fresh has set aside are over, and are left out."""
     inside = [path for path in (out.iterdir() if out.is_dir() else ()) if not is_set_aside(path)]
     return [folder for folder in map(RunFolder, [out, *inside]) if folder.exists()]
-
-
-def server_of(job: Job) -> str:
-    """Ollama's own API and its /v1 are one server, and all private servers share this machine."""
-    info = job.info(job.deployment.name)
-    return re.sub(r"^\w+://|/v1$", "", info.address or info.provider)
 
 
 def _side_by_side(queues: Sequence[Callable[[], None]], allowance: Allowance) -> None:

@@ -1,22 +1,25 @@
-"""Sends what an experiment submits, skips what the ledger already holds, and records the rest."""
+"""Sends what a policy asks for, skips what the ledger already holds, and records the rest."""
 
 from collections.abc import Callable, Collection, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from time import monotonic
+from typing import Any
 
+from lcbench.analysis.grading import Graded, grade
 from lcbench.errors import Incomplete, InputError, OverBudget
 from lcbench.ledger.folder import RunFolder
-from lcbench.ledger.records import FORCED_TASK, Record
+from lcbench.ledger.records import Cell, Record
 from lcbench.models.base import RequestError
 from lcbench.runner.budget import Account, Budget
 from lcbench.runner.client import Client
 from lcbench.runner.connection import Connection
+from lcbench.runner.policy import RunState
 from lcbench.runner.pool import Pool
 from lcbench.runner.request import Request
 from lcbench.runner.sender import Sender
-from lcbench.settings import Limits
+from lcbench.spec import RunSpec
 from lcbench.terminal import warn
 
 FAILURES_IN_A_ROW = 5
@@ -25,26 +28,27 @@ FAILURES_IN_A_ROW = 5
 class Allowance:
     """The time and money of one command, which all its runs share."""
 
-    def __init__(self, limits: Limits, agreed: Collection[str]) -> None:
-        self.limits = limits
-        self.budget = Budget(limits.max_cost, agreed)
+    def __init__(self, spec: RunSpec, agreed: Collection[str]) -> None:
+        self.spec = spec
+        self.budget = Budget(spec.max_cost, agreed)
         self.interrupted = False
-        self._deadline = monotonic() + 60 * limits.max_time if limits.max_time else None
+        self._deadline = monotonic() + 60 * spec.max_time if spec.max_time else None
 
     def check(self) -> None:
         """Raises if no further request may start."""
         if self.interrupted:
             raise KeyboardInterrupt
         if self._deadline and monotonic() > self._deadline:
-            raise OverBudget(f"Stopped at --max-time {self.limits.max_time:g}. Run the same command to resume.")
+            raise OverBudget(f"Stopped at --max-time {self.spec.max_time:g}. Run the same command to resume.")
 
 
-class Scheduler:
+class Scheduler(RunState):
     def __init__(self, folder: RunFolder, connections: Mapping[str, Connection], allowance: Allowance) -> None:
         """The first connection is to the model under test, and the others are to its helpers."""
-        concurrency = allowance.limits.concurrency
-        self.folder = folder
-        self.records = folder.records()
+        concurrency = allowance.spec.concurrency
+        self.folder, self.path, self.manifest = folder, folder.path, folder.manifest()
+        self.records: dict[str, Record] = folder.records()
+        self._graded: dict[str, Graded] = {}
         self.failed: list[Record] = []
         self.sent = 0
         self._allowance = allowance
@@ -59,7 +63,7 @@ class Scheduler:
         self._schema_faults = {
             record.model: record.schema_fault
             for record in self.records.values()
-            if record.schema_fault and record.cell.task != FORCED_TASK
+            if record.schema_fault and record.cell.purpose != "forced"
         }
         for name, client in self.clients.items():
             if not client.info.takes_schema:
@@ -67,10 +71,24 @@ class Scheduler:
         self._failures_in_a_row = 0
         self._versions = {_version(record) for record in self.records.values()} - {None}
 
-    def has_finished(self, request: str) -> bool:
-        return request in self.records and self.records[request].finished
+    def remember(self, **changes: Any) -> None:
+        super().remember(**changes)
+        self.folder.write_manifest(self.manifest)
 
-    def submit(self, group: Sequence[Request], done: Callable[[Request], None] = lambda request: None) -> None:
+    def graded(self, wanted: Callable[[Cell], bool], *, complete: bool = False) -> list[Graded]:
+        self.drain()
+        if complete and (failures := self.failures()):
+            raise failures
+        records = [record for record in self.records.values() if record.questions and wanted(record.cell)]
+        for record in records:
+            if record.request not in self._graded or self._graded[record.request].record is not record:
+                self._graded[record.request] = grade(record)
+        return [self._graded[record.request] for record in records]
+
+    def embed(self, model: str, texts: Sequence[str]) -> tuple[list[list[float]], int]:
+        return self.clients[model].embed(texts)
+
+    def submit(self, group: Sequence[Request], done: Callable[[Request], None]) -> None:
         """Send requests that share a context. The first fills the server's cache, and the rest follow."""
 
         def job(request: Request) -> None:
@@ -82,7 +100,6 @@ class Scheduler:
             self._pool.submit(jobs[0], jobs[1:])
 
     def measure(self, request: Request) -> int:
-        """A prompt's tokens, as closely as the model under test can tell them without being sent the whole."""
         self._allowance.check()
         try:
             return self._senders[self.client.name].measure(request.prompt, request.cell.task)
@@ -110,7 +127,7 @@ class Scheduler:
         self._allowance.check()
         self.sent += 1
         record = self._send(request)
-        if record.cell.task == FORCED_TASK and record.status == "failed":
+        if record.cell.purpose == "forced" and record.status == "failed":
             # The answers can be scored without it, so it is no outage, and they keep their own schema.
             self.folder.ledger.append(record)
             return record
@@ -121,7 +138,7 @@ class Scheduler:
                     f"{request.model or self.client.name} is asked without a schema from now on: {record.schema_fault}."
                 )
             record = self._send(request)
-        # A router answers with many versions in one command. One version, and then another, is a change.
+        # Stop if the model's version changed since the run began. A router's many versions are no change.
         if len(self._versions) == 1 and (version := _version(record)) and version not in self._versions:
             raise InputError(
                 f"{self.folder.path} holds answers from {next(iter(self._versions))}, and now {version} answers. "

@@ -51,7 +51,7 @@ class Sender:
             model=request.model,
             status="failed",
             evidence=Evidence(guess(request.prompt)),
-            max_output=request.output_allowance(self._info, self._client.settings.max_output),
+            max_output=request.output_allowance(self._info, self._client.spec.max_output),
             time=datetime.now(UTC).isoformat(timespec="seconds"),
         )
         try:

@@ -3,40 +3,40 @@
 from pathlib import Path
 
 from lcbench.errors import InputError
-from lcbench.settings import QuestionSettings, SourceSettings, flag
 from lcbench.sources.generator import Generator
 from lcbench.sources.guide import Source
 from lcbench.sources.haystack import Haystack
 from lcbench.sources.recipe import load_recipe
+from lcbench.spec import RunSpec, flag
 from lcbench.terminal import note, warn
 
 
-def open_source(settings: SourceSettings, lookups: int = QuestionSettings.lookups) -> Source:
+def open_source(spec: RunSpec, lookups: int = RunSpec.lookups) -> Source:
     """Each guide will have at least `lookups` cards that can be asked about."""
-    source = _open(settings, lookups)
+    source = _open(spec, lookups)
     for line in source.notes:
         note(line)
     return source
 
 
-def _open(settings: SourceSettings, lookups: int) -> Source:
-    if settings.guide and settings.documents:
+def _open(spec: RunSpec, lookups: int) -> Source:
+    if spec.guide and spec.documents:
         raise InputError("--guide and --documents exclude each other. Give one of them.")
-    if settings.guide:
+    if spec.guide:
         from lcbench.sources.tables import open_catalog
 
-        if settings.recipe.removeprefix("larkfield-") not in ("en", "fr"):
-            load_recipe(settings.recipe)  # A misspelt name is an error, though the recipe is not used.
+        if spec.recipe.removeprefix("larkfield-") not in ("en", "fr"):
+            load_recipe(spec.recipe)  # A misspelt name is an error, though the recipe is not used.
             warn(
-                f"--recipe {settings.recipe} has no effect with --guide, whose cards are your own rows. "
+                f"--recipe {spec.recipe} has no effect with --guide, whose cards are your own rows. "
                 "Give --recipe en or fr for the language, and --question for your own wording."
             )
-        return open_catalog(settings, lookups)
+        return open_catalog(spec, lookups)
     for name in ("key", "field", "decimal", "dates", "sheet"):
-        if getattr(settings, name):
+        if getattr(spec, name):
             raise InputError(f"{flag(name)} describes a catalog of your own. Add --guide FILE.")
-    recipe = load_recipe(settings.recipe)
-    return Haystack(recipe, Path(settings.documents), lookups) if settings.documents else Generator(recipe)
+    recipe = load_recipe(spec.recipe)
+    return Haystack(recipe, Path(spec.documents), lookups) if spec.documents else Generator(recipe)
 
 
 def check_size(cards: int, source: Source) -> None:

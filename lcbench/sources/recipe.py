@@ -7,10 +7,11 @@ from pydantic import Field, model_validator
 
 from lcbench.errors import InputError
 from lcbench.files import GENERATORS, read_data, refuse_newer, validate
+from lcbench.migrations import recipe_of_format_1
 from lcbench.parsing import AnswerKind, canonical
 from lcbench.sources.wording import Section, Wording, check_slots, slots
 
-FORMAT = 1
+FORMAT = 2
 
 
 class AskedField(Section):
@@ -19,7 +20,7 @@ class AskedField(Section):
 
 
 class Recipe(Section):
-    format: Literal[1]
+    format: Literal[2]
     name: str
     id_prefix: str = Field(max_length=20, pattern=r"^[\w.-]*$")
     card: str = Field(max_length=10_000)
@@ -82,4 +83,5 @@ def load_recipe(name: str) -> Recipe:
         raise InputError(f"There is no recipe {name!r}. Give a file, or one of: {', '.join(built_in)}.")
     data = read_data(path)
     refuse_newer(data, FORMAT, path)
-    return validate(Recipe, data, path)
+    is_old = isinstance(data, dict) and data.get("format") == 1
+    return validate(Recipe, recipe_of_format_1(data) if is_old else data, path)

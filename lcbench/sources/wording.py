@@ -1,14 +1,12 @@
 """The sentences around a guide: its first line, the questions and the reply format."""
 
-import hashlib
 import re
 from collections.abc import Collection, Mapping
-from typing import Annotated
+from typing import Annotated, Literal
 
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field
 
 _SLOT = re.compile(r"\{(\w+)\}")
-_FRENCH = re.compile(r"\b(voici|quel(le)?s? (est|sont)|combien|du produit)\b", re.IGNORECASE)
 
 
 def slots(template: str) -> set[str]:
@@ -83,23 +81,16 @@ class ReferrersWording(Section):
 
 class Wording(Section):
     intro: str
-    reply: Annotated[str, with_slots("form")]
+    language: Literal["en", "fr"]
+    # Where these two are left out, generators/replies.toml has them.
+    reply: Annotated[str, with_slots("form")] | None = None
+    reply_or_null: Annotated[str, with_slots("form")] | None = None
     placeholder: str = "<value>"
     lookup: LookupWording
     count: CountWording | None = None
     update: UpdateWording | None = None
     chain: ChainWording | None = None
     paraphrase: ParaphraseWording | None = None
+    ordinal: OrdinalWording | None = None
+    referrers: ReferrersWording | None = None
     documents_intro: str | None = None
-    # These stay out of a recipe's fingerprint, so that runs from before they existed still match it.
-    ordinal: OrdinalWording | None = Field(None, exclude=True)
-    referrers: ReferrersWording | None = Field(None, exclude=True)
-
-    @property
-    def language(self) -> str:
-        """Recipes don't name their language. Replies are read in English and French, so those are told apart."""
-        return "fr" if _FRENCH.search(f"{self.intro} {self.lookup.one}") else "en"
-
-
-def fingerprint(section: Section | None) -> str | None:
-    return hashlib.sha256(section.model_dump_json().encode()).hexdigest()[:16] if section else None

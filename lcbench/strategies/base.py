@@ -3,8 +3,8 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 
-from lcbench.settings import QuestionSettings
 from lcbench.sources.guide import Card, Guide
+from lcbench.spec import RunSpec
 
 Embed = Callable[[Sequence[str]], list[list[float]]]
 Selector = Callable[[str], Sequence[Card]]
@@ -15,5 +15,5 @@ class GuideStrategy(ABC):
     sends_everything = True
 
     @abstractmethod
-    def prepare(self, guide: Guide, settings: QuestionSettings, embed: Embed | None = None) -> Selector:
+    def prepare(self, guide: Guide, spec: RunSpec, embed: Embed | None = None) -> Selector:
         """Return a function from the text of a question to the cards to send with it."""

@@ -8,8 +8,8 @@ from itertools import pairwise
 import numpy as np
 
 from lcbench.errors import InputError
-from lcbench.settings import TOP_CARDS, QuestionSettings
 from lcbench.sources.guide import Card, Guide
+from lcbench.spec import RunSpec
 from lcbench.strategies.base import Embed, GuideStrategy, Selector
 
 _WORD = re.compile(r"[^\W_]+")
@@ -19,8 +19,8 @@ class Retrieve(GuideStrategy):
     in_words = "retrieval"
     sends_everything = False
 
-    def prepare(self, guide: Guide, settings: QuestionSettings, embed: Embed | None = None) -> Selector:
-        top = settings.top_k or TOP_CARDS
+    def prepare(self, guide: Guide, spec: RunSpec, embed: Embed | None = None) -> Selector:
+        top = spec.top_k
         return _nearest(guide.passages, top, embed) if embed else _Index(guide.passages, top).search
 
 

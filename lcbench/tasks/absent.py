@@ -7,8 +7,8 @@ from dataclasses import replace
 
 from lcbench.dice import Dice
 from lcbench.parsing.keys import plain_key
-from lcbench.settings import QuestionSettings
 from lcbench.sources.guide import Guide, Source
+from lcbench.spec import RunSpec
 from lcbench.tasks.base import Question, Quiz
 from lcbench.tasks.lookup import Lookup, near_keys, question_about, spread
 
@@ -16,8 +16,8 @@ from lcbench.tasks.lookup import Lookup, near_keys, question_about, spread
 class Absent(Lookup):
     has_unanswerable = True
 
-    def pose(self, guide: Guide, source: Source, dice: Dice, settings: QuestionSettings) -> Quiz:
-        places = spread(len(guide.cards), settings.lookups, dice)
+    def pose(self, guide: Guide, source: Source, dice: Dice, spec: RunSpec) -> Quiz:
+        places = spread(len(guide.cards), spec.lookups, dice)
         # Half are absent, so abstaining on everything scores one half, and so does never abstaining.
         absent = set(dice.sample(places, (len(places) + dice.below(2)) // 2))
         taken = {_loosely(key) for key in guide.by_key}

@@ -6,8 +6,8 @@ from dataclasses import dataclass, field
 
 from lcbench.dice import Dice
 from lcbench.parsing import AnswerKind, Reading, read_keyed
-from lcbench.settings import QuestionSettings
 from lcbench.sources.guide import Guide, Source
+from lcbench.spec import RunSpec, TaskOption
 
 COUNT_KEY = "count"
 
@@ -67,6 +67,7 @@ class Quiz:
 class Task(ABC):
     needs_whole_guide = False  # then retrieval can't serve it
     has_unanswerable = False  # then the prompt says how to abstain
+    options: tuple[TaskOption, ...] = ()
     one_at_a_time = False  # its questions never share a request
 
     @abstractmethod
@@ -74,19 +75,15 @@ class Task(ABC):
         """Whether the source has the wording and the data that this task needs."""
 
     @abstractmethod
-    def pose(self, guide: Guide, source: Source, dice: Dice, settings: QuestionSettings) -> Quiz:
+    def pose(self, guide: Guide, source: Source, dice: Dice, spec: RunSpec) -> Quiz:
         """Draw questions about the guide, in the order in which they are asked."""
 
     @abstractmethod
     def word(self, questions: Sequence[Question], guide: Guide, source: Source) -> str:
         """The questions of one request as the model reads them, without the reply format."""
 
-    def identity(self, source: Source, settings: QuestionSettings) -> dict[str, object]:
-        """What changes the questions of this task alone."""
-        return {}
-
-    def fewest_cards(self, settings: QuestionSettings) -> int:
-        return settings.lookups
+    def fewest_cards(self, spec: RunSpec) -> int:
+        return spec.lookups
 
     def placeholder(self, source: Source) -> str:
         return source.wording.placeholder

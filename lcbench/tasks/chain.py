@@ -3,27 +3,28 @@
 from dataclasses import replace
 
 from lcbench.dice import Dice
-from lcbench.settings import QuestionSettings
 from lcbench.sources.guide import Guide, Source
 from lcbench.sources.wording import LookupWording
+from lcbench.spec import RunSpec, TaskOption, whole
 from lcbench.tasks.base import Quiz
 from lcbench.tasks.lookup import Lookup, guessing_floor, question_about, spread
 
+HOPS = TaskOption("hops", 2, whole(2, 20), "References to follow in the chain task.")
+
 
 class Chain(Lookup):
+    options = (HOPS,)
+
     def wording(self, source: Source) -> LookupWording | None:
         return source.wording.chain
 
-    def identity(self, source: Source, settings: QuestionSettings) -> dict[str, object]:
-        return {"--hops": settings.hops}
+    def fewest_cards(self, spec: RunSpec) -> int:
+        return HOPS.of(spec) + 1
 
-    def fewest_cards(self, settings: QuestionSettings) -> int:
-        return settings.hops + 1
-
-    def pose(self, guide: Guide, source: Source, dice: Dice, settings: QuestionSettings) -> Quiz:
+    def pose(self, guide: Guide, source: Source, dice: Dice, spec: RunSpec) -> Quiz:
         # Chains share no card, so a small guide holds fewer of them.
-        hops = min(settings.hops, len(guide.cards) - 1)
-        ends = spread(len(guide.cards), min(settings.lookups, len(guide.cards) // (hops + 1)), dice)
+        hops = min(HOPS.of(spec), len(guide.cards) - 1)
+        ends = spread(len(guide.cards), min(spec.lookups, len(guide.cards) // (hops + 1)), dice)
         drawn = dice.sample(range(len(guide.cards)), len(ends) * (hops + 1))
         links = [guide.cards[place] for place in drawn if place not in ends]
         changed, questions = [], []

@@ -6,9 +6,9 @@ from itertools import islice, product
 
 from lcbench.dice import Dice
 from lcbench.parsing import AnswerKind, Reading, read_count
-from lcbench.settings import QuestionSettings
 from lcbench.sources.guide import Guide, Source
 from lcbench.sources.wording import fill
+from lcbench.spec import DEFAULT_TRIALS, RunSpec
 from lcbench.tasks.base import COUNT_KEY, Question, Quiz, Task
 
 # A verdict needs ten answers at a size. With these numbers of trials, further counts about each guide supply them.
@@ -22,16 +22,16 @@ class Count(Task):
     def supports(self, source: Source) -> bool:
         return source.wording.count is not None
 
-    def fewest_cards(self, settings: QuestionSettings) -> int:
+    def fewest_cards(self, spec: RunSpec) -> int:
         return 1
 
-    def pose(self, guide: Guide, source: Source, dice: Dice, settings: QuestionSettings) -> Quiz:
+    def pose(self, guide: Guide, source: Source, dice: Dice, spec: RunSpec) -> Quiz:
         assert guide.counted and source.wording.count
         fields, counted = list(guide.counted.values), guide.counted
         matches = Counter(tuple(card.values[name] for name in fields) for card in guide.cards)
         asked = [tuple(counted.values.values())]
         others = dice.shuffled(islice(product(*counted.options), MOST_COMBINATIONS))
-        for _ in range(COUNTS_BY_TRIALS.get(settings.trials, 1) - 1):
+        for _ in range(COUNTS_BY_TRIALS.get(spec.trials or DEFAULT_TRIALS, 1) - 1):
             # In a small guide most counts are 0, so each next question has the answer that was used least.
             used = Counter(matches[values] for values in asked if counted.is_planted)
             unasked = [values for values in others if values not in asked]

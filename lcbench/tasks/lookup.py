@@ -5,9 +5,9 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 
 from lcbench.dice import Dice
-from lcbench.settings import QuestionSettings
 from lcbench.sources.guide import Guide, Source
 from lcbench.sources.wording import LookupWording, fill
+from lcbench.spec import RunSpec
 from lcbench.tasks.base import Question, Quiz, Task
 
 
@@ -18,9 +18,9 @@ class Lookup(Task):
     def supports(self, source: Source) -> bool:
         return self.wording(source) is not None
 
-    def pose(self, guide: Guide, source: Source, dice: Dice, settings: QuestionSettings) -> Quiz:
+    def pose(self, guide: Guide, source: Source, dice: Dice, spec: RunSpec) -> Quiz:
         floor = guessing_floor(guide, source)
-        places = spread(len(guide.cards), settings.lookups, dice)
+        places = spread(len(guide.cards), spec.lookups, dice)
         return Quiz(guide, [question_about(guide, place, source, floor) for place in places])
 
     def word(self, questions: Sequence[Question], guide: Guide, source: Source) -> str:

@@ -6,28 +6,29 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from lcbench.dice import Dice
-from lcbench.settings import QuestionSettings
 from lcbench.sources.guide import Card, Guide, Source
-from lcbench.sources.wording import OrdinalWording, fill, fingerprint
+from lcbench.sources.wording import OrdinalWording, fill
+from lcbench.spec import RunSpec, TaskOption, whole
 from lcbench.tasks.base import Question, Quiz, Task
 from lcbench.tasks.lookup import spread
 
+NOTICES = TaskOption("notices", 4, whole(2, 100), "Look-alike notices about each product in the ordinal task.")
+
 
 class Ordinal(Task):
+    options = (NOTICES,)
+
     def supports(self, source: Source) -> bool:
         return source.wording.ordinal is not None
 
-    def identity(self, source: Source, settings: QuestionSettings) -> dict[str, object]:
-        return {"--notices": settings.notices, "ordinal wording": fingerprint(source.wording.ordinal)}
-
-    def pose(self, guide: Guide, source: Source, dice: Dice, settings: QuestionSettings) -> Quiz:
+    def pose(self, guide: Guide, source: Source, dice: Dice, spec: RunSpec) -> Quiz:
         assert source.wording.ordinal
-        wording, count, choices = source.wording.ordinal, settings.notices, source.choices
+        wording, count, choices = source.wording.ordinal, NOTICES.of(spec), source.choices
         # Values repeat only once all are used, so the commonest one is hardly a better guess than any other.
         floor = math.ceil(count / len(choices)) / count
         following: dict[int, list[Card]] = defaultdict(list)  # by the passage that they follow
         questions = []
-        for index in spread(len(guide.cards), settings.lookups, dice):
+        for index in spread(len(guide.cards), spec.lookups, dice):
             key, order = guide.cards[index].key, dice.shuffled(choices)
             values = dice.shuffled(order[number % len(order)] for number in range(count))
             notices = [

@@ -5,9 +5,9 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 from lcbench.dice import Dice
-from lcbench.settings import QuestionSettings
 from lcbench.sources.guide import Guide, Source
 from lcbench.sources.wording import fill
+from lcbench.spec import RunSpec
 from lcbench.tasks.base import Question, Quiz, Task
 from lcbench.tasks.lookup import guessing_floor, question_about, spread
 
@@ -16,12 +16,12 @@ class Paraphrase(Task):
     def supports(self, source: Source) -> bool:
         return source.wording.paraphrase is not None
 
-    def pose(self, guide: Guide, source: Source, dice: Dice, settings: QuestionSettings) -> Quiz:
+    def pose(self, guide: Guide, source: Source, dice: Dice, spec: RunSpec) -> Quiz:
         assert source.wording.paraphrase
         wording = source.wording.paraphrase
         options = {name: list(words) for name, words in wording.fields.items()}
         # Each product asked about has a description of its own. The other half are left for the rest.
-        asked = min(settings.lookups, math.prod(map(len, options.values())) // 2)
+        asked = min(spec.lookups, math.prod(map(len, options.values())) // 2)
         places = spread(len(guide.cards), asked, dice)
 
         reserved: set[tuple[str, ...]] = set()

@@ -6,30 +6,30 @@ from dataclasses import replace
 
 from lcbench.dice import Dice
 from lcbench.parsing import AnswerKind, Reading, read_ids
-from lcbench.settings import QuestionSettings
 from lcbench.sources.guide import Guide, Source
-from lcbench.sources.wording import fill, fingerprint
+from lcbench.sources.wording import fill
+from lcbench.spec import RunSpec, TaskOption, whole
 from lcbench.tasks.base import Question, Quiz, Task
 from lcbench.tasks.lookup import spread
 
+LINKS = TaskOption("links", 3, whole(2, 20), "About how many products refer to each one in the referrers task.")
+
 
 class Referrers(Task):
+    options = (LINKS,)
     one_at_a_time = True
 
     def supports(self, source: Source) -> bool:
         return source.wording.referrers is not None
 
-    def identity(self, source: Source, settings: QuestionSettings) -> dict[str, object]:
-        return {"--links": settings.links, "referrers wording": fingerprint(source.wording.referrers)}
+    def fewest_cards(self, spec: RunSpec) -> int:
+        return 2 * LINKS.of(spec) + 4
 
-    def fewest_cards(self, settings: QuestionSettings) -> int:
-        return 2 * settings.links + 4
-
-    def pose(self, guide: Guide, source: Source, dice: Dice, settings: QuestionSettings) -> Quiz:
+    def pose(self, guide: Guide, source: Source, dice: Dice, spec: RunSpec) -> Quiz:
         """Every card refers to one product and merely names another, so finding an ID is not enough."""
         assert source.wording.referrers
-        wording, keys, usual = source.wording.referrers, [card.key for card in guide.cards], settings.links
-        targets = [keys[place] for place in spread(len(keys), min(settings.lookups, len(keys) // (usual + 2)), dice)]
+        wording, keys, usual = source.wording.referrers, [card.key for card in guide.cards], LINKS.of(spec)
+        targets = [keys[place] for place in spread(len(keys), min(spec.lookups, len(keys) // (usual + 2)), dice)]
         others = [key for key in keys if key not in targets]
         # Each target is named by `usual` decoys, and referred to by one card fewer, as many, or one more.
         links: dict[str, str] = {}

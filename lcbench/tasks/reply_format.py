@@ -4,7 +4,6 @@ A model that is offered null may take it for every question, so it is only offer
 """
 
 import json
-import re
 from collections.abc import Sequence
 from functools import cache
 from typing import Any
@@ -17,8 +16,6 @@ from lcbench.tasks.base import Question
 Schema = dict[str, Any]
 
 _JSON_TYPES = {"months": "integer", "number": "number", "date": "string", "text": "string", "ids": "array"}
-_SENTENCE_END = re.compile(r"(?<=[.!?])\s+")
-_NULL = re.compile(r"\bnull\b", re.IGNORECASE)
 
 
 def as_json(
@@ -26,7 +23,10 @@ def as_json(
 ) -> tuple[str, Schema]:
     """With `listed_as`, the schema is the same for every question about a guide, so that a prompt cache survives."""
     offers_null = questions[0].may_abstain
-    sentence = wording.reply if offers_null else _without_null(wording)
+    usual = sentences_in(wording.language)
+    sentence = wording.reply or usual["json"]
+    if offers_null:
+        sentence = wording.reply_or_null or f"{sentence} {usual['null']}"
     keys = [json.dumps(question.key, ensure_ascii=False) for question in questions]
     if listed_as:
         form = f'{{"answers": [{{"id": {keys[0]}, "value": {placeholder}}}{", ..." if len(keys) > 1 else ""}]}}'
@@ -54,7 +54,7 @@ def _json_truth(question: Question) -> object:
 
 def as_text(questions: Sequence[Question], wording: Wording, placeholder: str) -> str:
     """A single lookup gets a sentence. Elsewhere, a sentence would hold IDs and numbers that aren't the answer."""
-    first, sentences = questions[0], _sentences(wording.language)
+    first, sentences = questions[0], sentences_in(wording.language)
     if first.is_count:
         instruction = sentences["number"]
     elif first.kind.type == "ids":  # after "ID:", a small model copies that product's card
@@ -67,14 +67,8 @@ def as_text(questions: Sequence[Question], wording: Wording, placeholder: str) -
     return f"{instruction} {sentences['unknown']}" if first.may_abstain else instruction
 
 
-def _without_null(wording: Wording) -> str:
-    """A recipe has a single `reply`, whose sentences about null are left out."""
-    kept = " ".join(sentence for sentence in _SENTENCE_END.split(wording.reply) if not _NULL.search(sentence))
-    return kept if "{form}" in kept else _sentences(wording.language)["json"]
-
-
 @cache
-def _sentences(language: str) -> dict[str, str]:
+def sentences_in(language: str) -> dict[str, str]:
     return dict(read_data(GENERATORS / "replies.toml")[language])
 
 

@@ -4,9 +4,9 @@ from collections import defaultdict
 from dataclasses import replace
 
 from lcbench.dice import Dice
-from lcbench.settings import QuestionSettings
 from lcbench.sources.guide import Card, Guide, Source
 from lcbench.sources.wording import LookupWording, fill
+from lcbench.spec import RunSpec
 from lcbench.tasks.base import Question, Quiz
 from lcbench.tasks.lookup import Lookup, spread
 
@@ -17,12 +17,12 @@ class Update(Lookup):
     def wording(self, source: Source) -> LookupWording | None:
         return source.wording.update if len(source.choices) > 1 else None
 
-    def pose(self, guide: Guide, source: Source, dice: Dice, settings: QuestionSettings) -> Quiz:
+    def pose(self, guide: Guide, source: Source, dice: Dice, spec: RunSpec) -> Quiz:
         assert source.wording.update
         places = {card.key: place for place, card in enumerate(guide.passages)}
         notices: dict[int, list[Card]] = defaultdict(list)  # by the passage that they follow
         questions = []
-        for index in spread(len(guide.cards), settings.lookups, dice):
+        for index in spread(len(guide.cards), spec.lookups, dice):
             card = guide.cards[index]
             place, values = places[card.key], [card.values[source.kind.field]]
             changes = 2 if dice.fraction() < CHANGED_TWICE and len(source.choices) > 2 else 1

@@ -16,9 +16,9 @@ from lcbench.models.base import Prompt
 from lcbench.runner.client import Client
 from lcbench.runner.request import Request
 from lcbench.runner.sender import Sender
-from lcbench.settings import SourceSettings
 from lcbench.sources.choice import open_source
 from lcbench.sources.wording import fill
+from lcbench.spec import RunSpec
 from lcbench.truncation.delivery import INTACT, delivery_of
 
 GUIDES, QUESTIONS = 4, 3
@@ -83,7 +83,7 @@ class _Guides:
 
     def __init__(self, cards: int) -> None:
         # Unseeded, so that no earlier check can have left these prompts in the cache.
-        draw, self._source = random.SystemRandom(), open_source(SourceSettings())
+        draw, self._source = random.SystemRandom(), open_source(RunSpec())
         self._cards = self._source.guide(cards, draw.getrandbits(50), 1).cards
         keys = [card.key for card in self._cards[cards // 2 :]]
         self.asked = [keys[(len(keys) - 1) * number // (QUESTIONS - 1)] for number in range(QUESTIONS)]

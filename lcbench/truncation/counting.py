@@ -7,13 +7,13 @@ from lcbench.runner.budget import Account, Budget
 from lcbench.runner.client import Client
 from lcbench.runner.connection import connect
 from lcbench.runner.sender import Sender
-from lcbench.settings import ModelSettings
+from lcbench.spec import RunSpec
 from lcbench.truncation.delivery import delivery_of
 
 
 def own_count(name: str, text: str, *, may_generate: bool) -> int:
     """Includes the chat template. A local server that can't count has to read the whole text."""
-    with connect(Deployment.parse(name, ModelSettings()), {}) as connection:
+    with connect(Deployment.parse(name, RunSpec()), {}) as connection:
         try:
             if count := connection.count(Prompt(text)):
                 return count

@@ -16,8 +16,8 @@ from lcbench.runner.client import Client
 from lcbench.runner.connection import ask, connect
 from lcbench.runner.forecast import Quote, check_cap
 from lcbench.runner.sender import Sender
-from lcbench.settings import Settings, SourceSettings
 from lcbench.sources.choice import open_source
+from lcbench.spec import RunSpec
 from lcbench.truncation.cache import GUIDES, CacheCheck, check_cache
 from lcbench.truncation.delivery import DAMAGED, Delivery, delivery_of, loss_of, tokens_sent
 from lcbench.truncation.windows import window_for
@@ -52,26 +52,25 @@ class Checkup:
 
 
 def examine(
-    name: str, settings: Settings, tokens: int | None, confirm: Callable[[], bool] | None, *, cache: bool = False
+    name: str, spec: RunSpec, tokens: int | None, confirm: Callable[[], bool] | None, *, cache: bool = False
 ) -> tuple[list[Checkup], CacheCheck | None]:
     """Nothing is stored or reused: the point is to see the server as it is now."""
-    limits = settings.limits
-    deployment = Deployment.parse(name, settings.model)
-    asked = deployment.settings.num_ctx if isinstance(deployment.settings.num_ctx, int) else None
+    deployment = Deployment.parse(name, spec)
+    asked = deployment.spec.num_ctx if isinstance(deployment.spec.num_ctx, int) else None
     deployment = replace(deployment, options=replace(deployment.options, num_ctx=asked or "server"))
-    with connect(deployment, read_prices(limits.prices)) as connection:
+    with connect(deployment, read_prices(spec.prices)) as connection:
         if connection.info.is_function:
             raise InputError("doctor checks a server. To see what your own code sends to one, use `lcbench watch`.")
         if asked and connection.info.provider not in ("ollama", "sim"):
             raise InputError(f"--num-ctx is Ollama's, and {deployment.name} takes no such setting. Leave it out.")
         quote = Quote(deployment.name, connection.info.billing, connection.price)
-        if limits.max_cost:
+        if spec.max_cost:
             check_cap([quote])
-        elif quote.is_paid and not (limits.yes or (confirm and confirm())):
+        elif quote.is_paid and not (spec.yes or (confirm and confirm())):
             raise InputError(
                 f"{deployment.name} is paid for, and doctor sends it long prompts. Add --max-cost USD or --yes."
             )
-        account = Account(Budget(limits.max_cost, [deployment.name] if limits.yes or quote.is_paid else []))
+        account = Account(Budget(spec.max_cost, [deployment.name] if spec.yes or quote.is_paid else []))
         route = f"num_ctx {asked}" if asked else "default settings"
         loaded = connection.loaded()
         checkups = [_check(route, Client(loaded, account), asked, tokens)]
@@ -169,7 +168,7 @@ class _Texts:
 
     def __init__(self, client: Client) -> None:
         self._sender = Sender(client)
-        self._usual = open_source(SourceSettings()).guide(USUAL_CARDS, 0, 1).text + "\n"
+        self._usual = open_source(RunSpec()).guide(USUAL_CARDS, 0, 1).text + "\n"
 
     def usual_tokens(self) -> int:
         return self._tokens(self._usual)

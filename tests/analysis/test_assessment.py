@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from lcbench.analysis.assessment import assess
-from lcbench.settings import Target
+from lcbench.spec import Target
 from tests.graded import curve, guides
 
 NINETY, RELATIVE = Target(0.9), Target(0.85, relative=True)

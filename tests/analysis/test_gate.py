@@ -7,7 +7,7 @@ import pytest
 from lcbench.analysis.decision import decide
 from lcbench.analysis.gate import enforce
 from lcbench.errors import LcbenchError
-from lcbench.settings import Target
+from lcbench.spec import Target
 from tests.graded import curve, guides, run_of
 
 PERFECT = [10] * 8

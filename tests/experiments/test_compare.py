@@ -11,8 +11,8 @@ import pytest
 
 from benchmarks.compare import error_rates
 from lcbench.comparing import compare_runs
+from lcbench.options import spec_of
 from lcbench.report.figures.change import change_plot
-from lcbench.settings import Settings
 from tests.conftest import answers, ledger
 from tests.servers.anthropic import FakeAnthropic
 from tests.servers.loopback import Sent
@@ -99,7 +99,7 @@ def test_both_get_the_same_prompts_and_it_stops_early(lcbench, pair):
     assert result.out.startswith("Worse: fake (new) does harm at 20 cards, against fake (old).")
     assert "Of 50 answers, 50 changed: 50 became wrong and 0 became right." in Path("r/compare.md").read_text()
     assert Path("r/compare.png").read_bytes().startswith(b"\x89PNG")
-    compared, _ = compare_runs("r/baseline", "r/candidate", Settings.of(), 0.05, None)
+    compared, _ = compare_runs("r/baseline", "r/candidate", spec_of("compare"), None)
     difference, _, margin = change_plot(compared.guides, 0.05, "right or wrong", "").axes[0].lines
     assert (list(difference.get_ydata()), margin.get_ydata()[0]) == ([-100] * 5, -5)
 

@@ -6,7 +6,7 @@ import pytest
 
 from benchmarks.limit import search
 from lcbench import stats
-from lcbench.analysis.effective import sample_of
+from lcbench.analysis.assessment import sample_of
 from lcbench.results import load_findings
 from tests.conftest import ledger
 from tests.servers.loopback import Sent

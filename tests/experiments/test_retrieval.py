@@ -3,7 +3,7 @@ from pathlib import Path
 
 import pytest
 
-from lcbench.settings import Settings
+from lcbench.options import spec_of
 from lcbench.sources.guide import Card, Guide
 from lcbench.strategies import GUIDE_STRATEGIES
 from tests.conftest import answers, column
@@ -39,7 +39,7 @@ def test_finding_the_card_and_answering_are_reported_apart(lcbench):
 @pytest.mark.parametrize("question", ['" OR 1 NEAR(a b) * -x text:', "", "?!"])
 def test_a_question_is_never_a_query(question):
     guide = Guide([Card("a", {}, "plain words"), Card("b", {}, "other words")])
-    assert GUIDE_STRATEGIES["retrieve"].prepare(guide, Settings.of().questions)(question) == []
+    assert GUIDE_STRATEGIES["retrieve"].prepare(guide, spec_of())(question) == []
 
 
 @pytest.mark.parametrize("options", ["--ask together", "--tasks count"])

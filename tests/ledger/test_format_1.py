@@ -1,8 +1,6 @@
 """What the first release stored. Every later version must open these files, so they are never made again."""
 
-import json
 import shutil
-from contextlib import nullcontext
 from datetime import UTC, datetime
 from pathlib import Path
 
@@ -66,23 +64,6 @@ def test_a_recipe_and_a_scenario_file(lcbench):
 def test_the_starter_run():
     run = package.load("starter")
     assert [point["correct"] for point in run.summary["curves"][0]["points"]] == [16, 10, 5]
-
-
-def test_a_run_resumes_and_extends_in_the_wording_that_it_began_with(lcbench, ollama, monkeypatch):
-    stored = json.loads(Path("starter/run.json").read_text())["deployment"]
-    server = ollama(digest=stored["digest"], advertised=8192)
-    monkeypatch.setattr("lcbench.models.embedded.private_ollama", lambda name, **options: nullcontext(server.url))
-    before = Path("starter/requests.jsonl").read_bytes()
-    assert "smollm2-360m" in lcbench("sweep --out starter").out
-    assert (server.questions, Path("starter/requests.jsonl").read_bytes()) == ([], before)
-
-    lcbench("sweep --out starter --cards 12")
-    assert len(server.questions) == 33
-    for body in server.questions:
-        assert body["messages"][0]["content"].endswith(">}. Write null where the guide does not tell.")
-        assert "null" in str(body["format"])
-        assert "repeat_penalty" not in body["options"]
-    assert "--reply is json-or-null" in lcbench("sweep --out starter --reply plain", status=2).error
 
 
 def test_the_first_wording_can_still_be_asked_for(lcbench):

@@ -11,7 +11,7 @@ from lcbench.report.sections.brief import brief_of, focus_of
 from lcbench.report.sections.contents import document_of, verdict_blocks
 from lcbench.report.sections.verdict import CAUSES, verdict
 from lcbench.report.summary import summary_of
-from lcbench.settings import Target
+from lcbench.spec import Target
 from tests.graded import curve, guides, run_of
 
 PERFECT = [10] * 8

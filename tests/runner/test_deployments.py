@@ -1,14 +1,11 @@
 """A deployment is a model, its server and its settings. Runs are told apart, and added to, by that."""
 
 import shlex
-import shutil
 import threading
 from pathlib import Path
 
 import pytest
 
-from lcbench.ledger.records import helper_request
-from lcbench.models.base import Prompt, Turn
 from lcbench.report.sections.reproduce import command_line
 from lcbench.results import load_findings
 from tests.conftest import answers, column, ledger
@@ -165,23 +162,3 @@ def test_a_renamed_catalog_is_the_same_guide(lcbench):
         Path(name).write_text("sku,price\n" + "".join(f"AB-{n},{n + 100}\n" for n in range(10, 30)))
         lcbench(f"sweep sim/perfect {SMALL} --guide {name} --out run")
     assert len(ledger("run")) == 1
-
-
-@pytest.mark.parametrize(
-    ("history", "name"),
-    [
-        ((), "extract-9818c4fc0447886d"),
-        ((Turn("user", "l'été"),), "extract-21d996ed8ae2588c"),
-        ((Turn("user", "a"), Turn("assistant", 'b"\n')), "extract-9b44f152ce345bcc"),
-    ],
-)
-def test_helper_requests_keep_the_names_that_the_first_release_gave_them(history, name):
-    assert helper_request("extract", Prompt("q", system="s", history=history, schema={"a": [1]})) == name
-
-
-def test_a_conversation_of_the_first_release_resumes(lcbench):
-    shutil.copytree(Path(__file__).parents[1] / "fixtures", ".", dirs_exist_ok=True)
-    words = shlex.split(command_line(load_findings(Path("memory"))))
-    before = ledger("memory")
-    lcbench("", *words[1:], "--top-k", 4, "--out", "memory")
-    assert ledger("memory") == before

@@ -43,7 +43,7 @@ def bill(server, run="run"):
 def test_a_paid_run_needs_consent(lcbench, hosted, monkeypatch):
     server = hosted()
     assert "--max-cost USD or --yes" in lcbench(f"sweep {server.name} --reply json {SMALL}", status=2).error
-    monkeypatch.setattr("lcbench.cli.measure.can_ask", lambda: True)
+    monkeypatch.setattr("lcbench.cli.present.can_ask", lambda: True)
     monkeypatch.setattr("click.confirm", lambda *arguments, **options: False)
     assert " to $" in lcbench(f"sweep {server.name} --reply json {SMALL}", status=2).err
     assert not server.billed

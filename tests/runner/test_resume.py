@@ -113,7 +113,7 @@ def test_fresh_deletes_nothing_and_is_what_resumes(lcbench, ollama):
 def test_a_newer_format_is_refused_and_left_alone(lcbench, ollama, command):
     ollama()
     lcbench(SWEEP)
-    Path("runs/fake/run.json").write_text(json.dumps({"format": 2}))
+    Path("runs/fake/run.json").write_text(json.dumps({"format": 3}))
     LEDGER.write_text('{"something": "new"')
     assert "Upgrade lcbench" in lcbench(command, status=2).error
     assert LEDGER.read_text() == '{"something": "new"'

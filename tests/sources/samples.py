@@ -4,8 +4,8 @@ from datetime import date
 from pathlib import Path
 from xml.sax.saxutils import escape
 
-from lcbench.settings import SourceSettings
 from lcbench.sources.tables import open_catalog
+from lcbench.spec import RunSpec
 
 _XML = 'xmlns="http://schemas.openxmlformats.org/spreadsheetml/2006/main"'
 _LINKS = "http://schemas.openxmlformats.org/officeDocument/2006/relationships"
@@ -14,7 +14,7 @@ _LINKS = "http://schemas.openxmlformats.org/officeDocument/2006/relationships"
 def catalog(content, name="shop.csv", **options):
     Path(name).write_bytes(content if isinstance(content, bytes) else content.encode())
     lookups = options.pop("lookups", 1)
-    return open_catalog(SourceSettings(guide=str(Path(name).resolve()), **options), lookups)
+    return open_catalog(RunSpec(guide=str(Path(name).resolve()), **options), lookups)
 
 
 def everything(source):

@@ -5,8 +5,8 @@ from pathlib import Path
 
 import pytest
 
-from lcbench.settings import SourceSettings
 from lcbench.sources.choice import open_source
+from lcbench.spec import RunSpec
 
 ROOT = Path(__file__).parents[2]
 LINES = [
@@ -15,7 +15,7 @@ LINES = [
 
 
 def identity(cards, **settings):
-    source = open_source(SourceSettings(**settings))
+    source = open_source(RunSpec(**settings))
     return source.fingerprint, hashlib.sha256(source.guide(cards, 0, 1).text.encode()).hexdigest()[:16]
 
 

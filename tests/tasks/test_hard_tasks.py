@@ -11,8 +11,8 @@ import pytest
 
 from lcbench.experiments.sweep import Sweep
 from lcbench.ledger.records import Asking
+from lcbench.options import spec_of
 from lcbench.parsing import read_ids
-from lcbench.settings import Settings
 from tests.conftest import answers, column
 
 pytestmark = pytest.mark.slow
@@ -29,7 +29,7 @@ WORDS = {
 
 def asked(task, language, cards=60, **options):
     """The lines that name the product, the question's text, and the stored question."""
-    plan = Sweep(Settings.of(tasks=task, recipe=language, **options))
+    plan = Sweep(spec_of(tasks=task, recipe=language, **options))
     for trial in range(1, 41):
         for request in plan.requests(cards, trial, Asking("json", "separately"))[0]:
             key = re.search(r"LF-\d+", request.prompt.question)[0]

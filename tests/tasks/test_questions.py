@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 from lcbench.dice import Dice
 from lcbench.experiments.sweep import Sweep
 from lcbench.ledger.records import Asking
-from lcbench.settings import Settings
+from lcbench.options import spec_of
 from lcbench.tasks.lookup import spread
 from tests.conftest import answers, column
 from tests.servers.reader import answer
@@ -29,7 +29,7 @@ def test_the_edges_are_not_favoured_and_the_order_is_shuffled():
 @settings(derandomize=True, deadline=None, max_examples=30)
 @given(st.integers(10, 400), st.integers(0, 10**9), st.sampled_from(["together", "separately"]))
 def test_truth_and_depth_agree_with_the_prompt(cards, seed, ask):
-    (group,) = Sweep(Settings.of(seed=seed)).requests(cards, 1, Asking("json", ask))
+    (group,) = Sweep(spec_of(seed=seed)).requests(cards, 1, Asking("json", ask))
     assert len(group) == (5 if ask == "together" else 14)
     for request in group:
         text = request.prompt.context + request.prompt.question
@@ -72,7 +72,7 @@ def test_a_neighbours_value_is_recorded_as_such(lcbench, ollama):
 
 
 def test_a_similar_id_is_one_digit_away():
-    (group,) = Sweep(Settings.of(tasks=("lookup",))).requests(3000, 1, Asking("json", "together"))
+    (group,) = Sweep(spec_of(tasks=("lookup",))).requests(3000, 1, Asking("json", "together"))
     lines = [line for line in group[0].prompt.context.splitlines() if line.startswith("Product")]
     warranties = {line[8:16]: line.split("Warranty: ")[1].split()[0] for line in lines}
     for question in group[0].questions:

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from lcbench.experiments.sweep import Sweep
 from lcbench.files import GENERATORS
 from lcbench.ledger.records import Asking
-from lcbench.settings import Settings
+from lcbench.options import spec_of
 from tests.conftest import answers, column
 from tests.servers.reader import always, answer
 
@@ -20,7 +20,7 @@ quick = settings(derandomize=True, deadline=None, max_examples=30)
 
 
 def posed(task, cards, seed, recipe, **more):
-    plan = Sweep(Settings.of(tasks=(task,), seed=seed, recipe=recipe, **more))
+    plan = Sweep(spec_of(tasks=(task,), seed=seed, recipe=recipe, **more))
     ((request,),) = plan.requests(cards, 1, Asking("json", "together"))
     return request.prompt.context.splitlines()[2:-1], request.questions
 

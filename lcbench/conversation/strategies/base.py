@@ -11,7 +11,7 @@ from lcbench.conversation.scenarios import Phrases, Statement
 from lcbench.conversation.store import FactStore
 from lcbench.ledger.records import StoredFact
 from lcbench.models.base import Prompt
-from lcbench.settings import Settings
+from lcbench.spec import RunSpec
 
 
 @dataclass(frozen=True)
@@ -25,7 +25,7 @@ class Context:
 class Tools(Protocol):
     """What a way of carrying a conversation can call on. Model calls are recorded, billed and resumed."""
 
-    settings: Settings
+    spec: RunSpec
     wording: Phrases
 
     @property

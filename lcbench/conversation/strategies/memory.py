@@ -9,8 +9,8 @@ from lcbench.conversation.ranking import Weights
 from lcbench.conversation.scenarios import Statement
 from lcbench.conversation.strategies.base import Context, HistoryStrategy
 from lcbench.ledger.records import StoredFact
-from lcbench.settings import TOP_FACTS
 
+SHOWN_TO_THE_EXTRACTOR = 4
 RELEVANCE_ALONE = Weights(0, 0, 1)
 
 
@@ -19,12 +19,12 @@ class StoredFacts(HistoryStrategy):
 
     def add(self, statement: Statement, time: datetime) -> None:
         tools, user = self.tools, statement.user
-        if tools.settings.conversation.extractor == VERBATIM:
+        if tools.spec.extractor == VERBATIM:
             drafts = verbatim(statement)
         else:
             # The extractor can only supersede what it is shown.
             known = tools.store.recall(
-                user, tools.embed([statement.text])[0], time, top=TOP_FACTS, weights=RELEVANCE_ALONE
+                user, tools.embed([statement.text])[0], time, top=SHOWN_TO_THE_EXTRACTOR, weights=RELEVANCE_ALONE
             )
             reply = tools.ask("extract", *extraction(statement, known, time, tools.wording))
             drafts = list(read_drafts(reply, statement, known))
@@ -45,14 +45,14 @@ class StoredFacts(HistoryStrategy):
         self.tools.store.erase(user)
 
     def context(self, user: str, question: str, time: datetime) -> Context:
-        settings = self.tools.settings
+        spec = self.tools.spec
         facts = self.tools.store.recall(
             user,
             self.tools.embed([question])[0],
             time,
-            top=settings.questions.top_k or TOP_FACTS,
-            weights=Weights(*settings.conversation.weights),
-            standing=settings.conversation.standing,
+            top=spec.top_k,
+            weights=Weights(*spec.weights),
+            standing=spec.standing,
         )
         lines = [f"- {fact.time.date()}: {fact.text}" for fact in sorted(facts, key=lambda fact: fact.id)]
         return Context("\n".join([self.tools.wording.facts, *lines]) if lines else "")

@@ -13,7 +13,6 @@ from lcbench.models.base import RequestError
 from lcbench.models.http import text_of
 from lcbench.models.python.worker import Code, Worker
 from lcbench.redaction import redact
-from lcbench.settings import TOP_FACTS
 
 SECONDS_A_CALL = 900
 # Without `dump`, what a store holds is found by searching for each statement, this deep.
@@ -26,7 +25,7 @@ class Plugin(HistoryStrategy):
     def __init__(self, tools: Tools, code: Code) -> None:
         super().__init__(tools)
         self._code = code
-        self._timeout = tools.settings.model.timeout or SECONDS_A_CALL
+        self._timeout = tools.spec.timeout or SECONDS_A_CALL
         self._worker = Worker(code, max(self._timeout, SECONDS_A_CALL), construct=True)
         if missing := [method for method in ("add", "search", "forget") if method not in self._worker.methods]:
             self._worker.close()
@@ -40,7 +39,7 @@ class Plugin(HistoryStrategy):
         self._call("forget", user, wanted=False)
 
     def context(self, user: str, question: str, time: datetime) -> Context:
-        top = self.tools.settings.questions.top_k or TOP_FACTS
+        top = self.tools.spec.top_k
         lines = [f"- {text}" for text in self._texts("search", user, question, top, time)]
         return Context("\n".join([self.tools.wording.facts, *lines]) if lines else "")
 

@@ -13,8 +13,11 @@ from lcbench.models.base import Usage
 from lcbench.report.naming import command_of
 from lcbench.report.sections.reproduce import command_line
 from lcbench.report.sections.verdict import CAUSES, drops_tool_results, size_in_words
-from lcbench.settings import DEFAULT_CARDS, QuestionSettings, Settings
+from lcbench.spec import DEFAULT_CARDS, DEFAULT_TRIALS
 from lcbench.tasks import TASKS
+from lcbench.tasks.chain import HOPS
+from lcbench.tasks.ordinal import NOTICES
+from lcbench.tasks.referrers import LINKS
 from lcbench.truncation.delivery import tokens_sent
 from lcbench.truncation.windows import window_for
 
@@ -62,7 +65,7 @@ def _larger_window(run: Findings, curve: Curve) -> int | None:
 
 def next_step(run: Findings, curve: Curve) -> Step | None:
     """The run that would tell the most next."""
-    found, cap = curve.assessment, run.manifest.settings.get("max_cost")
+    found, cap = curve.assessment, run.manifest.spec.max_cost
     if found.over_budget and cap:
         return Step(CAUSES["budget"].advice, _extended(run, max_cost=2 * cap))
     if not found.is_complete:
@@ -106,9 +109,9 @@ def _more(run: Findings, curve: Curve, cards: list[int], trials: int | None = No
         "cards": cards,
         "tokens": None,
         "tasks": [curve.task],
-        "trials": trials or run.manifest.settings.get("trials"),
+        "trials": trials or run.manifest.spec.trials,
     }
-    if curve.strategy == "full" and not run.manifest.settings.get("embedder"):
+    if curve.strategy == "full" and not run.manifest.spec.embedder:
         only["strategy"] = None
     if command_of(run) == "sweep":
         return _extended(run, **only)
@@ -152,8 +155,7 @@ def _sharper(run: Findings, curve: Curve) -> Step | None:
     if passed := found.estimate or (found.reference.size if found.reference else None):
         between = _more(run, curve, [round(math.sqrt(passed * failed.cards))])
         return Step("Test a size in between:", between) if failed.cards > FINE_ENOUGH * passed else None
-    asked = Settings.of(**{name: run.manifest.settings.get(name) for name in ("lookups", "hops", "links")})
-    shortest = max(SHORT_GUIDE, TASKS[curve.task].fewest_cards(asked.questions))
+    shortest = max(SHORT_GUIDE, TASKS[curve.task].fewest_cards(run.manifest.spec))
     return Step("Test a shorter guide:", _more(run, curve, [shortest])) if shortest < failed.cards else None
 
 
@@ -165,25 +167,25 @@ def harder_test(run: Findings) -> Iterator[str]:
         s.accuracy < NEARLY_FLAWLESS for c in judged for s in c.assessment.samples
     ):
         return
-    settings, tasks = run.manifest.settings, {curve.task for curve in judged}
+    spec, tasks = run.manifest.spec, {curve.task for curve in judged}
     point = max((point for curve in judged for point in curve.points), key=lambda point: point.tokens)
-    lookups, notices = (settings.get(name) or getattr(QuestionSettings, name) for name in ("lookups", "notices"))
+    lookups, notices = spec.lookups, NOTICES.of(spec)
     change: dict[str, object]
-    cards, links = point.cards, settings.get("links") or QuestionSettings.links
-    if settings.get("guide"):  # a catalog has no notices or links of its own
-        change = {"tasks": ("chain",), "hops": min(20, (settings.get("hops") or 2) * (2 if "chain" in tasks else 1))}
+    cards, links = point.cards, LINKS.of(spec)
+    if spec.guide:  # a catalog has no notices or links of its own
+        change = {"tasks": ("chain",), "hops": min(20, HOPS.of(spec) * (2 if "chain" in tasks else 1))}
     elif tasks & {"ordinal", "referrers"}:
         notices, links = min(MOST_NOTICES, 2 * notices), min(MOST_LINKS, 2 * links, max(2, (cards - 4) // 2))
         change = {
-            "tasks": ("ordinal",) if settings.get("documents") else ("ordinal", "referrers"),
+            "tasks": ("ordinal",) if spec.documents else ("ordinal", "referrers"),
             "notices": notices,
             "links": links,
         }
     else:
-        change = {"tasks": ("ordinal",) if settings.get("documents") else ("ordinal", "referrers")}
-        if str(settings.get("recipe")).endswith(".toml"):  # the user's own recipe may have no wording for them
+        change = {"tasks": ("ordinal",) if spec.documents else ("ordinal", "referrers")}
+        if str(spec.recipe).endswith(".toml"):  # the user's own recipe may have no wording for them
             change["recipe"] = None
-    dropped = ("tokens", "strategy", "embedder", "top_k", "question", "max_cost", "max_cards", "precision", "margin")
+    dropped = ("tokens", "strategy", "embedder", "top_k", "question", "max_cost")
     harder = dict.fromkeys((*dropped, "require_cards", "require_tokens", "hops"))
     harder |= {"command": "sweep", "cards": (cards,)} | change
     command = command_line(run, **harder)
@@ -192,21 +194,18 @@ def harder_test(run: Findings) -> Iterator[str]:
     yield (
         f"It {'never failed' if is_flawless else 'seldom missed'}, up to {cards:,} cards ({point.tokens:,} "
         "tokens), so this test can't show its limit. "
-        f"The next harder one {_price(run, settings | harder, point.tokens, lookups, lookups * notices)}: "
+        f"The next harder one {_price(run, harder, point.tokens, lookups, lookups * notices)}: "
         f"`{command}`.{longer}"
     )
 
 
-def _price(run: Findings, settings: dict[str, object], tokens: int, lookups: int, notices: int) -> str:
+def _price(run: Findings, harder: dict[str, object], tokens: int, lookups: int, notices: int) -> str:
     if run.price is None:
         return "is free" if run.manifest.deployment.billing == "free" else "has an unknown price"
     written = max((request.record.reply.usage.output or 0 for request in run.graded if request.record.reply), default=0)
     requests = 1 if run.manifest.asking and run.manifest.asking.ask == "together" else lookups
     guide = requests * run.price.cost(Usage(tokens + NOTICE_TOKENS * notices, written))
-    if "referrers" in str(settings["tasks"]):
+    if "referrers" in str(harder["tasks"]):
         guide += lookups * run.price.cost(Usage(round(REFERRERS_GROWTH * tokens), written))
-    trials = settings.get("trials")
-    return (
-        f"costs about {dollars(guide * (trials if isinstance(trials, int) else 3))} before caching (--dry-run "
-        "quotes it)"
-    )
+    trials = run.manifest.spec.trials or DEFAULT_TRIALS
+    return f"costs about {dollars(guide * trials)} before caching (--dry-run quotes it)"

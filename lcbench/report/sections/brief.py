@@ -150,7 +150,7 @@ def _tested(runs: Sequence[Findings], focus: Focus | None) -> Iterator[Block]:
         )
         return
     run = next(run for run in runs if any(curve.task == focus.task for curve in run.curves))
-    own = run.manifest.settings.get("guide") or run.manifest.settings.get("documents")
+    own = run.manifest.spec.guide or run.manifest.spec.documents
     yield Paragraph(
         f"We gave the model ever longer guides of {f'cards made from {own}' if own else 'invented product cards'}, "
         f"and asked {answers:,} questions with known answers. Tokens are the pieces of words that models read. "
@@ -168,8 +168,8 @@ def _sample(run: Findings, task: str) -> str:
 
 def _card(run: Findings, record: Record) -> str:
     """The brief gets passed on, so it holds no more of the user's material than the question and its answer."""
-    question, settings = record.questions[0], run.manifest.settings
-    if settings.get("guide"):
+    question, spec = record.questions[0], run.manifest.spec
+    if spec.guide:
         return f"{question.key} | {question.kind.field}: {question.truth or 'not in the guide'}"
     try:
         lines = run.folder.restore(record.prompt).context.splitlines()
@@ -178,7 +178,7 @@ def _card(run: Findings, record: Record) -> str:
     key = next(iter(question.needs), question.key)
     # Other cards may mention this one, and its own line is the one that names it first.
     mentions = sorted((line for line in lines if key in line), key=lambda line: line.find(key))
-    return next(iter(mentions or ([] if settings.get("documents") else lines[len(lines) // 2 :])), "")
+    return next(iter(mentions or ([] if spec.documents else lines[len(lines) // 2 :])), "")
 
 
 def _shortened(text: str) -> str:

@@ -7,6 +7,7 @@ from lcbench.analysis.spending import dollars
 from lcbench.conversation.agreement import agreements, disagreements, unstable
 from lcbench.conversation.audit import audit_of
 from lcbench.conversation.scores import Score, scores_of
+from lcbench.ledger.records import Label
 from lcbench.report.document import GAP, Block, Paragraph, Table, number
 from lcbench.terminal import one_line
 
@@ -93,8 +94,8 @@ def conversation_blocks(run: Findings, name: str) -> Iterator[Block]:
         yield Paragraph(f"{damaged:,} extraction or summary call(s) lost text, ran out of tokens or were refused.")
 
 
-def agreement_blocks(run: Findings) -> Iterator[Block]:
-    for found in agreements(run):
+def agreement_blocks(run: Findings, new: Sequence[Label] = ()) -> Iterator[Block]:
+    for found in agreements(run, new):
         kappa = "" if found.kappa is None else f", kappa {found.kappa:.2f}"
         yield Paragraph(
             f"Your labels agree with the {found.grader} on {found.agreed} of {found.labelled} answers "

@@ -16,7 +16,6 @@ from lcbench.models.sellers import is_another_model
 from lcbench.report.document import number
 from lcbench.report.naming import unit_of
 from lcbench.report.sections.advice import harder_test
-from lcbench.settings import Target
 from lcbench.strategies import can_serve
 from lcbench.truncation.delivery import (
     DAMAGED,
@@ -142,7 +141,7 @@ def _reply_faults(run: Findings) -> Iterator[str]:
 
 
 def _other_target(run: Findings) -> Iterator[str]:
-    own = Target.of(run.manifest.settings.get("target"), run.manifest.settings.get("relative_target"))
+    own = run.manifest.spec.goal
     if own != run.target and not run.is_conversation:
         yield f"These verdicts are at a target of {run.target}, and the run was made with {own}."
 
@@ -201,8 +200,8 @@ def _cost(run: Findings) -> Iterator[str]:
 
 
 def _unserved(run: Findings) -> Iterator[str]:
-    settings = run.manifest.settings
-    for task, strategy in product(settings.get("tasks") or (), settings.get("strategy") or ()):
+    spec = run.manifest.spec
+    for task, strategy in product(spec.tasks or (), spec.strategy or ()):
         if not can_serve(strategy, task):
             yield f"{task} needs the whole guide, so it can't be served by retrieval, and was not run with {strategy}."
 

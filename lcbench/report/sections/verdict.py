@@ -6,7 +6,7 @@ from typing import NamedTuple
 from lcbench.analysis.assessment import FEWEST_ANSWERS, REFUTED, Cause
 from lcbench.analysis.curves import Curve
 from lcbench.analysis.findings import Findings
-from lcbench.settings import Target
+from lcbench.spec import Target
 from lcbench.tasks.count import COUNTS_BY_TRIALS
 from lcbench.truncation.delivery import lost_tool_results
 
@@ -185,9 +185,9 @@ def _failure(run: Findings, curve: Curve, cause: Cause) -> str:
 def _whole_file(run: Findings, curve: Curve) -> str:
     if not (cards := run.manifest.all_cards):
         return ""
-    found, settings = curve.assessment, run.manifest.settings
-    name = settings.get("guide") or settings.get("documents")
-    whole = f"all of {name} ({cards:,} {'rows' if settings.get('guide') else 'cards of text'})"
+    found, spec = curve.assessment, run.manifest.spec
+    name = spec.guide or spec.documents
+    whole = f"all of {name} ({cards:,} {'rows' if spec.guide else 'cards of text'})"
     # These choose what the model gets, so their score says nothing of sending the file.
     if curve.strategy != "full" or run.manifest.deployment.is_function:
         who = "Your function" if curve.strategy == "full" else "Retrieval"
@@ -223,7 +223,7 @@ def _too_few(run: Findings, curve: Curve) -> str:
     if found.reference:
         return f"{found.reference.size:,} cards is the reference of the relative target. Add a larger size to judge"
     if found.samples:
-        fix = "Add 1k to --tokens" if run.manifest.settings.get("tokens") else "Add 10 to --cards"
+        fix = "Add 1k to --tokens" if run.manifest.spec.tokens else "Add 10 to --cards"
         return f"a relative target needs the score on a short guide. {fix}"
     trials = math.ceil(FEWEST_ANSWERS * best.trials / answers)
     if curve.task == "count" and best.trials < min(COUNTS_BY_TRIALS):

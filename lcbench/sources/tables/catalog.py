@@ -15,13 +15,13 @@ from lcbench.parsing.cleanup import plain_characters
 from lcbench.parsing.keys import plain_key
 from lcbench.parsing.numbers import MAX_DIGITS
 from lcbench.parsing.phrases import read_value
-from lcbench.settings import SourceSettings
 from lcbench.sources.guide import Card, Guide, Source
 from lcbench.sources.tables.cells import quoted
 from lcbench.sources.tables.columns import Column, choose_columns, normalise
 from lcbench.sources.tables.formats import read_table
 from lcbench.sources.tables.table import MAX_BYTES, CatalogTable
 from lcbench.sources.wording import Wording, fill
+from lcbench.spec import RunSpec
 from lcbench.terminal import one_line
 
 _GUESSABLE = 0.5  # If one fixed answer is right this often, a score says little about the model.
@@ -29,22 +29,22 @@ _GUESSABLE = 0.5  # If one fixed answer is right this often, a score says little
 _LONGEST_KEY = 200  # The reply reader doesn't recognise a longer ID.
 
 
-def open_catalog(settings: SourceSettings, lookups: int) -> Source:
-    assert settings.guide is not None
-    path = Path(settings.guide).expanduser()
+def open_catalog(spec: RunSpec, lookups: int) -> Source:
+    assert spec.guide is not None
+    path = Path(spec.guide).expanduser()
     data = read_bytes(path, MAX_BYTES)
     try:
-        return Catalog(path.name, read_table(data, path, settings), settings, lookups)
+        return Catalog(path.name, read_table(data, path, spec), spec, lookups)
     except InputError as error:
         raise InputError(f"{one_line(path.name)}: {str(error).replace(f'{path} is', 'It is')}") from None
 
 
 class Catalog:
-    def __init__(self, name: str, table: CatalogTable, settings: SourceSettings, lookups: int) -> None:
+    def __init__(self, name: str, table: CatalogTable, spec: RunSpec, lookups: int) -> None:
         if not table.places:
             raise InputError("It has no rows under its header. Give a row for each item.")
-        self._key, field, guesses = choose_columns(table, settings.key, settings.field)
-        columns, readings = normalise(table, self._key, field, settings)
+        self._key, field, guesses = choose_columns(table, spec.key, spec.field)
+        columns, readings = normalise(table, self._key, field, spec)
         # Columns are sorted by name, so that the same data gives the same guides in any column order.
         self._cells = {heading: columns[heading].cells for heading in (self._key, *sorted(columns))}
         self._lookups = lookups
@@ -60,7 +60,7 @@ class Catalog:
         self.floor = times / len(self._answers)
         self.max_cards = len(table.places)
         self.whole: int | None = self.max_cards
-        self.wording = _load_wording(settings.recipe, self._key, self.kind)
+        self.wording = _load_wording(spec.recipe, self._key, self.kind)
         self.fingerprint = self._digest()
         self.notes: Sequence[str] = [*table.notes, *guesses, *readings, *faults, *self._floor_warning(commonest)]
 

@@ -11,7 +11,6 @@ from typing import Literal
 from lcbench.errors import InputError
 from lcbench.parsing import AnswerKind, canonical
 from lcbench.parsing.wording import vocabulary, words
-from lcbench.settings import SourceSettings
 from lcbench.sources.tables.cells import (
     Exact,
     clean,
@@ -24,6 +23,7 @@ from lcbench.sources.tables.cells import (
     read_number,
 )
 from lcbench.sources.tables.table import ID_WORDS, KEY_NAMES, CatalogTable, squeezed
+from lcbench.spec import RunSpec
 
 _FIELD_WORDS = (vocabulary("price prix preis precio"), vocabulary("cost cout tarif"), vocabulary("warranty garantie"))
 
@@ -165,9 +165,7 @@ class _Survey:
         return {int(first is None) for first, second, _ in self.readings.values() if None in (first, second)}
 
 
-def normalise(
-    table: CatalogTable, key: str, field: str, settings: SourceSettings
-) -> tuple[dict[str, Column], list[str]]:
+def normalise(table: CatalogTable, key: str, field: str, spec: RunSpec) -> tuple[dict[str, Column], list[str]]:
     """The columns, and notes on how the field was read."""
     cells = {name: ["" if is_nothing(cell) else cell for cell in column] for name, column in table.columns.items()}
     columns = {key: Column("text", _codes(cells.pop(key)))}
@@ -180,7 +178,7 @@ def normalise(
             columns[name] = Column("text", _texts(cells[name]))
             continue
         option, choices = _OPTIONS[survey.type]
-        given = getattr(settings, option)
+        given = getattr(spec, option)
         possible = {choices.index(given)} if given in choices else shown[name] or in_file[survey.type]
         notation = min(possible) if len(possible) == 1 else None
         columns[name] = _rewritten(cells[name], survey, notation)

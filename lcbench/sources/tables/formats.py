@@ -7,12 +7,12 @@ from pathlib import Path
 
 from lcbench.errors import InputError
 from lcbench.files import decode
-from lcbench.settings import SourceSettings
 from lcbench.sources.tables.cells import clean
 from lcbench.sources.tables.json_records import read_json
 from lcbench.sources.tables.separator import find_separator
 from lcbench.sources.tables.table import MAX_CELLS, MAX_ROWS, CatalogTable, Row, check_limit, find_table
 from lcbench.sources.tables.workbook import read_workbook
+from lcbench.spec import RunSpec
 
 _ADVICE = "Save the catalog as CSV, TSV, XLSX, JSON or JSON Lines."
 _OTHER_FORMATS = {
@@ -27,9 +27,9 @@ _DECLARED = re.compile(r'"?sep=([^\n"])"?[,;\t]*\n', re.IGNORECASE)
 _MAX_LINES = 10 * MAX_ROWS
 
 
-def read_table(data: bytes, path: Path, settings: SourceSettings) -> CatalogTable:
+def read_table(data: bytes, path: Path, spec: RunSpec) -> CatalogTable:
     if data.startswith(b"PK\x03\x04"):
-        return read_workbook(data, settings)
+        return read_workbook(data, spec)
     for signature, problem in _OTHER_FORMATS.items():
         if data.startswith(signature):
             raise InputError(problem)
@@ -47,8 +47,8 @@ def read_table(data: bytes, path: Path, settings: SourceSettings) -> CatalogTabl
         )
     start = "".join(text[:1000].split())
     if start.startswith(('{"', "[{", "[[")) or (start and path.suffix.lower() in (".json", ".jsonl", ".ndjson")):
-        return read_json(text, settings)
-    return find_table(read_delimited(text), "line", settings.key)
+        return read_json(text, spec)
+    return find_table(read_delimited(text), "line", spec.key)
 
 
 def read_delimited(text: str) -> Iterator[Row]:

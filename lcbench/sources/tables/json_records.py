@@ -6,7 +6,6 @@ from contextlib import suppress
 
 from lcbench.errors import InputError
 from lcbench.parsing.wording import vocabulary, words
-from lcbench.settings import SourceSettings
 from lcbench.sources.tables.cells import clean, exact, heading, listed
 from lcbench.sources.tables.columns import choose_columns, choose_part, matching
 from lcbench.sources.tables.table import (
@@ -18,6 +17,7 @@ from lcbench.sources.tables.table import (
     find_table,
     name_columns,
 )
+from lcbench.spec import RunSpec
 
 # Objects are kept as pairs, since a dict would hide an ID that comes twice.
 _Object = tuple[tuple[str, object], ...]
@@ -26,14 +26,14 @@ _MAX_DEPTH = 20
 _VARIANT_WORDS = vocabulary("variant variants variantes variation variations skus offers")
 
 
-def read_json(text: str, settings: SourceSettings) -> CatalogTable:
-    sheet, key = settings.sheet, settings.key
+def read_json(text: str, spec: RunSpec) -> CatalogTable:
+    sheet, key = spec.sheet, spec.key
     check_limit(text.count(","), MAX_CELLS, "cells")
     first, _, rest = text.strip().partition("\n")
     if first.startswith("{") and first.rstrip().endswith("}") and rest.lstrip().startswith("{"):
         check_limit(text.count("\n{"), MAX_ROWS, "rows")
         lines = [(number, _parse(line, number)) for number, line in enumerate(text.split("\n"), 1) if line.strip()]
-        return _products_or_variants(lines, "line", settings)
+        return _products_or_variants(lines, "line", spec)
     found = dict(_collections(_parse(text), ""))
     if not found:
         raise InputError("It holds no items. Give a list of objects, or an object with a member for each ID.")
@@ -46,20 +46,20 @@ def read_json(text: str, settings: SourceSettings) -> CatalogTable:
     elif isinstance(items[0], list):
         rows = (row if isinstance(row, list) else [row] for row in items)
         return find_table(enumerate(([_text(cell) for cell in row] for row in rows), 1), "record", key)
-    return _products_or_variants(list(enumerate(items, 1)), "record", settings)
+    return _products_or_variants(list(enumerate(items, 1)), "record", spec)
 
 
-def _products_or_variants(records: Sequence[tuple[int, object]], unit: str, settings: SourceSettings) -> CatalogTable:
+def _products_or_variants(records: Sequence[tuple[int, object]], unit: str, spec: RunSpec) -> CatalogTable:
     """A row for each record, unless the ID or the answer can only be found in the variants that records hold."""
     products = _tabulate(records, unit)
-    nested = {place: found for place, record in records if (found := _variants(record, settings.key))}
+    nested = {place: found for place, record in records if (found := _variants(record, spec.key))}
     if not nested:
         return products
     with suppress(InputError):
-        key, field, _ = choose_columns(products, settings.key, settings.field)
+        key, field, _ = choose_columns(products, spec.key, spec.field)
         rows = zip(products.places, products.columns[key], products.columns[field], strict=True)
         is_answered = any(place in nested and own_key and answer for place, own_key, answer in rows)
-        if is_answered and (settings.field or field not in _VARIANT_WORDS):
+        if is_answered and (spec.field or field not in _VARIANT_WORDS):
             return products
     variants = _tabulate([(place, row) for place, record in records for row in nested.get(place, [record])], unit)
     variants.notes.append("Each variant is a card, with the fields of its product.")

@@ -7,7 +7,6 @@ from typing import Any
 from xml.parsers import expat
 
 from lcbench.errors import InputError
-from lcbench.settings import SourceSettings
 from lcbench.sources.office import Package
 from lcbench.sources.tables.cells import clean, exact, listed, quoted
 from lcbench.sources.tables.columns import choose_part
@@ -21,6 +20,7 @@ from lcbench.sources.tables.table import (
     name_places,
     squeezed,
 )
+from lcbench.spec import RunSpec
 from lcbench.terminal import one_line
 
 _LAST_COLUMN = 16_384
@@ -89,9 +89,9 @@ def _letters(column: int) -> str:
     return _letters((column - 1) // 26) + chr(ord("A") + (column - 1) % 26) if column else ""
 
 
-def read_workbook(data: bytes, settings: SourceSettings) -> CatalogTable:
+def read_workbook(data: bytes, spec: RunSpec) -> CatalogTable:
     try:
-        sheets, hidden = _load(data, settings.sheet)
+        sheets, hidden = _load(data, spec.sheet)
     except (InputError, KeyboardInterrupt):
         raise
     except BaseException as error:  # A panic in the Rust reader is not an Exception.
@@ -100,7 +100,7 @@ def read_workbook(data: bytes, settings: SourceSettings) -> CatalogTable:
     tables = [name for name, (rows, _) in sheets.items() if _holds_a_table(rows)] or list(sheets)[:1]
     if len(tables) != 1:
         raise InputError(f"It has {len(tables)} sheets with data: {listed(tables)}. Choose one with --sheet.")
-    table = _visible_table(*sheets[tables[0]], settings)
+    table = _visible_table(*sheets[tables[0]], spec)
     if len(sheets) > 1:
         table.notes.append(f"Read the sheet {quoted(tables[0])}, the only one with a table (--sheet chooses another).")
     if hidden:
@@ -108,7 +108,7 @@ def read_workbook(data: bytes, settings: SourceSettings) -> CatalogTable:
     return table
 
 
-def _visible_table(rows: list[Row], layout: _Layout, settings: SourceSettings) -> CatalogTable:
+def _visible_table(rows: list[Row], layout: _Layout, spec: RunSpec) -> CatalogTable:
     notes = []
     if hidden := [number for number, _ in rows if number in layout.hidden_rows]:
         notes.append(f"Left out as hidden or filtered: {name_places(hidden, 'row')}.")
@@ -116,16 +116,16 @@ def _visible_table(rows: list[Row], layout: _Layout, settings: SourceSettings) -
     if blank := sorted({row for (row, _), code in layout.formats.items() if _BLANK_FORMAT.fullmatch(code)}):
         notes.append(f"Left out cells whose format shows nothing: {name_places(blank, 'row')}.")
     try:
-        table = find_table(rows, "row", settings.key)
+        table = find_table(rows, "row", spec.key)
         headers = dict(enumerate(table.headers))
         shown = {squeezed(name) for at, name in headers.items() if at not in layout.hidden_columns}
         # Only its whole name asks for a hidden column: "price" must not uncover "Cost price".
-        asked = {squeezed(name) for name in (settings.key, settings.field) if name} - shown - {""}
+        asked = {squeezed(name) for name in (spec.key, spec.field) if name} - shown - {""}
         unasked = (at for at in sorted(layout.hidden_columns) if squeezed(headers.get(at, "")) not in asked)
         if names := {at: headers.get(at) or _letters(at + 1) for at in unasked if any(row[at] for _, row in rows)}:
             notes.append(f"Left out hidden columns: {listed(names.values())} (--key or --field asks for one).")
             rows = [(number, ["" if at in names else cell for at, cell in enumerate(row)]) for number, row in rows]
-            table = find_table(rows, "row", settings.key)
+            table = find_table(rows, "row", spec.key)
     except InputError as error:
         raise InputError(" ".join([str(error), *notes])) from None
     table.notes += notes

@@ -1,0 +1,101 @@
+"""A policy says what to ask next from the answers so far. All else about a run is the same for every command."""
+
+import re
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+from lcbench.analysis.grading import Graded
+from lcbench.deployment import Deployment
+from lcbench.ledger.records import Cell, Manifest, Record
+from lcbench.models.base import ServerInfo
+from lcbench.runner.request import Request
+from lcbench.spec import RunSpec
+
+# The requests about one guide or history, in groups that share a context.
+Groups = Sequence[Sequence[Request]]
+# Writing the replies of one guide takes about as long as reading this many cards.
+REPLY_WORK = 20
+
+
+class RunState(ABC):
+    """A run as its policy sees it. A cost estimate follows the same policy through a dry run, which has no answers."""
+
+    manifest: Manifest
+    records: Mapping[str, Record]
+    path = Path()
+    failed: Sequence[Record] = ()  # the requests of this command that got no reply
+    is_dry = False
+    is_dearest = False  # a dry run that takes the most costly course wherever the answers would decide
+
+    @property
+    def info(self) -> ServerInfo:
+        return self.manifest.deployment
+
+    def has_finished(self, request: str) -> bool:
+        return request in self.records and self.records[request].finished
+
+    def remember(self, **changes: Any) -> None:
+        """Keep a choice in the manifest, so that a resumed run makes the same one."""
+        self.manifest = replace(self.manifest, **changes)
+
+    def drain(self) -> None:  # noqa: B027
+        """Wait until every request so far is back."""
+
+    @abstractmethod
+    def graded(self, wanted: Callable[[Cell], bool], *, complete: bool = False) -> list[Graded]:
+        """Once every request so far is back. With `complete`, one that failed stops the run."""
+
+    @abstractmethod
+    def measure(self, request: Request) -> int:
+        """A prompt's tokens, as closely as the model under test can tell them without being sent the whole."""
+
+    @abstractmethod
+    def embed(self, model: str, texts: Sequence[str]) -> tuple[list[list[float]], int]:
+        """The vectors, and the tokens that they took."""
+
+
+@dataclass(frozen=True)
+class Batch:
+    """What to ask next. Requests that the run has finished are skipped."""
+
+    run: RunState
+    groups: Groups
+    cards_to_come: Sequence[int] = ()  # the guides that are likely to follow, for the time that is left
+
+
+class Policy(ABC):
+    """Made from a spec, which it checks and completes before any server is started."""
+
+    spec: RunSpec
+    helpers: dict[str, Deployment]  # the other models that it calls, by the option that names each
+    all_cards: int | None = None  # the size of all of the user's own material
+    unit = "cards"
+
+    @abstractmethod
+    def batches(self, *runs: RunState) -> Iterator[Batch]:
+        """For one run, or for the two sides of a comparison."""
+
+    @abstractmethod
+    def identity(self) -> dict[str, object]:
+        """What must be equal for two commands to share a run, besides the deployment and the options."""
+
+    def digests(self) -> dict[str, str]:
+        """Of the user's own strategies."""
+        return {}
+
+    def _name_helpers(self, **roles: str | None) -> None:
+        # The window under test is no limit on the helpers.
+        flags = replace(self.spec, num_ctx="auto", advertised_tokens=None)
+        self.helpers = {
+            role: Deployment.parse(text, replace(flags, thinking="default") if role == "embedder" else flags)
+            for role, text in roles.items()
+            if text
+        }
+
+
+def server_of(info: ServerInfo) -> str:
+    """Ollama's own API and its /v1 are one server, and all private servers share this machine."""
+    return re.sub(r"^\w+://|/v1$", "", info.address or info.provider)

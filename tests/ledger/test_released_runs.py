@@ -1,0 +1,100 @@
+"""Runs that bc0f8c0 wrote. They open whole, are never written to, and record what the same commands must still ask."""
+
+import csv
+import json
+import shutil
+from pathlib import Path
+
+import pytest
+
+import lcbench as package
+from tests.conftest import answers, ledger
+
+COMMANDS = {
+    "sweep": "sweep sim/forgetful,point=20 --cards 10,40",
+    "limit": "limit sim/cliff,point=20 --max-cards 40 --precision 2",
+    "compare": "compare sim/perfect sim/guessing --cards 10",
+    "memory": "memory sim/perfect --strategy none,trim,memory --extractor verbatim --embedder sim/perfect --messages 4 "
+    "--trials 1",
+    "function": "sweep python/shop.py:answer --cards 10,30 --trials 1 --tasks lookup",
+    "tool-results": "sweep sim/truncating,window=1500 --tokens 1k,2k --trials 1 --tasks lookup --guide-in tool "
+    "--reply plain",
+    "tasks": "sweep sim/plateau --cards 12 --trials 1 --lookups 3 --strategy full,retrieve --reply json "
+    "--tasks lookup,count,absent,update,chain,paraphrase,ordinal,referrers",
+}
+RUNS = [*(name for name in COMMANDS if name != "compare"), "compare/baseline", "compare/candidate"]
+GRADES = ("request", "key", "truth", "read", "outcome", "delivery", "tokens_sent", "depth", "confused_with")
+FIGURES = ("cards", "tokens", "scored", "correct", "accuracy", "low", "high", "floor")
+
+
+@pytest.fixture(autouse=True)
+def _copies():
+    shutil.copytree(Path(__file__).parents[1] / "fixtures/format-1", ".", dirs_exist_ok=True)
+
+
+def files(folder):
+    return {path: path.read_bytes() for path in Path(folder).rglob("*") if path.is_file()}
+
+
+def grades(rows):
+    return [[row[name] for name in GRADES] for row in rows]
+
+
+def points(summary):
+    return [
+        [pytest.approx(point[name]) for name in FIGURES] for curve in summary["curves"] for point in curve["points"]
+    ]
+
+
+@pytest.mark.parametrize("run", RUNS)
+def test_it_opens_whole_and_is_left_as_it_is(lcbench, run):
+    before, stored = files(run), json.loads(Path(run, "summary.json").read_text())
+    assert points(lcbench("report --json --out pages", run).json) == points(stored)
+    with Path("pages/answers.csv").open(encoding="utf-8") as file:
+        assert grades(csv.DictReader(file)) == grades(answers(run))
+    last = answers(run)[-1]["request"]
+    assert ledger(run)[-1]["reply"]["text"].splitlines()[0] in lcbench("show", run).out
+    assert "--- user ---" in lcbench("show", run, "--request", last).out
+    assert len(package.load(run).answers) == len(answers(run))
+    assert lcbench("runs --json", run).json["runs"][0]["error"] is None
+    assert files(run) == before
+
+
+@pytest.mark.parametrize("name", COMMANDS)
+def test_the_same_command_asks_the_same_and_gets_the_same_grades(lcbench, name):
+    lcbench(COMMANDS[name], "--out", f"new/{name}", status=1 if name == "compare" else 0)
+    for run in (run for run in RUNS if run.partition("/")[0] == name):
+        old, new = (
+            {r["request"]: r["prompt"] for r in ledger(folder) if r["questions"]} for folder in (run, f"new/{run}")
+        )
+        assert new == old
+        assert grades(answers(f"new/{run}")) == grades(answers(run))
+        assert json.loads(Path("new", run, "run.json").read_text())["format"] == 2
+
+
+def test_the_same_command_starts_a_new_run_beside_it(lcbench):
+    old = shutil.copytree("sweep", "runs/sim-forgetful-point-20")
+    before = files(old)
+    assert "earlier release" in lcbench(COMMANDS["sweep"]).err
+    assert (files(old), len(answers(f"{old}--2"))) == (before, len(answers(old)))
+    assert lcbench("compare --json", old, f"{old}--2", status=3).json["changed"] == 0
+
+
+@pytest.mark.parametrize("more", ["", "--trials 5", "--require-cards 10"])
+def test_with_out_it_says_what_to_do(lcbench, more):
+    before = files("sweep")
+    assert "Choose another --out, or add --fresh" in lcbench(f"{COMMANDS['sweep']} {more} --out sweep", status=2).error
+    assert files("sweep") == before
+
+
+def test_fresh_moves_it_whole(lcbench):
+    before = {path.relative_to("memory"): data for path, data in files("memory").items()}
+    lcbench(f"{COMMANDS['memory']} --out memory --fresh")
+    assert {path.relative_to("memory.old1"): data for path, data in files("memory.old1").items()} == before
+
+
+def test_labels_are_compared_and_not_stored(lcbench):
+    before = files("memory")
+    Path("mine.csv").write_text(f"request,label\n{answers('memory')[0]['request']},yes\n")
+    assert "Your labels agree" in lcbench("label memory --read mine.csv").out
+    assert files("memory") == before
