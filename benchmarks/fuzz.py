@@ -28,6 +28,7 @@ _NOISE = (
     *"{}[]\"':,;.|-\t\n \\$?<>\0",
     *("LF-1", '"count": ', "12", "1,5", "1e999", "null", " months", "twenty ", "<think>", "</think>", "Wait", " or "),
     *("|-|-|\n", "01/02/2024", "\ud800", "\U000f0005", "sep=", "sku", "price", '"variants": [{', " - ", "```"),
+    *("１２", "٣", "个月", "。", "是", " no es ", "[1]", "【1†", "assistantfinal", "2024年13月1日"),
 )
 # The IDs of one family are easily taken for each other.
 _FAMILIES = (
@@ -43,6 +44,13 @@ _VALUES = {
     AnswerKind("text", "warranty"): ("1 year warranty", "11 years", "Lifetime", "Limited lifetime", "1 month", "No"),
 }
 _LINES = ("{}: {}", "- {}: {}", "**{}**: {}", '"{}": {}', "{} - {}", "{} = {}", "{} is {}.", "| {} | {} |")
+_SENTENCES = {
+    "La garantía de {} es de {}{} meses.": ("más de ", "unos ", "quizás ", "3 a "),
+    "Die Garantie von {} beträgt {}{} Monate.": ("nicht ", "ca. ", "bis zu ", "wohl "),
+    "Гарантия на {} составляет {}{} месяцев.": ("не ", "около ", "до ", "от 3 до "),
+    "产品{}的保修期是{}{}个月。": ("大约", "至少", "3到"),
+    "{}の保証は{}{}ヶ月です。": ("約", "おそらく", "3〜"),
+}
 _CELLS = ("Oak", "a;b", "a, b", "a|b", 'a 12" pot', '<p style="margin: 0;">\n<b>Oak</b>;\n</p>', "x\ty", "", "é;è;à")
 _HEADERS = ("name", "Body (HTML)", "Groups (a;b)", "size, net", "a|b", "tags")
 
@@ -74,6 +82,17 @@ def reply_credits_only_what_it_says(dice: Dice, _: Path) -> None:
     for key, reading in read_keyed(text, asked, kind, cut_off=cut_off).items():
         others = {canonical(value, kind) for value in _VALUES[kind] if value != said.get(key)}
         assert reading.value not in others, f"{key!r} is read as {reading.value!r} in {text!r}, asked {asked}"
+
+
+def hedged_reply_earns_nothing(dice: Dice, _: Path) -> None:
+    """A sentence in another language is read, but not once it is denied, doubted or about another product."""
+    sentence, doubts = dice.pick(list(_SENTENCES.items()))
+    (key, other), kind = dice.sample(dice.pick((_FAMILIES[0], _FAMILIES[3], ("6", "18", "60"))), 2), next(iter(_VALUES))
+    value, end = dice.pick(_VALUES[kind]), dice.pick(("", " [1]", "【3†source】"))
+    for about, doubt, expected in ((key, "", value), (key, dice.pick(doubts), None), (other, "", None)):
+        text = sentence.format(about, doubt, value) + end
+        read = read_keyed(text, [key], kind, cut_off=False, question=f"What is the warranty of product {key}?")[key]
+        assert read.value == expected, f"{key!r} is read as {read.value!r} in {text!r}"
 
 
 def damaged_reply_is_read(dice: Dice, _: Path) -> None:
@@ -129,6 +148,7 @@ def damaged_table_is_read_or_refused(dice: Dice, folder: Path) -> None:
 
 CASES: dict[str, Callable[[Dice, Path], None]] = {
     "replies": reply_credits_only_what_it_says,
+    "hedged replies": hedged_reply_earns_nothing,
     "damaged replies": damaged_reply_is_read,
     "tables": table_gives_its_own_prices,
     "damaged tables": damaged_table_is_read_or_refused,

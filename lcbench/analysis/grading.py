@@ -2,11 +2,12 @@
 
 import math
 from dataclasses import dataclass, replace
+from functools import cache
 from typing import Literal
 
 from lcbench import patterns
 from lcbench.ledger.records import CONTROL_TASK, Record
-from lcbench.parsing import Reading, canonical, is_repetition, spoken_part
+from lcbench.parsing import AnswerKind, Reading, canonical, is_repetition, is_truth, kinds_to_try, spoken_part
 from lcbench.tasks import TASKS
 from lcbench.tasks.base import Check, Question
 from lcbench.truncation.delivery import Delivery, delivery_of, loss_of
@@ -98,11 +99,24 @@ def grade(record: Record, *, cuts_from_start: bool = False, first_read: bool = T
 
 def _by_values(record: Record, reply: str, delivery: Delivery, *, cuts_from_start: bool, cut_off: bool) -> list[Answer]:
     task = TASKS["lookup" if record.cell.task == CONTROL_TASK else record.cell.task]
-    readings = task.read(reply, record.questions, cut_off=cut_off)
+
+    @cache
+    def read_as(kind: AnswerKind) -> list[Reading]:
+        questions = [replace(question, kind=kind) for question in record.questions]
+        return task.read(reply, questions, cut_off=cut_off, asked=record.prompt.question)
+
     lost_keys = loss_of(record, cuts_from_start=cuts_from_start).lost_keys if delivery == "cut" else None
     answers = []
-    for question, reading in zip(record.questions, readings, strict=True):
-        outcome = _outcome(question, reading, cut_off=cut_off)
+    for place, question in enumerate(record.questions):
+        truth = question.truth or ""
+        readings = {kind: read_as(kind)[place] for kind in kinds_to_try(truth, question.kind, reply)}
+        right = [reading for kind, reading in readings.items() if truth and is_truth(reading.value, truth, kind)]
+        if question.kind.type == "text" and len(record.questions) == 1 and not cut_off:
+            # Text such as "Love is all" may look like a sentence about something else.
+            whole = canonical(spoken_part(reply), question.kind)
+            right += [Reading("value", whole)] if is_truth(whole, truth, question.kind) else []
+        reading, *_ = right or readings.values()
+        outcome = "correct" if right else _outcome(question, reading, cut_off=cut_off)
         confusion = _confusion(question, reading) if outcome == "wrong" else None
         lost = None if lost_keys is None or question.offset is None else question.key in lost_keys
         answers.append(Answer(question, outcome, reading.value, confused_with=confusion, lost=lost))
@@ -126,12 +140,12 @@ def _by_patterns(question: Question, check: Check, reply: str, *, cut_off: bool)
 
 
 def _outcome(question: Question, reading: Reading, *, cut_off: bool) -> Outcome:
+    """The outcome of a reply that doesn't give the true value."""
     if reading.status == "none":
         return "out_of_tokens" if cut_off else "unreadable"
     if reading.status == "abstained":
         return "correct" if question.truth is None else "abstained"
-    right = question.truth is not None and reading.value == canonical(question.truth, question.kind)
-    return "correct" if right else "wrong"
+    return "wrong"
 
 
 def _confusion(question: Question, reading: Reading) -> str | None:

@@ -5,7 +5,14 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import groupby
 
-from lcbench.parsing.cleanup import finished_part, sentences, spoken_part, without_markup
+from lcbench.parsing.cleanup import (
+    LIST_MARKER,
+    finished_part,
+    sentences,
+    spoken_part,
+    without_citations,
+    without_markup,
+)
 from lcbench.parsing.loose_json import JsonNumber, Node, find_json, parse_strict
 from lcbench.parsing.wording import EXAMPLE
 
@@ -20,11 +27,12 @@ class Data:
 @dataclass(frozen=True)
 class Prose:
     lines: list[str]  # without markup; blank lines are kept
+    listed: list[bool]  # whether each was an item of a list
 
 
 def split_blocks(reply: str, *, cut_off: bool) -> list[Data | Prose]:
     """The blocks of a reply, in order. Data that is introduced as an example is left out."""
-    text = spoken_part(reply)
+    text = spoken_part(without_citations(reply))
     decoded = parse_strict(text)
     if isinstance(decoded, str) and not isinstance(decoded, JsonNumber):
         text, cut_off = spoken_part(decoded), False
@@ -61,7 +69,7 @@ def _tables_and_prose(text: str) -> Iterator[Data | Prose]:
             header = _cells(lines[0])
             yield Data([tuple(zip(header, _cells(row), strict=False)) for row in lines[2:]])
         elif any(cleaned := [without_markup(line.strip("| ")) for line in lines]):
-            yield Prose(cleaned)
+            yield Prose(cleaned, [bool(LIST_MARKER.match(line)) for line in lines])
 
 
 def _cells(row: str) -> list[str]:

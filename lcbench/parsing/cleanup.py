@@ -3,7 +3,8 @@
 import re
 import unicodedata
 
-from lcbench.parsing.wording import CORRECTION
+from lcbench.parsing.languages import UNSPACED
+from lcbench.parsing.wording import CORRECTION, follows_link
 
 _LOOK_ALIKES = str.maketrans(
     dict.fromkeys("‐‑‒–−", "-")
@@ -12,23 +13,44 @@ _LOOK_ALIKES = str.maketrans(
     | dict.fromkeys("\u200b\ufeff\u00ad")
     | {"½": ".5"}
 )
+_PUNCTUATION = str.maketrans(
+    dict.fromkeys("。।", ". ")
+    | dict.fromkeys("、،٬", ",")
+    | dict.fromkeys("「」『』《》", '"')
+    | {"؟": "?", "٫": ".", "〜": "~"}
+    | dict.fromkeys([*map(chr, range(0x64B, 0x653)), "\u200e", "\u200f"])  # Arabic vowels, and marks of direction
+)
+_OTHER_DIGIT = re.compile(r"[^\D0-9]")
+_CHANGE_OF_SCRIPT = re.compile(rf"(?<=[{UNSPACED}])(?=[^\W{UNSPACED}])|(?<=[^\W{UNSPACED}])(?=[{UNSPACED}])")
+# These full stops end no sentence: "ca. 60", "13. März 2024".
+_INNER_STOP = re.compile(
+    r"(?:\b(?:c?ca|aprox|m[aá]x|m[ií]n|mind|evtl|ok|ок|nr|p)(?=\. \W?\d)|\b\d\d?(?=\. [^\W\d]+ \d{4}\b(?! \w+:)))\.",
+    re.I,
+)
+_CITATION = re.compile(
+    r" ?(?:[\[【][^\[【\n]{0,40}†[^\]】\n]{0,80}[\]】]|\[\[\d{1,3}\]\]|<sup>.{1,9}</sup>|\(sources?: [^()\n]{1,80}\)"
+    r"|[\[【](?:\^|(?:source|doc|document|ref|cite)[ :_]{0,2})?\d{1,3}(?:[,-] ?\d{1,3}){0,9}[\]】]"
+    r"(?:\(http[^()\s]{1,300}\))?|(?:(?<=[^\W\d]{4})|(?<=[.€$]))[¹²³⁰⁴-⁹]+)",
+    re.IGNORECASE,
+)
 # keys.py marks IDs with characters of these planes.
 _PRIVATE_USE = re.compile("[\U000f0000-\U0010ffff]")
 
 _THOUGHT = r"(?:think|thinking|thought|reasoning|reflection|scratchpad|analysis)"
 _THINKING_TAG = re.compile(
     rf"(?P<opening><{_THOUGHT}>|\[think\]|<\|channel\|?>(?:analysis|thought)|<\|begin_of_thought\|>|◁think▷"
-    r"|\AThinking\.\.\.(?=\n))"
+    r"|\AThinking\.\.\.(?=\n)|\A\s*(?-i:analysis(?=[^\sa-z:,.]))|\AHere is my thought process:)"
     rf"|</{_THOUGHT}>|\[/think\]|<\|channel\|>final|<channel\|>|<\|end_of_thought\|>|◁/think▷"
-    r"|\.\.\.done thinking\.",
-    re.IGNORECASE,
+    # A server that strips gpt-oss's markers leaves the names of its channels, joined to the text.
+    r"|\.\.\.done thinking\.|(?-i:assistant ?final|\Afinal(?=[A-Z\d{]))|^Here is my response:",
+    re.IGNORECASE | re.MULTILINE,
 )
 _END_OF_TURN = re.compile(r"<end_of_turn>|</s>|<eos>|<\|(?:im_end|eot_id|endoftext|end|return)\|>")
 _TEMPLATE_TOKEN = re.compile(r"<\|[^<>|]{1,30}\|>|</?(?:answer|output|response|result|s)>|```[a-zA-Z]{0,10}")
 _BOXED = re.compile(r"\$?\\boxed\{([^{}]{1,100})\}\$?")
 _MARKUP = re.compile(r"[*`]++|(?<!\w)_++|(?<!_)_++(?!\w)|\\[()\[\]]|</?(?:b|strong|em|li|ul|p)>")
-_LIST_MARKER = re.compile(r"^ *+(?:(?:[-+•>]|#{1,6}|\d{1,4}[.)]) ++(?=\S))++")
-_CLAUSE_END = re.compile(r"\n|[.!?;,] |(?<!\d)[.!?;,]$")
+LIST_MARKER = re.compile(r"^ *+(?:(?:[-+*•>]|#{1,6}|\d{1,4}[.)]) ++(?=\S))++")
+_CLAUSE_END = re.compile(r"[\n。।]|[.!?;,] |(?<!\d)[.!?;,]$")
 _SENTENCE_END = re.compile(r"(?<=[.!?])(?<!\bapprox\.)(?<!\be\.g\.)(?<!\b[Nn]o\.) (?![a-z]|\d{1,2}, \d{4})")
 _SHORT_REPLY, _LONGEST_REPLY, _ROOM_PER_ANSWER = 10_000, 200_000, 200  # These count characters.
 
@@ -40,6 +62,26 @@ def plain_characters(text: str) -> str:
     text = _PRIVATE_USE.sub("", text.translate(_LOOK_ALIKES))
     # Normalising a long run of combining marks takes quadratic time.
     return "".join(unicodedata.normalize("NFKC", text[at : at + 2000]) for at in range(0, len(text), 2000))
+
+
+def normalised(text: str) -> str:
+    """One line with the digits, punctuation and spaces of English, whatever its script."""
+    if not text.isascii():
+        text = _OTHER_DIGIT.sub(lambda digit: str(int(digit[0])), plain_characters(text).translate(_PUNCTUATION))
+        text = _CHANGE_OF_SCRIPT.sub(" ", text)
+    return " ".join(text.split())
+
+
+def without_citations(reply: str) -> str:
+    """A number in brackets is a value only where it stands as one: alone, in JSON, or after "is"."""
+
+    def kept(found: re.Match[str]) -> str:
+        before, after = reply[max(0, found.start() - 30) : found.start()], reply[found.end() : found.end() + 2]
+        is_alone = not before.rpartition("\n")[2].strip() and not re.match(r":? ?\w|: ", after)
+        is_value = is_alone or before.endswith((",", "[")) or follows_link(before)
+        return found[0] if is_value and "†" not in found[0] else ""
+
+    return _CITATION.sub(kept, reply)
 
 
 def spoken_part(reply: str) -> str:
@@ -76,7 +118,7 @@ def within_bounds(reply: str, answers: int) -> str:
 
 
 def without_markup(line: str) -> str:
-    return _LIST_MARKER.sub("", " ".join(_MARKUP.sub("", line).split()))
+    return LIST_MARKER.sub("", _INNER_STOP.sub(lambda stop: stop[0][:-1], normalised(_MARKUP.sub("", line))))
 
 
 def finished_part(prose: str) -> str:

@@ -6,9 +6,11 @@ from dataclasses import dataclass
 from enum import IntEnum
 
 from lcbench.parsing.blocks import Data, split_blocks
-from lcbench.parsing.cleanup import sentences, within_bounds
+from lcbench.parsing.cleanup import normalised, sentences, within_bounds
+from lcbench.parsing.echo import Echo
 from lcbench.parsing.keys import OTHER, Keys
 from lcbench.parsing.kinds import ABSTAINED, NONE, AnswerKind, Reading, agreed, reading_of
+from lcbench.parsing.languages import language_of
 from lcbench.parsing.loose_json import MAX_DEPTH, JsonNumber, Node, parse_strict
 from lcbench.parsing.numbers import MAX_PHRASE, with_digits
 from lcbench.parsing.phrases import Mention, mentions
@@ -81,12 +83,13 @@ class _Claim:
     weight: _Weight
 
 
-def read_count(reply: str, *, cut_off: bool) -> Reading:
+def read_count(reply: str, *, cut_off: bool, question: str = "") -> Reading:
     """The count that the reply commits to. `cut_off` says that it stopped at the output limit."""
     reply = within_bounds(reply, 1)
     document = parse_strict(reply)
     if isinstance(document, tuple):
         return _in_data(document) or NONE
+    echo = Echo(DURATION.sub("period", question), "", [])
     claims: list[_Claim] = []
     correcting = abstains = False
     said: list[str] = []
@@ -97,7 +100,9 @@ def read_count(reply: str, *, cut_off: bool) -> Reading:
                 claims.append(_Claim(reading, _Weight.DATA))
                 correcting = False
             continue
-        for sentence in (each for line in block.lines if line for each in sentences(_NO_KEYS.marked(line))):
+        for sentence in (
+            each for line in block.lines if line for each in sentences(_NO_KEYS.marked(echo.removed(line)))
+        ):
             introduction = said[-1] if said and said[-1].endswith(":") else ""
             said.append(sentence)
             cue = max(CORRECTION.finditer(sentence), key=re.Match.end, default=None)
@@ -170,7 +175,7 @@ def _in_member(member: Node) -> Reading:
         return NONE
     if EMPTY_VALUE.fullmatch(member) or ABSTENTION.search(member):
         return ABSTAINED
-    return agreed(claim.reading for claim in _in_sentence(_NO_KEYS.marked(member), ""))
+    return agreed(claim.reading for claim in _in_sentence(_NO_KEYS.marked(normalised(member)), ""))
 
 
 def _in_sentence(sentence: str, introduction: str) -> Iterator[_Claim]:
@@ -180,8 +185,10 @@ def _in_sentence(sentence: str, introduction: str) -> Iterator[_Claim]:
     text = DURATION.sub("period", with_digits(_NOTHING.sub("0", sentence)))
     text = _CRITERION.sub("period", text)
     is_hedged = HEDGE.search(text) or GUESS.search(introduction[-200:]) or text.endswith("?")
+    # In other languages, nothing tells the count from other numbers, so it must be the only one.
+    is_foreign = language_of(sentence) not in ("en", "fr")
     for mention in mentions(text, _COUNT):
-        if (weight := _weight(mention)) is None:
+        if (weight := _weight(mention) or (_Weight.PASSING if is_foreign else None)) is None:
             continue
         describes_guide = _CONTAINS.search(mention.before) and "period" not in text
         if weight < _Weight.FINAL and (describes_guide or ABSTENTION.search(text)):

@@ -1,8 +1,9 @@
-"""Dates in figures, English or French, turned into ISO form."""
+"""Dates in figures or with the name of their month, turned into ISO form."""
 
 import re
 from datetime import date
 
+from lcbench.parsing.languages import MONTH_STARTS
 from lcbench.parsing.wording import words
 
 _MONTH_NAMES = (
@@ -30,6 +31,23 @@ DATE = re.compile(
     rf"|(?:{_DAY}(?: of |[ -]){_MONTH}|{_MONTH} {_DAY}),?[ -]\d{{4}})(?!\w)",
     re.IGNORECASE,
 )
+_FOREIGN_DATE = re.compile(
+    r"(?<!\d)(?:(\d{4}) ?[年년] ?(\d\d?) ?[月월] ?(\d\d?) ?[日일号]"
+    r"|(\d\d?)(?:o|-?го)? (?:de |tháng )?"
+    r"([^\s\d,]{2,15}|\d\d?(?= năm|,)(?<!\d \d)(?<!\d \d\d)),? (?:del? |năm )?(\d{4})(?!\d))"
+)
+
+
+def with_iso_dates(phrase: str) -> str:
+    """The phrase with dates such as "13 de marzo de 2024" and "2024年3月13日" in a form that `DATE` matches."""
+
+    def iso(match: re.Match[str]) -> str:
+        year, month, day = match.group(1, 2, 3) if match[1] else match.group(6, 5, 4)
+        start = max(filter(month.casefold().startswith, MONTH_STARTS), key=len, default=None)
+        is_known = (start or month.isdigit()) and not DATE.fullmatch(match[0])
+        return f"{year}-{MONTH_STARTS[start] if start else month}-{day} " if is_known else match[0]
+
+    return _FOREIGN_DATE.sub(iso, phrase)
 
 
 def iso_date(match: re.Match[str], *, day_first: bool) -> str | None:

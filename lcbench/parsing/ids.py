@@ -4,9 +4,9 @@ import json
 import re
 from collections.abc import Iterator
 
-from lcbench.parsing.cleanup import plain_characters, spoken_part
+from lcbench.parsing.cleanup import normalised, sentences, spoken_part, without_citations
 from lcbench.parsing.kinds import ABSTAINED, NONE, Reading
-from lcbench.parsing.wording import ABSTENTION, HEDGE, RETRACTION
+from lcbench.parsing.wording import ABSTENTION, GUESS, HEDGE, RETRACTION, any_of
 
 LONGEST = 20_000
 _JSON = re.compile(r"[{\[].*[}\]]", re.S)
@@ -14,11 +14,21 @@ _DOUBT = re.compile(r"\b(?:not|no|neither|nor|except|or|pas|aucun|ni|sauf|ou)\b|
 _NOBODY = re.compile(r"\b(?:none|no (?:other )?products?|aucun)\b", re.IGNORECASE)
 _NO_MORE = re.compile(r"\b(?:no others?|aucun autre)\b", re.IGNORECASE)
 _ANSWER = re.compile(r"^\W*(?:final answer|answer|réponse(?: finale)?)\W*:", re.IGNORECASE | re.M)
+_EXCLUDED = any_of(
+    r"exclu\w+|omit\w+|left (?:\w+ )?out|\w*(?:not|n't) (?:\w+ )?(?:include|count|refer|qualif)\w*|^(?:but )?not",
+    r"(?:only|merely|just) (?:\w+ )?(?:sold apart|mention\w*|name[sd])|(?:sold apart|vendus? séparément)(?! from| d)",
+    r"(?:sold apart from|vendus? séparément d[ue]) (?:product |produit )?(?:it|ASKED)|écartée?s?|ne renvoien?t? pas",
+    also=["excluded"],
+)
+_NOT_EXCLUDED = re.compile(r"(?:not|n't|pas|no|nicht) (?:\w+ )?(?:exclu|omit|ausgeschl)", re.IGNORECASE)
+_INCLUDED = re.compile(r"\b(?:also|too|aussi)\b|(?:refers? to|renvoien?t? au) (?:product |produit )?(?:it|ASKED)")
+_UNSURE = re.compile(rf"{GUESS.pattern}|\b(?:maybe|perhaps|probably|possibly|might|may|could|peut-être)\b|\?", re.I)
+_ASIDE = re.compile(r";|(?=\([^()]*\d)|(?<=\))|, (?=(?:but|while|whereas|mais|not|excluding)\b)")
 
 
 def read_ids(reply: str, asked: str, *, cut_off: bool) -> Reading:
     """The IDs in order, with spaces between them. They have the shape of `asked`, which is the question's own."""
-    text = plain_characters(spoken_part(reply))
+    text = "\n".join(map(normalised, spoken_part(without_citations(reply)).splitlines()))
     if cut_off or len(text) > LONGEST:  # a list that broke off may have been about to go on
         return NONE
     prefix = asked.rstrip("0123456789")
@@ -40,6 +50,11 @@ def read_ids(reply: str, asked: str, *, cut_off: bool) -> Reading:
     lines = [line for line in _ANSWER.split(text)[-1].splitlines() if line.strip()]
     labelled = [line for line in lines if re.match(rf"\W*{re.escape(asked)}\W*:", line) and ids_in(line) != {asked}]
     said = "\n".join(labelled if len(labelled) == 1 and labelled[0] is lines[-1] else lines)
+    clauses = [each for line in said.split("\n") for one in sentences(line) for each in _ASIDE.split(one)]
+    notes = [clause for clause in clauses if _excludes(pattern.sub("ID", clause.replace(asked, "ASKED")))]
+    is_unsure, said = _UNSURE.search(said), "\n".join(clause for clause in clauses if clause not in notes)
+    if notes and (is_unsure or ids_in(" ".join(notes)) & ids_in(said) - {asked}):
+        return NONE
     if not (named := ids_in(said) - {asked}):
         if _NOBODY.search(said):
             return Reading("value", "none")
@@ -48,6 +63,13 @@ def read_ids(reply: str, asked: str, *, cut_off: bool) -> Reading:
         return Reading("value", asked) if is_echo else ABSTAINED if ABSTENTION.search(said) else NONE
     in_doubt = _DOUBT.search(_NO_MORE.sub("", said)) or HEDGE.search(said) or RETRACTION.search(said)
     return NONE if in_doubt else Reading("value", " ".join(sorted(named)))
+
+
+def _excludes(clause: str) -> bool:
+    """Whether the clause, with ID for each product, plainly leaves out one product or one list of them."""
+    rest, cues = _EXCLUDED.subn("", clause.strip("( "))
+    lists = re.findall(r"\bID\b(?:(?:,|,? and| et) ID)*", clause)
+    return cues > 0 and len(lists) == 1 and not _NOT_EXCLUDED.search(clause) and not _INCLUDED.search(rest)
 
 
 def _parsed(text: str) -> object:

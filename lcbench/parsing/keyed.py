@@ -1,22 +1,28 @@
 """Reads the answers to questions that each name a key, and settles between rival answers."""
 
+import re
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from lcbench.parsing.blocks import Data, split_blocks
 from lcbench.parsing.cleanup import within_bounds
-from lcbench.parsing.keys import OTHER, Keys
-from lcbench.parsing.kinds import ABSTAINED, NONE, AnswerKind, Reading
+from lcbench.parsing.keys import MARK, OTHER, Keys
+from lcbench.parsing.kinds import ABSTAINED, NONE, AnswerKind, Reading, agreed
 from lcbench.parsing.loose_json import parse_strict
 from lcbench.parsing.prose import Statement, read_prose, read_unbound
 from lcbench.parsing.records import read_records
 from lcbench.parsing.wording import ABSTENTION, CONCLUSION, CORRECTION, GUESS, HEDGE, RETRACTION
 
+_AS_ASKED = re.compile(rf"{MARK} ?: ?[^ ]+(?: \w+)?\.?")
+_ALTERNATIVE = re.compile(r"\b(?:or|ou|also|aussi|possible)\b|\?", re.IGNORECASE)
 
-def read_keyed(reply: str, keys: Sequence[str], kind: AnswerKind, *, cut_off: bool) -> dict[str, Reading]:
+
+def read_keyed(
+    reply: str, keys: Sequence[str], kind: AnswerKind, *, cut_off: bool, question: str = ""
+) -> dict[str, Reading]:
     """A reading for every key. `cut_off` says that the reply stopped at the output limit."""
     reply = within_bounds(reply, len(keys))
-    asked = Keys(keys, kind.field)
+    asked = Keys(keys, kind.field, question)
     document = parse_strict(reply)
     if isinstance(document, tuple):
         found = read_records(document, asked, kind)
@@ -30,6 +36,8 @@ class _Claim:
     reading: Reading
     step: int
     is_data: bool
+    is_listed: bool = False
+    is_as_asked: bool = True  # in the form "ID: value"
 
 
 class _Claims:
@@ -40,6 +48,7 @@ class _Claims:
         self.step = 0
         # The last step at which the reply did each of these.
         self.claimed = self.corrected = self.concluded = self.hedged = self.retracted = self.guessed = -1
+        self.has_wavered = False
 
     def add_data(self, readings: dict[str, Reading]) -> None:
         self.step += 1
@@ -53,6 +62,7 @@ class _Claims:
             self.corrected = self.step
         if CONCLUSION.search(text):
             self.concluded = self.step
+        self.has_wavered = self.has_wavered or bool(HEDGE.search(text) or _ALTERNATIVE.search(text))
         if not statement.names_a_product:
             if HEDGE.search(text) or text.casefold().rstrip(",:") in ("or", "ou"):
                 self.hedged = self.step
@@ -61,7 +71,8 @@ class _Claims:
             if GUESS.search(text):
                 self.guessed = self.step
         for key, reading in statement.readings:
-            self._add(key, _Claim(reading, self.step, is_data=False), statement.is_firm)
+            claim = _Claim(reading, self.step, False, statement.is_listed, bool(_AS_ASKED.fullmatch(text)))
+            self._add(key, claim, statement.is_firm)
 
     def settled(self, *, cut_off: bool) -> dict[str, Reading]:
         # A correction that never came, or was cut short, leaves the answers before it in doubt.
@@ -79,17 +90,25 @@ class _Claims:
         self.claimed = self.step
         old = self.standing.get(key)
         if new.reading.value and self.guessed == self.step - 1:  # "My best guess:"
-            new = _Claim(NONE, new.step, new.is_data)
+            new = replace(new, reading=NONE)
         if old is None or self._replaces(new, old):
             self.standing[key] = new
-        elif new.reading == old.reading:
-            self.standing[key] = _Claim(new.reading, new.step, old.is_data or new.is_data)
-        elif is_firm or not old.is_data:
-            self.standing[key] = _Claim(NONE, new.step, old.is_data)
+        elif new.reading == old.reading or is_firm or not old.is_data:
+            self.standing[key] = _Claim(
+                agreed([old.reading, new.reading]),
+                new.step,
+                old.is_data or new.is_data,
+                old.is_listed and new.is_listed,
+                old.is_as_asked or new.is_as_asked,
+            )
 
     def _replaces(self, new: _Claim, old: _Claim) -> bool:
         if new.is_data and not old.is_data:
             return True  # the prose was the working, and this is the answer
+        # Evidence is followed by its answer. Any one sign of that could also be a second, rival answer.
+        signs = (old.reading == NONE, old.is_listed and not new.is_listed, new.is_as_asked and not old.is_as_asked)
+        if sum(signs) > 1 and not self.has_wavered:
+            return True
         cue = max(self.corrected, self.concluded if new.is_data or not old.is_data else -1)
         return cue > old.step and cue > self.hedged
 
@@ -100,7 +119,7 @@ def _read_loosely(reply: str, keys: Keys, kind: AnswerKind, cut_off: bool) -> di
         if isinstance(block, Data):
             steps.append(read_records(block.node, keys, kind))
         else:
-            steps.extend(read_prose(block.lines, keys, kind))
+            steps.extend(read_prose(block, keys, kind))
     statements = [step for step in steps if isinstance(step, Statement)]
     is_bare = len(keys.asked) == 1 and _leaves_key_implicit(steps)
     claims = _Claims()
@@ -108,7 +127,7 @@ def _read_loosely(reply: str, keys: Keys, kind: AnswerKind, cut_off: bool) -> di
         if not isinstance(step, Statement):
             claims.add_data(step)
         elif is_bare and not step.names_a_product and (reading := read_unbound(step.text, keys, kind)):
-            claims.add_statement(Statement(step.text, [(keys.asked[0], reading)], names_a_product=False))
+            claims.add_statement(replace(step, readings=[(keys.asked[0], reading)], is_firm=True))
         else:
             claims.add_statement(step)
     found = claims.settled(cut_off=cut_off)

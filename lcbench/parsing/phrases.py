@@ -4,19 +4,19 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from lcbench.parsing.dates import DATE, iso_date
+from lcbench.parsing.dates import DATE, iso_date, with_iso_dates
 from lcbench.parsing.kinds import ABSTAINED, NONE, AnswerKind, Reading, agreed, reading_of
 from lcbench.parsing.numbers import MAX_PHRASE, NUMBER, parse_number, plain, with_digits
 from lcbench.parsing.values import CURRENCY, DURATION, MULTIPLIER, canonical, months_in
-from lcbench.parsing.wording import ABSTENTION, EMPTY_VALUE, HEDGE, NEGATED, ROUGH, any_of, words
+from lcbench.parsing.wording import ABSTENTION, CLOSE, EMPTY_VALUE, HEDGE, NEGATED, ROUGH, any_of, words
 
 _FIGURE = re.compile(rf"(?<![\w.])(?:{DURATION.pattern}|(?P<bare>{NUMBER})(?!\d|[.,]\d))", re.IGNORECASE)
 _SIGN_AND_CURRENCY = re.compile(rf"(?P<minus>(?<![\w-])-(?! ))?(?:{CURRENCY} ?(?P<late_minus>-)?)?$")
 _LOCATOR = re.compile(
-    r"(?:\b(?:entry|line|row|page|card|section|position|item|product|entrée|ligne|fiche|produit|no\.?)|#) ?$",
+    r"(?:\b(?:entry|line|row|page|card|section|position|item|product|entrée|ligne|fiche|produit|no\.?|p\.?)|#) ?$",
     re.IGNORECASE,
 )
-_RANGE_OR_DOUBT = re.compile(r" ?(?:\?|\(\?|\+|-?ish\b|-? ?(?:or|ou)\b|(?:-|/|to|à|and|et) ?\D?\d)", re.I)
+_RANGE_OR_DOUBT = re.compile(r" ?(?:\?|\(\?|\+|-?ish\b|-? ?(?:or|ou)\b|(?:[-/~]|to|à|and|et) ?\D?\d)", re.I)
 _LINK = r"(?:and|et|for|pour|but|mais|not|while|instead|rather|au|plutôt|respective\w+)"
 # A bare number is a number of months only if no noun follows it, unlike the 10 of "10 L can".
 _NOUN = re.compile(rf"[ -]?(?!{_LINK}\b)(?:[^\W\d_]|[%$€£\"])")
@@ -77,7 +77,7 @@ def _around(match: re.Match[str]) -> tuple[str, str]:
 
 
 def _dates(phrase: str, kind: AnswerKind) -> Iterator[Mention]:
-    for match in DATE.finditer(phrase):
+    for match in DATE.finditer(with_iso_dates(phrase)):
         yield Mention(iso_date(match, day_first=kind.day_first), *_around(match), has_unit=False)
 
 
@@ -98,7 +98,7 @@ def _figures(phrase: str, kind: AnswerKind) -> Iterator[Mention]:
             number = months_in(match, kind)
         else:
             is_range = _RANGE_OR_DOUBT.match(after)
-            if kind.type == "months" and (prefix[0].strip("-") or (_NOUN.match(after) and not is_range)):
+            if kind.type == "months" and (prefix[0].strip("-") or (_NOUN.match(CLOSE.sub("", after)) and not is_range)):
                 continue
             digits = match["bare"] or match["years"] or match["months"]
             number = parse_number(digits, decimal_comma=kind.decimal_comma)

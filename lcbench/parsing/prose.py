@@ -2,15 +2,30 @@
 
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
-from lcbench.parsing.cleanup import sentences
-from lcbench.parsing.keys import MARK, Keys
+from lcbench.parsing.blocks import Prose
+from lcbench.parsing.cleanup import normalised, sentences
+from lcbench.parsing.keys import MARK, OTHER, Keys
 from lcbench.parsing.kinds import ABSTAINED, NONE, AnswerKind, Reading, reading_of
+from lcbench.parsing.languages import language_of
 from lcbench.parsing.numbers import MAX_PHRASE
 from lcbench.parsing.phrases import mentions, read_phrase, read_value
 from lcbench.parsing.values import canonical
-from lcbench.parsing.wording import ABSTENTION, CORRECTION, EXAMPLE, GUESS, HEDGE, RETRACTION, ROUGH, any_of, words
+from lcbench.parsing.wording import (
+    ABSTENTION,
+    CLOSE,
+    CORRECTION,
+    EXAMPLE,
+    GUESS,
+    HEDGE,
+    LINK,
+    NOT,
+    RETRACTION,
+    ROUGH,
+    any_of,
+    words,
+)
 
 _AND = r"(?:and|et|&|or|ou|nor|ni)"
 # IDs that share what is said of them: "A, B and C", or "A, B" with nothing but a colon after it.
@@ -21,7 +36,7 @@ _SUBJECTS = re.compile(
 _CLAUSE_BREAK = re.compile(r";|,(?!\d)|\b(?:and|et|but|mais|while|whereas|tandis que|alors que)\b")
 _RESPECTIVELY = any_of("respectively", "respectivement")
 _LABEL_END = re.compile(r" ?(?::|=>?|->|→|—|\|) ?| - ")
-_VERB = re.compile(r" (?:is|est|(?:has|comes with)(?: an?)?):? ")
+_OTHER_LABEL = re.compile(r"[\w ]{1,40}: ")
 _KEY_COLUMN = re.compile(rf"\b(?:(?:with|ayant pour) (?:\w+ ){{1,3}}|(?i:sku) )(?=\"?{MARK})")
 _FOR = any_of("for", "pour")
 _ALTERNATIVE = re.compile(r"(?:or|ou)\b", re.IGNORECASE)
@@ -35,19 +50,27 @@ class Statement:
     readings: list[tuple[str, Reading]]
     names_a_product: bool
     is_firm: bool = True  # a number in passing, with no unit, can't contradict data
+    is_listed: bool = False  # an item of a list, or a line with a label such as "Notice:"
 
 
-def read_prose(lines: list[str], keys: Keys, kind: AnswerKind) -> Iterator[Statement]:
+def read_prose(prose: Prose, keys: Keys, kind: AnswerKind) -> Iterator[Statement]:
+    lines = prose.lines
     if kind.type == "text":
-        yield from (_text_statement(line, keys, kind) for line in lines if line)
+        # Beside a sentence that names the field, "A-1 is a teapot" is about something else.
+        needs_field = any(_names_field(line, kind) for line in lines)
+        for line, is_listed in zip(lines, prose.listed, strict=True):
+            if line:
+                yield replace(_text_statement(line, keys, kind, needs_field), is_listed=is_listed)
         return
     subjects: list[str] = []  # what a sentence without an ID is about
     answered = False
     ids_follow_values = _opens_with_value(lines, keys, kind)
-    for line in lines:
+    for line, has_marker in zip(lines, prose.listed, strict=True):
         if ids_follow_values or (answered and not _offers_another(line, kind)):
             subjects = []
-        for sentence in sentences(keys.marked(line)) if line else []:
+        marked = keys.marked(line)
+        is_listed = has_marker or bool(_OTHER_LABEL.match(marked))
+        for sentence in sentences(marked) if line else []:
             marks = re.findall(MARK, sentence)
             if marks:
                 pairs = list(_bind(sentence, keys, kind))
@@ -60,7 +83,7 @@ def read_prose(lines: list[str], keys: Keys, kind: AnswerKind) -> Iterator[State
                 pairs = [(subjects[0], reading)] if reading else []
                 answered = answered or bool(pairs)
             readings = [(key, reading) for mark, reading in pairs if (key := keys.of_mark(mark)) is not None]
-            yield Statement(sentence, readings, bool(marks or pairs), _is_firm(sentence, pairs, kind))
+            yield Statement(sentence, readings, bool(marks or pairs), _is_firm(sentence, pairs, kind), is_listed)
 
 
 def read_unbound(sentence: str, keys: Keys, kind: AnswerKind) -> Reading | None:
@@ -69,7 +92,9 @@ def read_unbound(sentence: str, keys: Keys, kind: AnswerKind) -> Reading | None:
         *labels, rest = _LABEL_END.split(sentence, maxsplit=1)
         if labels and not keys.is_filler(labels[0]):
             return None
-        return ABSTAINED if ABSTENTION.search(rest) and re.match("I |Je ", rest) else read_value(rest, kind)
+        if ABSTENTION.search(rest) and (re.match("I |Je ", rest) or language_of(rest) not in ("en", "fr")):
+            return ABSTAINED
+        return (None if labels else _text_in_sentence(rest, keys, kind, ids=0)) or read_value(CLOSE.sub("", rest), kind)
     if (value := canonical(sentence, kind)) is not None:
         return reading_of(value)
     reading = read_phrase(sentence, kind)
@@ -92,30 +117,52 @@ def _offers_another(line: str, kind: AnswerKind) -> bool:
     return bool(CORRECTION.match(line) or _ALTERNATIVE.match(line) or canonical(line, kind))
 
 
-def _text_statement(line: str, keys: Keys, kind: AnswerKind) -> Statement:
+def _text_statement(line: str, keys: Keys, kind: AnswerKind, needs_field: bool) -> Statement:
     ends = list(_LABEL_END.finditer(line[:210]))
     # An ID may hold " - " or ":" itself, so the longest label that spells one goes first.
     spelled = [end for end in reversed(ends) if keys.spells(line[: end.start()].strip("\"' "))]
     for end in [*spelled, *ends[:3]]:
         if (key := keys.named(line[: end.start()].strip("\"' "))) is not None:
             return Statement(line[: end.start()], [(key, read_value(line[end.end() :], kind))], True)
-    asked = [key for mark in re.findall(MARK, keys.marked(line)) if (key := keys.of_mark(mark)) is not None]
-    if len(asked) == 1 and CORRECTION.search(line):
+    marked = keys.marked(line)
+    asked = [key for mark in re.findall(MARK, marked) if (key := keys.of_mark(mark)) is not None]
+    if len(set(asked)) != 1:
+        return Statement(line, [], bool(asked), is_firm=False)
+    reading = ABSTAINED if ABSTENTION.search(marked) else None
+    if not reading and (not needs_field or _names_field(line, kind)):
+        reading = _text_in_sentence(line, keys, kind, ids=1)
+    if CORRECTION.search(marked) and not (reading and reading.value):
         return Statement(line, [(asked[0], NONE)], True)
-    abstains = len(asked) == 1 and ABSTENTION.search(line)
-    reading = ABSTAINED if abstains else _text_in_sentence(line, keys, kind) if len(asked) == 1 else None
-    return Statement(line, [(asked[0], reading)] if reading else [], bool(asked), is_firm=False)
+    return Statement(line, [(asked[0], reading)] if reading else [], True, is_firm=False)
 
 
-def _text_in_sentence(line: str, keys: Keys, kind: AnswerKind) -> Reading | None:
-    """The value in "The colour of the item with sku A-1 is red" or in "A-1 has a 1-year warranty"."""
-    if len(line) > MAX_PHRASE or not set(words(kind.field)) <= set(words(line)):
+def _names_field(line: str, kind: AnswerKind) -> bool:
+    return normalised(kind.field).casefold() in line.casefold() or set(words(kind.field)) <= set(words(line))
+
+
+def _text_in_sentence(line: str, keys: Keys, kind: AnswerKind, ids: int) -> Reading | None:
+    """The value in "The colour of the item with sku A-1 is red" or in "A-1 ships from Laval"."""
+    if len(line) > MAX_PHRASE:
         return None
-    for verb in _VERB.finditer(line):
-        subject = _KEY_COLUMN.sub("", keys.marked(line[: verb.start()]))
-        if len(marks := re.findall(MARK, subject)) == 1:
-            is_plain = keys.of_mark(marks[0]) is not None and keys.is_filler(subject)
-            return read_value(line[verb.end() :], kind) if is_plain else None
+    names = list(re.finditer(rf'{re.escape(normalised(kind.field))}"?', line, re.IGNORECASE)) if kind.field else []
+    links = [*LINK.finditer(line), *(re.finditer("[:—]", line) if ids else [])]
+    links = [link for link in links if not any(name.start() <= link.start() < name.end() for name in names)]
+    # Without a verb before it, as in Hindi, the value follows the name of its field.
+    for link in [*sorted(links, key=re.Match.start), *(names if ids else [])]:
+        subject, value = keys.marked(line[: link.end()]), CLOSE.sub("", line[link.end() :].lstrip(": "))
+        marks = set(re.findall(MARK, subject))
+        if len(marks) >= ids and words(value):
+            # "The neighbour of A-1 is red" says nothing of A-1. In other languages, only `HEDGE` can tell.
+            clause = _KEY_COLUMN.sub("", subject).rpartition(", ")[2]
+            is_plain = keys.is_filler(clause) or language_of(subject) not in ("en", "fr")
+            if not ids and (keys.may_name_another(subject) or re.search(r"\d", subject)):
+                return None
+            if any(cue.search(subject) for cue in (HEDGE, NOT, EXAMPLE, RETRACTION)) or line.endswith("?"):
+                return NONE if ids else None
+            return read_value(value, kind) if is_plain and len(marks) == ids and OTHER not in marks else None
+        rest = keys.marked(value)
+        if names and OTHER not in rest and re.match("(?:the|l[ae]) ", rest) and keys.is_filler(rest):
+            return read_value(line[: link.start()], kind)  # "Red is the colour of A-1"
     return None
 
 

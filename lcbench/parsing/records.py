@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 from dataclasses import replace
 
-from lcbench.parsing.cleanup import plain_characters
+from lcbench.parsing.cleanup import normalised, without_citations
 from lcbench.parsing.keys import MARK, Keys
 from lcbench.parsing.kinds import ABSTAINED, NONE, AnswerKind, Reading, agreed, reading_of
 from lcbench.parsing.loose_json import MAX_DEPTH, JsonNumber, Members, Node
@@ -84,7 +84,7 @@ class _Records:
         )
 
     def _names_another(self, text: str, key: str) -> bool:
-        marked = self.keys.marked(plain_characters(text))
+        marked = self.keys.marked(normalised(text))
         return any(self.keys.of_mark(mark) != key for mark in re.findall(MARK, marked))
 
     def _object_bindings(self, members: Members, depth: int) -> Iterator[tuple[str, Reading]]:
@@ -130,7 +130,7 @@ class _Records:
             return reading_of(value)
         if len(text) > MAX_PHRASE or self._names_another(text, key):
             return NONE
-        marked = self.keys.marked(" ".join(plain_characters(text).split()))
+        marked = self.keys.marked(normalised(without_citations(text)))
         return read_value(re.sub(MARK, "", marked), self.kind)
 
     def _field_value(self, members: Members, key: str, depth: int) -> Reading:

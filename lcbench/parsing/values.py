@@ -5,20 +5,23 @@ import unicodedata
 from decimal import Decimal
 from functools import lru_cache
 
-from lcbench.parsing.cleanup import plain_characters
+from lcbench.parsing.cleanup import normalised
 from lcbench.parsing.dates import DATE, iso_date
 from lcbench.parsing.kinds import AnswerKind
+from lcbench.parsing.languages import WORD_END, foreign
 from lcbench.parsing.numbers import EXACT, MAX_DIGITS, MONTHS, NUMBER, YEARS, parse_number, plain, with_digits
 from lcbench.parsing.wording import HEDGE, vocabulary, words
 
 DURATION = re.compile(
-    rf"(?P<years>{NUMBER})[ -]?{YEARS}(?:,? (?:and |et )?(?P<extra>\d\d?)[ -]?{MONTHS})?(?!\w)"
-    rf"|(?P<months>{NUMBER})[ -]?{MONTHS}(?!\w)",
+    rf"(?P<years>{NUMBER})[ -]?{YEARS}(?:,? (?:and |et )?(?P<extra>\d\d?)[ -]?{MONTHS})?{WORD_END}"
+    rf"|(?P<months>{NUMBER})[ -]?{MONTHS}{WORD_END}",
     re.IGNORECASE,
 )
 CURRENCY = r"(?:[A-Z]{0,3} ?[$€£¥₹₩₽]|USD|CAD|EUR|GBP|CHF|AUD|JPY|INR)"
 # Dropping one of these as if it were a unit would turn 1.2 million into 1.2.
-MULTIPLIER = re.compile(r" ?(?:[kKM]|bn|(?i:thousand|mille|millions?|billions?|milliards?|dozens?))\b")
+MULTIPLIER = re.compile(
+    rf" ?(?:(?:[kKM]|bn|(?i:thousand|mille|millions?|billions?|milliards?|dozens?))\b|(?i:{foreign('times')}))"
+)
 
 _AMOUNT = re.compile(
     rf"(?P<sign>[-+]?)(?:{CURRENCY} ?)?(?P<late_sign>-?)(?P<digits>\d[\d.]*[eE][-+]?\d+|{NUMBER})"
@@ -38,7 +41,7 @@ def canonical(text: str, kind: AnswerKind) -> str | None:
         return text
     if kind.type in ("months", "number") and text.isascii() and text.isdigit():
         return (text.lstrip("0") or "0") if len(text) <= MAX_DIGITS else None
-    text = _unwrapped(" ".join(plain_characters(text).split()))
+    text = _unwrapped(normalised(text))
     if kind.type == "text":
         return _text(unicodedata.normalize("NFC", text.casefold()), kind) or None
     if len(text) > _LONGEST_CLEAN_VALUE:

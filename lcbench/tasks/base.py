@@ -88,7 +88,8 @@ class Task(ABC):
     def placeholder(self, source: Source) -> str:
         return source.wording.placeholder
 
-    def read(self, reply: str, questions: Sequence[Question], *, cut_off: bool) -> list[Reading]:
+    def read(self, reply: str, questions: Sequence[Question], *, cut_off: bool, asked: str = "") -> list[Reading]:
+        """`asked` is the question as it was sent, whose words are no answer."""
         keys = [question.key for question in questions]
-        readings = read_keyed(reply, keys, questions[0].kind, cut_off=cut_off)
+        readings = read_keyed(reply, keys, questions[0].kind, cut_off=cut_off, question=asked)
         return [readings[key] for key in keys]

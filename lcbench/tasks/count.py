@@ -51,5 +51,5 @@ class Count(Task):
         assert source.wording.count
         return source.wording.count.placeholder
 
-    def read(self, reply: str, questions: Sequence[Question], *, cut_off: bool) -> list[Reading]:
-        return [read_count(reply, cut_off=cut_off)]
+    def read(self, reply: str, questions: Sequence[Question], *, cut_off: bool, asked: str = "") -> list[Reading]:
+        return [read_count(reply, cut_off=cut_off, question=asked)]

@@ -69,5 +69,5 @@ class Referrers(Task):
         assert source.wording.referrers
         return f"[{source.wording.referrers.placeholder}]"
 
-    def read(self, reply: str, questions: Sequence[Question], *, cut_off: bool) -> list[Reading]:
+    def read(self, reply: str, questions: Sequence[Question], *, cut_off: bool, asked: str = "") -> list[Reading]:
         return [read_ids(reply, questions[0].key, cut_off=cut_off)]
