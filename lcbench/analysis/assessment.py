@@ -352,7 +352,7 @@ def assess(
 def _size(cards: int, requests: Sequence[Graded]) -> Size:
     arrived = [request for request in requests if request.delivery in INTACT]
     failed = [request for request in requests if request.delivery == "failed" and not request.record.limit]
-    counted = arrived + [request for request in failed if not _is_outage(request.record)]
+    counted = arrived + [request for request in failed if not is_outage(request.record)]
     answers = [(request, answer) for request in counted for answer in request.answers]
     outcomes = Counter(answer.outcome for _, answer in answers)
     floor = fmean(answer.question.floor for request in requests for answer in request.answers)
@@ -367,7 +367,7 @@ def _size(cards: int, requests: Sequence[Graded]) -> Size:
         out_of_tokens=outcomes["out_of_tokens"],
         unanswered=outcomes["unscored"],
         unreadable=sum(answer.outcome == "unreadable" and answer.reason != REPETITION for _, answer in answers),
-        outages=sum(len(request.answers) for request in failed if _is_outage(request.record)),
+        outages=sum(len(request.answers) for request in failed if is_outage(request.record)),
         has_gaps=_has_gaps([request.record for request in requests]),
         window_ended_replies=2 * sum(ended) > len(ended),
         misses_unverified=2 * sum(r.delivery == "unverified" and r.record.evidence.observable for r in wrong)
@@ -375,7 +375,7 @@ def _size(cards: int, requests: Sequence[Graded]) -> Size:
     )
 
 
-def _is_outage(record: Record) -> bool:
+def is_outage(record: Record) -> bool:
     """A time-out is retried too, but the user would have waited in vain. Only its message names `--timeout`."""
     return record.temporary and "--timeout" not in record.detail
 

@@ -1,51 +1,60 @@
-"""What a change of deployment did to the answers: the evidence behind `lcbench compare`."""
+"""Pairs the answers of two runs, and decides whether the change between them did harm."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
+from dataclasses import dataclass
 from itertools import zip_longest
 from statistics import fmean, median
-from typing import Literal
+from typing import Literal, TypeVar
 
+from lcbench.analysis.assessment import is_outage
 from lcbench.analysis.grading import Answer, Graded
-from lcbench.analysis.probability import Chance, forced_chances, open_chance
+from lcbench.analysis.probability import forced_chances, open_chance
 from lcbench.ledger.records import Cell, Record
 from lcbench.stats import interval
-from lcbench.stats.sequential import FEWEST_GUIDES, Outcome, Paired, Verdict, sequential_test
+from lcbench.stats.sequential import FEWEST_GUIDES, PairedGains, judge
 from lcbench.strategies import strategy_in_words
 from lcbench.truncation.delivery import INTACT
 
+Key = TypeVar("Key")
 Scoring = Literal["probability", "right or wrong"]
 # Probabilities are used when this share of the values that were given have one, on both sides.
 COVERAGE = 0.9
 # Closer to the guessing floor than this, there is too little left to lose.
 ABOVE_THE_FLOOR = 0.25
-# At temperature 0, a truth this likely is the answer. If it wasn't, the probabilities don't describe the deployment.
-OVERRULED = 0.55
 
 
-@dataclass(frozen=True)
-class Mark:
-    """One deployment's answer to one question."""
-
+@dataclass(slots=True)
+class ScoredAnswer:
+    request: Graded
+    answer: Answer
     right: bool
-    read: str | None
-    chance: float | None  # of the truth; 0 where no value was given, and None where the server didn't tell
-    forced: float | None  # the same, with the true answers before it
     lost: bool  # its prompt was cut or refused
-    floor: float
+    chance: float | None  # of the truth, or None where the server didn't tell
+    forced: float | None  # the same, with the true answers before it
+
+
+AnswerPair = tuple[ScoredAnswer, ScoredAnswer]  # the baseline's and the candidate's
+Clusters = Sequence[Sequence[AnswerPair]]  # by guide
 
 
 @dataclass(frozen=True)
 class PairedGuide:
-    cell: Cell
-    pairs: list[tuple[Mark, Mark]]
-    failed: int  # questions that met an outage on either side
-    requests: tuple[Sequence[Graded], Sequence[Graded]]
+    """The questions of every task about one guide. In a conversation, those of one scenario."""
+
+    pairs: list[AnswerPair]
+    failed: int  # further questions, which met an outage
 
 
 @dataclass(frozen=True)
-class Side:
+class PairedInterval:
+    difference: float
+    low: float
+    high: float
+
+
+@dataclass(frozen=True)
+class SideSummary:
     accuracy: float | None
     probability: float | None  # of the truth, on average; this is not accuracy
     lost: int  # questions whose prompt was cut or refused
@@ -53,101 +62,108 @@ class Side:
     seconds_a_guide: float | None
 
 
-@dataclass(frozen=True)
+@dataclass
 class Change:
-    outcome: Outcome
-    scoring: Scoring
-    # What decided, where it wasn't the test.
-    cause: Literal["lost text", "outage", "guessing", "no answers", "one part"] | None
+    scoring: Scoring  # which of the differences comes first
+    overall: dict[Scoring, PairedInterval]
     guides: int
     answers: int
     changed: int  # answers with another value
     became_wrong: int
     became_right: int
-    baseline: Side
-    candidate: Side
-    lost_at: int | None = None  # the smallest size at which only the candidate loses every prompt
+    baseline: SideSummary
+    candidate: SideSummary
+    floor: float  # the accuracy of guessing
+    lost_at: int | None  # the smallest size at which only the candidate loses every prompt
     worst_part: str | None = None  # the task and size that decided, where the cause is "one part"
-
-    @property
-    def verdict(self) -> Verdict:
-        return self.outcome.verdict
-
-    @property
-    def is_settled(self) -> bool:
-        """Whether more guides can't help."""
-        hopeless = self.cause and (self.cause != "guessing" or self.guides >= 3 * FEWEST_GUIDES)
-        return self.verdict != "undecided" or bool(hopeless)
+    verdict: Literal["no worse", "worse", "undecided"] = "undecided"
+    # What decided, where it wasn't the test.
+    cause: Literal["outage", "unfinished", "lost text", "no answers", "one part", "guessing", "unasked"] | None = None
+    is_settled: bool = True  # more guides can't help
 
 
 def mark_guides(
     baseline: Iterable[Graded], candidate: Iterable[Graded], ledgers: Sequence[Mapping[str, Record]]
 ) -> list[PairedGuide]:
-    """The guides that both were asked about. `ledgers` holds the records of each."""
-    sides: list[dict[Cell, list[Graded]]] = [defaultdict(list), defaultdict(list)]
-    for requests, by_cell in zip((baseline, candidate), sides, strict=True):
-        for request in requests:
-            by_cell[request.record.cell].append(request)
-    guides = []
-    for cell in (cell for cell in sides[0] if cell in sides[1]):
-        before, after = (_marks(side[cell], ledger) for side, ledger in zip(sides, ledgers, strict=True))
-        shared = [(before[key], after[key]) for key in before if key in after]
-        pairs = [_on_equal_terms(old, new) for old, new in shared if old and new]
-        if shared:
-            guides.append(PairedGuide(cell, pairs, len(shared) - len(pairs), (sides[0][cell], sides[1][cell])))
-    return guides
+    """The questions that both were asked, of runs that share their guides. `ledgers` holds the records of each."""
+    before, after = map(_scored, (baseline, candidate), ledgers)
+    shared: dict[Hashable, list[AnswerPair]] = defaultdict(list)
+    for key, old in before.items():
+        if new := after.get(key):
+            question, cell = old.answer.question, old.request.record.cell
+            shared[question.key if question.check else (cell.size, cell.trial)].append((old, new))
+    kept = ([pair for pair in pairs if not _met_an_outage(*pair)] for pairs in shared.values())
+    return [PairedGuide(pairs, len(asked) - len(pairs)) for pairs, asked in zip(kept, shared.values(), strict=True)]
 
 
-def change_of(guides: Sequence[PairedGuide], margin: float) -> Change:
-    answered = [guide for guide in guides if guide.pairs]
-    pairs = [pair for guide in answered for pair in guide.pairs]
-    given = [mark for pair in pairs for mark in pair if mark.read is not None and not mark.lost]
-    by_chance = bool(given) and fmean(mark.chance is not None for mark in given) >= COVERAGE
-    outcome = difference_over(answered, margin, by_chance) if pairs else Outcome("undecided", 0, -1, 1)
-    if by_chance and outcome.verdict != "worse":
-        # A fault after the probabilities, as in sampling, shows only in the answers.
-        plain = difference_over(answered, margin, False)
-        if plain.high < -margin:
-            by_chance, outcome = False, plain
-        elif plain.difference < -margin:
-            outcome = replace(outcome, verdict="undecided")
-    change = Change(
-        outcome,
-        "probability" if by_chance else "right or wrong",
-        None,
-        len(answered),
-        len(pairs),
-        changed=sum(old.read != new.read for old, new in pairs),
-        became_wrong=sum(old.right and not new.right for old, new in pairs),
-        became_right=sum(new.right and not old.right for old, new in pairs),
-        baseline=_side(answered, 0, by_chance),
-        candidate=_side(answered, 1, by_chance),
-        lost_at=_lost_at(answered),
-    )
-    if any(guide.failed for guide in guides):
-        return replace(change, cause="outage", outcome=replace(outcome, verdict="undecided"))
-    if change.lost_at:  # a window is a fact, and needs no statistics
-        return replace(change, cause="lost text", outcome=replace(outcome, verdict="worse"))
-    if not any(mark.read is not None or mark.right for pair in pairs for mark in pair):
-        return replace(change, cause="no answers", outcome=replace(outcome, verdict="undecided"))
-    if outcome.verdict == "no worse" and _only_guesses(answered):
-        return replace(change, cause="guessing", outcome=replace(outcome, verdict="undecided"))
-    return change if outcome.verdict == "worse" else _with_worst_part(change, answered, margin, by_chance)
-
-
-def _with_worst_part(change: Change, guides: Sequence[PairedGuide], margin: float, by_chance: bool) -> Change:
-    """Many easy sizes, or a gain at one size, must not hide the harm at another."""
-    parts: dict[str, list[PairedGuide]] = defaultdict(list)
-    for guide in guides:
-        parts[part_of(guide.cell)].append(guide)
-    if len(parts) < 2:
+def change_of(guides: Sequence[PairedGuide], margin: float, *, finished: bool = True, unasked: bool = False) -> Change:
+    """`unasked` says that the baseline has a task or a size that the candidate lacks."""
+    answered = [guide.pairs for guide in guides if guide.pairs]
+    pairs = [pair for guide in answered for pair in guide]
+    change = _described(answered)
+    if any(guide.failed for guide in guides) or not pairs:
+        change.cause = "outage" if finished else "unfinished"
         return change
-    outcomes = {part: difference_over(own, margin, by_chance) for part, own in parts.items()}
-    part = min(outcomes, key=lambda name: (outcomes[name].high >= -margin, outcomes[name].difference))
-    if outcomes[part].difference >= -margin:
-        return change
-    outcome = replace(change.outcome, verdict="worse" if outcomes[part].high < -margin else "undecided")
-    return replace(change, cause="one part", worst_part=part, outcome=outcome)
+    headroom = (change.baseline.accuracy or 0) - change.floor
+    tallies = [(sum(old.right for old, _ in guide), len(guide)) for guide in answered]
+    scores = [gains_of(answered, scoring) for scoring in change.overall]
+    passes, fails, change.is_settled = (bool(looks[-1]) for looks in judge(scores, margin, headroom))
+    # Many easy sizes, or a gain at one size, must not hide the harm at another.
+    parts = split(answered, lambda old, _: part_of(old.request.record.cell))
+    harmed = [
+        (found.high >= -margin, found.difference, part)
+        for part in (parts if len(parts) > 1 else ())
+        for found in intervals_of(parts[part]).values()
+        if found.difference < -margin
+    ]
+    # Requests that keep failing leave a run unfinished for good, so they may be judged as they are.
+    if not (finished or (fails and any(new.request.delivery == "failed" for _, new in pairs))):
+        change.cause = "unfinished"
+    elif change.lost_at:  # a window is a fact, and needs no statistics
+        change.verdict, change.cause, change.is_settled = "worse", "lost text", True
+    elif not any(side.answer.read is not None or side.right for pair in pairs for side in pair):
+        change.cause, change.is_settled = "no answers", True
+    elif fails:
+        change.verdict = "worse"
+        if not judge(scores[:1], margin, headroom)[1][-1]:
+            change.scoring = "right or wrong"  # a fault after the probabilities, as in sampling
+    elif harmed:
+        is_unsure, _, change.worst_part = min(harmed)
+        change.verdict, change.cause = "undecided" if is_unsure else "worse", "one part"
+    elif interval(tallies)[0] - change.floor < ABOVE_THE_FLOOR:
+        # The baseline may have too little to lose. If it only lacks proof of more, further guides can give that.
+        change.cause = "guessing" if passes or headroom < ABOVE_THE_FLOOR else None
+        change.is_settled = headroom < ABOVE_THE_FLOOR and len(answered) >= 3 * FEWEST_GUIDES
+    elif unasked:
+        change.cause = "unasked"
+    elif passes:
+        change.verdict = "no worse"
+    return change
+
+
+def intervals_of(guides: Clusters) -> dict[Scoring, PairedInterval]:
+    """By probability, if enough answers have one, and by right or wrong."""
+    given = [side for guide in guides for pair in guide for side in pair if side.answer.read and not side.lost]
+    use_logprobs = given and fmean(side.chance is not None for side in given) >= COVERAGE
+    scorings: list[Scoring] = ["probability", "right or wrong"] if use_logprobs else ["right or wrong"]
+    return {scoring: last_interval(gains_of(guides, scoring)) for scoring in scorings if guides}
+
+
+def last_interval(gains: PairedGains) -> PairedInterval:
+    return PairedInterval(*(float(looks[-1]) for looks in (gains.difference, *gains.interval)))
+
+
+def gains_of(guides: Clusters, scoring: Scoring) -> PairedGains:
+    scores = ([_scores(old, new, scoring) for old, new in guide] for guide in guides)
+    return PairedGains(list(map(len, guides)), [sum(new - old for old, new in guide) for guide in scores])
+
+
+def split(guides: Clusters, key: Callable[[ScoredAnswer, ScoredAnswer], Key]) -> dict[Key, Clusters]:
+    groups: dict[Key, dict[int, list[AnswerPair]]] = defaultdict(lambda: defaultdict(list))
+    for number, guide in enumerate(guides):
+        for pair in guide:
+            groups[key(*pair)][number].append(pair)
+    return {name: list(group.values()) for name, group in groups.items()}
 
 
 def part_of(cell: Cell) -> str:
@@ -155,73 +171,71 @@ def part_of(cell: Cell) -> str:
     return f"{cell.task}{strategy} at {cell.size:,} cards"
 
 
-def _marks(requests: Sequence[Graded], ledger: Mapping[str, Record]) -> dict[object, Mark | None]:
-    """None for a question that met an outage."""
-    marks: dict[object, Mark | None] = {}
+def _scored(requests: Iterable[Graded], ledger: Mapping[str, Record]) -> dict[Hashable, ScoredAnswer]:
+    scored: dict[Hashable, ScoredAnswer] = {}
     for request in requests:
-        record, lost = request.record, request.delivery not in INTACT
-        is_outage = record.status == "failed" and not record.limit
+        record, place = request.record, tuple(vars(request.record.cell).values())
+        lost = request.delivery not in INTACT and (request.delivery != "failed" or bool(record.limit))
         for answer, forced in zip_longest(request.answers, forced_chances(request, ledger) or ()):
             question, right = answer.question, answer.outcome == "correct"
-            own, exact = _estimate(answer, open_chance(request, answer)), _estimate(answer, forced)
-            if not right and (own or 0) > OVERRULED:
-                own = exact = None
-            key = (record.request if question.is_count else question.key, question.truth)
-            marks[key] = None if is_outage else Mark(right, answer.read, own, exact, lost, question.floor)
-    return marks
+            chances = [chance.estimate if chance else None for chance in (open_chance(request, answer), forced)]
+            if not (answer.read and question.truth):  # there is no value to have a probability
+                chances = [float(right)] * 2
+            # All counts have the same key, so the request tells them apart.
+            key = record.request if question.is_count else question.key
+            scored[place, key, question.needs, question.truth] = ScoredAnswer(request, answer, right, lost, *chances)
+    return scored
 
 
-def _estimate(answer: Answer, chance: Chance | None) -> float | None:
-    if not (answer.read and answer.question.truth):
-        return float(answer.outcome == "correct")
-    return chance.estimate if chance else None
+def _met_an_outage(old: ScoredAnswer, new: ScoredAnswer) -> bool:
+    """Any other question that the candidate left unanswered counts against it. A failed baseline earns it nothing."""
+    return (old.request.delivery == "failed" and not old.lost) or is_outage(new.request.record)
 
 
-def _on_equal_terms(old: Mark, new: Mark) -> tuple[Mark, Mark]:
-    if old.forced is not None and new.forced is not None:
-        old, new = replace(old, chance=old.forced), replace(new, chance=new.forced)
+def _scores(old: ScoredAnswer, new: ScoredAnswer, scoring: Scoring) -> tuple[float, float]:
+    before, after = float(old.right), float(new.right)
+    if scoring == "probability" and old.chance is not None and new.chance is not None:
+        before, after = old.chance, new.chance
+        if old.forced is not None and new.forced is not None:
+            before, after = old.forced, new.forced
     # A prompt that only the candidate lost earns it nothing, even where its answer happens to be right.
-    return old, replace(new, right=False, chance=0.0) if new.lost and not old.lost else new
+    return before, 0 if new.lost and not old.lost else after
 
 
-def _scores(old: Mark, new: Mark, by_chance: bool) -> tuple[float, float]:
-    if by_chance and old.chance is not None and new.chance is not None:
-        return old.chance, new.chance
-    return old.right, new.right
+def _described(guides: Clusters) -> Change:
+    pairs, overall = [pair for guide in guides for pair in guide], intervals_of(guides)
+    marks = [_scores(*pair, "right or wrong") for pair in pairs]
+    lost = (
+        cards
+        for cards, own in split([pairs], lambda old, _: old.request.record.cell.size).items()
+        if all(new.lost and not old.lost for old, new in own[0]) and any(old.right for old, _ in own[0])
+    )
+    return Change(
+        next(iter(overall), "right or wrong"),
+        overall,
+        len(guides),
+        len(pairs),
+        changed=sum(old.answer.read != new.answer.read for old, new in pairs),
+        became_wrong=sum(old > new for old, new in marks),
+        became_right=sum(old < new for old, new in marks),
+        baseline=_summary(guides, 0, overall),
+        candidate=_summary(guides, 1, overall),
+        floor=fmean(old.answer.question.floor for old, _ in pairs) if pairs else 0,
+        lost_at=min(lost, default=None),
+    )
 
 
-def difference_over(guides: Sequence[PairedGuide], margin: float, by_chance: bool) -> Outcome:
-    paired = [Paired.of([_scores(old, new, by_chance) for old, new in guide.pairs]) for guide in guides]
-    return sequential_test(paired, margin)
-
-
-def _lost_at(guides: Sequence[PairedGuide]) -> int | None:
-    by_size: dict[int, list[tuple[Mark, Mark]]] = defaultdict(list)
-    for guide in guides:
-        by_size[guide.cell.size] += guide.pairs
-    lost = (cards for cards, pairs in by_size.items() if all(new.lost and not old.lost for old, new in pairs))
-    return min((cards for cards in lost if any(old.right for old, _ in by_size[cards])), default=None)
-
-
-def _only_guesses(guides: Sequence[PairedGuide]) -> bool:
-    """Nothing can be worse than a baseline that guesses, so a pass against it would mean nothing."""
-    tallies = [(sum(old.right for old, _ in guide.pairs), len(guide.pairs)) for guide in guides]
-    return interval(tallies)[0] <= floor_of(guides)
-
-
-def floor_of(guides: Sequence[PairedGuide]) -> float:
-    return fmean(old.floor for guide in guides for old, _ in guide.pairs)
-
-
-def _side(guides: Sequence[PairedGuide], side: int, by_chance: bool) -> Side:
-    pairs = [pair for guide in guides for pair in guide.pairs]
-    requests = [[request for request in guide.requests[side] if request.record.reply] for guide in guides]
-    replies = [reply for guide in requests for request in guide if (reply := request.record.reply)]
+def _summary(guides: Clusters, side: int, scorings: Iterable[Scoring]) -> SideSummary:
+    pairs = [pair for guide in guides for pair in guide]
+    means = {scoring: fmean(_scores(*pair, scoring)[side] for pair in pairs) for scoring in scorings}
+    asked = ({id(pair[side].request): pair[side].request for pair in guide}.values() for guide in guides)
+    requests = [[request for request in guide if request.record.reply] for guide in asked]
+    memory = [reply.loaded.memory_bytes or 0 for pair in pairs if (reply := pair[side].request.record.reply)]
     seconds = [sum(request.seconds for request in guide) for guide in requests if guide]
-    return Side(
-        accuracy=fmean(pair[side].right for pair in pairs) if pairs else None,
-        probability=fmean(_scores(*pair, by_chance)[side] for pair in pairs) if by_chance else None,
+    return SideSummary(
+        accuracy=means.get("right or wrong"),
+        probability=means.get("probability"),
         lost=sum(pair[side].lost for pair in pairs),
-        memory_bytes=max((reply.loaded.memory_bytes or 0 for reply in replies), default=0) or None,
+        memory_bytes=max(memory, default=0) or None,
         seconds_a_guide=median(seconds) if seconds else None,
     )

@@ -1,23 +1,27 @@
-"""Paired differences between runs that answered the same questions about the same guides."""
+"""Whether two runs can be compared, and the paired differences that a report shows of them."""
 
-import math
-from collections import Counter, defaultdict
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from functools import cache
-from typing import Literal, NamedTuple
+from itertools import combinations
+from typing import Literal
+
+import numpy as np
 
 from lcbench.analysis.asking import wording_options
+from lcbench.analysis.change import (
+    Clusters,
+    PairedInterval,
+    ScoredAnswer,
+    Scoring,
+    intervals_of,
+    last_interval,
+    mark_guides,
+    split,
+)
 from lcbench.analysis.findings import Findings
 from lcbench.analysis.grading import SCORED
-from lcbench.ledger.records import Cell
+from lcbench.stats.sequential import PairedGains
 from lcbench.truncation.delivery import DAMAGED
-
-Series = Literal["intact", "damaged"]
-# A few guides that happen to agree don't prove that all would, so the spread never starts from nothing:
-# it starts from that of a few disagreements, which come in clumps as correlated answers do.
-UNSEEN_DISAGREEMENTS = 2.5
-CORRELATION = 0.3
 
 
 @dataclass(frozen=True)
@@ -26,7 +30,7 @@ class Difference:
 
     task: str
     strategy: str
-    series: Series  # damaged: the prompt lost text in one run or both
+    series: str  # "intact", or "damaged" if the prompt lost text in one run or both
     cards: int | None  # None: all sizes together
     guides: int
     pairs: int
@@ -39,7 +43,7 @@ class Difference:
 
 
 @dataclass(frozen=True)
-class Comparison:
+class RunComparison:
     baseline: str
     run: str
     places: tuple[int, int]  # of the two among the runs given, since folders may share a name
@@ -49,107 +53,34 @@ class Comparison:
     asked_differently: bool
     left_out: int  # questions that both were asked, and that one or both have no score for
     differences: list[Difference]
+    overall: dict[Scoring, PairedInterval]  # what `compare` judges: every task, with no answer counted as wrong
 
 
-class GuidePairs(NamedTuple):
-    """The paired answers about one guide."""
-
-    pairs: int
-    baseline_correct: int
-    correct: int
-
-
-class _Mark(NamedTuple):
-    correct: bool | None
-    damaged: bool
-    scenario: str | None  # In a conversation this is the cluster. Otherwise the guide is.
-
-
-class _Pairs(NamedTuple):
-    """Questions about one guide that went the same way."""
-
-    cell: Cell
-    before: _Mark
-    after: _Mark
-    questions: int
-
-
-_Marks = dict[Cell, dict[Hashable, _Mark]]
-
-
-def comparisons(runs: Sequence[Findings]) -> list[Comparison]:
+def comparisons(runs: Sequence[Findings]) -> list[RunComparison]:
     """Each later run against the earliest that it can be compared with, or else flagged against the first."""
-    if len(runs) < 2:
-        return []
-    marks = [_marks(run) for run in runs]
     found = []
     for place in range(1, len(runs)):
-        tried = (_compare(runs, marks, earlier, place) for earlier in range(place))
+        tried = (_compare(runs, earlier, place) for earlier in range(place))
         first = next(tried)
         found.append(next((other for other in tried if not other.reason), first) if first.reason else first)
     return found
 
 
-def paired_interval(guides: Sequence[GuidePairs]) -> tuple[float, float, float]:
-    """The difference and its 95% interval. Answers about one guide move together, so the guide is the unit."""
-    from scipy.special import stdtrit
+def share_guides(runs: Sequence[Findings]) -> bool:
+    """By the texts that were sent, or where only a part was, by the truths. Failing both, by their settings."""
 
-    count, pairs = len(guides), sum(guide.pairs for guide in guides)
-    difference = sum(guide.correct - guide.baseline_correct for guide in guides) / pairs
-    if count < 2:
-        return difference, -1.0, 1.0
-    spread = sum((guide.correct - guide.baseline_correct - difference * guide.pairs) ** 2 for guide in guides)
-    seen = float(stdtrit(count - 1, 0.975)) * math.sqrt(spread * count / (count - 1))
-    unseen = 1.96 * math.sqrt(UNSEEN_DISAGREEMENTS * (1 + CORRELATION * (pairs / count - 1)))
-    reach = math.hypot(seen, unseen) / pairs
-    return difference, max(-1.0, difference - reach), min(1.0, difference + reach)
+    def share(one: Findings, other: Findings) -> bool:
+        if one.manifest.seed == other.manifest.seed:
+            for evidence in (_texts, _truths):
+                if matches := _matches(evidence(one), evidence(other)):
+                    return all(matches)
+        return not changed_settings(one, other).keys() & {"guide", "scenarios"}
+
+    return all(share(*two) for two in combinations(runs, 2))
 
 
-def _marks(run: Findings) -> _Marks:
-    marks: _Marks = {}
-    mark = cache(_Mark)  # There are few different ones.
-    for request in run.graded:
-        of_guide = marks.setdefault(request.record.cell, {})
-        damaged = request.delivery in DAMAGED
-        for answer in request.answers:
-            question = answer.question
-            correct = answer.outcome == "correct" if answer.outcome in SCORED else None
-            # All counts have the same key, so the request tells them apart.
-            key = request.record.request if question.is_count else question.key
-            of_guide[key, question.needs, question.truth] = mark(correct, damaged, question.check and question.key)
-    return marks
-
-
-def _shared(earlier: _Marks, later: _Marks) -> Iterator[_Pairs]:
-    for cell, marks in earlier.items():
-        others = later.get(cell, {})
-        for (before, after), questions in Counter(zip(marks.values(), map(others.get, marks), strict=True)).items():
-            if after:
-                yield _Pairs(cell, before, after, questions)
-
-
-def _compare(runs: Sequence[Findings], marks: Sequence[_Marks], earlier: int, later: int) -> Comparison:
-    baseline, run = runs[earlier], runs[later]
-    # The seed and the source decide the guide. What a strategy then sends of it is what is being compared.
-    same_guides = baseline.manifest.guide_fingerprint == run.manifest.guide_fingerprint
-    shared = list(_shared(marks[earlier], marks[later])) if same_guides else []
-    scored = [pairs for pairs in shared if None not in (pairs.before.correct, pairs.after.correct)]
-    asked, kept = (sum(pairs.questions for pairs in found) for found in (shared, scored))
-    reason = obstacle(baseline, run, asked, kept)
-    return Comparison(
-        baseline=baseline.name,
-        run=run.name,
-        places=(earlier, later),
-        simulated=baseline.manifest.deployment.simulated or run.manifest.deployment.simulated,
-        reason=reason,
-        changed=changed_settings(baseline, run),
-        asked_differently=wording_options(baseline) != wording_options(run),
-        left_out=asked - kept,
-        differences=[] if reason else list(_differences(scored)),
-    )
-
-
-def obstacle(baseline: Findings, run: Findings, shared: int, scored: int) -> str | None:
+def obstacle(baseline: Findings, run: Findings, shared: int) -> str | None:
+    """Why the two can't be compared, given how many questions they seem to share."""
     one, other = baseline.manifest, run.manifest
     if one.deployment.simulated != other.deployment.simulated:
         return "one is simulated and the other measured"
@@ -157,62 +88,81 @@ def obstacle(baseline: Findings, run: Findings, shared: int, scored: int) -> str
         return f"their seeds differ ({one.seed} and {other.seed})"
     if not (baseline.graded and run.graded):
         return "one has no finished request"
-    if one.identity.get("scenarios") != other.identity.get("scenarios"):
-        return "their scenarios differ"
-    tasks = {r.record.cell.task for r in baseline.graded} & {r.record.cell.task for r in run.graded}
-    for task, option in (("chain", "--hops"), ("ordinal", "--notices"), ("referrers", "--links")):
-        if task in tasks and one.decisive.get(option) != other.decisive.get(option):
-            return f"their {option} differ, so they were asked different questions"
-    if not shared:
-        guides = one.identity.get("guide"), other.identity.get("guide")
-        if one.guide_fingerprint != other.guide_fingerprint:
-            return f"their guides differ ({guides[0]} and {guides[1]})"
-        return "they share no question about the same guide, so their sizes, tasks, strategies or --lookups differ"
-    return None if scored else "no question was scored in both"
+    if (same_guides := share_guides([baseline, run])) and shared:
+        return None
+    changed = changed_settings(baseline, run)
+    if option := next((name for name in ("scenarios", "--hops", "--notices", "--links") if name in changed), None):
+        return f"their {option} differ, so they were asked different questions"
+    if not same_guides:
+        return "their guides differ" + (" ({} and {})".format(*changed["guide"]) if "guide" in changed else " in text")
+    return "they share no question about the same guide, so their sizes, tasks, strategies or --lookups differ"
 
 
-def changed_settings(baseline: Findings, run: Findings) -> list[str]:
+def changed_settings(baseline: Findings, run: Findings) -> dict[str, tuple[object, object]]:
     before, after = (
         found.manifest.decisive
         | wording_options(found)
-        | {"quantisation": found.manifest.deployment.quantisation, "guide": found.manifest.guide_fingerprint}
+        | {"quantisation": found.manifest.deployment.quantisation}
         for found in (baseline, run)
     )
-    return [name for name in before if name != "--label" and before[name] != after.get(name, before[name])]
+    # A file that was renamed, or a recipe in a newer format, still gives the same texts.
+    same = {"--label", "guide", "scenarios"} if _matches(_texts(baseline), _texts(run)) == {True} else {"--label"}
+    return {
+        name: (old, after[name]) for name, old in before.items() if name not in same and old != after.get(name, old)
+    }
 
 
-def _differences(scored: Sequence[_Pairs]) -> Iterator[Difference]:
-    groups: dict[tuple[str, str, Series], list[_Pairs]] = defaultdict(list)
-    for pairs in scored:
-        series: Series = "damaged" if pairs.before.damaged or pairs.after.damaged else "intact"
-        groups[pairs.cell.task, pairs.cell.strategy, series].append(pairs)
-    for group, paired in groups.items():
-        yield _difference(*group, None, paired)
-        for cards in sorted({pairs.cell.size for pairs in paired}):
-            yield _difference(*group, cards, [pairs for pairs in paired if pairs.cell.size == cards])
+def _texts(run: Findings) -> dict[Hashable, object]:
+    """The hash of each guide, or of each scenario's history, that was sent whole."""
+    whole = ((r.record, r.record.questions[0]) for r in run.graded if r.record.cell.strategy == "full")
+    return {(r.cell, first.check and first.key): (r.prompt.context, r.prompt.history) for r, first in whole}
 
 
-def _difference(task: str, strategy: str, series: Series, cards: int | None, paired: Sequence[_Pairs]) -> Difference:
-    clusters: dict[Hashable, list[int]] = defaultdict(lambda: [0, 0, 0])
-    for cell, first, second, questions in paired:
-        counts = clusters[first.scenario or cell]
-        counts[0] += questions
-        counts[1] += questions * bool(first.correct)
-        counts[2] += questions * bool(second.correct)
-    guides = [GuidePairs(*counts) for counts in clusters.values()]
-    pairs, before, after = map(sum, zip(*guides, strict=True))
-    difference, low, high = paired_interval(guides)
-    return Difference(
-        task=task,
-        strategy=strategy,
-        series=series,
-        cards=cards,
-        guides=len(guides),
-        pairs=pairs,
-        baseline_accuracy=before / pairs,
-        accuracy=after / pairs,
-        difference=difference,
-        low=low,
-        high=high,
-        finding="worse" if high < 0 else "better" if low > 0 else "unclear",
+def _truths(run: Findings) -> dict[Hashable, object]:
+    """They are drawn with the guide. A scenario's truth is not, and says nothing of its history."""
+    asked = ((r.record.cell, question) for r in run.graded for question in r.record.questions if not question.check)
+    return {(cell.task, cell.size, cell.trial, question.key): question.truth for cell, question in asked}
+
+
+def _matches(one: Mapping[Hashable, object], other: Mapping[Hashable, object]) -> set[bool]:
+    return {one[place] == other[place] for place in one.keys() & other.keys()}
+
+
+def _compare(runs: Sequence[Findings], earlier: int, later: int) -> RunComparison:
+    baseline, run = runs[earlier], runs[later]
+    guides = mark_guides(baseline.graded, run.graded, (baseline.records, run.records))
+    if reason := obstacle(baseline, run, len(guides)):
+        guides = []
+    answered = [guide.pairs for guide in guides if guide.pairs]
+    both = ([two for two in pairs if all(side.answer.outcome in SCORED for side in two)] for pairs in answered)
+    scored = list(filter(None, both))
+    return RunComparison(
+        baseline=baseline.name,
+        run=run.name,
+        places=(earlier, later),
+        simulated=baseline.manifest.deployment.simulated or run.manifest.deployment.simulated,
+        reason=reason or (None if scored else "no question was scored in both"),
+        changed=list(changed_settings(baseline, run)),
+        asked_differently=wording_options(baseline) != wording_options(run),
+        left_out=sum(len(guide.pairs) + guide.failed for guide in guides) - sum(map(len, scored)),
+        differences=list(_differences(scored)),
+        overall={} if run.is_conversation else intervals_of(answered),
     )
+
+
+def _differences(scored: Clusters) -> Iterator[Difference]:
+    def series_of(old: ScoredAnswer, new: ScoredAnswer) -> tuple[str, str, str]:
+        cell, damaged = old.request.record.cell, old.request.delivery in DAMAGED or new.request.delivery in DAMAGED
+        return cell.task, cell.strategy, "damaged" if damaged else "intact"
+
+    for series, together in split(scored, series_of).items():
+        by_size = split(together, lambda old, _: old.request.record.cell.size)
+        for cards, guides in [(None, together), *sorted(by_size.items())]:
+            before, after = ([sum(pair[side].right for pair in guide) for guide in guides] for side in (0, 1))
+            sizes = list(map(len, guides))
+            found, pairs = last_interval(PairedGains(sizes, np.subtract(after, before))), sum(sizes)
+            yield Difference(
+                *(*series, cards, len(guides), pairs, sum(before) / pairs, sum(after) / pairs),
+                **vars(found),
+                finding="worse" if found.high < 0 else "better" if found.low > 0 else "unclear",
+            )

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from statistics import fmean
 
 from lcbench.analysis.asking import ways_used
+from lcbench.analysis.comparison import share_guides
 from lcbench.analysis.findings import Findings
 from lcbench.analysis.grading import Graded
 from lcbench.analysis.points import Point
@@ -81,7 +82,7 @@ def decide(runs: Sequence[Findings], cards: int, requests_per_day: float | None,
 
 def unlike(runs: Sequence[Findings]) -> str | None:
     """Why these runs can't be set against each other."""
-    if len({run.manifest.guide_fingerprint for run in runs}) > 1:
+    if not share_guides(runs):
         return "the runs were asked about different guides"
     return (
         "only some of the runs are simulated" if len({run.manifest.deployment.simulated for run in runs}) > 1 else None

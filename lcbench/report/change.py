@@ -2,16 +2,16 @@
 
 import json
 from collections.abc import Collection, Iterator, Sequence
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, dataclass
 from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 from lcbench.analysis.asking import wording_of, wording_options
-from lcbench.analysis.assessment import SHORT_GUIDE
-from lcbench.analysis.change import ABOVE_THE_FLOOR, Change, PairedGuide, change_of, floor_of, mark_guides, part_of
+from lcbench.analysis.change import ABOVE_THE_FLOOR, Change, PairedGuide, change_of, mark_guides, part_of
 from lcbench.analysis.comparison import changed_settings, obstacle
 from lcbench.analysis.findings import Findings
+from lcbench.analysis.grading import Graded
 from lcbench.analysis.spending import dollars
 from lcbench.errors import InputError
 from lcbench.experiments.pair import COMPARISON_FILES
@@ -22,8 +22,11 @@ from lcbench.report.export import answers_csv, write_derived
 from lcbench.report.naming import stamped
 from lcbench.report.publish import subject_of
 from lcbench.report.render.markdown import markdown_of_blocks
+from lcbench.report.sections.differences import overall_in_words
+from lcbench.stats.sequential import guides_to_pass
 
-UNFINISHED = "Undecided: the comparison is not finished."
+NOT_FINISHED = "the comparison is not finished."
+UNFINISHED = f"Undecided: {NOT_FINISHED}"
 
 
 @dataclass(frozen=True)
@@ -37,39 +40,42 @@ class Compared:
     series: Collection[tuple[str, str]] = ()  # only these tasks and strategies count, if any are given
 
     def check_comparable(self) -> None:
-        runs = (self.baseline, self.candidate)
-        if any(run.is_conversation for run in runs):
+        if self.baseline.is_conversation or self.candidate.is_conversation:
             raise InputError("compare takes runs about a guide. For conversations, use `lcbench report`.")
-        if reason := obstacle(*runs, len(self.guides), 1):
+        if reason := obstacle(self.baseline, self.candidate, len(self.guides)):
             raise InputError(f"These runs can't be compared: {reason}. Give compare the two deployments instead.")
 
     @cached_property
     def guides(self) -> list[PairedGuide]:
-        runs = (self.baseline, self.candidate)
-        if self.baseline.manifest.guide_fingerprint != self.candidate.manifest.guide_fingerprint:
-            return []
-        guides = mark_guides(self.baseline.graded, self.candidate.graded, [run.records for run in runs])
-        return [guide for guide in guides if self._counts(guide.cell)]
-
-    def _counts(self, cell: Cell) -> bool:
-        return self.cards in (None, cell.size) and (not self.series or (cell.task, cell.strategy) in self.series)
+        return mark_guides(self._counted, self.candidate.graded, (self.baseline.records, self.candidate.records))
 
     @cached_property
-    def unasked(self) -> list[str]:
+    def _counted(self) -> list[Graded]:
+        sized = (request for request in self.baseline.graded if self.cards in (None, request.record.cell.size))
+        return [r for r in sized if not self.series or (r.record.cell.task, r.record.cell.strategy) in self.series]
+
+    @cached_property
+    def _cells(self) -> set[Cell]:
+        return {old.request.record.cell for guide in self.guides for old, _ in guide.pairs}
+
+    @cached_property
+    def unasked(self) -> str | None:
         """What only the baseline was asked. A candidate that crashes on long prompts leaves just such a gap."""
-        asked = {part_of(request.record.cell) for request in self.candidate.graded}
-        cells = filter(self._counts, (request.record.cell for request in self.baseline.graded))
-        return [part for part in dict.fromkeys(map(part_of, cells)) if part not in asked]
+        paired = set(map(part_of, self._cells))
+        return next((part for request in self._counted if (part := part_of(request.record.cell)) not in paired), None)
+
+    @cached_property
+    def unfinished(self) -> str:
+        runs = (run for run in (self.baseline, self.candidate) if not run.finished)
+        return self.stop or next((f"{run.name} did not get to its end, so run its command again." for run in runs), "")
 
     @cached_property
     def change(self) -> Change:
-        change = change_of(self.guides, self.margin)
-        is_unfinished = self.stop or (self.unasked and change.outcome.verdict == "no worse")
-        return replace(change, outcome=replace(change.outcome, verdict="undecided")) if is_unfinished else change
+        return change_of(self.guides, self.margin, finished=not self.unfinished, unasked=bool(self.unasked))
 
     @property
     def sizes(self) -> list[int]:
-        return sorted({guide.cell.size for guide in self.guides})
+        return sorted({cell.size for cell in self._cells})
 
     @property
     def sentence(self) -> str:
@@ -78,56 +84,38 @@ class Compared:
             new, old = f"{new} ({self.candidate.name})", f"{old} ({self.baseline.name})"
         at = f"at {', '.join(f'{cards:,}' for cards in self.sizes)} cards"
         margin = f"{100 * self.margin:g} points"
-        if self.stop or change.cause == "outage":
-            return f"{UNFINISHED} {self.stop or 'Some requests failed, so run their command again.'}"
         if change.cause == "lost text":
             return f"Worse: {new} cuts or refuses prompts of {change.lost_at:,} cards, which {old} takes whole."
-        easier = "Give smaller --cards" if min(self.sizes, default=0) > SHORT_GUIDE else "Use a stronger model"
-        if change.cause == "no answers":
-            return (
-                f"Undecided: neither gave an answer {at}. {easier}, or see `lcbench show {self.baseline.folder.path}`."
-            )
-        if change.cause == "guessing":
-            return f"Undecided: {old} can't be told from guessing {at}, so no harm could show. {easier}."
-        if change.outcome.verdict == "worse":
+        if change.verdict == "worse":
             return f"Worse: {new} does harm {f'to {change.worst_part}' if change.worst_part else at}, against {old}."
-        if change.worst_part:
-            return (
-                f"Undecided: {new} lost more than {margin} on {change.worst_part}, on too few guides to be sure. "
-                "Add trials there."
-            )
-        if self.unasked:
-            return (
-                f"Undecided: {new} has no answers for {self.unasked[0]}. Finish its run, or name one size with --cards."
-            )
-        if change.outcome.verdict == "no worse":
+        if change.verdict == "no worse":
             return f"No worse: {new} is within {margin} of {old} {at}, or better."
-        return (
-            f"Undecided: {change.guides:,} guides can't show whether {new} is within {margin} of {old} {at}. "
-            "Compare the two run folders with --cards and a larger --margin, which sends nothing."
-        )
+        easier = "Give smaller --cards, or use" if max(self.sizes, default=0) > SHORT_GUIDE else "Use"
+        easier += " a stronger baseline"
+        if change.floor + ABOVE_THE_FLOOR > 0.9:
+            easier = "Ask about a --field whose values vary more"
+        reasons = {
+            "unfinished": f"{NOT_FINISHED} {self.unfinished}",
+            "outage": f"{NOT_FINISHED} Some requests failed, so run their command again.",
+            "no answers": f"neither gave an answer {at}. {easier}. `lcbench show {self.baseline.folder.path}` has why.",
+            "guessing": f"{old} got {percent(change.baseline.accuracy)} right {at}, where guessing gets "
+            f"{change.floor:.0%}, so it may have too little to lose. {easier}.",
+            "one part": f"{new} lost more than {margin} on {change.worst_part}, on too few guides to be sure. "
+            "Add trials there.",
+            "unasked": f"{new} has no answers for {self.unasked}. Finish its run, or name one size with --cards.",
+            None: f"{change.guides:,} guides can't show whether {new} is within {margin} of {old} {at}, and a pass "
+            f"takes at least {guides_to_pass(self.margin)}. Add --trials to two sweeps, or compare the two run "
+            "folders with a larger --margin, which sends nothing.",
+        }
+        return f"Undecided: {reasons[change.cause]}"
 
     def notes(self) -> Iterator[str]:
         change, runs = self.change, (self.baseline, self.candidate)
         if change.answers:
-            found = change.outcome
-            score = "The probability of the right answer" if change.scoring == "probability" else "Accuracy"
             yield (
-                f"{score} changed by {100 * found.difference:+z.1f} points (95% interval {100 * found.low:+z.1f} to "
-                f"{100 * found.high:+z.1f}), over {change.guides:,} guides. Of {change.answers:,} answers, "
+                f"Over {change.guides:,} guides, {overall_in_words(change.overall)}. Of {change.answers:,} answers, "
                 f"{change.changed:,} changed: {change.became_wrong:,} became wrong and "
                 f"{change.became_right:,} became right."
-            )
-        if change.answers and change.scoring != "probability":
-            yield (
-                "It was scored by right or wrong, since usable log-probabilities did not come from both, or did "
-                "not show the harm."
-            )
-        accuracy = change.baseline.accuracy or 0
-        if change.outcome.verdict == "no worse" and accuracy < (floor := floor_of(self.guides)) + ABOVE_THE_FLOOR:
-            yield (
-                f"The baseline got only {accuracy:.0%} right, where guessing gets {floor:.0%}, so it had little "
-                "to lose."
             )
         if self.never_slipped:
             yield (
@@ -163,13 +151,8 @@ class Compared:
             ("accuracy", percent(old.accuracy), percent(new.accuracy), ""),
             ("probability of the right answer", percent(old.probability), percent(new.probability), ""),
             ("questions cut or refused", number(old.lost or None), number(new.lost or None), ""),
-            _bought(
-                "memory, GB",
-                old.memory_bytes and old.memory_bytes / 1e9,
-                new.memory_bytes and new.memory_bytes / 1e9,
-                2,
-            ),
-            _bought("seconds a guide", old.seconds_a_guide, new.seconds_a_guide, 1),
+            _bought("memory, GB", 2, *(side.memory_bytes and side.memory_bytes / 1e9 for side in (old, new))),
+            _bought("seconds a guide", 1, old.seconds_a_guide, new.seconds_a_guide),
         ]
         title = stamped("Side by side", (self.baseline, self.candidate))
         table = Table(
@@ -180,34 +163,23 @@ class Compared:
 
     def as_json(self) -> dict[str, Any]:
         change = asdict(self.change)
-        outcome = change.pop("outcome")
-        if not self.change.answers:
-            outcome |= dict.fromkeys(("difference", "low", "high"))
+        del change["is_settled"]
+        first = change["overall"].get(change["scoring"]) or dict.fromkeys(("difference", "low", "high"))
         for side, run in (("baseline", self.baseline), ("candidate", self.candidate)):
             change[side] |= {"name": run.manifest.key, "run": run.name, "simulated": run.manifest.deployment.simulated}
         about = {"sentence": self.sentence, "notes": list(self.notes()), "margin": self.margin, "cards": self.sizes}
-        return {
-            "format": FORMAT,
-            **outcome,
-            **about,
-            **change,
-            "never_slipped": self.never_slipped,
-            "cost_usd": self.cost,
-        }
+        change |= {"never_slipped": self.never_slipped, "cost_usd": self.cost}
+        return {"format": FORMAT, "verdict": change["verdict"], **first, **about, **change}
 
     def write(self, folder: Path, *, derived: bool) -> None:
         """`derived` adds each run's own tables."""
         from lcbench.report.figures.change import change_png
 
-        title = stamped(
-            f"{self.candidate.title} against {self.baseline.title}".replace("SIMULATED ", ""),
-            (self.baseline, self.candidate),
-        )
+        runs = (self.baseline, self.candidate)
+        title = stamped(f"{self.candidate.title} against {self.baseline.title}".replace("SIMULATED ", ""), runs)
         figure = change_png(self.guides, self.margin, self.change.scoring, title)
-        write_verdict(
-            folder, self.as_json(), self.section().blocks, figure, subject_of((self.baseline, self.candidate))
-        )
-        for run in (self.baseline, self.candidate) if derived else ():
+        write_verdict(folder, self.as_json(), self.section().blocks, figure, subject_of(runs))
+        for run in runs if derived else ():
             write_derived(run, answers_csv(run))
 
 
@@ -224,11 +196,6 @@ def clear_verdict(folder: Path) -> None:
     OutputFolder(folder, COMPARISON_FILES).replace({})
 
 
-def _bought(name: str, old: float | None, new: float | None, decimals: int) -> tuple[str, str, str, str]:
-    visible = old and new and round(old, decimals)
-    return (
-        name,
-        number(old, decimals),
-        number(new, decimals),
-        f"{new / old - 1:+z.0%}" if old and new and visible else "",
-    )
+def _bought(name: str, decimals: int, old: float | None, new: float | None) -> tuple[str, str, str, str]:
+    change = f"{new / old - 1:+z.0%}" if old and new and round(old, decimals) else ""
+    return name, number(old, decimals), number(new, decimals), change

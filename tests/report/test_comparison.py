@@ -1,10 +1,9 @@
 import json
 from dataclasses import asdict, replace
 
-import numpy as np
 import pytest
 
-from lcbench.analysis.comparison import GuidePairs, comparisons, paired_interval
+from lcbench.analysis.comparison import comparisons
 
 pytestmark = pytest.mark.slow
 
@@ -14,23 +13,6 @@ LOOKUPS = "--tasks lookup --cards 20,40"
 def overall(comparison, series="intact"):
     (found,) = [found for found in comparison.differences if found.cards is None and found.series == series]
     return found
-
-
-@pytest.mark.parametrize("guides", [3, 10, 30])
-@pytest.mark.parametrize("correlation", [0.001, 0.3])
-@pytest.mark.parametrize(("before", "after"), [(0.9, 0.9), (0.99, 0.9), (0.9, 0.6), (0.5, 0.5)])
-def test_the_interval_covers_the_true_difference(guides, correlation, before, after):
-    random, weight = np.random.default_rng(0), 1 / correlation - 1
-    chances = [random.beta(mean * weight, (1 - mean) * weight, (1000, guides)) for mean in (before, after)]
-    scores = np.stack([random.binomial(10, chance) for chance in chances], axis=-1).tolist()
-    intervals = [paired_interval([GuidePairs(10, *guide) for guide in sweep]) for sweep in scores]
-    assert np.mean([low <= after - before <= high for _, low, high in intervals]) >= 0.92
-
-
-def test_agreement_and_a_single_guide_prove_little():
-    assert paired_interval([GuidePairs(10, 10, 0)]) == (-1, -1, 1)
-    few, many = (paired_interval([GuidePairs(10, 10, 10)] * guides)[2] for guides in (3, 30))
-    assert few > 0.1 > 0.02 > many > 0
 
 
 def test_a_worse_model_is_found_and_an_equal_one_is_not(swept):

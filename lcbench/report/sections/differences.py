@@ -1,17 +1,19 @@
 """Paired differences in words and tables."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 
-from lcbench.analysis.comparison import Comparison, Difference
+from lcbench.analysis.change import PairedInterval, Scoring
+from lcbench.analysis.comparison import Difference, RunComparison
 from lcbench.analysis.findings import Findings
 from lcbench.ledger.records import CONVERSATION_TASK
 from lcbench.report.document import Block, Paragraph, Table, number, percent
 from lcbench.report.naming import names_of, unit_of
 
 _FINDINGS = {"worse": "worse", "better": "better", "unclear": "no clear difference"}
+SCORES = {"probability": "probability of the right answer", "right or wrong": "accuracy"}
 
 
-def difference_blocks(runs: Sequence[Findings], compared: Sequence[Comparison]) -> Iterator[Block]:
+def difference_blocks(runs: Sequence[Findings], compared: Sequence[RunComparison]) -> Iterator[Block]:
     """All sizes together, or the reason why there is no comparison."""
     for comparison in compared:
         if comparison.reason:
@@ -23,7 +25,7 @@ def difference_blocks(runs: Sequence[Findings], compared: Sequence[Comparison]) 
             yield Paragraph(notes)
 
 
-def difference_table(runs: Sequence[Findings], comparison: Comparison, *, by_size: bool) -> Table:
+def difference_table(runs: Sequence[Findings], comparison: RunComparison, *, by_size: bool) -> Table:
     run = runs[comparison.places[1]]
     subject, clusters = ("strategy", "scenarios") if run.is_conversation else ("task", "guides")
     header = (
@@ -40,7 +42,15 @@ def difference_table(runs: Sequence[Findings], comparison: Comparison, *, by_siz
     return Table(_title(runs, comparison), header, rows, (subject, "finding"))
 
 
-def _title(runs: Sequence[Findings], comparison: Comparison) -> str:
+def overall_in_words(overall: Mapping[Scoring, PairedInterval]) -> str:
+    return ", and ".join(
+        f"the {SCORES[scoring]} changed by {100 * found.difference:+z.1f} points "
+        f"(95% interval {100 * found.low:+z.1f} to {100 * found.high:+z.1f})"
+        for scoring, found in overall.items()
+    )
+
+
+def _title(runs: Sequence[Findings], comparison: RunComparison) -> str:
     names, (baseline, place) = names_of(runs), comparison.places
     return f"{names[place]} against {names[baseline]}"
 
@@ -61,12 +71,15 @@ def _row(found: Difference) -> tuple[str, ...]:
     )
 
 
-def _notes(comparison: Comparison, *, same_target: bool) -> Iterator[str]:
+def _notes(comparison: RunComparison, *, same_target: bool) -> Iterator[str]:
+    first = comparison.differences[0]
+    if set(comparison.overall.values()) - {PairedInterval(first.difference, first.low, first.high)}:
+        yield f"Over all questions, with no answer counted as wrong, {overall_in_words(comparison.overall)}."
     if comparison.changed:
         yield f"The two differ in: {', '.join(comparison.changed)}."
     if comparison.asked_differently:
         yield "They were asked differently, and wording alone can change a score. Give both the same --reply and --ask."
     if comparison.left_out:
-        yield f"{comparison.left_out:,} shared question(s) are left out, because one run or both have no score."
+        yield f"{comparison.left_out:,} shared question(s) are not in the table, as one run or both have no score."
     if not same_target:
         yield "Their targets differ, so their effective contexts are not comparable: give the report one --target."
