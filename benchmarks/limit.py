@@ -10,7 +10,7 @@ from benchmarks.figure import Figure
 from benchmarks.intervals import FLOOR, LOOKUPS, REFERENCE_CURVES, TARGET, assessed, draw
 from lcbench import stats
 from lcbench.analysis.assessment import Assessment
-from lcbench.models.sim.traits import Traits, traits_of
+from lcbench.models.sim import Traits, traits_of
 from lcbench.spec import DEFAULT_CARDS
 
 SEEDS = range(200)

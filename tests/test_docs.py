@@ -8,8 +8,7 @@ from pathlib import Path
 import pytest
 
 from lcbench.cli.main import lcbench as group
-from lcbench.models.sim.answers import answer
-from lcbench.models.sim.traits import traits_of
+from lcbench.models.sim import answer, traits_of
 from lcbench.report.summary import COLUMNS
 from scripts.command_reference import PAGE, reference
 

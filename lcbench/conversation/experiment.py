@@ -19,7 +19,7 @@ from lcbench.errors import Incomplete, InputError
 from lcbench.ledger.folder import RunFolder
 from lcbench.ledger.records import CONVERSATION_TASK, Cell, judge_request
 from lcbench.models.base import Prompt, RequestError
-from lcbench.models.python.worker import Code
+from lcbench.models.python.worker import UserCode
 from lcbench.options import warn_of_idle_options
 from lcbench.parsing import spoken_part
 from lcbench.runner.policy import Batch, Groups, Policy, RunState
@@ -148,12 +148,12 @@ class Conversation(Policy):
         )
 
 
-def _with_plugins(given: Sequence[str]) -> tuple[dict[str, Code], tuple[str, ...]]:
+def _with_plugins(given: Sequence[str]) -> tuple[dict[str, UserCode], tuple[str, ...]]:
     """The user's classes by name, and the names of all strategies. A `python=` belongs to the class before it."""
-    plugins: dict[str, Code] = {}
+    plugins: dict[str, UserCode] = {}
     for name, following in zip(given, [*given[1:], ""], strict=True):
         if is_plugin(name):
-            plugins[name] = Code.named(
+            plugins[name] = UserCode.named(
                 name, following.removeprefix("python=") if following.startswith("python=") else None
             )
     names = [

@@ -14,12 +14,11 @@ from lcbench.conversation.strategies.base import Context, HistoryStrategy, Tools
 from lcbench.conversation.strategies.trim import trimmed
 from lcbench.errors import InputError
 from lcbench.ledger.records import Carried, Cell, StatedFact, helper_request
-from lcbench.models.base import Prompt
+from lcbench.models.base import USUAL_RATIO, Prompt
 from lcbench.parsing import AnswerKind
 from lcbench.runner.request import Request
 from lcbench.spec import RunSpec
 from lcbench.tasks.base import Check, Question
-from lcbench.truncation.estimates import USUAL_RATIO
 
 ANSWER_TOKENS = 96
 GROWTH_POINTS = 60

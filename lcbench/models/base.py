@@ -19,6 +19,7 @@ PRIVATE_ADDRESS = "a private server"  # its port changes with every start
 CODE_NAME = r"python/(.+\.py):([^\W\d]\w*)"
 # Some services refuse to write fewer tokens than this.
 SHORTEST_HOSTED_REPLY = 16
+USUAL_RATIO = 0.3  # tokens per character, where nothing more is known
 TOP_LOGPROBS = 20  # the most alternatives for a token that servers give
 _LEVELS = ("none", "minimal", "low", "medium", "high", "xhigh", "max")
 

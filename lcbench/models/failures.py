@@ -26,6 +26,13 @@ GATEWAY_GAVE_UP = (408, 499, 502, 504, 524)
 REFUSED = (400, 413, 422)
 _LONGEST_WAIT = 86_400
 _CROWDED = re.compile(r"context size has been exceeded", re.I)
+_TOO_LONG = re.compile(
+    r"(exceed|greater than|longer than|overflows? ).{0,60}context|context.(length|size|window).{0,40}exceed"
+    r"|maximum (context|(model|prompt) length)|(prompt|input).{0,40}(?<!took )too long|payload size exceeds"
+    r"|input token count( is|.{0,40} exceeds)|reduce the length of the (messages|prompt)"
+    r"|`inputs` (tokens \+ `max_new_tokens` must be|must have less than)",
+    re.I,
+)
 _OVERLOADED = re.compile(r"overloaded|server busy|loading model|slow.down", re.I)
 _SCHEMA = re.compile(
     r"schema|response.format|structured.output|guided.(json|decoding)|grammar|output_config\.format|union types", re.I
@@ -98,12 +105,17 @@ class Failure:
         return RequestError(message)
 
     def _exceeds_quota(self, count_tokens: Callable[[Prompt], int | None]) -> bool:
-        """Anthropic and Google use the same words for a busy minute and for a prompt that no minute can hold."""
+        """Anthropic and Google use the same words for a passing rate limit and for a prompt larger than the limit."""
         quota = _TOKENS_A_MINUTE.search(self.said)
         if quota and self.prompt:
             with suppress(RequestError):
                 return (count_tokens(self.prompt) or 0) > int((quota[1] or quota[2]).replace(",", ""))
         return False
+
+
+def says_too_long(said: str) -> bool:
+    """Whether a server's words refuse a prompt for its length. A full cache is reported in similar ones."""
+    return bool(_TOO_LONG.search(said) and not _CROWDED.search(said))
 
 
 def smaller_reply(said: str, limit: int, count_tokens: Callable[[], int | None]) -> int | None:

@@ -1,21 +1,108 @@
-"""JSON over HTTP, with a deadline and a size limit on every reply."""
+"""HTTP for every provider. An ordinary time-out restarts with each byte, so each reply gets a deadline instead."""
 
 import sys
+import time
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
+from contextvars import ContextVar
 from dataclasses import dataclass
-from typing import Any
+from functools import partial
+from typing import Any, Generic, Protocol, TypeVar
 
 import httpx2
 
-from lcbench.models.base import Broken, TimedOut, TokenChoice, Unreachable, Usage
-from lcbench.models.clients import Clients
+from lcbench.models.base import Broken, RequestError, TimedOut, TokenChoice, Unreachable, Usage
+from lcbench.models.route import is_loopback
 from lcbench.models.streams import FirstToken, Json, parse_object, read_events
-from lcbench.models.transport import client_factory
 from lcbench.terminal import one_line
 
+MAX_WIRE_BYTES = 64_000_000  # 128,000 tokens in one event each take about a quarter of this
+_CONNECT_SECONDS = 10
+_WRITE_BYTES = 65_536
+# A request is sent and read by one thread, so these belong to that thread's latest request.
+_deadline: ContextVar[float] = ContextVar("deadline")
+_received: ContextVar[int] = ContextVar("received")
 MAX_REPLY_BYTES = 48_000_000  # A streamed token with its alternatives takes over a kilobyte.
 Gather = Callable[[Iterable[Json], FirstToken], Json]
+
+
+class Closable(Protocol):
+    def close(self) -> None: ...
+
+
+T = TypeVar("T", bound=Closable)
+
+
+class Clients(Generic[T]):
+    """A client for each request in flight, because a shared one polls all its connections on every request."""
+
+    def __init__(self, connect: Callable[[], T]) -> None:
+        self._connect = connect
+        self._idle: list[T] = []
+
+    @contextmanager
+    def borrow(self) -> Iterator[T]:
+        try:
+            client = self._idle.pop()
+        except IndexError:
+            client = self._connect()
+        try:
+            yield client
+        finally:
+            self._idle.append(client)
+
+    def close(self) -> None:
+        for client in self._idle:
+            client.close()
+
+
+def client_factory(url: httpx2.URL, **options: Any) -> Callable[[], httpx2.Client]:
+    """Makes clients on which a request's time-out covers the whole exchange, headers included."""
+    return partial(
+        httpx2.Client,
+        limits=httpx2.Limits(max_connections=None, max_keepalive_connections=None),
+        # Loading certificates is slow, and plain HTTP needs none.
+        verify=httpx2.create_ssl_context(verify=url.scheme == "https"),
+        trust_env=not is_loopback(url.host),  # A company proxy can't reach this machine's own ports.
+        event_hooks={"request": [_start]},
+        **options,
+    )
+
+
+def _start(request: httpx2.Request) -> None:
+    limits = request.extensions["timeout"]
+    request.extensions["timeout"] = limits | {"connect": min(limits["read"], _CONNECT_SECONDS)}
+    request.extensions["trace"] = _bound_new_connection
+    _deadline.set(time.monotonic() + limits["read"])
+    _received.set(0)
+
+
+def _bound_new_connection(event: str, details: dict[str, Any]) -> None:
+    """Makes each read and write on a connection wait only for the time that its request has left."""
+    if not event.endswith((".connect_tcp.complete", ".start_tls.complete")):
+        return
+    connection = details["return_value"]
+    read, write = connection.read, connection.write
+
+    def bounded_read(max_bytes: int, timeout: float | None = None) -> bytes:
+        data: bytes = read(max_bytes, _seconds_left())
+        _received.set(_received.get() + len(data))
+        if _received.get() > MAX_WIRE_BYTES:
+            raise Broken(f"the reply ran past {MAX_WIRE_BYTES // 1_000_000} MB")
+        return data
+
+    def bounded_write(buffer: bytes, timeout: float | None = None) -> None:
+        for start in range(0, len(buffer), _WRITE_BYTES):
+            write(buffer[start : start + _WRITE_BYTES], _seconds_left())
+
+    connection.read, connection.write = bounded_read, bounded_write
+
+
+def _seconds_left() -> float:
+    left = _deadline.get() - time.monotonic()
+    if left <= 0:
+        raise httpx2.ReadTimeout("the deadline has passed")
+    return left
 
 
 @dataclass(frozen=True)
@@ -38,12 +125,8 @@ class JsonServer:
         try:
             with self._clients.borrow() as client, client.stream(method, path, json=body, timeout=timeout) as response:
                 yield response
-        except (httpx2.ConnectError, httpx2.ConnectTimeout):
-            raise Unreachable(self._unreachable) from None
-        except httpx2.TimeoutException:
-            raise TimedOut(f"no reply within {timeout:,.0f} s (--timeout allows more)") from None
         except httpx2.HTTPError as error:
-            raise Broken(f"the connection broke ({type(error).__name__})") from None
+            raise connection_error(error, self._unreachable, timeout) from None
 
     def request(self, path: str, body: object = None, timeout: float = 30, gather: Gather | None = None) -> Response:
         """`gather` makes one body of a stream. An error page that isn't JSON comes back under "error"."""
@@ -62,6 +145,14 @@ class JsonServer:
 
     def close(self) -> None:
         self._clients.close()
+
+
+def connection_error(error: httpx2.HTTPError, unreachable: str, timeout: float) -> RequestError:
+    if isinstance(error, httpx2.ConnectError | httpx2.ConnectTimeout):
+        return Unreachable(unreachable)
+    if isinstance(error, httpx2.TimeoutException):
+        return TimedOut(f"no reply within {timeout:,.0f} s (--timeout allows more)")
+    return Broken(f"the connection broke ({type(error).__name__})")
 
 
 def _chunks(response: httpx2.Response) -> Iterator[bytes]:
@@ -83,6 +174,19 @@ def dig(body: object, *path: str | int) -> Any:
         else:
             return None
     return body
+
+
+def list_of(value: object) -> list[Any]:
+    return value if isinstance(value, list) else []
+
+
+def objects_in(value: object) -> list[Json]:
+    return [each for each in list_of(value) if isinstance(each, dict)]
+
+
+def seconds(value: Any, per_second: int) -> float | None:
+    """A time from a server, which gives it in a smaller unit."""
+    return round(value / per_second, 4) if type(value) in (int, float) and 0 < value < 10**15 else None
 
 
 def positive(value: object) -> int | None:
@@ -111,8 +215,7 @@ def read_logprobs(tokens: object) -> list[TokenChoice]:
     """Ollama and OpenAI give these in the same shape."""
 
     def usable(entries: object) -> list[Json]:
-        listed = entries if isinstance(entries, list) else []
-        return [each for each in listed if isinstance(dig(each, "token"), str) and _is_finite(dig(each, "logprob"))]
+        return [e for e in objects_in(entries) if isinstance(e.get("token"), str) and _is_finite(e.get("logprob"))]
 
     def pair(entry: Json) -> tuple[str, float]:
         return text_of(entry["token"]), float(entry["logprob"])

@@ -1,6 +1,5 @@
 """The default embedder: all-MiniLM-L6-v2, run in this process by ONNX Runtime."""
 
-import logging
 import threading
 from collections.abc import Sequence
 from typing import Any
@@ -9,7 +8,7 @@ import numpy as np
 
 from lcbench.errors import InputError
 from lcbench.models.base import Call, Model, ModelOptions, Prompt, Reply, ServerInfo, Usage
-from lcbench.models.embedded import Unavailable
+from lcbench.models.embedded.cache import from_hub
 from lcbench.models.http import text_of
 from lcbench.terminal import note, one_line
 
@@ -93,21 +92,10 @@ def _load() -> tuple[Any, Any]:
 
 
 def _files() -> list[str]:
-    from huggingface_hub import hf_hub_download, try_to_load_from_cache
+    from huggingface_hub import try_to_load_from_cache
 
     cached = [path for name in FILES if isinstance(path := try_to_load_from_cache(REPOSITORY, name), str)]
     if len(cached) == len(FILES):
         return cached
     note(f"Downloading {REPOSITORY} from Hugging Face (once).")
-    logger = logging.getLogger("huggingface_hub")  # it logs every retry
-    level = logger.level
-    logger.setLevel(logging.ERROR)
-    try:
-        return [hf_hub_download(REPOSITORY, name) for name in FILES]
-    except Exception as error:  # the hub's errors, its HTTP library's and the disk's have no common base
-        raise Unavailable(
-            f"Can't download {REPOSITORY} ({one_line(str(error.__cause__ or error), 160)}). "
-            "Check that huggingface.co can be reached and run again, or name another --embedder."
-        ) from error
-    finally:
-        logger.setLevel(level)
+    return [str(from_hub(REPOSITORY, name, "name another --embedder")) for name in FILES]

@@ -1,9 +1,9 @@
-"""Ollama's native API."""
+"""Ollama's native API: its address, its requests, and what it sends back."""
 
 import ipaddress
 import json
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import cache
@@ -12,7 +12,6 @@ from typing import Any
 import httpx2
 
 from lcbench.errors import InputError
-from lcbench.models import ollama_replies as replies
 from lcbench.models.base import (
     PRIVATE_ADDRESS,
     TOOL,
@@ -27,12 +26,27 @@ from lcbench.models.base import (
     Reply,
     RequestError,
     ServerInfo,
+    Thinking,
     TooLong,
     Usage,
+    nearest_level,
 )
-from lcbench.models.failures import GATEWAY_GAVE_UP, Failure
-from lcbench.models.http import JsonServer, Response, checked_vectors, dig, positive, text_of
+from lcbench.models.failures import GATEWAY_GAVE_UP, Failure, says_too_long
+from lcbench.models.http import (
+    JsonServer,
+    Response,
+    checked_vectors,
+    dig,
+    list_of,
+    objects_in,
+    positive,
+    read_logprobs,
+    seconds,
+    text_of,
+)
 from lcbench.models.route import Route, find_route
+from lcbench.models.sellers import CLOUD_TAG
+from lcbench.models.streams import ABORTED_LOOP, FirstToken, Json, ends_in_a_loop
 from lcbench.redaction import redact
 from lcbench.terminal import one_line, stderr, warn
 from lcbench.truncation.windows import first_window
@@ -43,11 +57,6 @@ CLOUD_URL = "https://ollama.com"
 # Copying a value out of the guide is a repeat, which Ollama's defaults and some Modelfiles penalise.
 NO_PENALTIES = {"repeat_penalty": 1.0, "presence_penalty": 0.0, "frequency_penalty": 0.0}
 _ADDRESS = re.compile(r"(?:(\w+)://)?([^/]*@)?([^/?]*)(.*)", re.S)
-_WINDOW_FIX = 'send "options": {"num_ctx": {tokens}} with each request'
-_TOO_LONG = re.compile(
-    r"exceed\w* .*context|context (length|size|window).* exceed|longer than .*context|(prompt|input)\b.{0,40}too long",
-    re.I,
-)
 _NO_EMBEDDINGS = re.compile(r"not support embedding", re.I)
 _OUT_OF_MEMORY = re.compile(
     r"requires more \w+ memory|out of (\w+ )?memory|OutOfDeviceMemory|(failed|unable) to allocate"
@@ -55,6 +64,8 @@ _OUT_OF_MEMORY = re.compile(
     r"|allocation failed|not enough memory|out_of_device_memory|ErrorOutOfMemory",
     re.I,
 )
+REQUEST_WINDOW_FIX = 'send "options": {"num_ctx": {tokens}} with each request'
+SERVER_WINDOW_FIX = "start the server with OLLAMA_CONTEXT_LENGTH={tokens}"
 
 
 def ollama_route(options: ModelOptions) -> Route:
@@ -93,63 +104,44 @@ class Ollama(Model):
     def __init__(self, name: str, options: ModelOptions, url: str | None = None) -> None:
         self._name = name
         self._options = options
-        self._is_private = url is not None
         self._route = route = Route(httpx2.URL(url)) if url else ollama_route(options)
         unreachable = (
             f"No Ollama server answers at {route.address}. Start it with `ollama serve`, or set {route.url_name}."
         )
         self._server = JsonServer(route.url, unreachable, route.headers)
-        self._thinking: dict[str, Any] = {}
-        self._has_window = True
-        self._is_hosted = False
-        self._first_window: int | None = None
+        address = PRIVATE_ADDRESS if url else route.address
+        self._info = ServerInfo("ollama", name, address=address, cuts_from_start=True)
 
     def describe(self) -> ServerInfo:
         version = text_of(self._server.request("/api/version").body.get("version"))
-        shown = self._show()
-        advertised = replies.read_advertised(shown)
-        think = replies.think_value(self._name, shown, self._options.thinking)
-        thinks = replies.can_think(shown) and think is not False
-        self._thinking = {} if think is None else {"think": think}
-        if is_cloud(self._route):
-            shown["remote_host"] = CLOUD_URL
-        self._is_hosted, self._has_window = replies.is_hosted(self._name, shown), replies.has_window(self._name, shown)
+        shown = self._show() | ({"remote_host": CLOUD_URL} if is_cloud(self._route) else {})
+        listed = find_model(self._server.request("/api/tags").body, self._name)
+        self._info = info = read_info(self._info, shown, listed, self._options.thinking)
         asked = self._options.num_ctx
-        sizes_window = self._has_window and asked == "auto"
-        self._first_window = first_window(advertised) if sizes_window else None
-        return ServerInfo(
-            provider="ollama",
-            model=self._name,
-            billing="metered" if self._is_hosted else "free",
-            address=PRIVATE_ADDRESS if self._is_private else self._route.address,
-            server_version=version or None,
-            digest=text_of(replies.find_model(self._server.request("/api/tags").body, self._name).get("digest"))
-            or None,
-            quantisation=text_of(dig(shown, "details", "quantization_level")) or None,
-            advertised_tokens=advertised,
-            sizes_window=sizes_window,
-            fixed_window=min(asked, advertised or asked) if self._has_window and isinstance(asked, int) else None,
-            cuts_from_start=self._has_window,
-            window_fix=f"{_WINDOW_FIX}, or {replies.SERVER_WINDOW_FIX}" if self._has_window else None,
-            thinks=thinks,
-            count_includes_thinking=thinks,
-            thinking_sent=self._thinking,
-            sampling=NO_PENALTIES if asked == "auto" else {},
-        )
+        if self._has_window:
+            info = replace(
+                info,
+                sizes_window=asked == "auto",
+                fixed_window=min(asked, info.advertised_tokens or asked) if isinstance(asked, int) else None,
+                window_fix=f"{REQUEST_WINDOW_FIX}, or {info.window_fix}",
+            )
+        self._info = replace(info, server_version=version or None, sampling=NO_PENALTIES if asked == "auto" else {})
+        return self._info
+
+    @property
+    def _has_window(self) -> bool:
+        return self._info.cuts_from_start
 
     def load(self) -> Loaded | None:
+        window = first_window(self._info.advertised_tokens) if self._info.sizes_window else None
         try:
-            return (
-                self.send(Prompt("Hello"), Call(1, LOAD_SECONDS, self._first_window)).loaded
-                if self._has_window
-                else None
-            )
+            return self.send(Prompt("Hello"), Call(1, LOAD_SECONDS, window)).loaded if self._has_window else None
         except OutOfMemory as error:
             raise InputError(f"{self._name} doesn't fit in memory ({error}). Try a smaller --num-ctx.") from None
 
     def send(self, prompt: Prompt, call: Call) -> Reply:
-        response = self._server.request("/api/chat", self.body(prompt, call), call.timeout, replies.gather)
-        reply = replies.read_reply(response.body) if response.status == 200 or "error" in response.body else None
+        response = self._server.request("/api/chat", self.body(prompt, call), call.timeout, gather)
+        reply = read_reply(response.body) if response.status == 200 or "error" in response.body else None
         if reply is None:
             raise self._error(response, prompt)
         return replace(reply, loaded=self._loaded(), first_token_seconds=response.first_token_seconds)
@@ -180,7 +172,7 @@ class Ollama(Model):
             body["format"] = prompt.schema
         if call.logprobs:
             body |= {"logprobs": True, "top_logprobs": TOP_LOGPROBS}
-        return body | self._thinking
+        return body | self._info.thinking_sent
 
     def compatible_arguments(self) -> tuple[str, ModelOptions, Route]:
         url = self._route.url
@@ -195,12 +187,10 @@ class Ollama(Model):
         self._server.close()
 
     def _loaded(self) -> Loaded:
-        if not self._has_window:
-            return Loaded()
-        try:
-            return replies.read_loaded(self._server.request("/api/ps").body, self._name)
-        except RequestError:
-            return Loaded()  # the reply is worth keeping without it
+        if self._has_window:
+            with suppress(RequestError):  # The reply is worth keeping without it.
+                return read_loaded(self._server.request("/api/ps").body, self._name)
+        return Loaded()
 
     def _show(self) -> dict[str, Any]:
         response = self._server.request("/api/show", {"model": self._name})
@@ -234,17 +224,17 @@ class Ollama(Model):
         said = redact(str(dig(response.body, "error", "message") or response.body.get("error", "")))[:4000]
         # Once it has begun to stream, Ollama can only put the status in the body.
         status = positive(response.body.get("status")) or response.status
-        failure = Failure(status, said, response.headers, prompt, is_free=not self._is_hosted)
+        failure = Failure(status, said, response.headers, prompt, is_free=self._info.billing == "free")
         if response.status == 404:
             return InputError(f"Ollama has no model {self._name}. Run `ollama pull {self._name}`, or add --pull.")
         if response.status in (401, 403):
             return InputError(f"Ollama refused access. Run `ollama signin`, or check {self._route.key_name}.")
-        if self._is_hosted and response.first_token_seconds is not None:
+        if not failure.is_free and response.first_token_seconds is not None:
             return Broken(f"the reply broke off: {one_line(said)}")
         if response.status not in GATEWAY_GAVE_UP and not failure.is_crowded:
             if _OUT_OF_MEMORY.search(said):
                 return OutOfMemory(one_line(said))
-            if _TOO_LONG.search(said):
+            if says_too_long(said):
                 return TooLong(one_line(said))
         return failure.error()
 
@@ -258,3 +248,91 @@ def _native(message: dict[str, Any]) -> dict[str, Any]:
         for call in message.get("tool_calls", ())
     ]
     return message | {"tool_calls": calls} if calls else message
+
+
+def find_model(listing: Json, name: str) -> Json:
+    """This model's entry in /api/ps or /api/tags, which list every model."""
+    names = {name.lower(), f"{name.lower()}:latest"}
+    for entry in objects_in(listing.get("models")):
+        if names & {text_of(entry.get(key)).lower() for key in ("name", "model")}:
+            return entry
+    return {}
+
+
+def read_loaded(listing: Json, name: str) -> Loaded:
+    entry = find_model(listing, name)
+    size = positive(entry.get("size"))
+    share = min(1.0, (positive(entry.get("size_vram")) or 0) / size) if size else None
+    return Loaded(positive(entry.get("context_length")), size, share)
+
+
+def read_info(known: ServerInfo, shown: Json, listed: Json, level: Thinking = "default") -> ServerInfo:
+    """Add what /api/show and the entry in /api/tags say. It holds on both of Ollama's APIs."""
+    # Ollama passes a model with a cloud tag on to its own service, whose description has no `remote_host`.
+    is_hosted = shown.get("remote_host") or listed.get("remote_host") or CLOUD_TAG.search(known.model)
+    # Cloud and MLX models take other code paths: neither a loaded window nor the usual cuts apply.
+    has_window = not is_hosted and dig(shown, "details", "format") != "safetensors"
+    can_think = "thinking" in list_of(shown.get("capabilities"))
+    think = _think_value(known.model, shown, level) if can_think and level != "default" else None
+    architecture = dig(shown, "model_info", "general.architecture")
+    return replace(
+        known,
+        billing="metered" if is_hosted else "free",
+        digest=text_of(listed.get("digest")) or None,
+        quantisation=text_of(dig(shown, "details", "quantization_level")) or None,
+        advertised_tokens=positive(dig(shown, "model_info", f"{architecture}.context_length")),
+        cuts_from_start=has_window,
+        window_fix=SERVER_WINDOW_FIX if has_window else None,
+        thinks=can_think and think is not False,
+        count_includes_thinking=can_think and think is not False,
+        thinking_sent={} if think is None else {"think": think},
+    )
+
+
+def _think_value(name: str, shown: Json, level: Thinking) -> bool | str:
+    # Older servers don't list the values.
+    usual = ["low", "medium", "high"] if dig(shown, "details", "family") == "gptoss" else [False, True]
+    values = list_of(dig(shown, "thinking", "values")) or list_of(usual)
+    if level == "off":
+        if False in values:
+            return False
+        warn(f"{name} can't turn thinking off, so it runs at its lowest level.")
+    return nearest_level(level.replace("off", "none"), values) or True
+
+
+def gather(events: Iterable[Json], clock: FirstToken) -> Json:
+    """The body that the reply would have had without streaming."""
+    written: dict[str, list[str]] = {"content": [], "thinking": []}
+    logprobs: list[object] = []
+    last: Json = {}
+    for event in events:
+        if last.get("done") is True or "error" in last:
+            continue
+        last = event
+        for kind, pieces in written.items():
+            piece = text_of(dig(event, "message", kind))
+            pieces.append(clock.see(piece) if event.get("done") is False else piece)
+        logprobs += list_of(event.get("logprobs"))
+    done = last.get("done", isinstance(last.get("message"), dict)) is True
+    message = {kind: "".join(pieces) for kind, pieces in written.items()}
+    return last | {"message": message, "logprobs": logprobs, "done": done}
+
+
+def read_reply(body: Json) -> Reply | None:
+    """None if the body reports an error."""
+    text, thinking = text_of(dig(body, "message", "content")), text_of(dig(body, "message", "thinking"))
+    aborted = bool(ABORTED_LOOP.search(str(body.get("error"))))
+    if "error" in body and not aborted:
+        return None
+    if not (body.get("done") or aborted or ends_in_a_loop(text or thinking)):
+        raise Broken("the reply ended before it was complete")
+    return Reply(
+        text=text,
+        thinking=thinking,
+        finish="repetition" if not body.get("done") else "length" if body.get("done_reason") == "length" else "stop",
+        usage=Usage(positive(body.get("prompt_eval_count")), positive(body.get("eval_count"))),
+        load_seconds=seconds(body.get("load_duration"), 10**9),
+        read_seconds=seconds(body.get("prompt_eval_duration"), 10**9),
+        write_seconds=seconds(body.get("eval_duration"), 10**9),
+        logprobs=read_logprobs(body.get("logprobs")),
+    )

@@ -9,7 +9,7 @@ from typing import Literal
 
 from lcbench.errors import InputError
 from lcbench.models import embedded
-from lcbench.models.base import CODE_NAME, PRIVATE_ADDRESS, Model, ModelOptions, ServerInfo
+from lcbench.models.base import CODE_NAME, PRIVATE_ADDRESS, USUAL_RATIO, Model, ModelOptions, ServerInfo
 from lcbench.models.sellers import CLOUD_TAG
 
 Opener = Callable[[str, ModelOptions], AbstractContextManager[Model]]
@@ -36,8 +36,8 @@ def _private(name: str, options: ModelOptions, *, is_embedded: bool = True) -> A
 PROVIDERS = {
     "ollama": Provider(_lazily("ollama", "Ollama"), "free"),
     "embedded": Provider(_private, "free"),
-    "anthropic": Provider(_lazily("hosted.claude", "Claude"), "metered"),
-    "google": Provider(_lazily("hosted.gemini", "Gemini"), "metered"),
+    "anthropic": Provider(_lazily("claude", "Claude"), "metered"),
+    "google": Provider(_lazily("gemini", "Gemini"), "metered"),
     "openai": Provider(_lazily("compatible", "Compatible"), "metered"),
     "minilm": Provider(_lazily("minilm", "MiniLM"), "free"),
     "python": Provider(_lazily("python.model", "open_function")),
@@ -100,7 +100,7 @@ def assumed_info(name: str, options: ModelOptions) -> ServerInfo:
     provider, bare = split_name(name)
     billing = PROVIDERS[provider].billing
     if provider in ("anthropic", "google"):
-        from lcbench.models.hosted.services import claude_service, gemini_service
+        from lcbench.models.hosted import claude_service, gemini_service
 
         service = (claude_service if provider == "anthropic" else gemini_service)(options)
         return replace(service.known(provider, bare), thinks=True)
@@ -122,4 +122,4 @@ def assumed_info(name: str, options: ModelOptions) -> ServerInfo:
 
 def tokens_per_character(name: str) -> float:
     """A rough figure for product cards, from published counts of cards like ours."""
-    return next((ratio for family, ratio in _TOKENS_PER_CHARACTER.items() if family in name), 0.3)
+    return next((ratio for family, ratio in _TOKENS_PER_CHARACTER.items() if family in name), USUAL_RATIO)

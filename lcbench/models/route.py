@@ -41,7 +41,7 @@ def find_route(
         raise InputError(f"{url_name} is not an address. Set it like {default}.")
     is_foreign = own is None or public_address(url) != public_address(own)
     if own and not (is_foreign or url.userinfo or url.query):
-        url = own  # It may hold credentials.
+        url = own  # The environment's spelling may hold credentials.
     # The scheme is our own guess unless the user wrote one for this server.
     written = (options.url or "") + ("" if is_foreign else given)
     is_exposed = url.scheme == "http" and "://" not in written and not is_loopback(url.host)

@@ -4,6 +4,7 @@ from pathlib import Path
 
 from lcbench.errors import InputError
 from lcbench.files import MEGABYTE, read_bytes
+from lcbench.models.embedded.cache import from_hub
 
 
 def count_with_tiktoken(name: str, text: str) -> int:
@@ -45,12 +46,7 @@ def count_with_sentencepiece(source: str, text: str) -> int:
 
 
 def _from_hub(address: str) -> Path:
-    from huggingface_hub import hf_hub_download
-
     parts = address.split("/", 2)
-    try:
-        return Path(hf_hub_download("/".join(parts[:2]), parts[2]))
-    except Exception:  # the hub's errors, its HTTP library's and the disk's have no common base
-        raise InputError(
-            f"Can't download {address} from huggingface.co. Check the network and the name (hf:OWNER/REPOSITORY/FILE)."
-        ) from None
+    if len(parts) < 3:
+        raise InputError(f"Can't download {address}, which names no file. Write it as hf:OWNER/REPOSITORY/FILE.")
+    return from_hub("/".join(parts[:2]), parts[2], "check the name (hf:OWNER/REPOSITORY/FILE)")

@@ -24,8 +24,7 @@ from lcbench.runner.request import Request
 from lcbench.terminal import warn
 from lcbench.truncation.delivery import DAMAGED, delivery_of, lost_tool_results, tokens_sent
 from lcbench.truncation.estimates import guess
-from lcbench.truncation.probes import Prober
-from lcbench.truncation.rejections import LARGE_REPLY, Cause, cause_of_rejection
+from lcbench.truncation.probes import LARGE_REPLY, Cause, Prober, cause_of_rejection
 from lcbench.truncation.windows import first_window, window_for
 
 MEASURING_CHARACTERS = 6000

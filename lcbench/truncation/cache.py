@@ -46,7 +46,10 @@ class CacheCheck:
 
 def check_cache(client: Client, tokens: int | None) -> CacheCheck:
     """`client` must allow `GUIDES` requests at once."""
-    guides, sender = _Guides(max(2 * QUESTIONS, tokens // TOKENS_PER_CARD) if tokens else USUAL_CARDS), Sender(client)
+    guides, sender = (
+        _SimilarGuides(max(2 * QUESTIONS, tokens // TOKENS_PER_CARD) if tokens else USUAL_CARDS),
+        Sender(client),
+    )
 
     def ask(turn: tuple[int, int]) -> Record:
         request = Request("cache", Cell("probe", "full", 0, 1), guides.prompt(*turn), [], REPLY_TOKENS, shared=True)
@@ -78,7 +81,7 @@ def check_cache(client: Client, tokens: int | None) -> CacheCheck:
     return CacheCheck(len(sent), own, lost, _was_hit(records["cold"][0], records["warm"]), leaks)
 
 
-class _Guides:
+class _SimilarGuides:
     """They have the same IDs and the same first half. In the second half, each has warranties of its own."""
 
     def __init__(self, cards: int) -> None:

@@ -9,7 +9,7 @@ from lcbench.models.base import Reply
 Delivery = Literal["whole", "cut", "shifted", "unverified", "too_long", "not_sent", "failed"]
 INTACT = ("whole", "unverified")
 DAMAGED = ("cut", "shifted")
-SHORTEST_MESSAGE = 30  # tokens; an estimate that is less sure than this could hide a dropped one
+SHORTEST_MESSAGE = 30  # tokens. An estimate with a wider range than this could miss a dropped message.
 
 
 def delivery_of(record: Record) -> Delivery:
@@ -45,7 +45,7 @@ def weigh_evidence(evidence: Evidence, reply: Reply) -> Delivery:
     if full and sent.basis in ("counted", "weighed") and sent.low <= count and _fits(count, written, count):
         return "whole" if sent.tokens == count and sent.basis == "counted" else "unverified"
     if full:
-        # Within the estimate's error it may have fitted exactly, but then no reply could.
+        # The prompt may have filled the window exactly. Then the server dropped text to make room for the reply.
         return "shifted" if sent.basis in ("counted", "weighed") or sent.tokens <= count else "cut"
     if evidence.reply_overflows:
         return "shifted"

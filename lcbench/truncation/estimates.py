@@ -5,11 +5,10 @@ from dataclasses import dataclass, replace
 from typing import Self
 
 from lcbench.ledger.records import Estimate
-from lcbench.models.base import Prompt
+from lcbench.models.base import USUAL_RATIO, Prompt
 
 PADDING = " item"  # one token or more under any tokenizer
-# Tokens per character: a usual figure, and bounds that real tokenizers stay within.
-USUAL_RATIO, LOWEST_RATIO, HIGHEST_RATIO = 0.3, 0.1, 3.0
+LOWEST_RATIO, HIGHEST_RATIO = 0.1, 3.0  # Real tokenizers stay within these tokens per character.
 # How far each part of a prompt may stray from the calibrated ratio. Questions are short and full of IDs.
 CONTEXT_RANGE, HISTORY_RANGE, QUESTION_RANGE = (0.93, 1.07), (0.6, 1.5), (0.4, 2.5)
 TOKENS_PER_TURN = 5

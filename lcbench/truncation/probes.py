@@ -1,4 +1,4 @@
-"""Gathers the evidence on which `delivery` decides, by sending extra prompts for their token counts."""
+"""Sends extra prompts: for the token counts on which `delivery` decides, and to find why one was rejected."""
 
 import json
 import random
@@ -6,14 +6,16 @@ import string
 import threading
 from collections.abc import Iterator
 from dataclasses import replace
-from typing import Protocol
+from typing import Literal, Protocol
 
 from lcbench.errors import LcbenchError
 from lcbench.ledger.records import Estimate, Evidence
 from lcbench.models.base import (
     LINES_A_PAGE,
+    Call,
     OutOfMemory,
     Prompt,
+    Rejected,
     Reply,
     RequestError,
     ServerInfo,
@@ -35,6 +37,9 @@ from lcbench.truncation.estimates import (
 SAMPLE_CHARACTERS = 1200
 TEMPLATE_TOKENS = 1000
 SMALL_ROOM = 1024
+Cause = Literal["schema", "prompt", "reply"]
+# Less room than this for a reply is not what keeps a request out, unless the prompt nearly fills the window.
+LARGE_REPLY = 2000
 
 
 class Server(Protocol):
@@ -148,7 +153,7 @@ class Prober:
         text = prompt.context or "\n".join(message["content"] for message in prompt.messages())
         window = self._server.info.loaded.window
         length = min(SAMPLE_CHARACTERS, window or SAMPLE_CHARACTERS)
-        # A fresh opening keeps an earlier run's cache from shrinking the counts.
+        # A random start is in no cache, whose tokens some servers leave out of their counts.
         bare = self._probe(Prompt(_nonce()))
         while bare and length >= 50:
             sample = _nonce() + text[-length:]
@@ -175,7 +180,7 @@ class Prober:
             if not (counts[0] and counts[1]):
                 return 0, 0
             added.append(counts[0] - counts[1])
-        # A template that leaves tool results out must show as a loss, not as a saving.
+        # Never negative, so that a template that leaves out tool results is seen to lose text.
         page = max(0, added[1] - added[0])
         return max(0, added[0] - 2 * page), page
 
@@ -270,3 +275,27 @@ def _pieces(prompt: Prompt, characters: int) -> Iterator[Prompt]:
                 end = next(place for place in (line, space, end) if place > start)
             yield replace(empty, question=text[start:end])
             start = end
+
+
+def cause_of_rejection(server: Server, prompt: Prompt, sent: Estimate, call: Call) -> Cause | None:
+    """Why the server turned a request down. Its wording may be new to us, so this goes by what it accepts."""
+
+    def accepts(probe: Prompt) -> bool:
+        try:
+            server.probe(probe, call.window)
+        except (Rejected, TooLong):
+            return False
+        return True
+
+    try:
+        if not accepts(short := Prompt("Hello")):
+            return None
+        if prompt.schema and not accepts(replace(short, schema=prompt.schema)):
+            return "schema"
+        if call.max_output > LARGE_REPLY and accepts(replace(prompt, schema=None)):
+            return "reply"
+        # Filler shows whether it is the length that the server minds, and not the words.
+        filler = min(sent.high, sent.tokens * 11 // 10) + min(call.max_output, LARGE_REPLY)
+        return None if accepts(Prompt(PADDING * filler)) else "prompt"
+    except RequestError:
+        return None

@@ -5,10 +5,9 @@ import random
 
 from google.genai import types
 
-from lcbench.models import ollama_replies
+from lcbench.models import claude, gemini, ollama
 from lcbench.models.base import RequestError
-from lcbench.models.compatible import completions, stream
-from lcbench.models.hosted import claude_stream, gemini_stream
+from lcbench.models.compatible import endpoint
 from lcbench.models.streams import FirstToken, read_events
 from tests.servers.compatible import completion_stream
 from tests.servers.metered import event
@@ -25,21 +24,21 @@ def _gemini(events, clock):
         chunks = list(map(types.GenerateContentResponse.model_validate, parsed))
     except Exception:  # The SDK refuses these before our reader sees them, and the provider reports that as Broken.
         return None
-    return gemini_stream.read_reply(chunks, clock)
+    return gemini.read_reply(chunks, clock)
 
 
 _CHOICE = {"message": {"content": TEXT, "reasoning": "hm"}, "finish_reason": "stop", "logprobs": {"content": TOKENS}}
 READERS = {
     "ollama": (
-        lambda events, clock: ollama_replies.read_reply(ollama_replies.gather(events, clock)),
+        lambda events, clock: ollama.read_reply(ollama.gather(events, clock)),
         chat_stream({"message": _CHOICE["message"], "done": True, "eval_count": 9, "logprobs": TOKENS}),
     ),
     "openai": (
-        lambda events, clock: completions.read_reply(stream.gather(events, clock)),
+        lambda events, clock: endpoint.read_reply(endpoint.gather(events, clock)),
         completion_stream({"model": "m", "choices": [_CHOICE], "usage": {"prompt_tokens": 9}}),
     ),
     "claude": (
-        claude_stream.read_reply,
+        claude.read_reply,
         [
             event({"message": {"model": "m", "usage": {"input_tokens": 9}}}, "message_start"),
             *(event({"delta": {"text": piece}}) for piece in (TEXT[:9], TEXT[9:])),

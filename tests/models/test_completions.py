@@ -3,7 +3,7 @@
 import pytest
 
 from lcbench.models.base import Usage
-from lcbench.models.compatible.completions import read_reply, read_usage
+from lcbench.models.compatible.endpoint import read_reply, read_usage
 
 
 @pytest.mark.parametrize(

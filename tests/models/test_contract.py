@@ -160,7 +160,7 @@ def test_a_reply_that_trickles_ends_at_the_deadline(connect, fake):
 
 @on({name: ALL[name] for name in ALL if "vertex" not in name})
 def test_an_endless_reply_is_cut(connect, fake, monkeypatch):
-    monkeypatch.setattr("lcbench.models.transport.MAX_WIRE_BYTES", 1_000_000)
+    monkeypatch.setattr("lcbench.models.http.MAX_WIRE_BYTES", 1_000_000)
     model, _ = connect(fake(fault=always(Sent(itertools.repeat(b"x" * 500_000)))))
     with pytest.raises(Broken, match="ran past"):
         model.send(PROMPT, CALL)

@@ -87,7 +87,7 @@ def test_minilm_needs_its_extra_only_to_embed(local, monkeypatch):
 
 
 def test_minilm_reports_a_failed_download(local, monkeypatch, capsys):
-    def offline(*_):
+    def offline(*_, **__):
         raise ConnectionError("no route\nto host")
 
     monkeypatch.setattr("huggingface_hub.try_to_load_from_cache", lambda *_: None)
@@ -132,7 +132,7 @@ def test_minilm_reads_256_tokens(real):
 def test_minilm_once_cached_is_offline_silent_and_idle(real, local, monkeypatch, capfd):
     reached = []
     monkeypatch.setattr(socket.socket, "connect", lambda *call: reached.append(call))
-    monkeypatch.setattr("huggingface_hub.hf_hub_download", lambda *call: reached.append(call))
+    monkeypatch.setattr("huggingface_hub.hf_hub_download", lambda *call, **_: reached.append(call))
     local.embed(["Hello"])
     assert (reached, *capfd.readouterr()) == ([], "", "")
     started = time.process_time()

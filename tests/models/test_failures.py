@@ -6,7 +6,7 @@ import pytest
 
 from lcbench.errors import Incomplete, InputError
 from lcbench.models.base import Broken, Crowded, OverQuota, RateLimited, Rejected, SchemaRejected, TooLong
-from lcbench.models.failures import retry_after, smaller_reply
+from lcbench.models.failures import retry_after, says_too_long, smaller_reply
 from tests.models.samples import CALL, PROMPT, RIGHT, SCHEMA
 from tests.models.test_contract import ALL, PAID, always, on
 from tests.servers import anthropic, google
@@ -133,3 +133,23 @@ def test_thinking_without_text_is_a_reply(connect, fake):
     )
     reply = model.send(PROMPT, CALL)
     assert (reply.text, reply.finish, bool(reply.thinking)) == ("", "stop", True)
+
+
+@pytest.mark.parametrize(
+    ("said", "is_too_long"),
+    [
+        ("the input length exceeds the context length", True),
+        ("the prompt is longer than the context length currently available to the model", True),
+        ("(context_length_exceeded)", True),
+        ("(exceed_context_size_error)", True),
+        ("This model's maximum context length is 4096 tokens.", True),
+        ("prompt is too long: 210000 tokens > 200000 maximum", True),
+        ("The input token count (1200000) exceeds the maximum number of tokens allowed (1048576).", True),
+        ("Context size has been exceeded.", False),
+        ("context deadline exceeded", False),
+        ("Reading the prompt took too long", False),
+        ("The output token count exceeds the limit", False),
+    ],
+)
+def test_words_for_a_prompt_that_is_too_long(said, is_too_long):
+    assert says_too_long(said) is is_too_long

@@ -9,7 +9,7 @@ import pytest
 from lcbench.models.base import Call, ModelOptions, Prompt, Turn
 from lcbench.models.compatible import Compatible
 from lcbench.models.embedded import find_program, model_blob
-from lcbench.models.embedded.process import last_words, output, supervised
+from lcbench.models.embedded.programs import failure_line, output, supervised
 from lcbench.models.registry import open_model
 from tests.conftest import answers
 from tests.real import MODEL, real_ollama, skip_if_unavailable
@@ -30,7 +30,7 @@ def llama_server(*options):
             if listening := re.search(r"server is listening on (http://\S+)", line):
                 break
         else:
-            pytest.fail(f"llama-server did not start: {last_words(log)}")
+            pytest.fail(f"llama-server did not start: {failure_line(log)}")
         # A full pipe would stall the server.
         threading.Thread(target=log.extend, args=[lines], daemon=True).start()
         yield listening[1]

@@ -6,7 +6,7 @@ import pytest
 
 from lcbench.errors import InputError
 from lcbench.models.base import ModelOptions, ServerInfo, Unreachable
-from lcbench.models.hosted.services import claude_service, gemini_service
+from lcbench.models.hosted import claude_service, gemini_service
 from lcbench.models.ollama import ollama_route
 from lcbench.models.registry import open_model
 from tests.models.samples import CALL, PROMPT, RIGHT

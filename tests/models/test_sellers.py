@@ -3,7 +3,7 @@
 import pytest
 
 from lcbench.models.base import ModelOptions, Usage
-from lcbench.models.compatible.completions import read_usage
+from lcbench.models.compatible.endpoint import read_usage
 from lcbench.models.prices import find_price
 from lcbench.models.registry import assumed_info
 

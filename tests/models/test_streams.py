@@ -7,7 +7,7 @@ from dataclasses import replace
 import pytest
 
 from lcbench.models.base import Broken, Call, TimedOut, TokenChoice
-from lcbench.models.compatible import stream
+from lcbench.models.compatible import endpoint
 from lcbench.models.streams import FirstToken, read_events
 from tests.models.fuzz import fuzz_streams
 from tests.models.samples import CALL, PROMPT, RIGHT
@@ -48,7 +48,7 @@ def test_the_first_token_is_the_first_text_and_not_the_first_event():
         yield {"choices": [{"delta": {"reasoning": "hm"}}]}
         assert clock.seconds is not None
 
-    assert stream.gather(events(), clock)["choices"][0]["message"]["reasoning"] == "hm"
+    assert endpoint.gather(events(), clock)["choices"][0]["message"]["reasoning"] == "hm"
 
 
 @on(ALL)

@@ -83,8 +83,8 @@ def test_an_ordinary_call_shows_the_damage(lcbench, ollama, behaviour, kept, num
         ({"counts": "zero"}, "", ["unverified", "unverified"]),
         ({"counts": "missing"}, "--num-ctx 1500", ["unverified", "cut"]),
         ({"counts": "uncached"}, "--tasks lookup,count", ["unverified", "unverified"]),
-        ({"remote": True, "default_window": 100_000}, "", ["whole", "whole"]),
-        ({"remote": True}, "", ["whole", "cut"]),
+        ({"remote": True, "default_window": 100_000}, "--yes", ["whole", "whole"]),
+        ({"remote": True}, "--yes", ["whole", "cut"]),
     ],
 )
 def test_delivery(lcbench, ollama, behaviour, options, expected):

@@ -16,8 +16,8 @@ import httpx
 import pytest
 
 from lcbench.models.base import RequestError
-from lcbench.truncation.watch import judge, traffic
-from lcbench.truncation.watch.upstream import Upstreams
+from lcbench.truncation.watch import checker, servers
+from lcbench.truncation.watch.servers import Upstreams
 from tests.servers.compatible import KEY, FakeCompatible, completion_stream
 from tests.servers.loopback import Sent
 from tests.servers.ollama import FakeOllama
@@ -96,7 +96,7 @@ def probes(server):
 
 @pytest.fixture(autouse=True)
 def _short_pauses(monkeypatch):
-    monkeypatch.setattr(traffic, "QUIET_SECONDS", 0.02)
+    monkeypatch.setattr(servers, "QUIET_SECONDS", 0.02)
 
 
 class Fuller(FakeOllama):
@@ -213,7 +213,7 @@ def test_other_servers_get_v1_and_no_probe(lcbench, serve, monkeypatch, kind, ex
 
 
 def test_probes_wait_for_the_application_and_the_queue_is_bounded(lcbench, serve, monkeypatch):
-    monkeypatch.setattr(judge, "MOST_WAITING", 3)
+    monkeypatch.setattr(checker, "MOST_WAITING", 3)
     release = threading.Event()
 
     class Held(FakeOllama):
@@ -262,7 +262,7 @@ def test_a_request_ends_a_probe_that_is_under_way(lcbench, serve):
 
 def test_a_failure_of_the_analysis_breaks_no_request(lcbench, ollama, monkeypatch):
     ollama()
-    monkeypatch.setattr(judge, "read_reply", lambda *given: 1 / 0)
+    monkeypatch.setattr(checker, "read_reply", lambda *given: 1 / 0)
     result = watch(lcbench, lambda client: client.post("/api/chat", json=chat(5)).raise_for_status())
     assert deliveries(result) == ["unverified"]
 
@@ -363,7 +363,7 @@ def test_an_upstream_that_names_its_version(lcbench, ollama):
 
 def test_dense_text_that_fills_the_window_is_cut_even_without_a_probe(lcbench, ollama, monkeypatch):
     ollama(model=always(""), tokenizer=list)
-    monkeypatch.setattr(judge, "with_probes", Mock(side_effect=RequestError("no reply")))
+    monkeypatch.setattr(checker, "with_probes", Mock(side_effect=RequestError("no reply")))
     result = watch(lcbench, posting({"model": "fake", "messages": [{"role": "user", "content": "7" * 12_000}]}), "", 1)
     assert "#1 CUT        fake /api/chat: at least 4,097 tokens sent" in result.err
     assert '"num_ctx": 16384' in result.out

@@ -11,7 +11,7 @@ from lcbench.errors import Incomplete, InputError
 from lcbench.ledger.records import StoredFact
 from lcbench.models.base import RequestError
 from lcbench.models.http import text_of
-from lcbench.models.python.worker import Code, Worker
+from lcbench.models.python.worker import UserCode, Worker
 from lcbench.redaction import redact
 
 SECONDS_A_CALL = 900
@@ -22,7 +22,7 @@ AUDIT_DEPTH = 100
 class Plugin(HistoryStrategy):
     is_audited = True
 
-    def __init__(self, tools: Tools, code: Code) -> None:
+    def __init__(self, tools: Tools, code: UserCode) -> None:
         super().__init__(tools)
         self._code = code
         self._timeout = tools.spec.timeout or SECONDS_A_CALL

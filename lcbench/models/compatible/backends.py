@@ -5,12 +5,10 @@ from dataclasses import replace
 from typing import Any
 
 from lcbench.errors import InputError
-from lcbench.models import ollama_replies as ollama
 from lcbench.models.base import Broken, Loaded, ServerInfo, Thinking
-from lcbench.models.compatible.completions import failure
-from lcbench.models.compatible.endpoint import Endpoint, behind_gateway
-from lcbench.models.http import Response, dig, positive, text_of
-from lcbench.models.ollama import is_cloud
+from lcbench.models.compatible.endpoint import Endpoint, behind_gateway, failure
+from lcbench.models.http import Response, dig, list_of, objects_in, positive, text_of
+from lcbench.models.ollama import find_model, is_cloud, read_info, read_loaded
 from lcbench.models.streams import Json
 from lcbench.terminal import one_line
 
@@ -71,12 +69,12 @@ class Backend:
 
     def _require_entry(self) -> None:
         if not self.entry:
-            raise self._unknown_model([entry.get("id") for entry in _entries(self.listing.get("data"))])
+            raise self._unknown_model([entry.get("id") for entry in objects_in(self.listing.get("data"))])
 
 
 class LlamaCpp(Backend):
     def describe(self, known: ServerInfo) -> ServerInfo:
-        entries = _entries(self.listing.get("data"))
+        entries = objects_in(self.listing.get("data"))
         if len(entries) == 1:  # a server with one model answers to any name
             self.entry = entries[0]
         self._require_entry()
@@ -141,8 +139,7 @@ class LmStudio(Backend):
         if not model:  # it would answer with whichever model is loaded
             raise self._unknown_model([entry.get("key") for entry in self._models()])
         self.loads_on_demand = not instance
-        allowed = dig(model, "capabilities", "reasoning", "allowed_options")
-        allowed = allowed if isinstance(allowed, list) else []
+        allowed = list_of(dig(model, "capabilities", "reasoning", "allowed_options"))
         sent, thinks = {}, dig(model, "capabilities", "reasoning", "default") not in (None, "off")
         if self.level != "default" and len(allowed) > 1:
             effort = self.level.replace("off", "none" if "off" in allowed else "low")
@@ -161,7 +158,7 @@ class LmStudio(Backend):
         return Loaded(positive(dig(self._model()[1], "config", "context_length")))
 
     def _models(self) -> list[Json]:
-        return _entries(self.endpoint.native("/api/v1/models").get("models"))
+        return objects_in(self.endpoint.native("/api/v1/models").get("models"))
 
     def _model(self) -> tuple[Json, Json]:
         """The model and its loaded instance, either of which the name may stand for."""
@@ -170,36 +167,27 @@ class LmStudio(Backend):
             if instance := _find(model.get("loaded_instances"), self.name):
                 return model, instance
         model = _find(models, self.name, "key") or _find(models, self.name.partition("@")[0], "key")
-        return model, next(iter(_entries(model.get("loaded_instances"))), {})
+        return model, next(iter(objects_in(model.get("loaded_instances"))), {})
 
 
 class OllamaV1(Backend):
     def describe(self, known: ServerInfo) -> ServerInfo:
-        entry = ollama.find_model(self.endpoint.native("/api/tags"), self.name)
+        entry = find_model(self.endpoint.native("/api/tags"), self.name)
         shown = self.endpoint.native("/api/show", {"model": self.name})
         if not (entry or shown):
             raise InputError(f"Ollama has no model {self.name}. Run `ollama pull {self.name}`.")
-        shown.setdefault("remote_host", entry.get("remote_host"))
-        self.loads_on_demand = ollama.has_window(self.name, shown)
-        think = ollama.think_value(self.name, shown, self.level)
-        thinks = ollama.can_think(shown) and think is not False
+        info = read_info(known, shown, entry, self.level)
+        self.loads_on_demand = info.cuts_from_start
+        think = info.thinking_sent.get("think")
         effort = self.level.replace("off", "low") if think is True else think or "none"
         return replace(
-            known,
-            billing="metered" if ollama.is_hosted(self.name, shown) else "free",
+            info,
             server_version=_version("Ollama", self.endpoint.native("/api/version").get("version")),
-            digest=text_of(entry.get("digest")) or None,
-            quantisation=text_of(dig(shown, "details", "quantization_level")) or None,
-            advertised_tokens=ollama.read_advertised(shown),
-            cuts_from_start=self.loads_on_demand,
-            window_fix=ollama.SERVER_WINDOW_FIX if self.loads_on_demand else None,
-            thinks=thinks,
-            count_includes_thinking=thinks,
             thinking_sent={} if think is None else {"reasoning_effort": effort},
         )
 
     def loaded(self) -> Loaded:
-        return ollama.read_loaded(self.endpoint.native("/api/ps"), self.name) if self.loads_on_demand else Loaded()
+        return read_loaded(self.endpoint.native("/api/ps"), self.name) if self.loads_on_demand else Loaded()
 
 
 class OpenRouter(Backend):
@@ -254,7 +242,7 @@ def recognise(endpoint: Endpoint, known: ServerInfo, level: Thinking) -> Backend
     name = known.model
     response = _list_models(endpoint, name)
     listing = response.body if response and response.status == 200 else {}
-    entries = _entries(listing.get("data"))
+    entries = objects_in(listing.get("data"))
     owners = {text_of(entry.get("owned_by")) for entry in entries}
     kind = Backend
     # Gateways copy OpenAI's list of models, owners and all, but not its headers.
@@ -285,14 +273,9 @@ def _list_models(endpoint: Endpoint, name: str) -> Response | None:
     return response
 
 
-def _entries(value: object) -> list[Json]:
-    return [entry for entry in value if isinstance(entry, dict)] if isinstance(value, list) else []
-
-
 def _find(entries: object, name: str, key: str = "id") -> Json:
-    for entry in _entries(entries):
-        aliases = entry.get("aliases")
-        if entry.get(key) == name or (isinstance(aliases, list) and name in aliases):
+    for entry in objects_in(entries):
+        if entry.get(key) == name or name in list_of(entry.get("aliases")):
             return entry
     return {}
 

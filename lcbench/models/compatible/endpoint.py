@@ -1,19 +1,36 @@
-"""Where an OpenAI-compatible server is, and what its address says about who pays."""
+"""The address of an OpenAI-compatible server, and what comes back from it: replies, token counts and errors."""
 
 import ipaddress
 import re
+from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 from urllib.parse import quote
 
-from lcbench.models.base import Broken, ModelOptions, NoCredentials, ServerInfo
-from lcbench.models.http import Gather, JsonServer, Response
+from lcbench.errors import InputError
+from lcbench.models.base import Broken, Finish, ModelOptions, NoCredentials, Prompt, Reply, ServerInfo, TooLong, Usage
+from lcbench.models.failures import GATEWAY_GAVE_UP, Failure, says_too_long
+from lcbench.models.http import Gather, JsonServer, Response, dig, list_of, positive, read_logprobs, seconds, text_of
 from lcbench.models.route import Route, find_route
 from lcbench.models.sellers import seller_of
+from lcbench.models.streams import ABORTED_LOOP, FirstToken, Json, ends_in_a_loop
+from lcbench.redaction import redact
+from lcbench.terminal import one_line
 
 OPENAI_URL = "https://api.openai.com/v1"
 _PRIVATE_NAME = re.compile(r"^[^.]+$|\.(localhost|local|lan|internal|svc|home\.arpa)$")
+_NO_QUOTA = re.compile(
+    r"insufficient_quota|spend_limit_reached|budget_exceeded|billing_hard_limit|key limit exceeded", re.I
+)
+_BAD_KEY = re.compile(r"invalid_api_key|(incorrect|invalid|valid) api key|api key not valid", re.I)
+_NO_MODEL = re.compile(
+    r"model_not_found|(invalid|unknown|not a valid) model|model \S+ (does not exist|not found)|no endpoints found", re.I
+)
+_BLOCKED = re.compile(r"content_filter|content_policy|content management policy|usage polic|was flagged", re.I)
+# OpenAI's answer when thinking has used up a very small limit.
+_SPENT = re.compile(r"could not finish the message because max_tokens", re.I)
+_INLINE_THINKING = re.compile(r"\s*<think>(.*?)(?:</think>\s*|\Z)", re.S)
 
 
 def openai_route(options: ModelOptions) -> Route:
@@ -79,3 +96,188 @@ class Endpoint:
     def _target(self, path: str, extra: str = "") -> str:
         query = "&".join(filter(None, (self._query, extra)))
         return f"{path}?{query}" if query else path
+
+
+def gather(events: Iterable[Json], clock: FirstToken) -> Json:
+    """The body that the reply would have had without streaming. A reply in one piece is returned as it is."""
+    written: dict[str, list[str]] = {"content": [], "reasoning_content": [], "reasoning": [], "refusal": []}
+    logprobs: list[object] = []
+    body: Json = {}
+    choice: Json = {"finish_reason": None}
+    streamed = False
+    for event in events:
+        body |= {name: value for name, value in event.items() if value}
+        piece = dig(event, "choices", 0)
+        choice |= {name: value for name in ("finish_reason", "error") if (value := dig(piece, name))}
+        if not isinstance(delta := dig(piece, "delta"), dict):
+            continue
+        streamed = True
+        if isinstance(delta.get("content"), list):
+            delta = dict(zip(("content", "reasoning"), split_parts(delta["content"]), strict=True))
+        for kind, pieces in written.items():
+            if kind in delta:
+                pieces.append(clock.see(text_of(delta[kind])))
+        logprobs += list_of(dig(piece, "logprobs", "content"))
+    if not streamed:
+        return body
+    if choice["finish_reason"] is None:
+        body.pop("usage", None)  # The counts so far are not the bill.
+    message = {kind: "".join(pieces) for kind, pieces in written.items()}
+    return body | {"choices": [choice | {"message": message, "logprobs": {"content": logprobs}}], "streamed": True}
+
+
+def split_parts(parts: list[object]) -> tuple[str, str]:
+    """The answer and the thinking in content that is a list of parts, as Mistral's is."""
+    thoughts = [dig(part, "thinking", 0, "text") or dig(part, "thinking") for part in parts]
+    return "".join(text_of(dig(part, "text")) for part in parts), "".join(map(text_of, thoughts))
+
+
+def has_failed(response: Response) -> bool:
+    return response.status != 200 or bool(_error(response.body))
+
+
+def complaint(response: Response) -> str:
+    """The server's words on an error, with its codes. Pass them through `one_line` to show them."""
+    error = _error(response.body) or response.body
+    if not isinstance(error, dict):
+        return redact(str(error))[:4000]
+    words = error.get("message") or error.get("detail") or ""
+    # OpenRouter wraps the words of the provider that it called.
+    codes = [
+        dig(error, "metadata", "raw"),
+        error.get("param"),
+        error.get("code") or "",
+        error.get("type"),
+        dig(error, "details", "error_code"),
+    ]
+    told = ", ".join(dict.fromkeys(code for code in codes if code and isinstance(code, str)))
+    return redact(str(words))[:4000] + (f" ({redact(told)[:4000]})" if told else "")
+
+
+def status_of(response: Response) -> int:
+    """Once it has sent its headers, a server can only put the status in the body."""
+    return (response.status == 200 and positive(dig(_error(response.body), "code"))) or response.status
+
+
+def failure(
+    response: Response, endpoint: Endpoint, name: str, prompt: Prompt | None = None, *, is_free: bool = False
+) -> Exception:
+    said, status, where, route = complaint(response), status_of(response), endpoint.address, endpoint.route
+    message, failed = one_line(said), Failure(status, said, response.headers, prompt, is_free)
+    if response.first_token_seconds is not None and not is_free:  # What was written may be billed.
+        return Broken(f"the reply broke off: {message}", known_usage(response.body))
+    if status == 402 or _NO_QUOTA.search(said):
+        return InputError(f"The quota at {where} is spent: {message}. Add credit, then run the same command.")
+    if status in (429, *GATEWAY_GAVE_UP) or failed.is_crowded or "per min" in said:
+        return failed.error()
+    if says_too_long(said):
+        return TooLong(message)
+    if failed.blames_schema:
+        return failed.error()
+    if status == 404 and re.search(r"max.price", str(response.body), re.I):
+        return InputError(
+            f"No provider at {where} serves {name} at the price that --max-cost counts on. "
+            "Give today's price in a --prices file."
+        )
+    if _NO_MODEL.search(said) or (status == 404 and "model" in said.lower()):
+        return InputError(f"{where} has no model {name}: {message}. Check the name.")
+    if status in (401, 403) or _BAD_KEY.search(said):
+        # The server's words are left out, as they often quote part of the key.
+        if endpoint.has_credentials:
+            return InputError(f"{where} refused the key (HTTP {status}). Check {route.key_name} and what it may use.")
+        return NoCredentials(f"{where} needs a key. Set {route.key_name}.")
+    if status in (404, 405) or 300 <= status < 400 or "Unexpected endpoint" in said:
+        return InputError(f"{where} has no such API (HTTP {status}). Check {route.url_name}, as most end in /v1.")
+    if status == 200:
+        return Broken(f"the server reported an error: {message}", known_usage(response.body))
+    return failed.error()
+
+
+def reply_in_error(response: Response) -> Reply | None:
+    """Some servers report as an error what is really an outcome."""
+    said = complaint(response)
+    if response.status in (200, 400, 403) and _BLOCKED.search(said):
+        usage = read_usage(response.body) if response.status == 200 else Usage()
+        return Reply("", "refused", usage, refusal=one_line(said))
+    if ABORTED_LOOP.search(said):
+        return _reply(response.body, "repetition")
+    return Reply("", "length") if _SPENT.search(said) else None
+
+
+def read_reply(body: dict[str, Any]) -> Reply:
+    choice = dig(body, "choices", 0)
+    message, reason = dig(choice, "message"), dig(choice, "finish_reason")
+    if refusal := text_of(dig(message, "refusal")) or ("content_filter" if reason == "content_filter" else ""):
+        return replace(_reply(body, "refused"), refusal=one_line(refusal))
+    if isinstance(message, dict) and choice.get("finish_reason", "") not in (None, "error", "abort"):
+        cut = reason in ("length", "model_length", "max_tokens")
+        return _reply(body, "length" if cut else "repetition" if reason == "repetition" else "stop")
+    aborted = _reply(body, "repetition")
+    if reason is None and ends_in_a_loop(aborted.text or aborted.thinking):
+        return aborted
+    raise Broken("the reply ended before it was complete", known_usage(body))
+
+
+def _reply(body: dict[str, Any], finish: Finish) -> Reply:
+    message, served = dig(body, "choices", 0, "message"), text_of(body.get("model"))
+    text, thinking = _split_content(dig(message, "content"))
+    return Reply(
+        text=text,
+        thinking=text_of(dig(message, "reasoning_content")) or text_of(dig(message, "reasoning")) or thinking,
+        finish=finish,
+        usage=read_usage(body),
+        # Some builds of llama.cpp name the model by its path.
+        model_version=one_line(re.split(r"[/\\]", served)[-1] if served.endswith(".gguf") else served) or None,
+        read_seconds=seconds(dig(body, "timings", "prompt_ms"), 1000),
+        write_seconds=seconds(dig(body, "timings", "predicted_ms"), 1000),
+        served_by=one_line(text_of(body.get("provider"))) or None,
+        logprobs=read_logprobs(dig(body, "choices", 0, "logprobs", "content")),
+    )
+
+
+def read_usage(body: dict[str, Any]) -> Usage:
+    def count(*path: str) -> int | None:
+        return positive(dig(body, "usage", *path))
+
+    read = count("prompt_tokens_details", "cached_tokens") or count("prompt_cache_hit_tokens")
+    written = count("prompt_tokens_details", "cache_write_tokens") or count("cache_creation_input_tokens")
+    prompt, output = count("prompt_tokens"), count("completion_tokens")
+    cached = (read or 0) + (written or 0)
+    if cached > (prompt or 0):  # the gateway left them out
+        prompt = (prompt or 0) + cached
+    if prompt:
+        # Some count thinking in the total only.
+        output = positive(max(output or 0, (count("total_tokens") or 0) - prompt))
+    return Usage(prompt, output, count("completion_tokens_details", "reasoning_tokens"), read, written, _cost(body))
+
+
+def _cost(body: dict[str, Any]) -> float | None:
+    """With the user's own key for a provider, OpenRouter's `cost` is only its fee, and the provider bills the rest."""
+    cost, upstream = (
+        float(value) if type(value) in (int, float) and 0 <= value < 10**9 else None
+        for value in (dig(body, "usage", "cost"), dig(body, "usage", "cost_details", "upstream_inference_cost"))
+    )
+    is_byok = dig(body, "usage", "is_byok")
+    if cost == 0 and is_byok is None and not body.get("provider"):
+        return None  # Gateways other than OpenRouter report 0 where they don't know the price.
+    if cost is None or not (is_byok or (is_byok is None and (upstream or 0) > cost)):
+        return cost
+    return cost + upstream if upstream else None
+
+
+def known_usage(body: dict[str, Any]) -> Usage | None:
+    usage = read_usage(body)
+    return usage if usage.input or usage.usd else None
+
+
+def _error(body: dict[str, Any]) -> Any:
+    return body.get("error") or dig(body, "choices", 0, "error")
+
+
+def _split_content(content: object) -> tuple[str, str]:
+    """The answer, and any thinking that the server left in with it."""
+    if isinstance(content, list):
+        return split_parts(content)
+    text = text_of(content)
+    inline = _INLINE_THINKING.match(text)
+    return (text[inline.end() :], inline[1].strip()) if inline else (text, "")

@@ -1,5 +1,7 @@
 """The user's cache. It may hold their own files too, so whatever lcbench deletes there has a name that it drew."""
 
+import errno
+import logging
 import os
 import secrets
 import shutil
@@ -21,6 +23,26 @@ def cache_folder() -> Path:
     from platformdirs import user_cache_path
 
     return user_cache_path("lcbench", appauthor=False)
+
+
+def from_hub(repo: str, name: str, otherwise: str, folder: Path | None = None) -> Path:
+    """A file from Hugging Face, in `folder` or else in the hub's own cache. `otherwise` is what else a user can do."""
+    from huggingface_hub import hf_hub_download
+
+    logger = logging.getLogger("huggingface_hub")  # It logs every retry.
+    level = logger.level
+    logger.setLevel(logging.ERROR)
+    try:
+        return Path(hf_hub_download(repo, name, local_dir=folder))
+    except Exception as error:  # The hub, its HTTP client and its Xet client share no base class.
+        if folder and isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EACCES, errno.EROFS):
+            raise
+        raise Unavailable(
+            f"Can't download {repo} ({one_line(str(error.__cause__ or error), 160)}). "
+            f"Check that huggingface.co can be reached and run again, or {otherwise}."
+        ) from error
+    finally:
+        logger.setLevel(level)
 
 
 @contextmanager

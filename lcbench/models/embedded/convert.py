@@ -5,10 +5,9 @@ Q8_0. Granite's class name promises experts and state-space layers, but this mod
 four scale factors, which is what GGUF calls the `granite` architecture.
 """
 
-import errno
 import json
-import logging
 from collections.abc import Iterator
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -17,30 +16,26 @@ import numpy as np
 from gguf.utility import SafetensorsLocal
 from numpy.typing import NDArray
 
-from lcbench.models.embedded.cache import Unavailable
-from lcbench.terminal import note, one_line
-
-DISK_ERRORS = (errno.ENOSPC, errno.EACCES, errno.EROFS)
+from lcbench.models.embedded.cache import from_hub
+from lcbench.terminal import note
 
 
 def download_as_gguf(repo: str, folder: Path) -> Path:
+    # Into `folder`, and not the hub's own cache, so that the weights can be deleted once imported.
+    download = partial(from_hub, repo, otherwise="name a model of your own", folder=folder)
     note(f"Downloading {repo} from Hugging Face, and converting it (once).")
-    config, tokenizer = (
-        json.loads(_download(repo, name, folder).read_bytes()) for name in ("config.json", "tokenizer.json")
-    )
+    config, tokenizer = (json.loads(download(name).read_bytes()) for name in ("config.json", "tokenizer.json"))
     path = folder / "model.gguf"
     writer = gguf.GGUFWriter(path, "llama" if config["model_type"] == "llama" else "granite")
     _add_shape(writer, config)
     _add_tokenizer(writer, config, tokenizer)
     if writer.arch == "granite":
-        writer.add_chat_template(_download(repo, "chat_template.jinja", folder).read_text(encoding="utf-8"))
+        writer.add_chat_template(download("chat_template.jinja").read_text(encoding="utf-8"))
     else:
-        writer.add_chat_template(
-            json.loads(_download(repo, "tokenizer_config.json", folder).read_bytes())["chat_template"]
-        )
+        writer.add_chat_template(json.loads(download("tokenizer_config.json").read_bytes())["chat_template"])
     names = gguf.get_tensor_name_map(gguf.MODEL_ARCH.LLAMA, config["num_hidden_layers"])
     q8 = gguf.GGMLQuantizationType.Q8_0
-    for llama_name, weights in _llama_tensors(_download(repo, "model.safetensors", folder), config):
+    for llama_name, weights in _llama_tensors(download("model.safetensors"), config):
         name = f"{names.get_name(llama_name)}.weight"
         if weights.ndim == 1:
             writer.add_tensor(name, weights)
@@ -51,27 +46,6 @@ def download_as_gguf(repo: str, folder: Path) -> Path:
     writer.write_tensors_to_file()
     writer.close()
     return path
-
-
-def _download(repo: str, name: str, folder: Path) -> Path:
-    """Fetch into `folder`, not the hub's own cache, so that the weights can be deleted once imported."""
-    from huggingface_hub import hf_hub_download
-
-    # The hub logs every retry. It draws its progress bars only on a terminal.
-    logger = logging.getLogger("huggingface_hub")
-    level = logger.level
-    logger.setLevel(logging.ERROR)
-    try:
-        return Path(hf_hub_download(repo, name, local_dir=folder))
-    except Exception as error:  # The hub, its HTTP client and its Xet client share no base class.
-        if isinstance(error, OSError) and error.errno in DISK_ERRORS:
-            raise
-        raise Unavailable(
-            f"Can't download {repo} ({one_line(str(error.__cause__ or error), 160)}). "
-            "Check that huggingface.co can be reached and run again, or name a model of your own."
-        ) from error
-    finally:
-        logger.setLevel(level)
 
 
 def _add_shape(writer: gguf.GGUFWriter, config: dict[str, Any]) -> None:

@@ -1,20 +1,24 @@
-"""Find Ollama, or install it and other programs from conda-forge into the cache."""
+"""Finds Ollama or installs it from conda-forge, and runs such programs so that they can't outlive us."""
 
 import os
 import re
 import secrets
 import shutil
+import subprocess
+import sys
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from lcbench.errors import InputError
 from lcbench.models.embedded.cache import Unavailable, cache_folder, setting_up, using_cache
-from lcbench.models.embedded.process import last_words, output, supervised
 from lcbench.terminal import note, one_line
 
 OLLAMA_VERSION = "0.24.0"
 
 # Written last. A conda environment can't be built elsewhere and then moved into place.
 INSTALLED = ".installed"
+SUPERVISOR = Path(__file__).with_name("supervisor.py")
 
 
 def find_ollama(version: str | None = None) -> Path:
@@ -83,8 +87,54 @@ def _install(wanted: str, program: str, prefix: Path) -> Path:
         finally:
             if not _installed(prefix, program):
                 shutil.rmtree(folder, ignore_errors=True)
-        failures.append(f"{Path(installer).stem}: {last_words(lines)}")
+        failures.append(f"{Path(installer).stem}: {failure_line(lines)}")
     raise Unavailable(
         f"Can't install {wanted} ({failures[0]}). "
         "Check that conda-forge can be reached and has that version, then run again."
     )
+
+
+# Out of the terminal's reach, so that Ctrl-C comes to us alone and we choose when to stop it.
+if sys.platform == "win32":
+    DETACHED = subprocess.CREATE_NEW_PROCESS_GROUP | subprocess.CREATE_NO_WINDOW
+else:
+    DETACHED = 0
+
+
+@contextmanager
+def supervised(
+    command: Sequence[str | Path], env: Mapping[str, str] | None = None
+) -> Iterator[subprocess.Popen[bytes]]:
+    """Run `command` until the block ends. The caller reads and closes `stdout`, which has both streams."""
+    process = subprocess.Popen(
+        [sys.executable, "-I", "-S", SUPERVISOR, *command],
+        stdin=subprocess.PIPE,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.STDOUT,
+        env=env,
+        start_new_session=True,
+        creationflags=DETACHED,
+    )
+    try:
+        yield process
+    finally:
+        assert process.stdin
+        # Closing is not enough when a forked worker holds a copy of the pipe.
+        with suppress(OSError), process.stdin:
+            process.stdin.write(b"\n")
+        process.wait()
+
+
+def output(process: subprocess.Popen[bytes]) -> Iterator[str]:
+    """The lines that a supervised program prints, until it ends."""
+    assert process.stdout
+    with process.stdout:
+        for line in process.stdout:
+            yield line.decode(errors="replace").strip()
+
+
+def failure_line(lines: Iterable[str]) -> str:
+    """The line that best says why a program failed."""
+    said = [line for line in lines if line]
+    errors = [line for line in said if "error" in line.lower() or "critical" in line.lower()]
+    return one_line((errors or said or ["it gave no reason"])[-1])

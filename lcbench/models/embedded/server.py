@@ -1,5 +1,9 @@
-"""Start `ollama serve` apart from the user's own server, settings and models."""
+"""Starts `ollama serve` apart from the user's own server, settings and models.
 
+Each embedded model has an Ollama store of its own in the cache, which is filled through Ollama's API.
+"""
+
+import hashlib
 import os
 import re
 import threading
@@ -11,13 +15,25 @@ from queue import Empty, SimpleQueue
 from typing import Any
 
 from lcbench.errors import InputError
-from lcbench.models.embedded.cache import cache_folder, using_cache
-from lcbench.models.embedded.process import last_words, output, supervised
+from lcbench.models.embedded.cache import cache_folder, scratch_folder, setting_up, using_cache
+from lcbench.models.embedded.programs import failure_line, find_ollama, output, supervised
+from lcbench.terminal import one_line
 
 OnLog = Callable[[str], None]
 
 START_SECONDS = 60
 LISTENING = re.compile(r"Listening on (127\.0\.0\.1:\d+)")
+MODELS: dict[str, str] = {
+    "granite-4.0-350m": "ibm-granite/granite-4.0-350m",
+    "smollm2-135m": "HuggingFaceTB/SmolLM2-135M-Instruct",
+    "smollm2-360m": "HuggingFaceTB/SmolLM2-360M-Instruct",
+    "smollm2-1.7b": "HuggingFaceTB/SmolLM2-1.7B-Instruct",
+}
+PARAMETERS = {"smollm2": {"stop": ["<|im_start|>", "<|im_end|>"]}}
+# Ollama is silent while it imports, which takes minutes for the largest model on a slow disk.
+SILENCE_SECONDS = 1800
+# A model's listed size includes its template and settings, which are smaller than this.
+METADATA_BYTES = 4096
 
 
 def environment(models: Path, home: Path, extra: Mapping[str, str]) -> dict[str, str]:
@@ -70,7 +86,7 @@ def serve(
         except Empty:
             raise _no_start(ollama, f"not listening after {START_SECONDS} s") from None
         if address is None:
-            raise _no_start(ollama, last_words(log))
+            raise _no_start(ollama, failure_line(log))
         yield f"http://{address}"
 
 
@@ -85,3 +101,96 @@ def _no_start(ollama: Path, reason: str) -> InputError:
     ours = ollama.is_relative_to(cache_folder() / "programs")
     fix = f"Delete {ollama} to reinstall it" if ours else "Reinstall or update Ollama"
     return InputError(f"{ollama} did not start ({reason}). {fix}, then run again.")
+
+
+@contextmanager
+def private_ollama(
+    model: str, *, version: str | None = None, env: Mapping[str, str] | None = None, on_log: OnLog | None = None
+) -> Iterator[str]:
+    """Yield the address of a server of our own that holds `model`, a key of MODELS, and no other.
+
+    `version` is as in `find_ollama`. `env` adds to the server's environment.
+    """
+    if model not in MODELS:
+        raise InputError(f"'{one_line(model)}' is not an embedded model. Choose from {', '.join(MODELS)}.")
+    ollama, folder = find_ollama(version), cache_folder() / "models" / model
+    # From 0.30, Ollama would prefer the Jinja template in the weights. Ours gives the same prompt on every version.
+    env = {"OLLAMA_GO_TEMPLATE": "1", **(env or {})}
+    with using_cache():
+        folder.mkdir(parents=True, exist_ok=True)
+    with serve(ollama, folder, env, on_log) as url:
+        if not _is_ready(url, model):
+            with using_cache(), setting_up(folder):
+                if not _is_ready(url, model):
+                    _import(url, model, folder)
+        yield url
+
+
+def model_blob(model: str) -> Path:
+    """The model's GGUF file, imported first if need be."""
+    with private_ollama(model) as url:
+        path = weights_path(_ask(url, "POST", "show", json={"model": model}))
+    assert path
+    return path
+
+
+def _is_ready(url: str, model: str) -> bool:
+    """Whether this server can read the model, and its weights are not cut short."""
+    shown = _ask(url, "POST", "show", json={"model": model})
+    sizes = [entry["size"] for entry in _ask(url, "GET", "tags").get("models") or ()]
+    if not sizes or not shown.get("template"):
+        return False
+    path = weights_path(shown)
+    return not path or (path.is_file() and path.stat().st_size > min(sizes) - METADATA_BYTES)
+
+
+def _import(url: str, model: str, folder: Path) -> None:
+    # This has Ollama remove what is left of a damaged model.
+    _ask(url, "DELETE", "delete", json={"model": model})
+    # Before 0.40, Ollama can't read a model that a later version created, but it can reuse the uploaded weights.
+    record = folder / "lcbench-weights.digest"
+    digest = record.read_text(encoding="ascii", errors="ignore") if record.exists() else ""
+    if not digest or "error" in _ask(url, "HEAD", f"blobs/{digest}"):
+        digest = _upload(url, model)
+        record.write_text(digest, encoding="ascii")
+    family = model.partition("-")[0]
+    request = {
+        "model": model,
+        "files": {"model.gguf": digest},
+        "template": Path(__file__).with_name(f"{family}.template").read_text(encoding="utf-8"),
+        "parameters": PARAMETERS.get(family),
+        "stream": False,
+    }
+    if error := _ask(url, "POST", "create", json=request).get("error"):
+        raise _failed(f"could not import {model}", error)
+
+
+def _upload(url: str, model: str) -> str:
+    from lcbench.models.embedded.convert import download_as_gguf
+
+    with scratch_folder() as scratch, download_as_gguf(MODELS[model], scratch).open("rb") as file:
+        digest = f"sha256:{hashlib.file_digest(file, 'sha256').hexdigest()}"
+        file.seek(0)
+        if error := _ask(url, "POST", f"blobs/{digest}", content=file).get("error"):
+            raise _failed(f"could not store {model}", error)
+    return digest
+
+
+def _ask(url: str, method: str, endpoint: str, **body: Any) -> dict[str, Any]:
+    """The server's reply, which has an "error" if it refused."""
+    import httpx2
+
+    try:
+        response = httpx2.request(method, f"{url}/api/{endpoint}", timeout=SILENCE_SECONDS, trust_env=False, **body)
+    except httpx2.HTTPError as error:
+        raise _failed("stopped answering", error) from error
+    if response.is_error:
+        return {"error": response.text or response.reason_phrase}
+    return dict(response.json()) if response.content else {}
+
+
+def _failed(what: str, cause: object) -> InputError:
+    return InputError(
+        f"Ollama {what} ({one_line(str(cause))}). Check that {cache_folder()} is writable and has free space, "
+        "or update Ollama, then run again."
+    )

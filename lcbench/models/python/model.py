@@ -14,7 +14,7 @@ from typing import Any
 from lcbench.models.base import Call, Loaded, Model, ModelOptions, Prompt, Reply, RequestError, ServerInfo, TimedOut
 from lcbench.models.http import text_of
 from lcbench.models.python.host import ImportedCode, end_if_forked, users_traceback
-from lcbench.models.python.worker import LOAD_SECONDS, Code, CodeVersions, Worker, users_error
+from lcbench.models.python.worker import LOAD_SECONDS, CodeVersions, UserCode, Worker, users_error
 
 
 def open_function(name: str, options: ModelOptions) -> Model:
@@ -40,7 +40,7 @@ def _reply(value: object, versions: CodeVersions) -> Reply:
 class FromFile(Model):
     def __init__(self, name: str, python: str | None) -> None:
         self._name = name
-        self._code = Code.named(f"python/{name}", python)
+        self._code = UserCode.named(f"python/{name}", python)
         self._idle: list[Worker] = []
         self._workers: list[Worker] = []
 

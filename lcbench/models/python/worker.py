@@ -53,7 +53,7 @@ class CodeVersions:
 
 
 @dataclass(frozen=True)
-class Code:
+class UserCode:
     """What `python/FILE.py:NAME` names. Making one reads the file, and runs none of it."""
 
     path: Path
@@ -100,7 +100,7 @@ def users_error(traceback: str) -> RequestError:
 class Worker:
     """It serves one call at a time. After a time-out it is dead, and the caller makes another."""
 
-    def __init__(self, code: Code, timeout: float, *, construct: bool = False) -> None:
+    def __init__(self, code: UserCode, timeout: float, *, construct: bool = False) -> None:
         """With `construct`, the name is a class, and calls go to the methods of one instance."""
         self._process = subprocess.Popen(
             [code.python, "-u", HOST, code.path, code.name],

@@ -13,10 +13,8 @@ from multidict import CIMultiDict, MultiMapping
 from yarl import URL
 
 from lcbench.models.route import Route
-from lcbench.truncation.watch.replies import MOST_BYTES
-from lcbench.truncation.watch.requests import ROUTES, AppRequest
-from lcbench.truncation.watch.traffic import Load, Traffic
-from lcbench.truncation.watch.upstream import Upstreams, login_of
+from lcbench.truncation.watch.messages import MOST_BYTES, ROUTES, AppRequest
+from lcbench.truncation.watch.servers import Load, Traffic, Upstreams, login_of
 
 _HOP_BY_HOP = {"connection", "keep-alive", "proxy-authorization", "proxy-connection", "te", "trailer", "upgrade"}
 _OWN_HOST = re.compile(r"(127\.0\.0\.1|localhost|\[::1\])(:\d+)?", re.I)

@@ -16,19 +16,16 @@ from aiohttp import web
 from lcbench.errors import InputError
 from lcbench.models.route import setting
 from lcbench.terminal import note, warn
-from lcbench.truncation.watch.judge import Judge
+from lcbench.truncation.watch.checker import DeliveryChecker, Log, RequestVerdict, open_log
 from lcbench.truncation.watch.proxy import Proxy, client_session
-from lcbench.truncation.watch.servers import Servers
-from lcbench.truncation.watch.traffic import Traffic
-from lcbench.truncation.watch.upstream import Upstreams
-from lcbench.truncation.watch.verdicts import Log, Verdict, open_log
+from lcbench.truncation.watch.servers import Servers, Traffic, Upstreams
 
 _STANDARD_ERROR = 2
 
 
 @dataclass(frozen=True)
 class Watched:
-    verdicts: list[Verdict]
+    verdicts: list[RequestVerdict]
     other_requests: int
     probes: int
     command_status: int | None
@@ -49,7 +46,7 @@ def watch(
     port: int,
     command: Sequence[str],
     save: Path | None,
-    show: Callable[[Verdict], None],
+    show: Callable[[RequestVerdict], None],
     *,
     keep_stdout: bool,
 ) -> Watched:
@@ -97,13 +94,13 @@ async def _serve(
     traffic, status = Traffic(), None
     async with client_session() as session:
         servers = Servers(session, traffic)
-        judge = Judge(servers, traffic, log)
-        proxy = Proxy({number: one.upstreams for number, one in ports.items()}, session, traffic, judge.submit)
+        checker = DeliveryChecker(servers, traffic, log)
+        proxy = Proxy({number: one.upstreams for number, one in ports.items()}, session, traffic, checker.submit)
         runner, stopped = proxy.runner(), asyncio.Event()
         await runner.setup()
         for one in ports.values():
             await web.SockSite(runner, one.listener, backlog=1024).start()
-        with _on_signals(lambda number: judge.stop_probing() if stopped.is_set() else stopped.set()):
+        with _on_signals(lambda number: checker.stop_probing() if stopped.is_set() else stopped.set()):
             try:
                 for number, one in ports.items():
                     to = one.upstreams
@@ -117,9 +114,9 @@ async def _serve(
                     await stopped.wait()
             finally:
                 await runner.cleanup()
-            if judge.pending:
-                note(f"Judging the last {judge.pending} request(s). Ctrl-C skips their probes.")
-            await judge.finish()
+            if checker.pending:
+                note(f"Judging the last {checker.pending} request(s). Ctrl-C skips their probes.")
+            await checker.finish()
     return Watched(log.verdicts(), proxy.other_requests, servers.probes, status)
 
 

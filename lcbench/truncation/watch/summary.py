@@ -10,8 +10,8 @@ from lcbench.errors import InputError
 from lcbench.results import load_findings
 from lcbench.terminal import one_line
 from lcbench.truncation.delivery import DAMAGED
-from lcbench.truncation.watch.requests import full_name
-from lcbench.truncation.watch.verdicts import Verdict
+from lcbench.truncation.watch.checker import RequestVerdict
+from lcbench.truncation.watch.messages import full_name
 from lcbench.truncation.windows import window_for
 
 
@@ -44,11 +44,11 @@ class EffectiveContext:
     confirmed: bool
     limited_by: str
 
-    def prompts_in(self, verdicts: Sequence[Verdict]) -> list[int]:
+    def prompts_in(self, verdicts: Sequence[RequestVerdict]) -> list[int]:
         """The sizes of this model's prompts. Its effective context says nothing of another's."""
         return [v.sent_tokens for v in verdicts if v.sent_tokens and full_name(v.model) == full_name(self.model)]
 
-    def longer_in(self, verdicts: Sequence[Verdict]) -> int:
+    def longer_in(self, verdicts: Sequence[RequestVerdict]) -> int:
         return sum(size > self.tokens for size in self.prompts_in(verdicts))
 
 
@@ -65,14 +65,14 @@ def read_effective_context(folder: Path) -> EffectiveContext:
     )
 
 
-def summarise(verdicts: Sequence[Verdict]) -> list[ModelSummary]:
-    by_model: dict[str, list[Verdict]] = {}
+def summarise(verdicts: Sequence[RequestVerdict]) -> list[ModelSummary]:
+    by_model: dict[str, list[RequestVerdict]] = {}
     for verdict in verdicts:
         by_model.setdefault(full_name(verdict.model), []).append(verdict)
     return list(map(_summary, by_model.values()))
 
 
-def _summary(verdicts: list[Verdict]) -> ModelSummary:
+def _summary(verdicts: list[RequestVerdict]) -> ModelSummary:
     sized = [verdict for verdict in verdicts if verdict.sent_tokens and verdict.delivery != "failed"]
     sizes = [verdict.sent_tokens or 0 for verdict in sized]
     estimated = sum(verdict.sent_basis != "counted" for verdict in sized)
@@ -94,7 +94,7 @@ def _summary(verdicts: list[Verdict]) -> ModelSummary:
     )
 
 
-def live_line(verdict: Verdict) -> str:
+def live_line(verdict: RequestVerdict) -> str:
     facts = []
     if verdict.sent_tokens:
         how = {"counted": "", "at least": "at least "}.get(verdict.sent_basis or "", "about ")
@@ -110,7 +110,7 @@ def live_line(verdict: Verdict) -> str:
     return f"#{verdict.number} {name:<10} {one_line(verdict.model, 80)} {verdict.route}: {said}"
 
 
-def sentences(verdicts: Sequence[Verdict], effective: EffectiveContext | None) -> Iterator[str]:
+def sentences(verdicts: Sequence[RequestVerdict], effective: EffectiveContext | None) -> Iterator[str]:
     if not verdicts:
         yield "No chat or generate request came through. Check that the application uses the address of watch."
     for each in summarise(verdicts):
@@ -136,7 +136,7 @@ def sentences(verdicts: Sequence[Verdict], effective: EffectiveContext | None) -
         yield _against(effective, verdicts)
 
 
-def _against(effective: EffectiveContext, verdicts: Sequence[Verdict]) -> str:
+def _against(effective: EffectiveContext, verdicts: Sequence[RequestVerdict]) -> str:
     model, prompts = one_line(effective.model, 80), len(effective.prompts_in(verdicts))
     if not prompts:
         return f"{effective.run} measured {model}, and no request was for that model."

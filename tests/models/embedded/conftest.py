@@ -15,7 +15,7 @@ def path(tmp_path: Path, monkeypatch: pytest.MonkeyPatch) -> Path:
     monkeypatch.setenv("LCBENCH_CACHE", str(tmp_path / "cache"))
     monkeypatch.setenv("PATH", str(tmp_path / "bin"))
     monkeypatch.setenv("HOME", str(tmp_path / "home"))
-    monkeypatch.setattr("lcbench.models.embedded.user_store.LINUX_SERVICE_STORE", tmp_path / "service")
+    monkeypatch.setattr("lcbench.models.embedded.model.LINUX_SERVICE_STORE", tmp_path / "service")
     monkeypatch.delenv("MAMBA_EXE", raising=False)
     monkeypatch.delenv("CONDA_EXE", raising=False)
     return tmp_path / "bin"

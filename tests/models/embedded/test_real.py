@@ -4,7 +4,7 @@ import httpx
 import psutil
 import pytest
 
-from lcbench.models.embedded import find_ollama, model_blob, store
+from lcbench.models.embedded import find_ollama, model_blob, server
 from tests.models.embedded.helpers import holder, survivors
 from tests.real import MODEL, real_ollama, skip_if_unavailable
 
@@ -41,7 +41,7 @@ def test_each_version_imports_for_the_other_and_mends_damage(first, second, monk
     with skip_if_unavailable():
         blob, programs = model_blob(MODEL), {version: find_ollama(version) for version in (first, second)}
     monkeypatch.setenv("LCBENCH_CACHE", str(tmp_path / "cache"))
-    monkeypatch.setattr(store, "find_ollama", lambda version: programs[version or first])
+    monkeypatch.setattr(server, "find_ollama", lambda version: programs[version or first])
     monkeypatch.setattr("lcbench.models.embedded.convert.download_as_gguf", lambda repo, folder: blob)
     os.truncate(model_blob(MODEL), 50_000_000)
     digests = set()

@@ -9,8 +9,8 @@ import pytest
 
 from lcbench.errors import InputError
 from lcbench.models.base import ModelOptions
+from lcbench.models.embedded.model import store_with
 from lcbench.models.embedded.server import serve
-from lcbench.models.embedded.user_store import store_with
 from lcbench.models.registry import open_model
 from tests.models.embedded.helpers import WEIGHTS, fake_ollama, snapshot
 

@@ -1,9 +1,9 @@
 """Claude, from Anthropic's API or from Vertex AI."""
 
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import Any, Literal
 
 import anthropic
@@ -12,37 +12,55 @@ from lcbench.errors import InputError
 from lcbench.models.base import (
     TOOL,
     TOOL_DONE,
+    Broken,
     Call,
+    Finish,
     Model,
     ModelOptions,
     NoCredentials,
     Prompt,
     Reply,
     ServerInfo,
+    Thinking,
     TooLong,
+    Usage,
 )
-from lcbench.models.clients import Clients
 from lcbench.models.failures import smaller_reply
-from lcbench.models.hosted import shared, vertex
-from lcbench.models.hosted.claude_stream import read_reply
-from lcbench.models.hosted.claude_thinking import accepted_by, thinking_fields
-from lcbench.models.hosted.services import claude_service
-from lcbench.models.hosted.shared import ASK_SECONDS, NO_SUCH_ENDPOINT, Rejection, Service
-from lcbench.models.http import dig, positive, text_of
+from lcbench.models.hosted import (
+    ASK_SECONDS,
+    NO_SUCH_ENDPOINT,
+    Rejection,
+    Service,
+    checked_name,
+    claude_service,
+    silence_sdks,
+    vertex_credentials,
+)
+from lcbench.models.http import Clients, client_factory, dig, positive, text_of
 from lcbench.models.route import setting
 from lcbench.models.streams import FirstToken
-from lcbench.models.transport import client_factory
+from lcbench.terminal import one_line, warn
 
-_TOO_LONG = re.compile(r"(prompt|input) is too long|exceeds? (the )?context (limit|window)", re.I)
 _SPENT = re.compile(r"credit balance|usage limits?\b|spend(ing)? (limit|cap)", re.I)
 _PAGE_SCHEMA = {"type": "object", "properties": {"page": {"type": "integer"}}, "required": ["page"]}
 Sdk = anthropic.Anthropic | anthropic.AnthropicVertex
+_FINISHES: dict[str, Finish] = {
+    "end_turn": "stop",
+    "stop_sequence": "stop",
+    "max_tokens": "length",
+    "model_context_window_exceeded": "length",
+    "refusal": "refused",
+}
+_TYPES = ("adaptive", "enabled", "disabled", "between_tools")
+_EFFORTS = ("low", "medium", "high")
+_BUDGETS = {"low": 1024, "medium": 4096, "high": 8192}
+_THINKS_ONLY_WHEN_ASKED = re.compile(r"claude-(3|[a-z]+-4)\b")
 
 
 class Claude(Model):
     def __init__(self, name: str, options: ModelOptions) -> None:
-        shared.silence_sdks()
-        self._name = shared.checked_name(name)
+        silence_sdks()
+        self._name = checked_name(name)
         self._options = options
         self._service = claude_service(options)
         self._clients = Clients(_connector(self._service))
@@ -180,7 +198,7 @@ def _rejection(error: anthropic.APIStatusError, prompt: Prompt | None) -> Reject
         prompt,
         overloaded=error.type == "overloaded_error",
         spent=str(error.error_code).endswith("spend_limit_reached") or (invalid and bool(_SPENT.search(message))),
-        too_long=str(error.type) == "request_too_large" or (invalid and bool(_TOO_LONG.search(message))),
+        too_long=str(error.type) == "request_too_large",
     )
 
 
@@ -192,7 +210,7 @@ def _connector(service: Service) -> Callable[[], Sdk]:
         missing = "Claude needs a key. Set ANTHROPIC_API_KEY, or ANTHROPIC_VERTEX_PROJECT_ID for Vertex AI."
         options["api_key"] = service.key(missing)
     elif project:
-        options |= {"project_id": project, "region": service.vertex_region, "credentials": vertex.credentials(service)}
+        options |= {"project_id": project, "region": service.vertex_region, "credentials": vertex_credentials(service)}
     else:
         raise NoCredentials("Claude on Vertex AI needs a project. Set ANTHROPIC_VERTEX_PROJECT_ID.")
     kind: type[Sdk] = anthropic.AnthropicVertex if service.vertex_region else anthropic.Anthropic
@@ -205,3 +223,96 @@ def _connector(service: Service) -> Callable[[], Sdk]:
         return client
 
     return connect
+
+
+def read_reply(events: Iterable[object], clock: FirstToken) -> Reply:
+    written: dict[str, list[str]] = {"text": [], "thinking": []}
+    counts: dict[str, Any] = {}
+    version = ending = None
+    for event in events:
+        if dig(event, "type") == "error":
+            raise Broken(f"the reply broke off: {one_line(text_of(dig(event, 'error', 'message')))}")
+        version = version or dig(event, "message", "model")
+        told = dig(event, "message", "usage") or dig(event, "usage")
+        if isinstance(told, dict):
+            counts |= {name: count for name, count in told.items() if count is not None}
+        piece = dig(event, "content_block") or dig(event, "delta")
+        for kind, pieces in written.items():
+            pieces.append(clock.see(text_of(dig(piece, kind))))
+        if dig(piece, "stop_reason"):
+            ending = piece
+    if ending is None:
+        # The counts so far leave out the output, so they are not the bill.
+        raise Broken("the reply ended before it was complete")
+
+    text, usage, reason = "".join(written["text"]), _usage(counts), text_of(ending["stop_reason"])
+    finish = _FINISHES.get(reason)
+    if finish is None:
+        raise Broken(f"the reply stopped early ({one_line(reason)})", usage)
+    if finish == "stop" and not (text.strip() or any(written["thinking"])):
+        raise Broken("the reply was empty", usage)
+    category = text_of(dig(ending, "stop_details", "category"))
+    return Reply(
+        text=text,
+        finish=finish,
+        usage=usage,
+        thinking="".join(written["thinking"]),
+        refusal=one_line(category or reason) if finish == "refused" else "",
+        model_version=one_line(text_of(version)) or None,
+        first_token_seconds=clock.seconds,
+    )
+
+
+def _usage(counts: dict[str, Any]) -> Usage:
+    uncached, read, written, output = (
+        positive(counts.get(f"{name}_tokens")) or 0
+        for name in ("input", "cache_read_input", "cache_creation_input", "output")
+    )
+    if not uncached + read + written:
+        return Usage()
+    thinking = positive(dig(counts, "output_tokens_details", "thinking_tokens"))
+    return Usage(uncached + read + written, output, thinking, cache_read=read, cache_write=written)
+
+
+@dataclass(frozen=True)
+class Accepted:
+    types: tuple[str, ...]
+    efforts: tuple[str, ...] = _EFFORTS
+
+
+# These apply where the server doesn't describe its models. The first match counts, and newer models always think.
+_KNOWN = {
+    r"claude-haiku-5-5\b|claude-[a-z]+-4-[678]\b": Accepted(("adaptive", "disabled")),
+    r"claude-sonnet-5-5\b": Accepted(("adaptive", "between_tools")),
+    r"claude-[a-z]+-4\b": Accepted(("enabled", "disabled"), ()),
+    r"": Accepted(("adaptive",)),
+}
+
+
+def accepted_by(name: str, capabilities: object) -> Accepted:
+    if dig(capabilities, "thinking", "types") is None:
+        return next(accepted for pattern, accepted in _KNOWN.items() if re.match(pattern, name))
+    return Accepted(
+        tuple(kind for kind in _TYPES if dig(capabilities, "thinking", "types", kind, "supported")),
+        tuple(level for level in _EFFORTS if dig(capabilities, "effort", level, "supported")),
+    )
+
+
+def thinking_fields(name: str, level: Thinking, accepted: Accepted) -> tuple[dict[str, Any], bool]:
+    """The request's fields, and whether the model will think."""
+    if not {"adaptive", "enabled"} & set(accepted.types):
+        return {}, False
+    if level == "default":
+        return {}, not _THINKS_ONLY_WHEN_ASKED.match(name)
+    if level == "off":
+        for kind in ("disabled", "between_tools"):
+            if kind in accepted.types:
+                return {"thinking": {"type": kind}}, False
+        warn(f"{name} can't turn thinking off, so it runs at its lowest effort.")
+        level = "low"
+    if "adaptive" not in accepted.types:
+        return {"thinking": {"type": "enabled", "budget_tokens": _BUDGETS[level]}}, True
+    effort = {"output_config": {"effort": level}} if level in accepted.efforts else {}
+    if not effort:
+        warn(f"{name} has no {level} effort, so it chooses how much to think.")
+    return {"thinking": {"type": "adaptive"}, **effort}, True

@@ -1,10 +1,14 @@
-"""What the hosted providers share: the service that they talk to, and its failures in lcbench's terms."""
+"""The services behind Claude and Gemini: where requests go, with which credentials, and what their failures mean.
+
+None of it needs an SDK, which takes seconds to import.
+"""
 
 import logging
 import re
 import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Any
 
 import httpx2
 from google.auth.exceptions import GoogleAuthError, TransportError
@@ -12,6 +16,7 @@ from google.auth.exceptions import GoogleAuthError, TransportError
 from lcbench.errors import InputError
 from lcbench.models.base import (
     Broken,
+    ModelOptions,
     NoCredentials,
     Prompt,
     RequestError,
@@ -21,12 +26,20 @@ from lcbench.models.base import (
     Transient,
     Unreachable,
 )
-from lcbench.models.failures import Failure
-from lcbench.models.route import Route
+from lcbench.models.failures import Failure, says_too_long
+from lcbench.models.http import connection_error
+from lcbench.models.route import Route, find_route, setting
 from lcbench.terminal import one_line
 
 ASK_SECONDS = 120  # for requests that generate nothing; a count may upload a million tokens
 NO_SUCH_ENDPOINT = (404, 405, 501)
+_ANTHROPIC_KEYS = ("ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN")
+_GOOGLE_KEYS = ("GOOGLE_API_KEY", "GEMINI_API_KEY")
+_TOKEN = "GOOGLE_OAUTH_ACCESS_TOKEN"
+_KEY_FILE = "GOOGLE_APPLICATION_CREDENTIALS"
+VERTEX_KEYS = (_TOKEN, _KEY_FILE)
+VERTEX_EXPRESS = "express mode"  # It takes an API key, and has no regions.
+_SCOPES = ["https://www.googleapis.com/auth/cloud-platform"]
 
 
 def checked_name(name: str) -> str:
@@ -56,7 +69,7 @@ class Rejection(Failure):
 
 @dataclass(frozen=True)
 class Service:
-    """Where requests go, in the words that messages use."""
+    """Where requests go. `title` is its name in messages."""
 
     title: str
     route: Route
@@ -97,7 +110,7 @@ class Service:
         if status == 404:
             where = ", and that it is enabled in this project and region" if self.vertex_region else ""
             return InputError(f"{self.title} has no model {model}. Check the name{where}.")
-        if rejection.too_long:
+        if rejection.too_long or (status == 400 and says_too_long(rejection.said)):
             return TooLong(message)
         if status == 504:  # the model may have been at work until then
             return TimedOut(f"HTTP 504: {message}")
@@ -105,24 +118,70 @@ class Service:
 
     def failed(self, error: Exception, timeout: float) -> Exception:
         """For everything but an error response. The SDKs wrap some causes and let others through."""
-        for cause in _causes(error):
+        check = "any proxy settings" if self.route.address == self.vendor_url else self.route.url_name
+        unreachable = f"No connection to {self.title}. Check the network and {check}."
+        cause: BaseException | None = error
+        while cause is not None:
             if isinstance(cause, RequestError | InputError):
                 return cause
-            if isinstance(cause, httpx2.ConnectError | httpx2.ConnectTimeout | httpx2.ProxyError | TransportError):
-                check = "any proxy settings" if self.route.address == self.vendor_url else self.route.url_name
-                return Unreachable(f"No connection to {self.title}. Check the network and {check}.")
+            if isinstance(cause, httpx2.ProxyError | TransportError):
+                return Unreachable(unreachable)
             if isinstance(cause, GoogleAuthError):
                 if cause.retryable:
                     return Transient(f"Google's sign-in failed ({type(cause).__name__})")
                 return InputError(f"Google refused the credentials. Check {self.route.key_name}.")
-            if isinstance(cause, httpx2.TimeoutException):
-                return TimedOut(f"no reply within {timeout:,.0f} s (--timeout allows more)")
             if isinstance(cause, httpx2.HTTPError):
-                return Broken(f"the connection broke ({type(cause).__name__})")
+                return connection_error(cause, unreachable, timeout)
+            cause = cause.__cause__
         return Broken(f"the reply is not in the API's format ({type(error).__name__})")
 
 
-def _causes(error: BaseException | None) -> Iterator[BaseException]:
-    while error is not None:
-        yield error
-        error = error.__cause__
+def claude_service(options: ModelOptions) -> Service:
+    has_key = any(map(setting, _ANTHROPIC_KEYS))
+    if _is_on("CLAUDE_CODE_USE_VERTEX") or (setting("ANTHROPIC_VERTEX_PROJECT_ID") and not has_key):
+        region = setting("CLOUD_ML_REGION") or "global"
+        home = f"{_vertex_url(region)}/v1"
+        return Service("Vertex AI", find_route(options, "ANTHROPIC_VERTEX_BASE_URL", home, VERTEX_KEYS), home, region)
+    home = "https://api.anthropic.com"
+    return Service("Anthropic", find_route(options, "ANTHROPIC_BASE_URL", home, _ANTHROPIC_KEYS), home)
+
+
+def gemini_service(options: ModelOptions) -> Service:
+    switch = "GOOGLE_GENAI_USE_ENTERPRISE"
+    if not _is_on(switch if setting(switch) else "GOOGLE_GENAI_USE_VERTEXAI"):
+        home = "https://generativelanguage.googleapis.com"
+        return Service("Google", find_route(options, "GOOGLE_GEMINI_BASE_URL", home, _GOOGLE_KEYS), home)
+    express = any(map(setting, _GOOGLE_KEYS)) and not any(map(setting, VERTEX_KEYS))
+    region = VERTEX_EXPRESS if express else setting("GOOGLE_CLOUD_LOCATION") or "global"
+    home = _vertex_url(region)
+    route = find_route(options, "GOOGLE_VERTEX_BASE_URL", home, _GOOGLE_KEYS if express else VERTEX_KEYS)
+    return Service("Vertex AI", route, home, region)
+
+
+def _vertex_url(region: str) -> str:
+    if region in ("us", "eu"):
+        return f"https://aiplatform.{region}.rep.googleapis.com"
+    prefix = "" if region in ("global", VERTEX_EXPRESS) else f"{region}-"
+    return f"https://{prefix}aiplatform.googleapis.com"
+
+
+def _is_on(name: str) -> bool:
+    return setting(name).lower() in ("1", "true")
+
+
+def vertex_credentials(service: Service) -> Any:
+    """Only what the environment names. Google's own search would go on to gcloud's files and a metadata server."""
+    key = service.key(
+        f"Vertex AI needs credentials. Set {_KEY_FILE} to a credentials file, "
+        f"or {_TOKEN} to the output of `gcloud auth print-access-token`."
+    )
+    import google.auth
+    from google.oauth2.credentials import Credentials
+
+    if service.route.key_name != _KEY_FILE:
+        return Credentials(key)  # type: ignore[no-untyped-call]
+    try:
+        with warnings.catch_warnings(action="ignore"):  # It warns of files from strangers, but this is the user's.
+            return google.auth.load_credentials_from_file(key, _SCOPES)[0]  # type: ignore[no-untyped-call]
+    except (google.auth.exceptions.GoogleAuthError, OSError, ValueError, AttributeError):
+        raise InputError(f"{_KEY_FILE} doesn't name a readable Google credentials file. Check the path.") from None

@@ -1,7 +1,7 @@
 """Gemini, from the Gemini API or from Vertex AI."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from typing import Any
@@ -22,28 +22,50 @@ from lcbench.models.base import (
     Prompt,
     Reply,
     ServerInfo,
+    Thinking,
     Usage,
 )
-from lcbench.models.hosted import shared, vertex
-from lcbench.models.hosted.gemini_stream import read_reply
-from lcbench.models.hosted.gemini_thinking import thinking_config
-from lcbench.models.hosted.services import gemini_service
-from lcbench.models.hosted.shared import ASK_SECONDS, NO_SUCH_ENDPOINT, Rejection, Service
-from lcbench.models.http import checked_vectors, dig, positive, text_of
+from lcbench.models.hosted import (
+    ASK_SECONDS,
+    NO_SUCH_ENDPOINT,
+    VERTEX_EXPRESS,
+    Rejection,
+    Service,
+    checked_name,
+    gemini_service,
+    silence_sdks,
+    vertex_credentials,
+)
+from lcbench.models.http import checked_vectors, client_factory, dig, positive, text_of
 from lcbench.models.route import setting
 from lcbench.models.streams import FirstToken
-from lcbench.models.transport import client_factory
-from lcbench.terminal import one_line
+from lcbench.terminal import one_line, warn
 
-_TOO_LONG = re.compile(r"token count.* exceeds|input token count is|payload size exceeds", re.I)
 # Every 429 speaks of quota and billing, even one that passes in a minute.
 _SPENT = re.compile(r"PerDay|per day|limit: 0\b|spend(ing)? cap|credits are depleted", re.I)
+_OUT_OF_TOKENS = {"MAX_TOKENS", "CONTINUATION"}
+_REFUSALS = {
+    "BLOCKLIST",
+    "ESCALATION",
+    "LANGUAGE",
+    "MODEL_ARMOR",
+    "PROHIBITED_CONTENT",
+    "PUP_LIMITED_DISABLED",
+    "RECITATION",
+    "SAFETY",
+    "SPII",
+}
+# The API reports whether a model thinks, but not its levels.
+_NEVER_THINKS = re.compile(r"gemini-(1|2\.0)|embedding")
+_TAKES_MINIMAL = re.compile(r"gemini-3(\.[1-6])?-flash")
+_BUDGETS = {"off": 0, "low": 1024, "medium": 4096, "high": 8192}
+_LEAST_PRO_BUDGET = 128
 
 
 class Gemini(Model):
     def __init__(self, name: str, options: ModelOptions) -> None:
-        shared.silence_sdks()
-        self._name = shared.checked_name(name).removeprefix("models/")
+        silence_sdks()
+        self._name = checked_name(name).removeprefix("models/")
         self._options = options
         self._service = gemini_service(options)
         account, url = _account(self._service), self._service.route.url
@@ -85,7 +107,7 @@ class Gemini(Model):
             response_mime_type="application/json" if prompt.schema else None,
             response_json_schema=prompt.schema or None,
             thinking_config=types.ThinkingConfig(**self._thinking) if self._thinking else None,
-            automatic_continuation=False,  # each hop would be billed for the whole prompt
+            automatic_continuation=False,  # each continuation is billed for the whole prompt
             automatic_function_calling=types.AutomaticFunctionCallingConfig(disable=True),
             http_options=types.HttpOptions(timeout=max(1, round(call.timeout * 1000))),
         )
@@ -181,16 +203,77 @@ def _rejection(response: httpx2.Response, body: object, message: str, prompt: Pr
         wait=float(delay[1]) if delay else None,
         bad_key="API_KEY_INVALID" in details or (status == 400 and "API key" in message),
         spent=status == 429 and bool(_SPENT.search(f"{message} {details}")),
-        too_long=status == 400 and bool(_TOO_LONG.search(message)),
     )
 
 
 def _account(service: Service) -> dict[str, Any]:
     """The client's arguments. All are explicit, so that the SDK searches for no credentials of its own."""
     region, project = service.vertex_region, setting("GOOGLE_CLOUD_PROJECT")
-    if region in (None, vertex.EXPRESS):
+    if region in (None, VERTEX_EXPRESS):
         key = service.key("Gemini needs a key. Set GEMINI_API_KEY, or GOOGLE_GENAI_USE_ENTERPRISE=true for Vertex AI.")
         return {"vertexai": bool(region), "api_key": key}
     if not project:
         raise NoCredentials("Gemini on Vertex AI needs a project. Set GOOGLE_CLOUD_PROJECT.")
-    return {"vertexai": True, "project": project, "location": region, "credentials": vertex.credentials(service)}
+    return {"vertexai": True, "project": project, "location": region, "credentials": vertex_credentials(service)}
+
+
+def read_reply(chunks: Iterable[types.GenerateContentResponse], clock: FirstToken) -> Reply:
+    parts: list[types.Part] = []
+    counts = version = reason = blocked = None
+    for chunk in chunks:
+        counts = chunk.usage_metadata or counts
+        version = chunk.model_version or version
+        if chunk.prompt_feedback and chunk.prompt_feedback.block_reason:
+            blocked = chunk.prompt_feedback.block_reason.value
+        for candidate in (chunk.candidates or [])[:1]:
+            for part in candidate.content.parts or [] if candidate.content else []:
+                clock.see(part.text or "")
+                parts.append(part)
+            reason = candidate.finish_reason.value if candidate.finish_reason else reason
+
+    usage, version = _usage(counts), one_line(text_of(version)) or None
+    if blocked:
+        return Reply("", "refused", usage, refusal=one_line(f"prompt blocked: {blocked}"), model_version=version)
+    if reason is None:
+        # The counts so far leave out some output, so they are not the bill.
+        raise Broken("the reply ended before it was complete")
+    text = "".join(text_of(part.text) for part in parts if not part.thought)
+    thinking = "".join(text_of(part.text) for part in parts if part.thought)
+    if reason in _REFUSALS:
+        return Reply(text, "refused", usage, thinking, refusal=reason, model_version=version)
+    if reason in _OUT_OF_TOKENS:
+        return Reply(text, "length", usage, thinking, model_version=version)
+    if reason != "STOP":
+        raise Broken(f"the reply stopped early ({one_line(reason)})", usage)
+    if not (text.strip() or thinking):
+        raise Broken("the reply was empty", usage)
+    return Reply(text, "stop", usage, thinking, model_version=version)
+
+
+def _usage(counts: types.GenerateContentResponseUsageMetadata | None) -> Usage:
+    if counts is None or not positive(counts.prompt_token_count):
+        return Usage()
+    thinking = positive(counts.thoughts_token_count) or 0  # the API leaves out every zero
+    return Usage(
+        input=counts.prompt_token_count,
+        output=(positive(counts.candidates_token_count) or 0) + thinking,
+        thinking=thinking,
+        cache_read=positive(counts.cached_content_token_count) or 0,
+        cache_write=0,  # the implicit cache charges nothing for writes
+    )
+
+
+def thinking_config(name: str, level: Thinking, can_think: bool | None) -> tuple[dict[str, Any], bool]:
+    """The request's thinking_config, and whether the model will think. `can_think` is None if it is not reported."""
+    if can_think is False or (can_think is None and _NEVER_THINKS.search(name)):
+        return {}, False
+    if level == "default":
+        return {}, "gemini-2.5-flash-lite" not in name
+    if level == "off" and "gemini-2.5-flash" not in name:
+        warn(f"{name} can't turn thinking off, so it runs at its lowest level.")
+        if "gemini-2.5" in name:
+            return {"thinking_budget": _LEAST_PRO_BUDGET}, True
+        return {"thinking_level": "MINIMAL" if _TAKES_MINIMAL.search(name) else "LOW"}, True
+    if "gemini-2.5" in name:
+        return {"thinking_budget": _BUDGETS[level]}, level != "off"
+    return {"thinking_level": level.upper()}, True

@@ -1,14 +1,16 @@
-"""Reads an application's request, in any of the three formats, and bounds its size without asking a server."""
+"""Reads an application's request, in any of the three formats, and the token counts in its reply."""
 
 import json
+import zlib
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
 
 from lcbench.ledger.records import Estimate
-from lcbench.models.http import dig, positive, text_of
-from lcbench.models.streams import Json, parse_object
-from lcbench.truncation.estimates import TOKENS_PER_TURN, USUAL_RATIO
+from lcbench.models.base import USUAL_RATIO, Broken
+from lcbench.models.http import dig, list_of, objects_in, positive, text_of
+from lcbench.models.streams import Json, parse_object, read_events
+from lcbench.truncation.estimates import TOKENS_PER_TURN
 
 CHAT, GENERATE, COMPLETIONS = ROUTES = ("/api/chat", "/api/generate", "/v1/chat/completions")
 UNBOUNDED = 10**9
@@ -16,6 +18,9 @@ IMAGE_TOKENS = 768  # Ollama allows this much for an image when it drops message
 # These are the most tokens that a template is taken to add for a prompt, for a message, and to explain tools.
 _PROMPT_FRAMING, _MESSAGE_FRAMING, _TOOLS_FRAMING = 100, 16, 500
 _LOAD_OPTIONS = ("num_ctx", "num_batch", "num_gpu", "main_gpu", "use_mmap", "num_thread")
+MOST_BYTES = 32_000_000  # A larger request or reply is passed on without being read.
+# A reply's end, and the marks around thinking and tool calls, take tokens that the text doesn't show.
+_UNSEEN_TOKENS = 16
 
 
 def full_name(model: str) -> str:
@@ -72,7 +77,7 @@ class AppRequest:
             prompt = text_of(body.get("prompt")) + text_of(body.get("suffix"))
             system = [{"role": "system", "content": body["system"]}] if body.get("system") else []
             return [*system, {"role": "user", "content": prompt, "images": body.get("images")}]
-        given = _objects(body.get("messages"))
+        given = objects_in(body.get("messages"))
         return [part for message in given for part in _as_native(message)] if self.route == COMPLETIONS else given
 
     @property
@@ -90,13 +95,13 @@ class AppRequest:
 
     @property
     def images(self) -> int:
-        return sum(len(_list(message.get("images"))) for message in self.messages)
+        return sum(len(list_of(message.get("images"))) for message in self.messages)
 
     @property
     def other_tokens(self) -> int:
         """About how many tokens the prompt holds besides its text."""
         turns = TOKENS_PER_TURN * (len(self.messages) - 1)
-        return turns + IMAGE_TOKENS * self.images + len(_list(self.body.get("context")))
+        return turns + IMAGE_TOKENS * self.images + len(list_of(self.body.get("context")))
 
     @property
     def is_plain_text(self) -> bool:
@@ -114,7 +119,7 @@ class AppRequest:
         # A template may leave out earlier thinking, tool results and, in raw mode, everything but the prompt.
         surely_sent = [_content(each) for each in self.messages if each.get("role") in ("system", "user", "assistant")]
         words = sum(len(text.rpartition("</think>")[2].split()) for text in surely_sent)
-        context = len(_list(self.body.get("context")))
+        context = len(list_of(self.body.get("context")))
         most = _PROMPT_FRAMING + sum(map(_most_tokens, self.messages)) + context
         most += len(text_of(self.body.get("template")).encode())
         most += 2 * len(self._tools.encode()) + _TOOLS_FRAMING if self._tools else 0
@@ -140,7 +145,7 @@ def _as_native(message: Json) -> list[Json]:
         ]
     calls = [
         {"id": call.get("id"), "function": {"name": dig(call, "function", "name"), "arguments": _arguments_of(call)}}
-        for call in _objects(message.get("tool_calls"))
+        for call in objects_in(message.get("tool_calls"))
     ]
     more = {
         "tool_calls": calls,
@@ -180,9 +185,54 @@ def _as_text(value: object) -> str:
     return text_of(json.dumps(value, ensure_ascii=False, separators=(",", ":"))) if value else ""
 
 
-def _list(value: object) -> list[Any]:
-    return value if isinstance(value, list) else []
+@dataclass(frozen=True)
+class AppReply:
+    done: bool = False
+    error: str = ""
+    count: int | None = None  # the server's count of the prompt
+    written: tuple[int, int] = (0, 0)  # the fewest and the most tokens that the reply can have had
+    has_thinking: bool = False
+    text: str = ""
 
 
-def _objects(value: object) -> list[Json]:
-    return [each for each in _list(value) if isinstance(each, dict)]
+def read_reply(request: AppRequest, content: bytes, encoding: str) -> AppReply:
+    events: list[Json] = []
+    with suppress(Broken, zlib.error):  # A reply that broke off is read as far as it goes.
+        if encoding.lower() in ("gzip", "deflate"):
+            content = zlib.decompressobj(zlib.MAX_WBITS | 32).decompress(content, MOST_BYTES)
+        for event in read_events([content]):
+            events.append(event)
+
+    def last(*path: str | int) -> object:
+        return next(filter(None, (dig(event, *path) for event in reversed(events))), None)
+
+    parts = [
+        dig(event, "choices", 0, "delta") or dig(event, "choices", 0, "message") or event.get("message") or event
+        for event in events
+    ]
+    texts = [text_of(dig(part, "content") or dig(part, "response")) for part in parts]
+    thoughts = [text_of(dig(p, "thinking") or dig(p, "reasoning") or dig(p, "reasoning_content")) for p in parts]
+    calls = [json.dumps(call) for part in parts if (call := dig(part, "tool_calls"))]
+    finish = last("choices", 0, "finish_reason") or last("done")
+    if written := positive(last("eval_count") or last("usage", "completion_tokens")):
+        # The count of several choices is their sum, though each had a window to itself.
+        bounds = (written if request.body.get("n") in (None, 1) else 0, written)
+    else:
+        pieces = list(filter(None, [*texts, *thoughts, *calls]))
+        most = sum(map(_most_in_piece, pieces)) + _UNSEEN_TOKENS * (1 + len(calls))
+        most = min(most, request.reply_limit or most)
+        bounds = (min(len(pieces), most), most)
+    return AppReply(
+        done=bool(finish),
+        error=str(last("error") or "")[:4000],
+        count=positive(last("prompt_eval_count") or last("usage", "prompt_tokens")),
+        written=bounds,
+        has_thinking=any(thoughts),
+        text="".join([*texts, *calls]),
+    )
+
+
+def _most_in_piece(piece: str) -> int:
+    # Servers stream a token at a time, but hold some back while they may be part of a character or a stop word.
+    is_one_word = piece.isascii() and len(piece) <= 16 and piece.strip().isalpha()
+    return min(len(piece), 2) if is_one_word else len(piece.encode())

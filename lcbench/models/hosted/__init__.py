@@ -1,1 +1,0 @@
-"""Claude and Gemini, through their makers' SDKs, directly or on Vertex AI."""
