@@ -100,9 +100,7 @@ def obstacle(baseline: Findings, run: Findings, shared: int) -> str | None:
 
 def changed_settings(baseline: Findings, run: Findings) -> dict[str, tuple[object, object]]:
     before, after = (
-        found.manifest.decisive
-        | wording_options(found)
-        | {"quantisation": found.manifest.deployment.quantisation}
+        found.manifest.decisive | wording_options(found) | {"quantisation": found.manifest.deployment.quantisation}
         for found in (baseline, run)
     )
     # A file that was renamed, or a recipe in a newer format, still gives the same texts.

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from lcbench.analysis.asking import wording_of, wording_options
+from lcbench.analysis.assessment import SHORT_GUIDE
 from lcbench.analysis.change import ABOVE_THE_FLOOR, Change, PairedGuide, change_of, mark_guides, part_of
 from lcbench.analysis.comparison import changed_settings, obstacle
 from lcbench.analysis.findings import Findings
