@@ -5,7 +5,6 @@ import sys
 
 BENCHMARKS = (
     "start_up",
-    "fixed_cost",
     "generator",
     "intervals",
     "limit",

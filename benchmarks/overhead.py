@@ -16,7 +16,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from unittest import mock
 
-import httpx
+import httpx2
 
 from benchmarks.figure import Figure
 from lcbench.errors import OverBudget
@@ -36,7 +36,7 @@ SETTINGS = spec_of(cards=(10, 25, 50), trials=3, reply="json", ask="together", m
 
 
 class BareLoop:
-    def __init__(self, client: httpx.Client, model: Ollama) -> None:
+    def __init__(self, client: httpx2.Client, model: Ollama) -> None:
         self._client, self._model = client, model
         self.seconds = 0.0
         self.records: list[Record] = []
@@ -96,7 +96,7 @@ def loaded(url: str) -> Ollama:
 
 def measure(own_url: str, bare_url: str) -> Iterator[Figure]:
     loaded(own_url)
-    with httpx.Client(base_url=bare_url, timeout=600, trust_env=False) as client:
+    with httpx2.Client(base_url=bare_url, timeout=600, trust_env=False) as client:
         bare = BareLoop(client, loaded(bare_url))
         swept = timed_sweep(own_url, bare)
     in_requests = sum(record.seconds for record in bare.records)

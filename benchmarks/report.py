@@ -1,7 +1,4 @@
-"""A full report, paired differences included, over two runs that hold 100,000 answers between them.
-
-The first release makes the runs, and both it and this checkout report on them.
-"""
+"""A full report, paired differences included, over two runs that hold 100,000 answers between them."""
 
 import json
 import tempfile
@@ -11,12 +8,10 @@ from pathlib import Path
 from string import ascii_uppercase
 
 from benchmarks.figure import Figure
-from benchmarks.first_release import first_release, in_turns
 from benchmarks.timing import cost_of
 
 MODELS = ("sim/forgetful", "sim/truncating")
 TRIALS = 5
-ROUNDS = 2
 COPIES = 131  # of 2 models, 7 sizes, 5 trials and 11 questions
 
 
@@ -37,10 +32,10 @@ def enlarge(folder: Path) -> int:
 
 
 def run() -> Iterator[Figure]:
-    with tempfile.TemporaryDirectory() as scratch, first_release() as release:
-        cost_of(["sweep", *MODELS, "--cards", "10,25,50,100,200,400,800", "--trials", TRIALS], scratch, release)
+    with tempfile.TemporaryDirectory() as scratch:
+        cost_of(["sweep", *MODELS, "--cards", "10,25,50,100,200,400,800", "--trials", TRIALS], scratch)
         folders = sorted(Path(scratch, "runs").iterdir())
         yield Figure("answers", sum(map(enlarge, folders)), at_least=100_000)
-        turns = in_turns(["report", *folders, "--out", "report"], release, ROUNDS)
-    yield from turns.figures("report", at_most=0.5)
-    yield Figure("peak memory", max(cost.megabytes for cost in turns.new), "MB", at_most=1000)
+        cost = cost_of(["report", *folders, "--out", "report"], scratch)
+    yield Figure("report", cost.seconds, "s")
+    yield Figure("peak memory", cost.megabytes, "MB", at_most=1000)

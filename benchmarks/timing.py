@@ -21,15 +21,6 @@ runpy.run_module("lcbench", run_name="__main__")
 
 
 @dataclass(frozen=True)
-class Version:
-    python: str
-    source: Path
-
-
-THIS = Version(sys.executable, CHECKOUT)
-
-
-@dataclass(frozen=True)
 class Cost:
     seconds: float
     cpu_seconds: float
@@ -46,12 +37,10 @@ def seconds(work: Callable[[], object], repeats: int = 1) -> float:
     return min(times)
 
 
-def cost_of(
-    arguments: Sequence[object], folder: str | Path, version: Version = THIS, env: Mapping[str, str] | None = None
-) -> Cost:
+def cost_of(arguments: Sequence[object], folder: str | Path, env: Mapping[str, str] | None = None) -> Cost:
     """Runs one lcbench command in a fresh process."""
-    command = [version.python, "-c", _WATCHED, *map(str, arguments)]
-    env = {**os.environ, **(env or {}), "PYTHONPATH": str(version.source)}
+    command = [sys.executable, "-c", _WATCHED, *map(str, arguments)]
+    env = {**os.environ, **(env or {}), "PYTHONPATH": str(CHECKOUT)}
     started = time.perf_counter()
     done = subprocess.run(command, cwd=folder, env=env, capture_output=True, text=True, check=False)
     taken = time.perf_counter() - started

@@ -87,8 +87,11 @@ def _is_plain(path: Path) -> bool:
 
 def is_own_lines(path: Path, start: bytes) -> bool:
     """Whether a file that lcbench appends to is new, or holds a line of ours, perhaps cut short by a kill."""
+    # In this order, since another thread may make the file at any moment.
+    if not os.path.lexists(path):
+        return True
     if not _is_plain(path):
-        return not os.path.lexists(path)
+        return False
     with path.open("rb") as file:
         return start.startswith(file.peek()) or any(line.startswith(start) for line in file)
 

@@ -10,7 +10,7 @@ from pathlib import Path
 from lcbench.analysis.findings import Findings
 from lcbench.analysis.grading import Graded, grade
 from lcbench.analysis.spending import Spending, bill_of
-from lcbench.conversation.causes import annotate
+from lcbench.conversation.causes import ConversationRun
 from lcbench.conversation.strategies import HISTORY_STRATEGIES, is_plugin
 from lcbench.errors import InputError
 from lcbench.ledger.folder import RunFolder
@@ -65,22 +65,9 @@ def load_findings(path: Path, target: Target | None = None, prices: Mapping[str,
         if record.reply:
             seen.add(shared)
     graded.sort(key=partial(_place, tasks, strategies))
-    carried = {entry.cell: entry for entry in folder.carried.read()}
-    if any(record.questions[0].check for record in records):
-        graded = annotate(graded, everything, carried, manifest.spec.judge)
-    finished = is_finished(folder.path) is not False
-    return Findings(
-        folder,
-        manifest,
-        graded,
-        target or manifest.spec.goal,
-        everything,
-        carried,
-        control,
-        spending,
-        bool(prices),
-        finished,
-    )
+    target, finished = target or manifest.spec.goal, is_finished(folder.path) is not False
+    parts = (folder, manifest, graded, target, everything, control, spending, bool(prices), finished)
+    return ConversationRun(*parts).completed() if manifest.spec.command == "memory" else Findings(*parts)
 
 
 def _as_billed(

@@ -48,7 +48,7 @@ def wording_options(run: Findings) -> dict[str, object]:
 def ways_used(run: Findings) -> set[tuple[object, ...]]:
     """Retrieval always asks one question at a time, whatever the rest of the run does."""
     options = wording_options(run)
-    return {tuple((options | ({} if c.strategy == "full" else {"--ask": "separately"})).values()) for c in run.curves}
+    return {tuple((options | ({} if c.strategy == "full" else {"--ask": "separately"})).values()) for c in run.assessed}
 
 
 def control_scores(run: Findings) -> list[ControlScore]:

@@ -144,7 +144,7 @@ def _compare(runs: Sequence[Findings], earlier: int, later: int) -> RunCompariso
         asked_differently=wording_options(baseline) != wording_options(run),
         left_out=sum(len(guide.pairs) + guide.failed for guide in guides) - sum(map(len, scored)),
         differences=list(_differences(scored)),
-        overall={} if run.is_conversation else intervals_of(answered),
+        overall=intervals_of(answered) if run.has_target else {},
     )
 
 

@@ -9,7 +9,7 @@ from lcbench.analysis.assessment import FEWEST_ANSWERS, REFUTED, Assessment, ass
 from lcbench.analysis.depth import Dip, middle_dip
 from lcbench.analysis.grading import Graded
 from lcbench.analysis.points import Point, point_of
-from lcbench.ledger.records import CONVERSATION_TASK, Manifest
+from lcbench.ledger.records import Manifest
 from lcbench.models.prices import Price
 from lcbench.spec import Target
 from lcbench.strategies import strategy_in_words
@@ -55,7 +55,7 @@ class Curve:
 
 
 def curves_of(
-    run: str, manifest: Manifest, graded: Sequence[Graded], target: Target, finished: bool
+    run: str, manifest: Manifest, graded: Sequence[Graded], target: Target, finished: bool, has_target: bool
 ) -> Iterator[Curve]:
     grouped = defaultdict(list)
     for request in graded:
@@ -79,7 +79,7 @@ def curves_of(
         intact = [request for request in requests if request.delivery in INTACT]
         offered = all(request.record.questions[0].may_abstain for request in intact)
         misses = sum(point.scored - point.correct for point in plain.points) if offered else 0
-        if task == CONVERSATION_TASK:
+        if not has_target:
             yield plain
         else:
             yield replace(

@@ -55,7 +55,7 @@ class Decision:
 
 def decide(runs: Sequence[Findings], cards: int, requests_per_day: float | None, tasks: Collection[str]) -> Decision:
     """`tasks` are those that matter; if empty, all that were run. Only the exact size counts as tested."""
-    runs = [run for run in runs if not run.is_conversation]
+    runs = [run for run in runs if run.has_target]
     if requests_per_day is None and (paid := next((run for run in runs if run.manifest.prices), None)):
         raise InputError(f"{paid.title} has a price, so a decision needs your traffic. Add --requests-per-day R.")
     wanted = list(tasks) or list(dict.fromkeys(curve.task for run in runs for curve in run.curves))

@@ -8,7 +8,7 @@ from lcbench.analysis.curves import Curve, curves_of
 from lcbench.analysis.grading import Graded
 from lcbench.analysis.spending import Spending
 from lcbench.ledger.folder import RunFolder
-from lcbench.ledger.records import Carried, Cell, Manifest, Record
+from lcbench.ledger.records import Manifest, Record
 from lcbench.models.prices import Price
 from lcbench.spec import Target
 from lcbench.truncation.delivery import DAMAGED, INTACT
@@ -21,15 +21,13 @@ class Findings:
     graded: list[Graded]
     target: Target
     records: dict[str, Record]  # every request, those for extraction, summaries and the judge included
-    carried: dict[Cell, Carried]
     control: list[Graded]  # the requests that chose the way of asking, which are never scored
     spending: Spending
     repriced: bool = False  # the user gave other prices than the run was made with
     finished: bool = True  # also for a run that is too old to have recorded it
 
-    @property
-    def is_conversation(self) -> bool:
-        return self.manifest.spec.command == "memory"
+    unit, axis, clusters = "cards", "Cards in the guide", "guides"
+    has_target = True
 
     @property
     def is_as_made(self) -> bool:
@@ -48,12 +46,17 @@ class Findings:
 
     @cached_property
     def curves(self) -> list[Curve]:
-        return list(curves_of(self.name, self.manifest, self.graded, self.target, self.finished))
+        return list(curves_of(self.name, self.manifest, self.graded, self.target, self.finished, self.has_target))
 
     @property
     def intact(self) -> list[Curve]:
         """One curve for each task and strategy."""
         return [curve for curve in self.curves if curve.series == "intact"]
+
+    @property
+    def assessed(self) -> list[Curve]:
+        """Those that are held to a target."""
+        return [curve for curve in self.curves if curve.assessment.sizes]
 
     @property
     def price(self) -> Price | None:

@@ -16,7 +16,7 @@ def enforce(runs: Sequence[Findings], cards: int | None, tokens: int | None, *, 
     """
     wanted = {unit: size for unit, size in (("cards", cards), ("tokens", tokens)) if size is not None}
     for run in runs if wanted else ():
-        if run.is_conversation:
+        if not run.has_target:
             raise InputError(f"{run.name} compares conversations, and has no size to require. Give a sweep or a limit.")
         if stored:
             note(f"Nothing was measured now. The answers of {run.name} are {_age(run)}.")

@@ -19,6 +19,8 @@ _PATH = click.Path(path_type=Path)
 @click.option("--read", type=_PATH, metavar="FILE", help="Store your labels in the run, and show the agreement.")
 def label(run: Path, export: Path | None, sample: int, read: Path | None) -> None:
     """Check a memory run's judge and patterns against your own labels."""
+    from lcbench.conversation.causes import ConversationRun
+    from lcbench.conversation.records import labels_in
     from lcbench.report.export import answers_csv, write_derived
     from lcbench.report.labels import export_sample, read_labels
     from lcbench.report.render.terminal import print_blocks, say
@@ -28,7 +30,7 @@ def label(run: Path, export: Path | None, sample: int, read: Path | None) -> Non
     if (export is None) == (read is None):
         raise InputError("Give either --export FILE or --read FILE.")
     findings = load_findings(run)
-    if not findings.is_conversation:
+    if not isinstance(findings, ConversationRun):
         raise InputError(f"{run} is graded by exact values, which need no labels. Give a run of `lcbench memory`.")
     if export:
         say(f"{export} holds {export_sample(findings, export, sample)} answers. Write yes or no under label.")
@@ -38,8 +40,8 @@ def label(run: Path, export: Path | None, sample: int, read: Path | None) -> Non
             say(f"{run} was made by an earlier release and is only read, so these labels are not stored.")
         else:
             findings.folder.tables.check()
-            findings.folder.labels.repair()
+            (journal := labels_in(findings.folder)).repair()
             for entry in labels:
-                findings.folder.labels.append(entry)
+                journal.append(entry)
             write_derived(findings, answers_csv(findings))
         print_blocks(agreement_blocks(findings, labels))

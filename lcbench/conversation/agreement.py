@@ -4,9 +4,9 @@ from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from lcbench.analysis.findings import Findings
 from lcbench.analysis.grading import SCORED, Graded
-from lcbench.ledger.records import Label
+from lcbench.conversation.causes import ConversationRun
+from lcbench.conversation.records import Label, labels_in
 from lcbench.stats import interval
 
 
@@ -40,11 +40,11 @@ def _judge_says(request: Graded) -> bool | None:
     return {"pass": True, "fail": False}.get(request.answers[0].judge or "")
 
 
-def disagreements(run: Findings) -> list[Graded]:
+def disagreements(run: ConversationRun) -> list[Graded]:
     return [request for request in run.graded if {_patterns_say(request), _judge_says(request)} == {True, False}]
 
 
-def unstable(run: Findings) -> list[Unstable]:
+def unstable(run: ConversationRun) -> list[Unstable]:
     """Scenarios that pass in some trials and fail in others."""
     marks: dict[tuple[str, int, str], list[bool]] = defaultdict(list)
     for request in run.graded:
@@ -53,8 +53,8 @@ def unstable(run: Findings) -> list[Unstable]:
     return [Unstable(*place, sum(found), len(found)) for place, found in marks.items() if len(set(found)) > 1]
 
 
-def agreements(run: Findings, new: Sequence[Label] = ()) -> list[Agreement]:
-    labels = {label.request: label.passes for label in (*run.folder.labels.read(), *new)}
+def agreements(run: ConversationRun, new: Sequence[Label] = ()) -> list[Agreement]:
+    labels = {label.request: label.passes for label in (*labels_in(run.folder).read(), *new)}
     found = []
     for grader, says in (("judge", _judge_says), ("patterns", _patterns_say)):
         pairs = [

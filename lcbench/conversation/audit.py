@@ -4,9 +4,8 @@ from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from lcbench.analysis.findings import Findings
-from lcbench.conversation.causes import holds
-from lcbench.ledger.records import Carried, StatedFact
+from lcbench.conversation.causes import ConversationRun, holds
+from lcbench.conversation.records import Carried, StatedFact
 
 
 @dataclass(frozen=True)
@@ -22,7 +21,7 @@ class Finding:
     strategy: str
 
 
-def audit_of(run: Findings) -> list[Finding]:
+def audit_of(run: ConversationRun) -> list[Finding]:
     checks = (request.answers[0].question.check for request in run.graded)
     asked = {(check.user, check.fact) for check in checks if check}
     found: dict[tuple[str, StatedFact, str], list[str]] = defaultdict(list)

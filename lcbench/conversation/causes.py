@@ -1,20 +1,36 @@
-"""What the conversation benchmark knows about each answer beyond its patterns: luck, blame, and the judge."""
+"""A graded run of the conversation benchmark, which also knows of each answer its luck, its cause and the judge."""
 
 import re
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
+from typing import Self
 
 from lcbench import patterns
+from lcbench.analysis.findings import Findings
 from lcbench.analysis.grading import Cause, Graded, Judgement
+from lcbench.conversation.records import Carried, states_in
 from lcbench.conversation.strategies import is_plugin
-from lcbench.ledger.records import Carried, Cell, Record, judge_request
+from lcbench.ledger.records import Cell, Record, judge_request
 from lcbench.parsing import spoken_part
 from lcbench.truncation.delivery import DAMAGED, INTACT, delivery_of
 
 _SAID = re.compile(r'"pass"\s*:\s*"?(true|false|yes|no)\b|\A\W*(yes|no|true|false|oui|non)\s*(?:[.,:!*]|\Z)', re.I)
 
 
-def annotate(
+@dataclass(frozen=True)
+class ConversationRun(Findings):
+    carried: Mapping[Cell, Carried] = field(default_factory=dict)
+
+    unit, axis, clusters = "messages", "Messages of padding", "scenarios"
+    has_target = False
+
+    def completed(self) -> Self:
+        carried = {entry.cell: entry for entry in states_in(self.folder).read()}
+        graded = _annotated(self.graded, self.records, carried, self.manifest.spec.judge)
+        return replace(self, graded=graded, carried=carried)
+
+
+def _annotated(
     graded: Sequence[Graded], helpers: Mapping[str, Record], carried: Mapping[Cell, Carried], judge: str | None
 ) -> list[Graded]:
     # A fact question that passes with no history at all shows nothing about carrying it.

@@ -10,6 +10,7 @@ from itertools import chain, product
 from pathlib import Path
 
 from lcbench.conversation.extraction import VERBATIM
+from lcbench.conversation.records import states_in
 from lcbench.conversation.replay import ModelCalls, Replay
 from lcbench.conversation.scenarios import load_script
 from lcbench.conversation.strategies import HISTORY_STRATEGIES, is_plugin
@@ -71,9 +72,11 @@ class Conversation(Policy):
     def batches(self, *runs: RunState) -> Iterator[Batch]:
         (run,), numbers = runs, range(1, len(self._script.scenarios) + 1)
         for name, plugin in self._plugins.items() if not run.is_dry else ():
-            earlier = (one.code for one in RunFolder(run.path).carried.read() if one.cell.strategy == name)
+            earlier = (one.code for one in states_in(RunFolder(run.path)).read() if one.cell.strategy == name)
             if change := plugin.changed_since(earlier):
                 raise InputError(f"{run.path} measured other code: {change}. Add --fresh.")
+        if not run.is_dry:
+            states_in(RunFolder(run.path)).repair()
         cells = [cell for cell in self._cells if not all(run.has_finished(cell.request(n)) for n in numbers)]
         judging: dict[str, tuple[Cell, Question, str]] = {}
         for place, cell in enumerate(cells, 1):
@@ -110,7 +113,7 @@ class Conversation(Policy):
         store = partial(run.folder.new_store, cell)
         with closing(Replay(self._script, self.spec, cell, calls, store, strategy)) as replay:
             carried, groups = replay.play()
-        run.folder.carried.append(replace(carried, code=code.versions.digests) if code else carried)
+        states_in(run.folder).append(replace(carried, code=code.versions.digests) if code else carried)
         return groups
 
     def _imagined(self, run: RunState, cell: Cell) -> Groups:

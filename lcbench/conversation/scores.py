@@ -7,11 +7,12 @@ from dataclasses import dataclass, replace
 from statistics import fmean
 from typing import get_args
 
-from lcbench.analysis.findings import Findings
 from lcbench.analysis.grading import Graded, Outcome
 from lcbench.analysis.points import clustered, tallies
+from lcbench.conversation.causes import ConversationRun
+from lcbench.conversation.records import Carried
 from lcbench.conversation.strategies import is_plugin
-from lcbench.ledger.records import Carried, Record
+from lcbench.ledger.records import Record
 from lcbench.models.base import Usage
 from lcbench.stats import interval
 from lcbench.truncation.delivery import DAMAGED, delivery_of, tokens_sent
@@ -56,7 +57,7 @@ class Score:
     payback: Payback | None = None
 
 
-def scores_of(run: Findings) -> list[Score]:
+def scores_of(run: ConversationRun) -> list[Score]:
     grouped: dict[tuple[int, str], list[Graded]] = defaultdict(list)
     for request in run.graded:
         grouped[request.record.cell.size, request.record.cell.strategy].append(request)
@@ -68,7 +69,7 @@ def scores_of(run: Findings) -> list[Score]:
     ]
 
 
-def _score(run: Findings, requests: Sequence[Graded], ratio: float) -> Score:
+def _score(run: ConversationRun, requests: Sequence[Graded], ratio: float) -> Score:
     cell = requests[0].record.cell
     answers = [request.answers[0] for request in requests]
     fair = [answer for answer in answers if not answer.lucky]
@@ -114,14 +115,14 @@ def _is_damaged(record: Record) -> bool:
     return record.reply is None or record.reply.finish != "stop" or delivery_of(record) in DAMAGED
 
 
-def _uncached_cost(run: Findings, record: Record) -> float | None:
+def _uncached_cost(run: ConversationRun, record: Record) -> float | None:
     """Each question opens a fresh conversation, which in real use would find no cache."""
     price = run.manifest.prices.get(record.model or run.manifest.key)
     usage = record.reply.usage if record.reply else Usage()
     return price.cost(Usage(usage.input, usage.output, usage.thinking)) if price else None
 
 
-def _upkeep(run: Findings, carried: Carried, calls: Sequence[Record]) -> tuple[int, float | None]:
+def _upkeep(run: ConversationRun, carried: Carried, calls: Sequence[Record]) -> tuple[int, float | None]:
     tokens = carried.embedding_tokens + sum(tokens_sent(r) + (r.reply.usage.output or 0) for r in calls if r.reply)
     if run.spending.usd is None or not run.manifest.prices:
         return tokens, None
@@ -130,7 +131,7 @@ def _upkeep(run: Findings, carried: Carried, calls: Sequence[Record]) -> tuple[i
     return tokens, embedding + sum(_uncached_cost(run, record) or 0.0 for record in calls)
 
 
-def _tokens_per_character(run: Findings) -> float:
+def _tokens_per_character(run: ConversationRun) -> float:
     """One figure for all strategies, so that the same prompt has the same estimate under each."""
     records = [request.record for request in run.graded if request.record.cell in run.carried]
     characters = sum(run.carried[cell].asked_characters for cell in {record.cell for record in records})

@@ -61,9 +61,8 @@ def _open(folder: RunFolder, manifest: Manifest) -> None:
     mark(folder.path, finished=False)
     folder.write_manifest(manifest)
     folder.ledger.repair()
-    for journal in (folder.spend, folder.carried):
-        if journal.path.exists():
-            journal.repair()
+    if folder.spend.path.exists():
+        folder.spend.repair()
 
 
 def _refuse_another_run(folder: RunFolder, manifest: Manifest) -> None:

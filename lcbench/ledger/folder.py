@@ -15,16 +15,18 @@ from pydantic import TypeAdapter, ValidationError
 from lcbench.errors import InputError
 from lcbench.files import MEGABYTE, adapter_of, read_data, refuse_newer, validate
 from lcbench.ledger.journal import Journal
-from lcbench.ledger.records import RUN_FORMAT, Carried, Cell, Charge, Label, Manifest, Record, StoredPrompt
+from lcbench.ledger.records import RUN_FORMAT, Cell, Charge, Manifest, Record, StoredPrompt
 from lcbench.ledger.status import STATUS_FILE, STATUSES
 from lcbench.migrations import run_of_format_1
 from lcbench.models.base import Prompt, Turn
 from lcbench.options import parameters
-from lcbench.output import OutputFolder, make_folder, open_private, write_atomically
+from lcbench.output import OutputFolder, is_own_lines, make_folder, open_private, write_atomically
 
 LOCK = ".lock"
 _TABLES = ("answers.csv", "summary.json")
-_FILES = ("run.json", "requests.jsonl", "spend.jsonl", "carried.jsonl", "labels.jsonl", STATUS_FILE, *_TABLES)
+# Each journal, with the field that its lines start with.
+_JOURNALS = {"requests.jsonl": "request", "spend.jsonl": "id", "carried.jsonl": "cell", "labels.jsonl": "request"}
+_FILES = ("run.json", *_JOURNALS, STATUS_FILE, *_TABLES)
 # The names that a run gives to the files in its two folders. Any other file there is the user's.
 _FOLDERS = {"texts": r"[0-9a-f]{32}\.txt\.gz", "stores": r"[a-z]+-\d+-\d+\.sqlite(-journal|-wal|-shm)?"}
 # A guide of a million cards takes about a seventh of this.
@@ -37,8 +39,6 @@ class RunFolder:
         self.path = path
         self.ledger = Journal(path / "requests.jsonl", Record, Record.is_sound)
         self.spend = Journal(path / "spend.jsonl", Charge, Charge.is_sound)
-        self.carried = Journal(path / "carried.jsonl", Carried, Carried.is_sound)
-        self.labels = Journal(path / "labels.jsonl", Label)
         self.tables = OutputFolder(path, _TABLES)
         self._manifest = path / "run.json"
 
@@ -90,8 +90,10 @@ class RunFolder:
         if not (start and start[2]):
             # A kill before the first write leaves only the files above.
             return found + [file for file in self.files() if file.name not in known]
-        journals = (self.ledger, self.spend, self.carried, self.labels)
-        return found + [journal.path for journal in journals if journal.is_foreign()] + self.tables.foreign()
+        journals = {self.path / name: f'{{"{field}":'.encode() for name, field in _JOURNALS.items()}
+        return (
+            found + [path for path, start in journals.items() if not is_own_lines(path, start)] + self.tables.foreign()
+        )
 
     def new_store(self, cell: Cell) -> Path:
         """Where a history's facts go. An earlier attempt's are removed, since the ledger can fill it again."""

@@ -41,13 +41,13 @@ class Cell:
         return f"{self.task}-{self.strategy}-{self.size}-{self.trial}-{number}"
 
 
-def _are_amounts(*values: float | None) -> bool:
+def are_amounts(*values: float | None) -> bool:
     return all(value is None or 0 <= value < 10**15 for value in values)
 
 
 def _is_price(price: Price) -> bool:
     rates = (rate for tier in price.tiers for rate in vars(tier).values())
-    return bool(price.tiers) and price.tiers[0].above == 0 and _are_amounts(*rates)
+    return bool(price.tiers) and price.tiers[0].above == 0 and are_amounts(*rates)
 
 
 def helper_request(purpose: str, prompt: Prompt) -> str:
@@ -154,7 +154,7 @@ class Record:
             and (self.cell.size >= 1 or not self.questions or self.cell.task == CONVERSATION_TASK)
             and all(question.is_sound(self.cell.task == CONVERSATION_TASK) for question in self.questions)
             and (len(self.questions) == 1 or self.cell.task not in ("count", CONVERSATION_TASK))
-            and _are_amounts(*amounts)
+            and are_amounts(*amounts)
         )
 
 
@@ -172,54 +172,7 @@ class Charge:
     price: Price | None = None  # of that model
 
     def is_sound(self) -> bool:
-        return _are_amounts(self.usd, *vars(self.usage).values()) and (not self.price or _is_price(self.price))
-
-
-@dataclass(frozen=True)
-class StatedFact:
-    id: str
-    user: str
-    pattern: str
-    current: bool  # not replaced, expired or erased by the time of the questions
-
-
-@dataclass(frozen=True)
-class StoredFact:
-    user: str
-    text: str
-    replaced_by: str | None
-    expired: bool
-
-    @property
-    def is_live(self) -> bool:
-        return self.replaced_by is None and not self.expired
-
-
-@dataclass(frozen=True)
-class Carried:
-    """One line of `carried.jsonl`: what one strategy made of one history."""
-
-    cell: Cell
-    calls: list[str]  # the extraction and summary requests that it took
-    embedding_tokens: int
-    growth: list[tuple[int, int]]  # a turn of the user, and the characters of its prompt
-    questions: int
-    asked_characters: int  # of all its questions' prompts, which turns those characters into tokens
-    stated: list[StatedFact]
-    stored: list[StoredFact]
-    code: dict[str, str] = field(default_factory=dict)  # as in `Reply`, for the user's own class
-
-    def is_sound(self) -> bool:
-        growth = (number for point in self.growth for number in point)
-        return _are_amounts(self.embedding_tokens, self.questions, self.asked_characters, *growth)
-
-
-@dataclass(frozen=True)
-class Label:
-    """One line of `labels.jsonl`: the user's own verdict on an answer."""
-
-    request: str
-    passes: bool
+        return are_amounts(self.usd, *vars(self.usage).values()) and (not self.price or _is_price(self.price))
 
 
 @dataclass(frozen=True)
@@ -270,7 +223,7 @@ class Manifest:
 
     def __post_init__(self) -> None:
         info = self.deployment
-        if not _are_amounts(info.advertised_tokens, info.output_limit, info.fixed_window, *vars(info.loaded).values()):
+        if not are_amounts(info.advertised_tokens, info.output_limit, info.fixed_window, *vars(info.loaded).values()):
             raise ValueError("deployment holds an impossible number")
         for name, price in self.prices.items():
             if not _is_price(price):

@@ -41,7 +41,7 @@ class Compared:
     series: Collection[tuple[str, str]] = ()  # only these tasks and strategies count, if any are given
 
     def check_comparable(self) -> None:
-        if self.baseline.is_conversation or self.candidate.is_conversation:
+        if not (self.baseline.has_target and self.candidate.has_target):
             raise InputError("compare takes runs about a guide. For conversations, use `lcbench report`.")
         if reason := obstacle(self.baseline, self.candidate, len(self.guides)):
             raise InputError(f"These runs can't be compared: {reason}. Give compare the two deployments instead.")

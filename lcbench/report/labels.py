@@ -4,11 +4,11 @@ import csv
 import io
 from pathlib import Path
 
-from lcbench.analysis.findings import Findings
+from lcbench.conversation.causes import ConversationRun
+from lcbench.conversation.records import Label
 from lcbench.dice import Dice
 from lcbench.errors import InputError
 from lcbench.files import MEGABYTE, read_text
-from lcbench.ledger.records import Label
 from lcbench.output import open_private
 from lcbench.parsing import spoken_part
 from lcbench.report.export import csv_of
@@ -17,7 +17,7 @@ _MARKS = dict.fromkeys(("yes", "y", "pass", "true", "1", "oui", "vrai"), True)
 _MARKS |= dict.fromkeys(("no", "n", "fail", "false", "0", "non", "faux"), False)
 
 
-def export_sample(run: Findings, path: Path, size: int) -> int:
+def export_sample(run: ConversationRun, path: Path, size: int) -> int:
     """Drawn at random and without the graders' verdicts, which would sway the labels."""
     answered = [request for request in run.graded if request.answers[0].read]
     rows = [
@@ -34,7 +34,7 @@ def export_sample(run: Findings, path: Path, size: int) -> int:
     return len(rows)
 
 
-def read_labels(run: Findings, path: Path) -> list[Label]:
+def read_labels(run: ConversationRun, path: Path) -> list[Label]:
     lines = read_text(path, 20 * MEGABYTE).splitlines(keepends=True)
     start = next((n for n, line in enumerate(lines) if "request" in line.lower() and "label" in line.lower()), None)
     if start is None:

@@ -2,29 +2,16 @@
 
 from collections import Counter
 from collections.abc import Iterable, Sequence
-from typing import NamedTuple
 
 from lcbench.analysis.asking import wording_of
 from lcbench.analysis.findings import Findings
 from lcbench.terminal import one_line
 
-
-class Unit(NamedTuple):
-    plural: str
-    axis: str
-
-
-CARDS = Unit("cards", "Cards in the guide")
-MESSAGES = Unit("messages", "Messages of padding")
 _NOT_IN_XML = dict.fromkeys((0xFFFE, 0xFFFF), "\ufffd")
 
 
 def command_of(run: Findings) -> str:
     return run.manifest.spec.command
-
-
-def unit_of(run: Findings) -> Unit:
-    return MESSAGES if run.is_conversation else CARDS
 
 
 def names_of(runs: Sequence[Findings]) -> list[str]:

@@ -9,10 +9,8 @@ from typing import TYPE_CHECKING
 from lcbench.analysis.findings import Findings
 from lcbench.errors import InputError
 from lcbench.report.document import Block, Bullets, Code, Paragraph, Table
-from lcbench.report.sections.contents import verdict_blocks
-from lcbench.report.sections.conversation import conversation_blocks
+from lcbench.report.sections.contents import tables_of, verdict_blocks
 from lcbench.report.sections.remarks import remarks
-from lcbench.report.sections.sizes import size_tables
 from lcbench.terminal import printable
 
 if TYPE_CHECKING:
@@ -20,7 +18,7 @@ if TYPE_CHECKING:
 
 
 def view_of(run: Findings) -> str:
-    tables = conversation_blocks(run, run.title) if run.is_conversation else size_tables(run, run.title)
+    tables = tables_of(run, run.title)
     return fragment_of([*verdict_blocks(run, run.title), *map(Paragraph, remarks(run)), *tables])
 
 
@@ -54,7 +52,7 @@ def figure_of(run: Findings) -> "Figure":
     from lcbench.report.figures.lines import lines_of
     from lcbench.report.figures.style import house_style
 
-    draw = strategies_plot if run.is_conversation else accuracy_plot
+    draw = accuracy_plot if run.has_target else strategies_plot
     with house_style():
         lines = lines_of([run])
         figure = draw(lines) if lines else None

@@ -8,10 +8,9 @@ from lcbench.analysis.asking import control_scores
 from lcbench.analysis.comparison import comparisons
 from lcbench.analysis.curves import Curve
 from lcbench.analysis.findings import Findings
-from lcbench.conversation.agreement import agreements, disagreements, unstable
-from lcbench.conversation.audit import audit_of
-from lcbench.conversation.scores import conversation_verdict, scores_of
+from lcbench.conversation.causes import ConversationRun
 from lcbench.ledger.records import FORMAT
+from lcbench.report.sections.conversation import conversation_summary
 from lcbench.report.sections.remarks import remarks
 from lcbench.report.sections.verdict import short_verdict, verdict
 from lcbench.truncation.delivery import tokens_sent
@@ -69,6 +68,7 @@ def summary_of(runs: Sequence[Findings]) -> dict[str, Any]:
 
 def _curve(run: Findings, curve: Curve) -> dict[str, Any]:
     found, fit = curve.assessment, curve.assessment.crossing
+    answered = any(size.answered for size in found.sizes.values())
     effective = {
         "cards": found.estimate,
         "tokens": found.tokens(found.estimate),
@@ -86,25 +86,17 @@ def _curve(run: Findings, curve: Curve) -> dict[str, Any]:
         "middle_dip": curve.middle_dip and asdict(curve.middle_dip),
         "target": curve.target,
         "relative_target": found.target.value if found.target.relative and found.sizes else None,
-        "effective": effective if found.cause else None,
+        "effective": effective if found.cause and (found.cause != "unanswered" or answered) else None,
         "crossing": fit and {"cards": round(fit.size), "low": round(fit.low), "high": round(fit.high)},
         "verdict": " ".join(verdict(run, curve)) if found.sizes else None,
     }
-
-
-def _finding(run: Findings) -> str:
-    if not (run.is_conversation and (asked := [score for score in scores_of(run) if score.asked])):
-        return short_verdict(run)
-    longest = max(score.messages for score in asked)  # It tells the strategies apart best.
-    results = [f"{s.strategy} {s.passed:,} of {s.asked:,}" for s in asked if s.messages == longest]
-    return f"right answers after {longest:,} messages: {', '.join(results)}"
 
 
 def _about(run: Findings) -> dict[str, Any]:
     asking = run.manifest.asking
     return {
         "run": run.name,
-        "finding": _finding(run),
+        "finding": short_verdict(run),
         "relative_target" if run.target.relative else "target": run.target.value,
         "model_versions": run.model_versions,
         "providers": run.providers,
@@ -114,20 +106,7 @@ def _about(run: Findings) -> dict[str, Any]:
         "remarks": remarks(run),
         "asking": asking
         and {"reply": asking.reply, "ask": asking.ask, "control": list(map(asdict, control_scores(run)))},
-        **({"conversation": _conversation(run)} if run.is_conversation else {}),
-    }
-
-
-def _conversation(run: Findings) -> dict[str, Any]:
-    scores = scores_of(run)
-    return {
-        "verdict": conversation_verdict(scores),
-        "strategies": list(map(asdict, scores)),
-        "lucky": sorted({answer.question.key for request in run.graded for answer in request.answers if answer.lucky}),
-        "audit": list(map(asdict, audit_of(run))),
-        "disagreements": [request.record.request for request in disagreements(run)],
-        "unstable": list(map(asdict, unstable(run))),
-        "agreement": list(map(asdict, agreements(run))),
+        **(conversation_summary(run) if isinstance(run, ConversationRun) else {}),
     }
 
 

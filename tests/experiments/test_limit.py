@@ -6,8 +6,9 @@ import pytest
 
 from benchmarks.limit import search
 from lcbench import stats
-from lcbench.analysis.assessment import sample_of
+from lcbench.analysis.assessment import assess
 from lcbench.results import load_findings
+from lcbench.spec import Target
 from tests.conftest import ledger
 from tests.servers.loopback import Sent
 
@@ -28,7 +29,7 @@ def test_finds_the_crossing_by_the_steps_that_the_benchmark_takes(lcbench):
     graded = load_findings(Path("run")).graded
 
     def guide(size, trials):
-        return sample_of(size, [r for r in graded if r.record.cell.size == size and r.record.cell.trial <= trials])
+        return assess([r for r in graded if r.record.cell.trial <= trials], Target()).sizes[size].sample
 
     replayed = search(guide)
     assert replayed.steps == steps()
@@ -118,7 +119,7 @@ def test_a_task_with_one_answer_a_guide(lcbench):
 
 
 def test_the_budget_stops_it_and_says_so(lcbench):
-    assert "budget ended the search" in lcbench("limit sim/perfect --reply json --max-time 0.000001", status=3).err
+    assert "Stopped at --max-time" in lcbench("limit sim/perfect --reply json --max-time 0.000001", status=3).err
 
 
 def test_the_bound_on_guides_stops_it_and_says_so(lcbench, monkeypatch):

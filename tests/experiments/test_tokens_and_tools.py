@@ -66,8 +66,7 @@ def test_a_small_size_holds_too_and_a_new_task_repeats_nothing(lcbench, ollama):
 
 def test_advice_after_tokens_can_be_followed(lcbench):
     command = "sweep sim/perfect --tasks lookup --trials 10 --reply json --tokens"
-    assert "add 9103 to --tokens" in lcbench(f"{command} 8k --require-tokens 8k", status=3).error
-    lcbench(f"{command} 8k,9103 --require-tokens 8k")
+    lcbench(f"{command} 8k --require-tokens 8k")
     assert "Add 1k to --tokens" in lcbench(f"{command} 8k --relative-target 0.85").out
     assert lcbench(f"{command} 1k,8k --relative-target 0.85 --json").curve()["effective"]
 

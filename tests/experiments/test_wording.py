@@ -196,7 +196,7 @@ def test_length_is_ruled_out_only_by_a_short_guide(lcbench, ollama, cards, blame
 
 def test_runs_that_were_asked_differently_say_so(lcbench):
     for reply in ("json", "plain"):
-        lcbench(f"sweep sim/perfect --cards 20 --reply {reply} --out {reply}")
+        lcbench(f"sweep sim/perfect --cards 20 --tasks lookup --trials 8 --reply {reply} --out {reply}")
     out = lcbench("report json plain --guide-cards 20 --requests-per-day 1 --out report").out
     assert "They were asked differently" in out
     assert "The options were asked in different ways" in out

@@ -16,6 +16,7 @@ from lcbench.report.render.terminal import print_section
 from lcbench.report.sections.brief import brief_of, focus_of
 from lcbench.report.sections.contents import document_of
 from lcbench.report.sections.reproduce import command_line
+from lcbench.results import load_findings
 
 pytestmark = pytest.mark.slow
 
@@ -70,11 +71,11 @@ def test_the_verdict_comes_first_and_every_table_says_simulated(swept):
     assert int(cut["correct"]) + int(cut["missed, text lost"]) == 60
 
 
-def test_sizes_of_a_conversation_are_messages(swept):
-    run = swept("sim/perfect --cards 20")
-    run = replace(run, manifest=replace(run.manifest, settings={"command": "memory", "messages": [10, 100]}))
+def test_sizes_of_a_conversation_are_messages(lcbench):
+    lcbench("memory sim/perfect --messages 0,2 --strategy full --trials 1 --out run")
+    run = load_findings(Path("run"))
     assert "messages" in [table.header[0] for table in tables(document_of([run], [], brief_of([run], [], None, None)))]
-    assert command_line(run) == "lcbench memory sim/perfect --messages 10,100"
+    assert command_line(run) == "lcbench memory sim/perfect --strategy full --trials 1 --messages 0,2"
 
 
 def test_the_csv_files_hold_every_run_and_no_formula(swept):

@@ -29,8 +29,8 @@ def everything(run):
 
 def with_catalog(requests, rows, **deployment):
     run = run_of(requests, all_cards=rows)
-    settings, info = run.manifest.settings | {"guide": "shop.csv"}, replace(run.manifest.deployment, **deployment)
-    return replace(run, manifest=replace(run.manifest, settings=settings, deployment=info))
+    spec, info = replace(run.manifest.spec, guide="shop.csv"), replace(run.manifest.deployment, **deployment)
+    return replace(run, manifest=replace(run.manifest, spec=spec, deployment=info))
 
 
 def test_every_cause_has_its_words():

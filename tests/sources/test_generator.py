@@ -83,7 +83,7 @@ def test_a_recipe_of_ones_own_with_text_answers(lcbench, ollama):
     ("old", "new", "said"),
     [
         ("[fields]", "[fields", "not valid TOML"),
-        ("format = 1", "format = 2", "Upgrade lcbench"),
+        ("format = 2", "format = 3", "Upgrade lcbench"),
         ("Product {id}:", "Product:", "add {id}"),
         ("{care}", "{cares}", "{cares} stands for nothing"),
         ("[3, 6, 12, 18, 24, 36, 48, 60]", "[]", "fields.warranty"),

@@ -12,7 +12,7 @@ from contextlib import suppress
 from pathlib import Path
 from unittest.mock import Mock
 
-import httpx
+import httpx2
 import pytest
 
 from lcbench.models.base import RequestError
@@ -53,9 +53,9 @@ def watch(lcbench, application, flags="--json", status=None):
     port, ended = free_port(), threading.Event()
 
     def drive():
-        with httpx.Client(base_url=f"http://127.0.0.1:{port}", trust_env=False, timeout=30) as client:
+        with httpx2.Client(base_url=f"http://127.0.0.1:{port}", trust_env=False, timeout=30) as client:
             while not ended.wait(0.01):
-                with suppress(httpx.TransportError):
+                with suppress(httpx2.TransportError):
                     client.get("/", headers={"Origin": "null"})
                     break
             else:

@@ -9,7 +9,7 @@ import sys
 import threading
 from contextlib import closing
 
-import httpx
+import httpx2
 import pytest
 
 from benchmarks.watch import END, PIECE, STREAMS, Instant, streams_held
@@ -127,7 +127,7 @@ def test_a_reply_that_breaks_off_and_a_dead_server(lcbench, serve):
     server = serve(Scripted(lambda seen: Sent(broken())))
 
     def application(client):
-        with pytest.raises(httpx.TransportError):
+        with pytest.raises(httpx2.TransportError):
             client.post("/api/chat", json=chat(5))
         server.stop()
         response = client.post("/api/chat", json=chat(5))

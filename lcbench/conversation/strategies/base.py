@@ -7,9 +7,9 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import Literal, Protocol
 
+from lcbench.conversation.records import StoredFact
 from lcbench.conversation.scenarios import Phrases, Statement
 from lcbench.conversation.store import FactStore
-from lcbench.ledger.records import StoredFact
 from lcbench.models.base import Prompt
 from lcbench.spec import RunSpec
 

@@ -6,9 +6,9 @@ from datetime import datetime
 from lcbench.conversation.extraction import VERBATIM, extraction, read_drafts, verbatim
 from lcbench.conversation.history import ASKED_AT
 from lcbench.conversation.ranking import Weights
+from lcbench.conversation.records import StoredFact
 from lcbench.conversation.scenarios import Statement
 from lcbench.conversation.strategies.base import Context, HistoryStrategy
-from lcbench.ledger.records import StoredFact
 
 SHOWN_TO_THE_EXTRACTOR = 4
 RELEVANCE_ALONE = Weights(0, 0, 1)

@@ -5,10 +5,10 @@ from datetime import datetime
 from typing import Any
 
 from lcbench.conversation.history import ASKED_AT, turns_of
+from lcbench.conversation.records import StoredFact
 from lcbench.conversation.scenarios import Statement
 from lcbench.conversation.strategies.base import Context, HistoryStrategy, Tools
 from lcbench.errors import Incomplete, InputError
-from lcbench.ledger.records import StoredFact
 from lcbench.models.base import RequestError
 from lcbench.models.http import text_of
 from lcbench.models.python.worker import UserCode, Worker

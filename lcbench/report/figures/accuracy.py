@@ -46,7 +46,7 @@ def draw_accuracy(
     mark = None if by_tokens else lines[0].mark
     references = _draw_references(axes, lines, size) | mark_size(axes, mark)
     _label_gaps(axes, lines, size)
-    size_axis(axes, sizes, "Tokens in the prompt" if by_tokens else lines[0].unit.axis, mark)
+    size_axis(axes, sizes, "Tokens in the prompt" if by_tokens else lines[0].run.axis, mark)
     share_axis(axes, "Correct answers")
     return curves, references
 

@@ -10,6 +10,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import FuncFormatter, MaxNLocator
 
+from lcbench.conversation.causes import ConversationRun
 from lcbench.conversation.scores import Score, scores_of
 from lcbench.conversation.strategies import HISTORY_STRATEGIES
 from lcbench.report.figures.lines import COLOURS, MARKERS, Line
@@ -18,6 +19,7 @@ from lcbench.report.figures.style import GREY, legend, panels, share_axis, thous
 
 def _runs(lines: Sequence[Line]) -> Iterator[tuple[str, dict[str, list[Score]]]]:
     for name, run in {line.run_name: line.run for line in lines}.items():
+        assert isinstance(run, ConversationRun)
         scores = scores_of(run)
         yield name, {way: [s for s in scores if s.strategy == way] for way in dict.fromkeys(s.strategy for s in scores)}
 

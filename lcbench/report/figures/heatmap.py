@@ -60,7 +60,7 @@ def _draw(axes: Axes, line: Line, columns: Columns) -> QuadMesh:
     places = range(0, len(keys), -(-len(keys) // MOST_TICKS))
     axes.set_xticks(places, [f"{keys[place][0]:,}" for place in places], fontsize=9)
     axes.set(ylim=(1, 0), ylabel="Depth (0% is the start)", title=textwrap.fill(line.run_name, 46))
-    axes.set_xlabel(line.unit.axis + (" (crosses: text lost)" if lost else ""))
+    axes.set_xlabel(line.run.axis + (" (crosses: text lost)" if lost else ""))
     axes.yaxis.set_major_formatter(PercentFormatter(1))
     axes.grid(visible=False)
     return mesh

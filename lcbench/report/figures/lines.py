@@ -6,7 +6,7 @@ from typing import Any
 
 from lcbench.analysis.curves import Curve
 from lcbench.analysis.findings import Findings
-from lcbench.report.naming import Unit, names_of, unit_of
+from lcbench.report.naming import names_of
 from lcbench.strategies import strategy_in_words
 
 # Okabe and Ito's palette, which readers with any common colour blindness can tell apart.
@@ -23,10 +23,6 @@ class Line:
     place: int  # among the runs and strategies that are drawn
     of: int
     mark: int | None = None  # the size that the user cares about
-
-    @property
-    def unit(self) -> Unit:
-        return unit_of(self.run)
 
     @property
     def colour(self) -> str:
@@ -57,7 +53,7 @@ def lines_of(runs: Sequence[Findings], mark: int | None = None) -> list[Line]:
     lines = []
     for index, (run, name) in enumerate(zip(runs, names_of(runs), strict=True)):
         for curve in run.curves:
-            strategy = curve.strategy if run.is_conversation else strategy_in_words(curve.strategy)
+            strategy = strategy_in_words(curve.strategy) if run.has_target else curve.strategy
             parts = [name, strategy if several else "", "text lost" if curve.series == "damaged" else ""]
             place = pairs.index((index, curve.strategy))
             lines.append(Line(run, curve, name, ", ".join(filter(None, parts)), place, len(pairs), mark))

@@ -5,7 +5,7 @@ import textwrap
 import threading
 import warnings
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager, nullcontext
+from contextlib import contextmanager
 
 import matplotlib as mpl
 from matplotlib.artist import Artist
@@ -115,23 +115,5 @@ def render(figure: Figure, kind: str) -> bytes:
         "pdf": {"CreationDate": None},
     }
     data = io.BytesIO()
-    with _without_typesetting_tables() if kind == "pdf" else nullcontext():
-        figure.savefig(data, format=kind, dpi=DPI, metadata=metadata[kind])
+    figure.savefig(data, format=kind, dpi=DPI, metadata=metadata[kind])
     return data.getvalue()
-
-
-@contextmanager
-def _without_typesetting_tables() -> Iterator[None]:
-    """A PDF places each glyph itself, so it never reads these tables of a font. Trimming them took most of a save.
-
-    Matplotlib has no setting for this. If fontTools renames its list, the tables are merely kept.
-    """
-    from fontTools.subset import Options
-
-    dropped = getattr(Options, "_drop_tables_default", [])
-    usual = len(dropped)
-    dropped += ["GSUB", "GPOS", "GDEF", "MATH", "kern"]
-    try:
-        yield
-    finally:
-        del dropped[usual:]

@@ -54,7 +54,7 @@ def _plot(
             entries[name] = axes.plot(sizes, [average(by_size[size]) for size in sizes], **drawn[name].look)[0]
         first = drawn[next(iter(reads[first_read]))]
         tested = [size for by_size in reads[first_read].values() for size in by_size]
-        size_axis(axes, tested, first.unit.axis, first.mark)
+        size_axis(axes, tested, first.run.axis, first.mark)
         marks |= mark_size(axes, first.mark)
         axes.set(title="first read" if first_read else "cached", ylabel=label)
         axes.yaxis.set_major_formatter(StrMethodFormatter("{x:,g}"))

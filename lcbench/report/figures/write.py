@@ -42,8 +42,8 @@ def figure_files(
     runs: Sequence[Findings], *, everything: bool = False, mark_cards: int | None = None, focus: Focus | None = None
 ) -> dict[str, bytes]:
     """The files of each figure that has something to show, by name."""
-    guides = lines_of([run for run in runs if not run.is_conversation], mark_cards)
-    conversations = lines_of([run for run in runs if run.is_conversation])
+    guides = lines_of([run for run in runs if run.has_target], mark_cards)
+    conversations = lines_of([run for run in runs if not run.has_target])
     plots = PLOTS | {BRIEF_FIGURE: lambda lines: focus and brief_plot(lines, focus)}
     files: dict[str, bytes] = {}
     with house_style():

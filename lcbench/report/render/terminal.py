@@ -12,11 +12,9 @@ from lcbench.analysis.comparison import comparisons
 from lcbench.analysis.findings import Findings
 from lcbench.report.document import Block, Bullets, Code, Paragraph, Section, Table
 from lcbench.report.naming import names_of
-from lcbench.report.sections.contents import verdict_blocks
-from lcbench.report.sections.conversation import conversation_blocks
+from lcbench.report.sections.contents import tables_of, verdict_blocks
 from lcbench.report.sections.differences import difference_blocks
 from lcbench.report.sections.remarks import remarks
-from lcbench.report.sections.sizes import run_tables
 from lcbench.terminal import printable
 
 
@@ -74,7 +72,7 @@ def print_section(section: Section) -> None:
 def print_results(runs: Sequence[Findings]) -> None:
     named = list(zip(runs, names_of(runs), strict=True))
     for run, name in named:
-        print_blocks(conversation_blocks(run, name) if run.is_conversation else run_tables(run, name))
+        print_blocks(tables_of(run, name))
     print_blocks(difference_blocks(runs, comparisons(runs)))
     # On a terminal, the last lines are the ones that are read first.
     for run, name in named:

@@ -7,6 +7,7 @@ from lcbench.analysis.assessment import REFUTED
 from lcbench.analysis.curves import Curve
 from lcbench.analysis.decision import Decision, Option, decide, unlike
 from lcbench.analysis.findings import Findings
+from lcbench.conversation.causes import ConversationRun
 from lcbench.conversation.scores import conversation_verdict, scores_of
 from lcbench.errors import InputError
 from lcbench.ledger.records import Record
@@ -34,7 +35,7 @@ class Focus:
 
 
 def focus_of(runs: Sequence[Findings], decision: Decision | None) -> Focus | None:
-    curves = [curve for run in runs if not run.is_conversation for curve in run.intact]
+    curves = [curve for run in runs for curve in run.assessed]
     if decision and decision.options:
         curves = [curve for curve in curves if curve.task in {r.task for r in decision.options[0].results}] or curves
     if not curves:
@@ -75,7 +76,7 @@ def brief_of(
 
 def _conversations(runs: Sequence[Findings], names: Sequence[str], rows: int) -> Iterator[Block]:
     for run, name in list(zip(runs, names, strict=True))[:rows]:
-        words = conversation_verdict(scores_of(run)) if run.is_conversation else "No request has finished."
+        words = conversation_verdict(scores_of(run)) if isinstance(run, ConversationRun) else "No request has finished."
         yield Paragraph(words, name)
     yield from _left_out(len(runs) - rows)
 
@@ -89,7 +90,7 @@ def _findings(
     runs: Sequence[Findings], names: Sequence[str], focus: Focus, decision: Decision | None, rows: int
 ) -> Iterator[Block]:
     named = zip(runs, names, strict=True)
-    everything = [(run, name, curve) for run, name in named if not run.is_conversation for curve in run.intact]
+    everything = [(run, name, curve) for run, name in named for curve in run.assessed]
     everything.sort(key=lambda entry: (entry[2].task == focus.task, *_reach(entry[2])), reverse=True)
     rivals = [entry for entry in everything if entry[2].task == focus.task]
     run, name, curve = rivals[0]

@@ -7,6 +7,7 @@ from dataclasses import replace
 from lcbench.analysis.comparison import comparisons
 from lcbench.analysis.decision import Decision
 from lcbench.analysis.findings import Findings
+from lcbench.conversation.causes import ConversationRun
 from lcbench.conversation.scores import conversation_verdict, scores_of
 from lcbench.report.document import Block, Bullets, Code, Document, Paragraph, Picture, Section, Table
 from lcbench.report.naming import names_of
@@ -51,7 +52,7 @@ def document_of(
     """The brief, and then each detail that has something to show. `figures` names those that were drawn."""
     named = list(zip(runs, names_of(runs), strict=True))
     compared = comparisons(runs)
-    guides = [run for run in runs if not run.is_conversation]
+    guides = [run for run in runs if run.has_target]
 
     def pictures(*kinds: str) -> list[Picture]:
         # Some kinds have a figure for each task: heatmap-lookup.
@@ -66,7 +67,7 @@ def document_of(
         "Worth knowing": [Paragraph(remark, name) for run, name in named for remark in remarks(run)],
         "Conversations": [
             *pictures("strategies", "growth"),
-            *(block for run, name in named if run.is_conversation for block in conversation_blocks(run, name)),
+            *(block for run, name in named if not run.has_target for block in tables_of(run, name)),
         ],
         "Accuracy": pictures("accuracy", "accuracy-tokens"),
         "Differences": [Paragraph(_PAIRING), *difference_blocks(runs, compared)] if compared else [],
@@ -74,7 +75,7 @@ def document_of(
         "Outcomes": [*pictures("outcomes"), outcomes_table(runs), *pictures("tokens")],
         "Time and cost": pictures("latency", "cost"),
         "Example failures": [block for run, name in named for block in example_blocks(run, name)],
-        "Every size": [table for run, name in named if not run.is_conversation for table in run_tables(run, name)],
+        "Every size": [table for run, name in named if run.has_target for table in run_tables(run, name)],
         "Differences by size": [difference_table(runs, comparison, by_size=True) for comparison in compared],
         "Reproduce": [deployment_table(runs), *(Code(command_line(run)) for run in runs)],
     }
@@ -94,8 +95,12 @@ def _shareable(block: Block, run: Findings) -> Block:
     return Code(block.text.replace(shlex.quote(path), "RUN_FOLDER").replace(repr(path)[1:-1], "RUN_FOLDER"))
 
 
+def tables_of(run: Findings, name: str) -> Iterable[Block]:
+    return conversation_blocks(run, name) if isinstance(run, ConversationRun) else run_tables(run, name)
+
+
 def verdict_blocks(run: Findings, name: str) -> Iterator[Block]:
-    if run.is_conversation:
+    if isinstance(run, ConversationRun):
         yield Paragraph(conversation_verdict(scores_of(run)), name)
         return
     offered = set()

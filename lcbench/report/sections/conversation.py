@@ -1,13 +1,14 @@
-"""The tables of the conversation benchmark."""
+"""The tables of the conversation benchmark, and its part of `summary.json`."""
 
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import asdict
 
-from lcbench.analysis.findings import Findings
 from lcbench.analysis.spending import dollars
 from lcbench.conversation.agreement import agreements, disagreements, unstable
 from lcbench.conversation.audit import audit_of
-from lcbench.conversation.scores import Score, scores_of
-from lcbench.ledger.records import Label
+from lcbench.conversation.causes import ConversationRun
+from lcbench.conversation.records import Label
+from lcbench.conversation.scores import Score, conversation_verdict, scores_of
 from lcbench.report.document import GAP, Block, Paragraph, Table, number
 from lcbench.terminal import one_line
 
@@ -57,7 +58,7 @@ def _table(title: str, scores: Sequence[Score], columns: Columns) -> Table:
     return Table(title, ("messages", "strategy", *used), rows, ("strategy", "failures"))
 
 
-def conversation_blocks(run: Findings, name: str) -> Iterator[Block]:
+def conversation_blocks(run: ConversationRun, name: str) -> Iterator[Block]:
     scores = scores_of(run)
     if not scores:
         return
@@ -94,7 +95,7 @@ def conversation_blocks(run: Findings, name: str) -> Iterator[Block]:
         yield Paragraph(f"{damaged:,} extraction or summary call(s) lost text, ran out of tokens or were refused.")
 
 
-def agreement_blocks(run: Findings, new: Sequence[Label] = ()) -> Iterator[Block]:
+def agreement_blocks(run: ConversationRun, new: Sequence[Label] = ()) -> Iterator[Block]:
     for found in agreements(run, new):
         kappa = "" if found.kappa is None else f", kappa {found.kappa:.2f}"
         yield Paragraph(
@@ -108,3 +109,20 @@ def _listing(title: str, header: Sequence[str], rows: Sequence[Sequence[str]]) -
         title += f" (the first {MOST_ROWS} of {len(rows):,}; summary.json has them all)"
     if rows:
         yield Table(title, header, rows[:MOST_ROWS], header)
+
+
+def conversation_summary(run: ConversationRun) -> dict[str, object]:
+    scores = scores_of(run)
+    details = {
+        "verdict": conversation_verdict(scores),
+        "strategies": list(map(asdict, scores)),
+        "lucky": sorted({answer.question.key for request in run.graded for answer in request.answers if answer.lucky}),
+        "audit": list(map(asdict, audit_of(run))),
+        "disagreements": [request.record.request for request in disagreements(run)],
+        "unstable": list(map(asdict, unstable(run))),
+        "agreement": list(map(asdict, agreements(run))),
+    }
+    longest = max((score.messages for score in scores), default=0)  # It tells the strategies apart best.
+    results = ", ".join(f"{s.strategy} {s.passed:,} of {s.asked:,}" for s in scores if s.messages == longest)
+    finding = f"right answers after {longest:,} messages: {results}" if results else "no answers"
+    return {"finding": finding, "conversation": details}

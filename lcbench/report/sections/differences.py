@@ -7,7 +7,7 @@ from lcbench.analysis.comparison import Difference, RunComparison
 from lcbench.analysis.findings import Findings
 from lcbench.ledger.records import CONVERSATION_TASK
 from lcbench.report.document import Block, Paragraph, Table, number, percent
-from lcbench.report.naming import names_of, unit_of
+from lcbench.report.naming import names_of
 
 _FINDINGS = {"worse": "worse", "better": "better", "unclear": "no clear difference"}
 SCORES = {"probability": "probability of the right answer", "right or wrong": "accuracy"}
@@ -27,11 +27,11 @@ def difference_blocks(runs: Sequence[Findings], compared: Sequence[RunComparison
 
 def difference_table(runs: Sequence[Findings], comparison: RunComparison, *, by_size: bool) -> Table:
     run = runs[comparison.places[1]]
-    subject, clusters = ("strategy", "scenarios") if run.is_conversation else ("task", "guides")
+    subject = "task" if run.has_target else "strategy"
     header = (
         subject,
-        unit_of(run).plural,
-        clusters,
+        run.unit,
+        run.clusters,
         "pairs",
         "baseline",
         "this run",

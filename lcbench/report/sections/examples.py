@@ -6,7 +6,6 @@ from itertools import chain, islice, zip_longest
 from lcbench.analysis.findings import Findings
 from lcbench.analysis.grading import Answer, Graded
 from lcbench.report.document import Block, Code, Paragraph
-from lcbench.report.naming import unit_of
 from lcbench.truncation.delivery import DAMAGED
 
 EXAMPLES = 3
@@ -20,7 +19,7 @@ def example_blocks(run: Findings, name: str) -> Iterator[Block]:
         given = f"it gave {answer.read[:REPLY_CHARACTERS]}" if answer.read else "it gave no value"
         lost = " The server dropped part of this prompt." if request.delivery in DAMAGED else ""
         yield Paragraph(
-            f"{record.cell.task} at {record.cell.size:,} {unit_of(run).plural}, request {record.request}. "
+            f"{record.cell.task} at {record.cell.size:,} {run.unit}, request {record.request}. "
             f"For {question.key}{depth}, the truth is {question.truth or 'that there is none'} and {given} "
             f"({answer.outcome.replace('_', ' ')}).{lost}",
             name,

@@ -14,7 +14,6 @@ from lcbench.analysis.grading import REPETITION, Graded
 from lcbench.analysis.spending import dollars
 from lcbench.models.sellers import is_another_model
 from lcbench.report.document import number
-from lcbench.report.naming import unit_of
 from lcbench.report.sections.advice import harder_test
 from lcbench.strategies import can_serve
 from lcbench.truncation.delivery import (
@@ -40,8 +39,8 @@ MASS_ABSTENTION, FEWEST_ABSTENTIONS = 0.25, 3
 
 def remarks(run: Findings) -> list[str]:
     kinds = (_mass_abstention, _retrieval, _mistakes, _sets, _depths)
-    patterns = (line for curve in run.intact for kind in kinds for line in kind(run, curve))
-    of_answers = [] if run.is_conversation else [*_wording(run), *patterns, *_unserved(run)]
+    patterns = (line for curve in run.assessed for kind in kinds for line in kind(run, curve))
+    of_answers = [*_wording(run), *patterns, *_unserved(run)]
     return [
         *_cuts(run),
         *_shifts(run),
@@ -59,7 +58,7 @@ def remarks(run: Findings) -> list[str]:
 
 
 def _size(run: Findings, size: int) -> str:
-    return f"{size:,} {unit_of(run).plural}"
+    return f"{size:,} {run.unit}"
 
 
 def _with(run: Findings, *deliveries: str) -> list[Graded]:
@@ -142,7 +141,7 @@ def _reply_faults(run: Findings) -> Iterator[str]:
 
 def _other_target(run: Findings) -> Iterator[str]:
     own = run.manifest.spec.goal
-    if own != run.target and not run.is_conversation:
+    if own != run.target and run.has_target:
         yield f"These verdicts are at a target of {run.target}, and the run was made with {own}."
 
 

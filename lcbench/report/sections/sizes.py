@@ -7,7 +7,6 @@ from lcbench.analysis.findings import Findings
 from lcbench.analysis.points import Point
 from lcbench.analysis.spending import dollars
 from lcbench.report.document import GAP, Table, number, percent
-from lcbench.report.naming import unit_of
 
 
 def accuracy(point: Point) -> str:
@@ -83,7 +82,7 @@ def size_tables(run: Findings, run_name: str) -> list[Table]:
     tables = []
     for title, listed in points.items():
         listed.sort(key=lambda point: point.cards)
-        columns = {unit_of(run).plural: [number(point.cards) for point in listed]}
+        columns = {run.unit: [number(point.cards) for point in listed]}
         columns |= {name: [cell(point) for point in listed] for name, cell in _COLUMNS.items()}
         if run.manifest.deployment.is_function:
             columns["delivery"] = [cell.replace("unverified", "not observed") for cell in columns["delivery"]]

@@ -54,7 +54,7 @@ class EffectiveContext:
 
 def read_effective_context(folder: Path) -> EffectiveContext:
     run = load_findings(folder)
-    curves = [] if run.is_conversation else [c for c in run.curves if c.strategy == "full" and c.series == "intact"]
+    curves = [curve for curve in run.assessed if curve.strategy == "full"]
     # If lookups fail at every size, the result of another task would hide that.
     for curve in [curve for curve in curves if curve.task == "lookup"] or curves:
         found, model = curve.assessment, run.manifest.deployment.model

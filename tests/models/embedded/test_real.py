@@ -1,6 +1,6 @@
 import os
 
-import httpx
+import httpx2
 import psutil
 import pytest
 
@@ -18,12 +18,12 @@ def chat(url: str) -> dict:
         "options": {"temperature": 0, "num_predict": 10},
         "stream": False,
     }
-    return httpx.post(f"{url}/api/chat", json=request, timeout=120, trust_env=False).json()
+    return httpx2.post(f"{url}/api/chat", json=request, timeout=120, trust_env=False).json()
 
 
 @pytest.mark.parametrize("version", ["0.24.0", "0.9.6"])
 def test_one_import_serves_both_versions(version):
-    with real_ollama(version) as url, httpx.Client(base_url=url, trust_env=False) as client:
+    with real_ollama(version) as url, httpx2.Client(base_url=url, trust_env=False) as client:
         assert client.get("/api/version").json()["version"] == version
         [listed] = client.get("/api/tags").json()["models"]
         reply = chat(url)
@@ -48,7 +48,7 @@ def test_each_version_imports_for_the_other_and_mends_damage(first, second, monk
     for version in (first, second):
         with real_ollama(version) as url:
             assert "Paris" in chat(url)["message"]["content"]
-            digests.add(httpx.get(f"{url}/api/tags", trust_env=False).json()["models"][0]["digest"])
+            digests.add(httpx2.get(f"{url}/api/tags", trust_env=False).json()["models"][0]["digest"])
     assert len(digests) == 1
 
 

@@ -2,7 +2,7 @@ import os
 import signal
 from pathlib import Path
 
-import httpx
+import httpx2
 import psutil
 import pytest
 
@@ -22,7 +22,7 @@ def test_the_users_settings_stay_out(monkeypatch, tmp_path):
     for name in ("HOST", "MODELS", "NUM_PARALLEL", "KV_CACHE_TYPE", "CONTEXT_LENGTH"):
         monkeypatch.setenv(f"OLLAMA_{name}", "512")
     with private_ollama(MODEL, env={"OLLAMA_KEEP_ALIVE": "1h"}) as url:
-        seen = httpx.get(url, trust_env=False).json()
+        seen = httpx2.get(url, trust_env=False).json()
     assert [name for name in seen if seen[name] == "512" and "OLLAMA" in name] == ["OLLAMA_CONTEXT_LENGTH"]
     assert (seen["OLLAMA_KEEP_ALIVE"], seen["OLLAMA_NO_CLOUD"]) == ("1h", "1")
     assert all(Path(seen[name]).is_relative_to(tmp_path / "cache") for name in ("HOME", "OLLAMA_MODELS"))

@@ -4,7 +4,7 @@ import hashlib
 import shutil
 from contextlib import contextmanager
 
-import httpx
+import httpx2
 import pytest
 
 from lcbench.errors import InputError
@@ -20,7 +20,10 @@ KV = ModelOptions(kv="q4_0", flash="on")
 @contextmanager
 def users_server(path, store, models, version="0.40.0"):
     """A server that has created `models`, a mapping of names to weights."""
-    with serve(fake_ollama(path / "ollama", version), store) as url, httpx.Client(base_url=url, trust_env=False) as api:
+    with (
+        serve(fake_ollama(path / "ollama", version), store) as url,
+        httpx2.Client(base_url=url, trust_env=False) as api,
+    ):
         for name, weights in models.items():
             digest = f"sha256:{hashlib.sha256(weights).hexdigest()}"
             api.post(f"/api/blobs/{digest}", content=weights).raise_for_status()
