@@ -10,7 +10,7 @@ import numpy as np
 
 from benchmarks.figure import Figure
 from lcbench.analysis.change import PairedGuide, change_of
-from lcbench.comparing import compare_deployments
+from lcbench.commands.compare import compare_deployments
 from lcbench.experiments.compare import MOST_GUIDES, Compare
 from lcbench.options import spec_of
 from lcbench.spec import RunSpec

@@ -11,11 +11,11 @@ from multiprocessing import get_context
 from pathlib import Path
 
 from benchmarks.figure import Figure
-from lcbench.dice import Dice
+from lcbench.common.seeded_random import Dice
 from lcbench.sources.tables import open_catalog
 from lcbench.sources.wording import fill
 from lcbench.spec import RunSpec
-from lcbench.strategies import GUIDE_STRATEGIES
+from lcbench.tasks.strategies import GUIDE_STRATEGIES
 
 _WOODS = ("Oak", "Walnut", "Birch", "Ash", "Maple")
 _TOWNS = ("Montréal", "Porto", "Malmö", "Leeds")

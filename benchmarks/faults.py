@@ -9,7 +9,7 @@ from pathlib import Path
 
 from benchmarks.figure import Figure
 from benchmarks.timing import seconds
-from lcbench.errors import InputError
+from lcbench.common.errors import InputError
 from lcbench.ledger.folder import RunFolder
 from lcbench.parsing import AnswerKind, read_count, read_keyed
 from lcbench.sources.tables import open_catalog

@@ -15,8 +15,8 @@ from pathlib import Path
 
 from benchmarks.figure import Figure
 from benchmarks.timing import seconds
-from lcbench.dice import Dice
-from lcbench.errors import InputError
+from lcbench.common.errors import InputError
+from lcbench.common.seeded_random import Dice
 from lcbench.parsing import AnswerKind, canonical, is_repetition, read_count, read_keyed
 from lcbench.sources.guide import Source
 from lcbench.sources.tables import open_catalog

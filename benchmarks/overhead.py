@@ -19,7 +19,7 @@ from unittest import mock
 import httpx2
 
 from benchmarks.figure import Figure
-from lcbench.errors import OverBudget
+from lcbench.common.errors import OverBudget
 from lcbench.experiments.sweep import Sweep
 from lcbench.ledger.records import Record
 from lcbench.models.base import Call, ModelOptions

@@ -7,7 +7,7 @@ import importlib
 from types import ModuleType
 from typing import TYPE_CHECKING, Any
 
-from lcbench.errors import LcbenchError
+from lcbench.common.errors import LcbenchError
 from lcbench.version import __version__
 
 if TYPE_CHECKING:

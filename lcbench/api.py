@@ -7,20 +7,20 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
 
-from lcbench.analysis.findings import Findings
 from lcbench.analysis.gate import enforce
-from lcbench.comparing import Side, compare_sides, failure_of
-from lcbench.deployment import Named
-from lcbench.errors import InputError
-from lcbench.experiments.defaults import with_starter
+from lcbench.analysis.run import Findings
+from lcbench.commands.compare import Side, compare_sides, failure_of
+from lcbench.commands.report import prepare_report
+from lcbench.commands.starter import with_starter
+from lcbench.common.errors import InputError
 from lcbench.experiments.limit import Limit
 from lcbench.experiments.sweep import Sweep
 from lcbench.options import convert, spec_of
+from lcbench.report.load import load_findings
 from lcbench.report.notebook import figure_of, fragment_of, view_of
 from lcbench.report.publish import publish
 from lcbench.report.summary import answers_of, summary_of
-from lcbench.reporting import prepare_report
-from lcbench.results import load_findings
+from lcbench.runner.deployment import Named
 from lcbench.runner.policy import Policy
 from lcbench.runner.run import run
 from lcbench.spec import RunSpec

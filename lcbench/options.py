@@ -11,8 +11,8 @@ from typing import Any, Literal, get_args, get_origin
 
 from pydantic import TypeAdapter, ValidationError
 
-from lcbench.errors import InputError
-from lcbench.redaction import without_credentials
+from lcbench.common.errors import InputError
+from lcbench.common.redaction import without_credentials
 from lcbench.spec import ALL, GUIDE_COMMANDS, SUBJECTS, Option, RunSpec, flag
 from lcbench.tasks import TASKS
 

@@ -8,13 +8,15 @@ from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Annotated, Any, ClassVar, Literal, NamedTuple
 
-from lcbench.errors import InputError
-from lcbench.models.base import ContextRole, NumCtx, Thinking
-from lcbench.terminal import warn
+from lcbench.common.errors import InputError
+from lcbench.common.terminal import warn
 
 DEFAULT_CARDS = (10, 25, 50, 100, 200, 400, 800, 1600, 3000)
 DEFAULT_TRIALS = 3
 DEFAULT_TARGET = 0.9
+Thinking = Literal["default", "off", "low", "medium", "high"]
+ContextRole = Literal["user", "system", "tool"]
+NumCtx = Literal["auto", "server"] | int
 Ask = Literal["together", "separately"]
 ReplyForm = Literal["json", "plain", "json-or-null"]
 

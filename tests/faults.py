@@ -12,24 +12,24 @@ import threading
 from collections import Counter
 from pathlib import Path
 
-from lcbench.deployment import Deployment
-from lcbench.errors import LcbenchError
+from lcbench.analysis.delivery import delivery_of
+from lcbench.common.errors import LcbenchError
 from lcbench.ledger.folder import RunFolder
 from lcbench.ledger.records import Cell, StoredPrompt
 from lcbench.models.base import Prompt, Turn
+from lcbench.report.load import load_findings
 from lcbench.report.sections.brief import brief_of, focus_of
 from lcbench.report.sections.contents import document_of
 from lcbench.report.summary import summary_of
-from lcbench.results import load_findings
 from lcbench.runner.budget import Account, Budget
 from lcbench.runner.client import Client
 from lcbench.runner.connection import connect
+from lcbench.runner.deployment import Deployment
 from lcbench.runner.request import Request
 from lcbench.runner.sender import Sender
 from lcbench.sources.generator import Generator
 from lcbench.sources.recipe import load_recipe
 from lcbench.spec import RunSpec
-from lcbench.truncation.delivery import delivery_of
 from tests.servers.ollama import FakeOllama
 from tests.servers.reader import always, tokenize
 

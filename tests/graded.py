@@ -14,7 +14,7 @@ from lcbench.analysis.grading import Answer, Graded
 from lcbench.ledger.records import Cell, Estimate, Evidence, Record, StoredPrompt
 from lcbench.models.base import Reply, Usage
 from lcbench.parsing import AnswerKind
-from lcbench.results import load_findings
+from lcbench.report.load import load_findings
 from lcbench.spec import Target
 from lcbench.tasks.base import Question
 

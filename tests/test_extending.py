@@ -5,8 +5,8 @@ from contextlib import closing
 import pytest
 
 from lcbench.models.registry import PROVIDERS, Provider
-from lcbench.strategies import GUIDE_STRATEGIES
 from lcbench.tasks import TASKS
+from lcbench.tasks.strategies import GUIDE_STRATEGIES
 from tests.conftest import answers, column
 from tests.test_docs import ROOT, blocks
 

@@ -11,11 +11,11 @@ from statistics import fmean, median
 from typing import Literal
 
 from lcbench import stats
+from lcbench.analysis.delivery import DAMAGED, INTACT, tokens_sent, window_ended_reply
 from lcbench.analysis.grading import REPETITION, SCORED, Graded
 from lcbench.analysis.points import asked_apart, clustered, tallies
 from lcbench.ledger.records import Record
 from lcbench.spec import Target
-from lcbench.truncation.delivery import DAMAGED, INTACT, tokens_sent, window_ended_reply
 
 Cause = Literal[
     "recall", "window", "output", "memory", "budget", "baseline", "untested", "unknown", "unreadable", "unanswered"

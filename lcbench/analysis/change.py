@@ -8,13 +8,13 @@ from statistics import fmean, median
 from typing import Literal, TypeVar
 
 from lcbench.analysis.assessment import is_outage
+from lcbench.analysis.delivery import INTACT
 from lcbench.analysis.grading import Answer, Graded
 from lcbench.analysis.probability import forced_chances, open_chance
 from lcbench.ledger.records import Cell, Record
 from lcbench.stats import interval
 from lcbench.stats.sequential import FEWEST_GUIDES, PairedGains, judge
-from lcbench.strategies import strategy_in_words
-from lcbench.truncation.delivery import INTACT
+from lcbench.tasks.strategies import strategy_in_words
 
 Key = TypeVar("Key")
 Scoring = Literal["probability", "right or wrong"]

@@ -7,7 +7,6 @@ from typing import Literal
 
 import numpy as np
 
-from lcbench.analysis.asking import wording_options
 from lcbench.analysis.change import (
     Clusters,
     PairedInterval,
@@ -18,10 +17,11 @@ from lcbench.analysis.change import (
     mark_guides,
     split,
 )
-from lcbench.analysis.findings import Findings
+from lcbench.analysis.delivery import DAMAGED
 from lcbench.analysis.grading import SCORED
+from lcbench.analysis.run import Findings
+from lcbench.analysis.wording import wording_options
 from lcbench.stats.sequential import PairedGains
-from lcbench.truncation.delivery import DAMAGED
 
 
 @dataclass(frozen=True)

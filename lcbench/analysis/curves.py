@@ -6,14 +6,14 @@ from dataclasses import dataclass, replace
 from typing import Literal
 
 from lcbench.analysis.assessment import FEWEST_ANSWERS, REFUTED, Assessment, assess
+from lcbench.analysis.delivery import DAMAGED, INTACT
 from lcbench.analysis.depth import Dip, middle_dip
 from lcbench.analysis.grading import Graded
 from lcbench.analysis.points import Point, point_of
 from lcbench.ledger.records import Manifest
 from lcbench.models.prices import Price
 from lcbench.spec import Target
-from lcbench.strategies import strategy_in_words
-from lcbench.truncation.delivery import DAMAGED, INTACT
+from lcbench.tasks.strategies import strategy_in_words
 
 
 @dataclass(frozen=True)

@@ -4,17 +4,16 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 from statistics import fmean
 
-from lcbench.analysis.asking import ways_used
 from lcbench.analysis.comparison import share_guides
-from lcbench.analysis.findings import Findings
+from lcbench.analysis.delivery import tokens_sent
 from lcbench.analysis.grading import Graded
 from lcbench.analysis.points import Point
-from lcbench.analysis.spending import dollars
-from lcbench.analysis.traffic import DAYS_A_MONTH, traffic_cost
-from lcbench.errors import InputError
+from lcbench.analysis.run import Findings
+from lcbench.analysis.spending import DAYS_A_MONTH, dollars, traffic_cost
+from lcbench.analysis.wording import ways_used
+from lcbench.common.errors import InputError
 from lcbench.models.base import Usage
-from lcbench.strategies import can_serve, strategy_in_words
-from lcbench.truncation.delivery import tokens_sent
+from lcbench.tasks.strategies import can_serve, strategy_in_words
 
 _FAILING = ("misses", "loses text", "doesn't fit", "can't be served")
 

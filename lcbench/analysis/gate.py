@@ -4,9 +4,9 @@ from collections.abc import Sequence
 from datetime import UTC, datetime
 
 from lcbench.analysis.assessment import REFUTED, Assessment
-from lcbench.analysis.findings import Findings
-from lcbench.errors import CheckFailed, Incomplete, InputError, LcbenchError
-from lcbench.terminal import note
+from lcbench.analysis.run import Findings
+from lcbench.common.errors import CheckFailed, Incomplete, InputError, LcbenchError
+from lcbench.common.terminal import note
 
 
 def enforce(runs: Sequence[Findings], cards: int | None, tokens: int | None, *, stored: bool = False) -> None:

@@ -5,12 +5,12 @@ from dataclasses import dataclass, replace
 from functools import cache
 from typing import Literal
 
-from lcbench import patterns
+from lcbench.analysis.delivery import Delivery, delivery_of, loss_of
+from lcbench.common import patterns
 from lcbench.ledger.records import CONTROL_TASK, Record
 from lcbench.parsing import AnswerKind, Reading, canonical, is_repetition, is_truth, kinds_to_try, spoken_part
 from lcbench.tasks import TASKS
 from lcbench.tasks.base import Check, Question
-from lcbench.truncation.delivery import Delivery, delivery_of, loss_of
 
 Outcome = Literal["correct", "wrong", "abstained", "unreadable", "out_of_tokens", "unscored"]
 LONGEST_READ = 300

@@ -5,10 +5,10 @@ from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import dataclass
 from statistics import fmean, median
 
+from lcbench.analysis.delivery import tokens_sent
 from lcbench.analysis.grading import SCORED, Answer, Graded
 from lcbench.models.prices import Price, cost_of
 from lcbench.stats import Tally, interval
-from lcbench.truncation.delivery import tokens_sent
 
 
 @dataclass(frozen=True)

@@ -7,11 +7,11 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from lcbench.cli import flags
-from lcbench.errors import CheckFailed, Incomplete
+from lcbench.common.errors import CheckFailed, Incomplete
 
 if TYPE_CHECKING:
-    from lcbench.truncation.cache import CacheCheck
-    from lcbench.truncation.doctor import Checkup
+    from lcbench.commands.cache import CacheCheck
+    from lcbench.commands.doctor import Checkup
 
 _DELIVERY = {
     "whole": "arrives whole, by the server's own count",
@@ -40,11 +40,11 @@ def doctor(model: str, tokens: int | None, cache: bool, json: bool, **values: An
     the --num-ctx N that you give. Exit 1 means lost text, a window other than the one requested,
     or an answer from another request's prompt.
     """
-    from lcbench.cli.quotes import can_ask
+    from lcbench.cli.present import can_ask
+    from lcbench.commands.doctor import examine
+    from lcbench.common.redaction import without_credentials
     from lcbench.options import spec_of
-    from lcbench.redaction import without_credentials
     from lcbench.report.render.terminal import print_json, say
-    from lcbench.truncation.doctor import examine
 
     def confirm() -> bool:
         return can_ask() and click.confirm(

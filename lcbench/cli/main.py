@@ -8,19 +8,13 @@ from typing import Any, TextIO
 
 import click
 
-from lcbench.cli.compare import compare
-from lcbench.cli.cost import cost
 from lcbench.cli.doctor import doctor
-from lcbench.cli.generate import generate
-from lcbench.cli.label import label
-from lcbench.cli.measure import limit, memory, sweep
-from lcbench.cli.report import report
-from lcbench.cli.runs import runs
-from lcbench.cli.show import show
-from lcbench.cli.tokens import tokens
+from lcbench.cli.material import cost, generate, tokens
+from lcbench.cli.measure import compare, limit, memory, sweep
+from lcbench.cli.stored import label, report, runs, show
 from lcbench.cli.watch import watch
-from lcbench.errors import LcbenchError
-from lcbench.terminal import one_line
+from lcbench.common.errors import LcbenchError
+from lcbench.common.terminal import one_line
 from lcbench.version import __version__
 
 

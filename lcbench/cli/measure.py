@@ -1,4 +1,4 @@
-"""`lcbench sweep`, `limit` and `memory`."""
+"""The commands that measure: `sweep`, `limit`, `memory` and `compare`."""
 
 from pathlib import Path
 from typing import Any
@@ -6,6 +6,7 @@ from typing import Any
 import click
 
 from lcbench.cli import flags
+from lcbench.common.errors import InputError
 
 
 @flags.command("sweep gemma3:4b", "sweep gemma3:4b --num-ctx server --cards 50,100,200")
@@ -18,7 +19,7 @@ def sweep(models: tuple[str, ...], out: Path | None, json: bool, dry_run: bool, 
     and more sizes or trials extend it.
     """
     from lcbench.cli.present import measure
-    from lcbench.experiments.defaults import with_starter
+    from lcbench.commands.starter import with_starter
     from lcbench.experiments.sweep import Sweep
 
     names, spec = with_starter("sweep", models, options)
@@ -50,8 +51,43 @@ def memory(models: tuple[str, ...], out: Path | None, json: bool, dry_run: bool,
     The strategies are none, full, trim, compact and memory. With no MODEL, a small embedded one runs.
     """
     from lcbench.cli.present import measure
+    from lcbench.commands.starter import with_starter
     from lcbench.conversation.experiment import Conversation
-    from lcbench.experiments.defaults import with_starter
 
     names, spec = with_starter("memory", models, options)
     measure(names, Conversation(spec), out, as_json=json, dry_run=dry_run)
+
+
+@flags.command("compare gemma3:4b gemma3:4b,kv=q4_0", "compare runs/before runs/after --margin 0.02")
+@click.argument("baseline")
+@click.argument("candidate")
+@flags.for_a_run
+def compare(baseline: str, candidate: str, out: Path | None, json: bool, dry_run: bool, **values: Any) -> None:
+    """Check that a change to a deployment did no harm.
+
+    Give two deployments, or two run folders. Both get the same questions until the answer is known.
+    Exit 0 means no worse, 1 worse, and 3 undecided.
+    """
+    from lcbench.cli.present import can_ask, confirm, print_quotes
+    from lcbench.commands.compare import are_runs, compare_sides, failure_of
+    from lcbench.common.terminal import note
+    from lcbench.experiments.compare import MOST_GUIDES, Compare
+    from lcbench.experiments.pair import quote_pair
+    from lcbench.options import spec_of
+    from lcbench.report.render.terminal import print_blocks, print_json
+
+    spec = spec_of("compare", **values)
+    if dry_run:
+        if are_runs(baseline, candidate):
+            raise InputError("Comparing two runs sends nothing. Leave out --dry-run.")
+        print_quotes(quote_pair((baseline, candidate), Compare(spec), out), as_json=json)
+        note(f"That is the longest comparison, of {MOST_GUIDES} guides. It stops as soon as the answer is known.")
+        return
+    compared, folder = compare_sides(baseline, candidate, spec, out, confirm if can_ask() else None)
+    if json:
+        print_json(compared.as_json())
+    else:
+        print_blocks(compared.section().blocks)
+    note(f"The figure and a summary for a pull request are compare.png and compare.md, in {folder}.")
+    if failure := failure_of(compared):
+        raise failure

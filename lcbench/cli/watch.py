@@ -6,8 +6,8 @@ from pathlib import Path
 import click
 
 from lcbench.cli import flags
-from lcbench.errors import CheckFailed
-from lcbench.terminal import note
+from lcbench.common.errors import CheckFailed
+from lcbench.common.terminal import note
 
 
 @flags.command(
@@ -45,9 +45,9 @@ def watch(
     OPENAI_BASE_URL if that is set, and watch ends with it. Exit 1 means lost text; otherwise the status is
     the command's own.
     """
+    from lcbench.analysis.delivery import DAMAGED
     from lcbench.report.render.terminal import print_json, say
-    from lcbench.truncation.delivery import DAMAGED
-    from lcbench.truncation.watch import session, summary
+    from lcbench.watch import session, summary
 
     effective = summary.read_effective_context(run) if run else None
     watched = session.watch(upstream, port, command, save, lambda v: note(summary.live_line(v)), keep_stdout=json)

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from lcbench.analysis.grading import SCORED, Graded
-from lcbench.conversation.causes import ConversationRun
 from lcbench.conversation.records import Label, labels_in
+from lcbench.conversation.run import ConversationRun
 from lcbench.stats import interval
 
 

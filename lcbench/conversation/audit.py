@@ -4,8 +4,8 @@ from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from lcbench.conversation.causes import ConversationRun, holds
 from lcbench.conversation.records import Carried, StatedFact
+from lcbench.conversation.run import ConversationRun, holds
 
 
 @dataclass(frozen=True)

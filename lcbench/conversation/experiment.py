@@ -9,28 +9,28 @@ from functools import partial
 from itertools import chain, product
 from pathlib import Path
 
+from lcbench.analysis.delivery import tokens_sent
+from lcbench.common.errors import Incomplete, InputError
 from lcbench.conversation.extraction import VERBATIM
 from lcbench.conversation.records import states_in
 from lcbench.conversation.replay import ModelCalls, Replay
 from lcbench.conversation.scenarios import load_script
 from lcbench.conversation.strategies import HISTORY_STRATEGIES, is_plugin
-from lcbench.conversation.strategies.none import Nothing
+from lcbench.conversation.strategies.base import Nothing
 from lcbench.conversation.strategies.plugin import Plugin
-from lcbench.errors import Incomplete, InputError
 from lcbench.ledger.folder import RunFolder
 from lcbench.ledger.records import CONVERSATION_TASK, Cell, judge_request
 from lcbench.models.base import Prompt, RequestError
 from lcbench.models.python.worker import UserCode
 from lcbench.options import warn_of_idle_options
 from lcbench.parsing import spoken_part
+from lcbench.runner.estimates import guess
 from lcbench.runner.policy import Batch, Groups, Policy, RunState
 from lcbench.runner.request import Request
 from lcbench.runner.scheduler import Scheduler
 from lcbench.sources.wording import fill
 from lcbench.spec import DEFAULT_TRIALS, RunSpec, known
 from lcbench.tasks.base import Question
-from lcbench.truncation.delivery import tokens_sent
-from lcbench.truncation.estimates import guess
 
 PROMPT_VERSION = 1
 JUDGE_TOKENS = 64

@@ -4,8 +4,8 @@ from collections import defaultdict
 from collections.abc import Iterable
 from datetime import UTC, datetime, timedelta
 
+from lcbench.common.seeded_random import Dice
 from lcbench.conversation.scenarios import ASKED_ON_DAY, Chatter, Phrases, Script, Statement, ToolUse
-from lcbench.dice import Dice
 from lcbench.models.base import Turn
 from lcbench.sources.wording import fill
 

@@ -6,7 +6,7 @@ from dataclasses import astuple, dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from lcbench.errors import InputError
+from lcbench.common.errors import InputError
 
 HOURLY_DECAY = 0.995
 

@@ -6,14 +6,14 @@ from functools import cached_property
 from pathlib import Path
 from typing import Literal
 
-from lcbench import patterns
+from lcbench.common import patterns
+from lcbench.common.errors import InputError
 from lcbench.conversation.history import ASKED_AT, FRAMING, length_of, padded, time_of, turns_of
 from lcbench.conversation.records import Carried, StatedFact
 from lcbench.conversation.scenarios import ASKED_ON_DAY, Scenario, Script
 from lcbench.conversation.store import FactStore
 from lcbench.conversation.strategies.base import Context, HistoryStrategy, Tools
 from lcbench.conversation.strategies.trim import trimmed
-from lcbench.errors import InputError
 from lcbench.ledger.records import Cell, helper_request
 from lcbench.models.base import USUAL_RATIO, Prompt
 from lcbench.parsing import AnswerKind

@@ -8,11 +8,11 @@ from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator, AliasChoices, BaseModel, BeforeValidator, ConfigDict, Field
 
-from lcbench import patterns
-from lcbench.errors import InputError
-from lcbench.files import GENERATORS, read_data, refuse_newer, validate
+from lcbench.common import patterns
+from lcbench.common.errors import InputError
+from lcbench.common.files import GENERATORS, read_data, refuse_newer, validate
+from lcbench.common.terminal import one_line, warn
 from lcbench.sources.wording import Section
-from lcbench.terminal import one_line, warn
 
 FORMAT = 1
 ASKED_ON_DAY = 11  # days count from Monday 2 March 2026, so the questions come on a Friday

@@ -7,15 +7,15 @@ from dataclasses import dataclass, replace
 from statistics import fmean
 from typing import get_args
 
+from lcbench.analysis.delivery import DAMAGED, delivery_of, tokens_sent
 from lcbench.analysis.grading import Graded, Outcome
 from lcbench.analysis.points import clustered, tallies
-from lcbench.conversation.causes import ConversationRun
 from lcbench.conversation.records import Carried
+from lcbench.conversation.run import ConversationRun
 from lcbench.conversation.strategies import is_plugin
 from lcbench.ledger.records import Record
 from lcbench.models.base import Usage
 from lcbench.stats import interval
-from lcbench.truncation.delivery import DAMAGED, delivery_of, tokens_sent
 
 
 @dataclass(frozen=True)

@@ -14,8 +14,8 @@ from typing import Self
 import numpy as np
 from numpy.typing import NDArray
 
+from lcbench.common.errors import InputError
 from lcbench.conversation.ranking import Weights, best, scores
-from lcbench.errors import InputError
 
 FORMAT = 1
 _APPLICATION_ID = int.from_bytes(b"lcbf")

@@ -10,7 +10,8 @@ from lcbench.analysis.assessment import assess
 from lcbench.analysis.change import ABOVE_THE_FLOOR, PairedGuide, change_of, mark_guides
 from lcbench.analysis.grading import Graded
 from lcbench.analysis.probability import forced_chances, needs_forcing
-from lcbench.errors import InputError
+from lcbench.common.errors import InputError
+from lcbench.common.terminal import note
 from lcbench.experiments.plan import Plan
 from lcbench.ledger.records import FORCED_TASK, Record, forced_request
 from lcbench.models.base import PRIVATE_ADDRESS
@@ -19,7 +20,6 @@ from lcbench.runner.request import Request
 from lcbench.spec import DEFAULT_CARDS, RunSpec
 from lcbench.stats.sequential import FEWEST_GUIDES
 from lcbench.tasks.reply_format import only_the_truth
-from lcbench.terminal import note
 
 MOST_GUIDES = 200
 # The search for a size asks this many guides of each. They are left out of the comparison, since they were chosen

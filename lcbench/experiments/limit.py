@@ -5,12 +5,12 @@ from collections.abc import Iterator
 
 from lcbench import stats
 from lcbench.analysis.assessment import Assessment
-from lcbench.errors import InputError
+from lcbench.common.errors import InputError
+from lcbench.common.terminal import note
 from lcbench.experiments.plan import Plan, check_set_up
 from lcbench.runner.policy import Batch, RunState
 from lcbench.spec import RunSpec
 from lcbench.stats.search import OPENING_GUIDES, PRECISION
-from lcbench.terminal import note
 
 # A relative target is a share of the score at the smallest size, so that score must be well known.
 REFERENCE_GUIDES = 12

@@ -4,17 +4,17 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from lcbench.deployment import Deployment, Named
-from lcbench.errors import Incomplete
+from lcbench.common.errors import Incomplete
+from lcbench.common.output import OutputFolder, make_folder
+from lcbench.common.terminal import note
 from lcbench.experiments.compare import Compare
 from lcbench.ledger.claim import RUNS, check_folder, next_folder, numbered_folders, set_aside, slug
+from lcbench.ledger.discovery import is_finished
 from lcbench.ledger.folder import RunFolder
-from lcbench.ledger.status import is_finished
-from lcbench.output import OutputFolder, make_folder
+from lcbench.runner.deployment import Deployment, Named
 from lcbench.runner.forecast import Quote, forecast
 from lcbench.runner.job import Job
 from lcbench.runner.run import Confirm, agree, dry_jobs, follow, jobs_for
-from lcbench.terminal import note
 
 SIDES = ("baseline", "candidate")
 COMPARISON_FILES = ("compare.json", "compare.md", "compare.png")

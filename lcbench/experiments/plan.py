@@ -6,10 +6,11 @@ from functools import partial
 from itertools import chain
 
 from lcbench.analysis.assessment import SHORT_GUIDE, Assessment, assess
+from lcbench.analysis.delivery import INTACT, window_ended_reply
 from lcbench.analysis.grading import REPETITION
-from lcbench.dice import Dice
-from lcbench.errors import InputError
-from lcbench.experiments.control import Control
+from lcbench.common.errors import InputError
+from lcbench.common.seeded_random import Dice
+from lcbench.experiments.pilot import Control
 from lcbench.experiments.prompts import Prompts
 from lcbench.ledger.records import Asking, Cell
 from lcbench.options import warn_of_idle_options
@@ -17,11 +18,9 @@ from lcbench.runner.policy import Batch, Policy, RunState
 from lcbench.runner.request import Request
 from lcbench.sources.choice import check_size, open_source
 from lcbench.spec import DEFAULT_CARDS, RunSpec, known
-from lcbench.strategies import GUIDE_STRATEGIES, can_serve
-from lcbench.strategies.base import Embed
 from lcbench.tasks import TASKS
 from lcbench.tasks.lookup import Lookup
-from lcbench.truncation.delivery import INTACT, window_ended_reply
+from lcbench.tasks.strategies import GUIDE_STRATEGIES, Embed, can_serve
 
 DEFAULT_TASKS = ("lookup", "count")
 Series = tuple[str, str]  # a task and a strategy

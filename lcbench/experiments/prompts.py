@@ -3,21 +3,21 @@
 import hashlib
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from itertools import accumulate
 from pathlib import Path
 
-from lcbench.errors import InputError
-from lcbench.experiments.context import Layout
-from lcbench.files import MEGABYTE, read_text
+from lcbench.common.errors import InputError
+from lcbench.common.files import MEGABYTE, read_text
 from lcbench.ledger.records import Asking, Cell
 from lcbench.models.base import Prompt
 from lcbench.runner.request import ROOM_TO_RAMBLE, Request
-from lcbench.sources.guide import Source
+from lcbench.sources.guide import Card, Guide, Source
 from lcbench.sources.wording import check_slots, fill
 from lcbench.spec import RunSpec
-from lcbench.strategies.base import Selector
 from lcbench.tasks import reply_format
 from lcbench.tasks.base import Question, Quiz, Task
 from lcbench.tasks.lookup import Lookup
+from lcbench.tasks.strategies import Selector
 
 # Raise this when the same settings would give other prompts, so that old runs are not extended.
 PROMPT_VERSION = 1
@@ -96,3 +96,30 @@ def _system_prompt(given: str | None) -> str:
     if not text.strip() or "\0" in text:
         raise InputError("--system is empty or is not plain text. Give the prompt itself, or @FILE with a text file.")
     return text
+
+
+class Layout:
+    def __init__(self, intro: str, cards: Sequence[Card], guide: Guide) -> None:
+        """`cards` is the guide's own list of passages, or what a strategy picked from it."""
+        self.cards = cards
+        self.text = f"{intro}\n\n" + guide.separator.join(card.text for card in cards) + "\n\n"
+        self.documents = tuple(card.text for card in cards)
+        self._guide = guide
+        self._places = {card.key: place for place, card in enumerate(cards)}
+        lengths = (len(card.text) + len(guide.separator) for card in cards)
+        self._offsets = list(accumulate(lengths, initial=len(intro) + 2))
+
+    def locate(self, question: Question) -> Question:
+        places = [self._places[key] for key in question.needs if key in self._places]
+        complete = len(places) == len(question.needs)
+        if question.needs and self.cards is not self._guide.passages:
+            question = replace(question, retrieved=complete)
+        if not (places and complete):
+            return question
+        return replace(question, depth=self._depth(places[0]), offset=self._offsets[min(places)])
+
+    def _depth(self, place: int) -> float:
+        if not self._guide.is_prose:
+            return (place + 0.5) / len(self.cards)
+        middle = (self._offsets[place] + self._offsets[place + 1]) / 2
+        return (middle - self._offsets[0]) / (self._offsets[-1] - self._offsets[0])

@@ -5,11 +5,11 @@ from collections.abc import Callable, Iterator
 from functools import cache, partial
 
 from lcbench.analysis.assessment import MOST_GUIDES_TO_SETTLE, assess
-from lcbench.errors import InputError
+from lcbench.common.errors import InputError
+from lcbench.common.terminal import note
 from lcbench.experiments.plan import Plan, Series, check_set_up
 from lcbench.runner.policy import Batch, RunState
 from lcbench.spec import DEFAULT_TRIALS
-from lcbench.terminal import note
 
 HOPELESS_SIZES = 2
 FILL = 0.95  # the share of a size in tokens that its longest prompt takes, which leaves room for guides to vary

@@ -11,13 +11,13 @@ from pathlib import Path
 
 from filelock import FileLock, Timeout
 
-from lcbench.errors import InputError
+from lcbench.common.errors import InputError
+from lcbench.common.output import check_writable, make_folder, refuse
+from lcbench.common.terminal import note
+from lcbench.ledger.discovery import mark
 from lcbench.ledger.folder import LOCK, RunFolder
 from lcbench.ledger.records import Manifest
 from lcbench.ledger.resuming import continued, difference
-from lcbench.ledger.status import mark
-from lcbench.output import check_writable, make_folder, refuse
-from lcbench.terminal import note
 
 RUNS = Path("runs")
 _CHOOSING = threading.Lock()

@@ -1,14 +1,17 @@
-"""Finds the runs in a folder, by the names of their files alone."""
+"""Finds the runs in a folder and whether they are finished, without reading their ledgers."""
 
 import os
 import re
 from collections.abc import Iterator
 from pathlib import Path
 
-from lcbench.errors import InputError
+from lcbench.common.errors import InputError
+from lcbench.common.output import write_atomically
 
 # A folder that has lost its run.json is still a run, though a damaged one.
 MARKS = ("run.json", "requests.jsonl")
+STATUS_FILE = "run.status"
+STATUSES = (b"unfinished\n", b"finished\n")
 
 
 def find_runs(folder: Path) -> list[Path]:
@@ -57,3 +60,17 @@ def _folders_in(folder: Path) -> list[Path]:
         return []
     # Unlike Path.is_dir, this never raises, so one unreadable entry hides no other.
     return [folder / name for name in names if not name.startswith(".") and os.path.isdir(folder / name)]  # noqa: PTH112
+
+
+def mark(folder: Path, *, finished: bool) -> None:
+    """A run is marked unfinished before its first request, so that a kill leaves the truth."""
+    write_atomically(folder / STATUS_FILE, STATUSES[finished])
+
+
+def is_finished(folder: Path) -> bool | None:
+    """None for a run that was made before this was recorded."""
+    path = folder / STATUS_FILE
+    if not path.is_file():
+        return None
+    with path.open("rb") as file:
+        return file.read(16).strip() == b"finished"

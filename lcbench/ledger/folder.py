@@ -12,15 +12,15 @@ from typing import Literal
 
 from pydantic import TypeAdapter, ValidationError
 
-from lcbench.errors import InputError
-from lcbench.files import MEGABYTE, adapter_of, read_data, refuse_newer, validate
+from lcbench.common.errors import InputError
+from lcbench.common.files import MEGABYTE, adapter_of, read_data, refuse_newer, validate
+from lcbench.common.migrations import run_of_format_1
+from lcbench.common.output import OutputFolder, is_own_lines, make_folder, open_private, write_atomically
+from lcbench.ledger.discovery import STATUS_FILE, STATUSES
 from lcbench.ledger.journal import Journal
 from lcbench.ledger.records import RUN_FORMAT, Cell, Charge, Manifest, Record, StoredPrompt
-from lcbench.ledger.status import STATUS_FILE, STATUSES
-from lcbench.migrations import run_of_format_1
 from lcbench.models.base import Prompt, Turn
 from lcbench.options import parameters
-from lcbench.output import OutputFolder, is_own_lines, make_folder, open_private, write_atomically
 
 LOCK = ".lock"
 _TABLES = ("answers.csv", "summary.json")

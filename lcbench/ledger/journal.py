@@ -9,9 +9,9 @@ from typing import Generic, TypeVar
 
 from pydantic import ValidationError
 
-from lcbench.files import adapter_of
-from lcbench.output import is_own_lines, open_own_lines
-from lcbench.terminal import warn
+from lcbench.common.files import adapter_of
+from lcbench.common.output import is_own_lines, open_own_lines
+from lcbench.common.terminal import warn
 
 T = TypeVar("T")
 

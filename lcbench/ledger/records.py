@@ -7,11 +7,11 @@ from typing import Annotated, Any, Literal, get_args
 
 from pydantic import Field, PlainSerializer, PlainValidator
 
-from lcbench.errors import InputError
-from lcbench.models.base import ContextRole, Prompt, Reply, ServerInfo, Usage
+from lcbench.common.errors import InputError
+from lcbench.models.base import Prompt, Reply, ServerInfo, Usage
 from lcbench.models.prices import Price
 from lcbench.options import decisive, spec_of, stored
-from lcbench.spec import RUN_COMMANDS, Ask, ReplyForm, RunSpec, flag
+from lcbench.spec import RUN_COMMANDS, Ask, ContextRole, ReplyForm, RunSpec, flag
 from lcbench.tasks.base import Question
 
 RUN_FORMAT = 2

@@ -6,15 +6,13 @@ from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
-from lcbench.errors import InputError
+from lcbench.common.errors import InputError
+from lcbench.spec import ContextRole, NumCtx, Thinking
 
-Thinking = Literal["default", "off", "low", "medium", "high"]
 Finish = Literal["stop", "length", "refused", "repetition"]  # repetition: the server aborted a loop
-ContextRole = Literal["user", "system", "tool"]
 # An agent reads the context through this tool, a page a call. The last words close its turn before the question.
 TOOL, TOOL_DONE = "read_guide", "OK."
 LINES_A_PAGE, MOST_PAGES = 10, 20
-NumCtx = Literal["auto", "server"] | int
 PRIVATE_ADDRESS = "a private server"  # its port changes with every start
 CODE_NAME = r"python/(.+\.py):([^\W\d]\w*)"
 # Some services refuse to write fewer tokens than this.

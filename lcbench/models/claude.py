@@ -8,7 +8,8 @@ from typing import Any, Literal
 
 import anthropic
 
-from lcbench.errors import InputError
+from lcbench.common.errors import InputError
+from lcbench.common.terminal import one_line, warn
 from lcbench.models.base import (
     TOOL,
     TOOL_DONE,
@@ -21,7 +22,6 @@ from lcbench.models.base import (
     Prompt,
     Reply,
     ServerInfo,
-    Thinking,
     TooLong,
     Usage,
 )
@@ -39,7 +39,7 @@ from lcbench.models.hosted import (
 from lcbench.models.http import Clients, client_factory, dig, positive, text_of
 from lcbench.models.route import setting
 from lcbench.models.streams import FirstToken
-from lcbench.terminal import one_line, warn
+from lcbench.spec import Thinking
 
 _SPENT = re.compile(r"credit balance|usage limits?\b|spend(ing)? (limit|cap)", re.I)
 _PAGE_SCHEMA = {"type": "object", "properties": {"page": {"type": "integer"}}, "required": ["page"]}

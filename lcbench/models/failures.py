@@ -7,7 +7,8 @@ from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 
-from lcbench.errors import Incomplete, InputError
+from lcbench.common.errors import Incomplete, InputError
+from lcbench.common.terminal import one_line
 from lcbench.models.base import (
     Broken,
     Crowded,
@@ -19,7 +20,6 @@ from lcbench.models.base import (
     SchemaRejected,
     Transient,
 )
-from lcbench.terminal import one_line
 
 # A gateway gave up waiting. The server behind it may have finished, and billed.
 GATEWAY_GAVE_UP = (408, 499, 502, 504, 524)

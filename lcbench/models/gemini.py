@@ -10,7 +10,8 @@ import httpx2
 from google import genai
 from google.genai import errors, types
 
-from lcbench.errors import InputError
+from lcbench.common.errors import InputError
+from lcbench.common.terminal import one_line, warn
 from lcbench.models.base import (
     TOOL,
     TOOL_DONE,
@@ -22,7 +23,6 @@ from lcbench.models.base import (
     Prompt,
     Reply,
     ServerInfo,
-    Thinking,
     Usage,
 )
 from lcbench.models.hosted import (
@@ -39,7 +39,7 @@ from lcbench.models.hosted import (
 from lcbench.models.http import checked_vectors, client_factory, dig, positive, text_of
 from lcbench.models.route import setting
 from lcbench.models.streams import FirstToken
-from lcbench.terminal import one_line, warn
+from lcbench.spec import Thinking
 
 # Every 429 speaks of quota and billing, even one that passes in a minute.
 _SPENT = re.compile(r"PerDay|per day|limit: 0\b|spend(ing)? cap|credits are depleted", re.I)

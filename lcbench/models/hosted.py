@@ -13,7 +13,8 @@ from typing import Any
 import httpx2
 from google.auth.exceptions import GoogleAuthError, TransportError
 
-from lcbench.errors import InputError
+from lcbench.common.errors import InputError
+from lcbench.common.terminal import one_line
 from lcbench.models.base import (
     Broken,
     ModelOptions,
@@ -29,7 +30,6 @@ from lcbench.models.base import (
 from lcbench.models.failures import Failure, says_too_long
 from lcbench.models.http import connection_error
 from lcbench.models.route import Route, find_route, setting
-from lcbench.terminal import one_line
 
 ASK_SECONDS = 120  # for requests that generate nothing; a count may upload a million tokens
 NO_SUCH_ENDPOINT = (404, 405, 501)

@@ -11,10 +11,10 @@ from typing import Any, Generic, Protocol, TypeVar
 
 import httpx2
 
+from lcbench.common.terminal import one_line
 from lcbench.models.base import Broken, RequestError, TimedOut, TokenChoice, Unreachable, Usage
 from lcbench.models.route import is_loopback
 from lcbench.models.streams import FirstToken, Json, parse_object, read_events
-from lcbench.terminal import one_line
 
 MAX_WIRE_BYTES = 64_000_000  # 128,000 tokens in one event each take about a quarter of this
 _CONNECT_SECONDS = 10

@@ -6,11 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from lcbench.errors import InputError
+from lcbench.common.errors import InputError
+from lcbench.common.terminal import note, one_line
 from lcbench.models.base import Call, Model, ModelOptions, Prompt, Reply, ServerInfo, Usage
 from lcbench.models.embedded.cache import from_hub
 from lcbench.models.http import text_of
-from lcbench.terminal import note, one_line
 
 REPOSITORY = "Xenova/all-MiniLM-L6-v2"
 FILES = ("tokenizer.json", "onnx/model.onnx")

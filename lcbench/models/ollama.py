@@ -11,7 +11,9 @@ from typing import Any
 
 import httpx2
 
-from lcbench.errors import InputError
+from lcbench.common.errors import InputError
+from lcbench.common.redaction import redact
+from lcbench.common.terminal import one_line, stderr, warn
 from lcbench.models.base import (
     PRIVATE_ADDRESS,
     TOOL,
@@ -26,7 +28,6 @@ from lcbench.models.base import (
     Reply,
     RequestError,
     ServerInfo,
-    Thinking,
     TooLong,
     Usage,
     nearest_level,
@@ -47,9 +48,8 @@ from lcbench.models.http import (
 from lcbench.models.route import Route, find_route
 from lcbench.models.sellers import CLOUD_TAG
 from lcbench.models.streams import ABORTED_LOOP, FirstToken, Json, ends_in_a_loop
-from lcbench.redaction import redact
-from lcbench.terminal import one_line, stderr, warn
-from lcbench.truncation.windows import first_window
+from lcbench.models.windows import first_window
+from lcbench.spec import Thinking
 
 LOAD_SECONDS = 900
 PULL_SECONDS = 86_400

@@ -9,8 +9,8 @@ from typing import Annotated, Any
 
 from pydantic import BaseModel, ConfigDict, Field
 
-from lcbench.errors import InputError
-from lcbench.files import read_data, validate
+from lcbench.common.errors import InputError
+from lcbench.common.files import read_data, validate
 from lcbench.models.base import ServerInfo, Usage
 from lcbench.models.sellers import is_another_model, seller_of
 

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from importlib import import_module
 from typing import Literal
 
-from lcbench.errors import InputError
+from lcbench.common.errors import InputError
 from lcbench.models import embedded
 from lcbench.models.base import CODE_NAME, PRIVATE_ADDRESS, USUAL_RATIO, Model, ModelOptions, ServerInfo
 from lcbench.models.sellers import CLOUD_TAG

@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 
 import httpx2
 
-from lcbench.errors import InputError
+from lcbench.common.errors import InputError
 from lcbench.models.base import ModelOptions, normal_address
 
 

@@ -15,8 +15,8 @@ from typing import Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
-from lcbench.errors import InputError
-from lcbench.files import GENERATORS
+from lcbench.common.errors import InputError
+from lcbench.common.files import GENERATORS
 from lcbench.models.base import Call, Loaded, Model, ModelOptions, Prompt, Reply, ServerInfo, TooLong, Usage
 
 PRESETS: dict[str, dict[str, Any]] = {

@@ -2,8 +2,8 @@
 
 from pathlib import Path
 
-from lcbench.errors import InputError
-from lcbench.files import MEGABYTE, read_bytes
+from lcbench.common.errors import InputError
+from lcbench.common.files import MEGABYTE, read_bytes
 from lcbench.models.embedded.cache import from_hub
 
 

@@ -4,12 +4,11 @@ Grading is `is_truth(reading.value, truth, kind)`. Crediting an answer that the 
 commit to is the worst error, so every rule here gives `none` when in doubt.
 """
 
-from lcbench.parsing.cleanup import spoken_part
+from lcbench.parsing.cleanup import is_repetition, spoken_part
 from lcbench.parsing.count import read_count
 from lcbench.parsing.ids import read_ids
 from lcbench.parsing.keyed import read_keyed
 from lcbench.parsing.kinds import AnswerKind, Reading
-from lcbench.parsing.repetition import is_repetition
 from lcbench.parsing.truth import is_truth, kinds_to_try
 from lcbench.parsing.values import canonical
 

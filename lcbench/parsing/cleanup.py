@@ -53,6 +53,10 @@ LIST_MARKER = re.compile(r"^ *+(?:(?:[-+*•>]|#{1,6}|\d{1,4}[.)]) ++(?=\S))++")
 _CLAUSE_END = re.compile(r"[\n。।]|[.!?;,] |(?<!\d)[.!?;,]$")
 _SENTENCE_END = re.compile(r"(?<=[.!?])(?<!\bapprox\.)(?<!\be\.g\.)(?<!\b[Nn]o\.) (?![a-z]|\d{1,2}, \d{4})")
 _SHORT_REPLY, _LONGEST_REPLY, _ROOM_PER_ANSWER = 10_000, 200_000, 200  # These count characters.
+_LONGEST_PIECE = 500
+_TABLE_RULES = "-=_*.─"
+_ONE_CHARACTER_LOOP = 30  # a short output limit leaves room for no more than this
+_SHORTEST_LOOP = 120
 
 
 def plain_characters(text: str) -> str:
@@ -133,3 +137,19 @@ def finished_part(prose: str) -> str:
 
 def sentences(line: str) -> list[str]:
     return _SENTENCE_END.split(line)
+
+
+def is_repetition(text: str) -> bool:
+    """Whether the text ends in a long loop of one short piece, or in a long run of whitespace."""
+    written = text.rstrip()
+    if len(text) - len(written) >= (_SHORTEST_LOOP if written else _ONE_CHARACTER_LOOP):
+        return True
+    if written and written[-1] not in _TABLE_RULES and written.endswith(written[-1] * _ONE_CHARACTER_LOOP):
+        return True
+    for piece in range(1, _LONGEST_PIECE + 1):
+        # Ten questions may get the same short answer, so a short piece must come twelve times. A long one needs four.
+        length = max(_SHORTEST_LOOP, min(12 * piece, 400), 4 * piece)
+        # A text that loops equals itself shifted by one piece, wherever the output limit cut the last one.
+        if len(written) >= length and written[-length:-piece] == written[piece - length :]:
+            return True
+    return False

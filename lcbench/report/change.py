@@ -7,17 +7,17 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from lcbench.analysis.asking import wording_of, wording_options
 from lcbench.analysis.assessment import SHORT_GUIDE
 from lcbench.analysis.change import ABOVE_THE_FLOOR, Change, PairedGuide, change_of, mark_guides, part_of
 from lcbench.analysis.comparison import changed_settings, obstacle
-from lcbench.analysis.findings import Findings
 from lcbench.analysis.grading import Graded
+from lcbench.analysis.run import Findings
 from lcbench.analysis.spending import dollars
-from lcbench.errors import InputError
+from lcbench.analysis.wording import wording_of, wording_options
+from lcbench.common.errors import InputError
+from lcbench.common.output import OutputFolder
 from lcbench.experiments.pair import COMPARISON_FILES
 from lcbench.ledger.records import FORMAT, Cell
-from lcbench.output import OutputFolder
 from lcbench.report.document import GAP, Block, Paragraph, Section, Table, number, percent
 from lcbench.report.export import answers_csv, write_derived
 from lcbench.report.naming import stamped

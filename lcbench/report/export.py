@@ -7,11 +7,11 @@ from collections.abc import Iterable, Sequence
 from dataclasses import asdict, fields
 from itertools import islice
 
-from lcbench.analysis.findings import Findings
 from lcbench.analysis.points import Point
+from lcbench.analysis.run import Findings
+from lcbench.common.terminal import printable
 from lcbench.ledger.records import RUN_FORMAT
 from lcbench.report.summary import COLUMNS, answer_rows, summary_of
-from lcbench.terminal import printable
 
 _ROWS_AT_A_TIME = 1000
 

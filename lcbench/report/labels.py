@@ -4,12 +4,12 @@ import csv
 import io
 from pathlib import Path
 
-from lcbench.conversation.causes import ConversationRun
+from lcbench.common.errors import InputError
+from lcbench.common.files import MEGABYTE, read_text
+from lcbench.common.output import open_private
+from lcbench.common.seeded_random import Dice
 from lcbench.conversation.records import Label
-from lcbench.dice import Dice
-from lcbench.errors import InputError
-from lcbench.files import MEGABYTE, read_text
-from lcbench.output import open_private
+from lcbench.conversation.run import ConversationRun
 from lcbench.parsing import spoken_part
 from lcbench.report.export import csv_of
 

@@ -3,9 +3,9 @@
 from collections import Counter
 from collections.abc import Iterable, Sequence
 
-from lcbench.analysis.asking import wording_of
-from lcbench.analysis.findings import Findings
-from lcbench.terminal import one_line
+from lcbench.analysis.run import Findings
+from lcbench.analysis.wording import wording_of
+from lcbench.common.terminal import one_line
 
 _NOT_IN_XML = dict.fromkeys((0xFFFE, 0xFFFF), "\ufffd")
 

@@ -6,12 +6,12 @@ from functools import partial
 from html import escape
 from typing import TYPE_CHECKING
 
-from lcbench.analysis.findings import Findings
-from lcbench.errors import InputError
+from lcbench.analysis.run import Findings
+from lcbench.common.errors import InputError
+from lcbench.common.terminal import printable
 from lcbench.report.document import Block, Bullets, Code, Paragraph, Table
 from lcbench.report.sections.contents import tables_of, verdict_blocks
 from lcbench.report.sections.remarks import remarks
-from lcbench.terminal import printable
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

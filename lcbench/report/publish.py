@@ -7,16 +7,16 @@ from itertools import count
 from pathlib import Path
 
 from lcbench.analysis.decision import Decision
-from lcbench.analysis.findings import Findings
-from lcbench.errors import InputError
+from lcbench.analysis.run import Findings
+from lcbench.common.errors import InputError
+from lcbench.common.output import OutputFolder
+from lcbench.common.terminal import note, warn
 from lcbench.ledger.claim import slug
 from lcbench.ledger.folder import RunFolder
-from lcbench.output import OutputFolder
 from lcbench.report.export import answers_csv, joined, points_csv, write_derived
 from lcbench.report.render.markdown import markdown_of
 from lcbench.report.sections.brief import Focus, brief_of, focus_of
 from lcbench.report.sections.contents import document_of
-from lcbench.terminal import note, warn
 
 PLOTS = Path("plots")
 

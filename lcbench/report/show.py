@@ -3,12 +3,12 @@
 import json
 import textwrap
 
-from lcbench.analysis.findings import Findings
 from lcbench.analysis.grading import Answer, Graded
-from lcbench.errors import InputError
+from lcbench.analysis.run import Findings
+from lcbench.common.errors import InputError
+from lcbench.common.terminal import printable
 from lcbench.report.document import GAP, Table, number, percent
 from lcbench.report.render.terminal import print_table, say
-from lcbench.terminal import printable
 
 
 def find_request(run: Findings, name: str) -> Graded:

@@ -4,16 +4,16 @@ from collections.abc import Iterator, Sequence
 from dataclasses import asdict
 from typing import TYPE_CHECKING, Any
 
-from lcbench.analysis.asking import control_scores
 from lcbench.analysis.comparison import comparisons
 from lcbench.analysis.curves import Curve
-from lcbench.analysis.findings import Findings
-from lcbench.conversation.causes import ConversationRun
+from lcbench.analysis.delivery import tokens_sent
+from lcbench.analysis.run import Findings
+from lcbench.analysis.wording import control_scores
+from lcbench.conversation.run import ConversationRun
 from lcbench.ledger.records import FORMAT
 from lcbench.report.sections.conversation import conversation_summary
 from lcbench.report.sections.remarks import remarks
 from lcbench.report.sections.verdict import short_verdict, verdict
-from lcbench.truncation.delivery import tokens_sent
 
 if TYPE_CHECKING:
     import pandas as pd

@@ -7,7 +7,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from lcbench.analysis.spending import charges_of, dollars, is_repriced, spending_of
-from lcbench.errors import InputError, OverBudget
+from lcbench.common.errors import InputError, OverBudget
 from lcbench.ledger.folder import RunFolder
 from lcbench.ledger.records import Charge
 from lcbench.models.base import Usage

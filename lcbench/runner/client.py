@@ -8,15 +8,15 @@ from functools import partial
 from time import monotonic
 from typing import TypeVar
 
-from lcbench.errors import Incomplete, InputError
+from lcbench.common.errors import Incomplete, InputError
+from lcbench.common.redaction import redact
+from lcbench.common.terminal import warn
 from lcbench.ledger.records import Estimate
 from lcbench.models.base import Broken, Call, Crowded, Prompt, Reply, RequestError, TooLong, Usage
-from lcbench.redaction import redact
 from lcbench.runner.budget import Account
 from lcbench.runner.connection import Connection
+from lcbench.runner.estimates import guess
 from lcbench.runner.retry import Throttle, with_retries
-from lcbench.terminal import warn
-from lcbench.truncation.estimates import guess
 
 T = TypeVar("T")
 

@@ -5,12 +5,12 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from typing import Self, TypeVar
 
-from lcbench.deployment import Deployment
-from lcbench.errors import Incomplete
+from lcbench.common.errors import Incomplete
 from lcbench.models.base import Model, Prompt, RequestError, ServerInfo, Unreachable, Usage
 from lcbench.models.prices import Price, find_price, listed_price, price_named
 from lcbench.models.registry import open_model, split_name
 from lcbench.models.sellers import is_another_model, seller_of, vendor_of
+from lcbench.runner.deployment import Deployment
 from lcbench.runner.retry import with_retries
 
 T = TypeVar("T")

@@ -7,26 +7,26 @@ from dataclasses import replace
 from datetime import UTC, datetime
 from pathlib import Path
 
+from lcbench.analysis.delivery import delivery_of, tokens_sent
 from lcbench.analysis.spending import is_repriced
-from lcbench.deployment import Deployment
-from lcbench.errors import Incomplete, InputError, OverBudget
+from lcbench.common.errors import Incomplete, InputError, OverBudget
+from lcbench.common.terminal import note
 from lcbench.ledger.claim import claim, resumable, slug
+from lcbench.ledger.discovery import is_finished
 from lcbench.ledger.folder import RunFolder
 from lcbench.ledger.records import RUN_FORMAT, Manifest
-from lcbench.ledger.status import is_finished
 from lcbench.models.base import Reply, ServerInfo
 from lcbench.models.prices import Price
 from lcbench.models.registry import assumed_info, is_private
 from lcbench.runner.budget import Account, Budget, is_paid
 from lcbench.runner.client import Client
 from lcbench.runner.connection import Connection, connect, price_of
+from lcbench.runner.deployment import Deployment
 from lcbench.runner.policy import Policy
 from lcbench.runner.progress import duration
 from lcbench.runner.request import Request
 from lcbench.runner.scheduler import Allowance, Scheduler
 from lcbench.runner.sender import Sender
-from lcbench.terminal import note
-from lcbench.truncation.delivery import delivery_of, tokens_sent
 from lcbench.version import __version__
 
 

@@ -8,9 +8,9 @@ from pathlib import Path
 from typing import Any
 
 from lcbench.analysis.grading import Graded
-from lcbench.deployment import Deployment
 from lcbench.ledger.records import Cell, Manifest, Record
 from lcbench.models.base import ServerInfo
+from lcbench.runner.deployment import Deployment
 from lcbench.runner.request import Request
 from lcbench.spec import RunSpec
 

@@ -10,7 +10,7 @@ from typing import Self
 from rich.progress import BarColumn, TextColumn, TimeElapsedColumn
 from rich.progress import Progress as Bar
 
-from lcbench.terminal import note, printable, stderr
+from lcbench.common.terminal import note, printable, stderr
 
 SECONDS_BETWEEN_LINES = 10
 _STARTING = threading.Lock()

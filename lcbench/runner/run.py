@@ -8,14 +8,14 @@ from functools import partial
 from pathlib import Path
 
 from lcbench.analysis.spending import dollars
-from lcbench.deployment import Deployment, Named
-from lcbench.errors import Incomplete, InputError, LcbenchError
+from lcbench.common.errors import Incomplete, InputError, LcbenchError
+from lcbench.common.output import check_writable
 from lcbench.ledger.claim import RUNS, check_folder, slug
 from lcbench.ledger.discovery import is_set_aside
 from lcbench.ledger.folder import RunFolder
 from lcbench.models.base import PRIVATE_ADDRESS, NoCredentials
 from lcbench.models.prices import read_prices
-from lcbench.output import check_writable
+from lcbench.runner.deployment import Deployment, Named
 from lcbench.runner.forecast import Quote, check_cap, forecast, prices_only
 from lcbench.runner.job import Job
 from lcbench.runner.policy import REPLY_WORK, Policy, server_of

@@ -8,7 +8,8 @@ from time import monotonic
 from typing import Any
 
 from lcbench.analysis.grading import Graded, grade
-from lcbench.errors import Incomplete, InputError, OverBudget
+from lcbench.common.errors import Incomplete, InputError, OverBudget
+from lcbench.common.terminal import warn
 from lcbench.ledger.folder import RunFolder
 from lcbench.ledger.records import Cell, Record
 from lcbench.models.base import RequestError
@@ -20,7 +21,6 @@ from lcbench.runner.pool import Pool
 from lcbench.runner.request import Request
 from lcbench.runner.sender import Sender
 from lcbench.spec import RunSpec
-from lcbench.terminal import warn
 
 FAILURES_IN_A_ROW = 5
 

@@ -3,7 +3,9 @@
 from dataclasses import replace
 from datetime import UTC, datetime
 
-from lcbench.errors import Incomplete, InputError
+from lcbench.analysis.delivery import DAMAGED, delivery_of, lost_tool_results, tokens_sent
+from lcbench.common.errors import Incomplete, InputError
+from lcbench.common.terminal import warn
 from lcbench.ledger.records import Cell, Estimate, Evidence, Record, StoredPrompt
 from lcbench.models.base import (
     Call,
@@ -19,13 +21,11 @@ from lcbench.models.base import (
     Unreachable,
 )
 from lcbench.models.sellers import is_another_model
+from lcbench.models.windows import first_window, window_for
 from lcbench.runner.client import Client
+from lcbench.runner.estimates import guess
+from lcbench.runner.probes import LARGE_REPLY, Cause, Prober, cause_of_rejection
 from lcbench.runner.request import Request
-from lcbench.terminal import warn
-from lcbench.truncation.delivery import DAMAGED, delivery_of, lost_tool_results, tokens_sent
-from lcbench.truncation.estimates import guess
-from lcbench.truncation.probes import LARGE_REPLY, Cause, Prober, cause_of_rejection
-from lcbench.truncation.windows import first_window, window_for
 
 MEASURING_CHARACTERS = 6000
 

@@ -2,13 +2,13 @@
 
 from pathlib import Path
 
-from lcbench.errors import InputError
+from lcbench.common.errors import InputError
+from lcbench.common.terminal import note, warn
 from lcbench.sources.generator import Generator
 from lcbench.sources.guide import Source
 from lcbench.sources.haystack import Haystack
 from lcbench.sources.recipe import load_recipe
 from lcbench.spec import RunSpec, flag
-from lcbench.terminal import note, warn
 
 
 def open_source(spec: RunSpec, lookups: int = RunSpec.lookups) -> Source:

@@ -4,7 +4,7 @@ import hashlib
 import math
 from collections.abc import Mapping, Sequence
 
-from lcbench.dice import Dice
+from lcbench.common.seeded_random import Dice
 from lcbench.sources.guide import MAX_CARDS, Card, Counted, Guide
 from lcbench.sources.recipe import Recipe
 from lcbench.sources.wording import fill

@@ -6,7 +6,7 @@ from collections import defaultdict
 from itertools import accumulate, count
 from pathlib import Path
 
-from lcbench.dice import Dice
+from lcbench.common.seeded_random import Dice
 from lcbench.sources.documents.prose import read_prose
 from lcbench.sources.generator import Generator
 from lcbench.sources.guide import Card, Guide

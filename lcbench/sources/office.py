@@ -5,8 +5,8 @@ import posixpath
 import zipfile
 from xml.etree.ElementTree import Element, fromstring
 
-from lcbench.errors import InputError
-from lcbench.files import MEGABYTE
+from lcbench.common.errors import InputError
+from lcbench.common.files import MEGABYTE
 
 SIGNATURE = b"PK\x03\x04"
 

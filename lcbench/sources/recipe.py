@@ -5,9 +5,9 @@ from typing import Literal, Self
 
 from pydantic import Field, model_validator
 
-from lcbench.errors import InputError
-from lcbench.files import GENERATORS, read_data, refuse_newer, validate
-from lcbench.migrations import recipe_of_format_1
+from lcbench.common.errors import InputError
+from lcbench.common.files import GENERATORS, read_data, refuse_newer, validate
+from lcbench.common.migrations import recipe_of_format_1
 from lcbench.parsing import AnswerKind, canonical
 from lcbench.sources.wording import Section, Wording, check_slots, slots
 

@@ -5,7 +5,7 @@ import string
 from collections.abc import Iterator
 from dataclasses import replace
 
-from lcbench.dice import Dice
+from lcbench.common.seeded_random import Dice
 from lcbench.parsing.keys import plain_key
 from lcbench.sources.guide import Guide, Source
 from lcbench.spec import RunSpec

@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
-from lcbench.dice import Dice
+from lcbench.common.seeded_random import Dice
 from lcbench.parsing import AnswerKind, Reading, read_keyed
 from lcbench.sources.guide import Guide, Source
 from lcbench.spec import RunSpec, TaskOption

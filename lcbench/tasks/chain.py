@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from lcbench.dice import Dice
+from lcbench.common.seeded_random import Dice
 from lcbench.sources.guide import Guide, Source
 from lcbench.sources.wording import LookupWording
 from lcbench.spec import RunSpec, TaskOption, whole

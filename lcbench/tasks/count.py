@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Sequence
 from itertools import islice, product
 
-from lcbench.dice import Dice
+from lcbench.common.seeded_random import Dice
 from lcbench.parsing import AnswerKind, Reading, read_count
 from lcbench.sources.guide import Guide, Source
 from lcbench.sources.wording import fill

@@ -4,7 +4,7 @@ import string
 from collections import Counter
 from collections.abc import Iterator, Sequence
 
-from lcbench.dice import Dice
+from lcbench.common.seeded_random import Dice
 from lcbench.sources.guide import Guide, Source
 from lcbench.sources.wording import LookupWording, fill
 from lcbench.spec import RunSpec

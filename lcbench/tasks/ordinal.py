@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
 
-from lcbench.dice import Dice
+from lcbench.common.seeded_random import Dice
 from lcbench.sources.guide import Card, Guide, Source
 from lcbench.sources.wording import OrdinalWording, fill
 from lcbench.spec import RunSpec, TaskOption, whole

@@ -4,7 +4,7 @@ import math
 from collections.abc import Sequence
 from dataclasses import replace
 
-from lcbench.dice import Dice
+from lcbench.common.seeded_random import Dice
 from lcbench.parsing import AnswerKind, Reading, read_ids
 from lcbench.sources.guide import Guide, Source
 from lcbench.sources.wording import fill

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from functools import cache
 from typing import Any
 
-from lcbench.files import GENERATORS, read_data
+from lcbench.common.files import GENERATORS, read_data
 from lcbench.parsing import AnswerKind, canonical
 from lcbench.sources.wording import Wording, fill
 from lcbench.tasks.base import Question

@@ -3,7 +3,7 @@
 from collections import defaultdict
 from dataclasses import replace
 
-from lcbench.dice import Dice
+from lcbench.common.seeded_random import Dice
 from lcbench.sources.guide import Card, Guide, Source
 from lcbench.sources.wording import LookupWording, fill
 from lcbench.spec import RunSpec

@@ -13,14 +13,14 @@ from lcbench.analysis.change import change_of, mark_guides
 from lcbench.analysis.comparison import comparisons, share_guides
 from lcbench.analysis.decision import unlike
 from lcbench.analysis.grading import grade
-from lcbench.errors import InputError
+from lcbench.common.errors import InputError
+from lcbench.ledger.discovery import mark
 from lcbench.ledger.records import Cell, Estimate, Evidence, Record, StoredPrompt
-from lcbench.ledger.status import mark
 from lcbench.models.base import Reply, TokenChoice
 from lcbench.parsing import AnswerKind
 from lcbench.report.change import Compared
+from lcbench.report.load import load_findings
 from lcbench.report.sections.differences import difference_blocks
-from lcbench.results import load_findings
 from lcbench.tasks.base import Question
 
 FIXTURES = Path(__file__).parents[1] / "fixtures/format-1"

@@ -6,7 +6,7 @@ import pytest
 
 from lcbench.analysis.decision import decide
 from lcbench.analysis.gate import enforce
-from lcbench.errors import LcbenchError
+from lcbench.common.errors import LcbenchError
 from lcbench.spec import Target
 from tests.graded import curve, guides, run_of
 

@@ -266,7 +266,7 @@ def test_a_broken_scenario_is_named(lcbench, change, said):
 
 
 def test_a_slow_pattern_leaves_its_answer_unscored(lcbench, ollama, monkeypatch):
-    monkeypatch.setattr("lcbench.patterns.SECONDS", 0.02)
+    monkeypatch.setattr("lcbench.common.patterns.SECONDS", 0.02)
     ollama(model=assistant(reply="a" * 200 + "!"))
     lcbench(own([{"id": 1, "user": "first", "q": "Well?", "expect": ["^(a|aa|a?)+$"]}]), "--strategy", "none")
     assert [(row["outcome"], "too slow" in row["reason"]) for row in answers(RUN)] == [("unscored", True)]

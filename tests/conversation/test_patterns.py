@@ -5,9 +5,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from lcbench.common.errors import InputError
+from lcbench.common.patterns import cannot_match, found
 from lcbench.conversation.scenarios import load_script
-from lcbench.errors import InputError
-from lcbench.patterns import cannot_match, found
 
 
 @pytest.mark.parametrize("key", ["expect", "forbid", "fait"])

@@ -9,9 +9,9 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+from lcbench.common.errors import InputError
 from lcbench.conversation.ranking import Weights, scores
 from lcbench.conversation.store import FactStore
-from lcbench.errors import InputError
 
 PATH = Path("store/facts.sqlite")
 START = datetime(2026, 3, 2, 9, tzinfo=UTC)

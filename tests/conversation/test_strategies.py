@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from lcbench import patterns
+from lcbench.common import patterns
 from lcbench.conversation.extraction import read_drafts
 from lcbench.conversation.history import length_of, padded, turns_of
 from lcbench.conversation.scenarios import Statement, load_script

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from lcbench.comparing import compare_runs
+from lcbench.commands.compare import compare_runs
 from lcbench.options import spec_of
 from lcbench.report.figures.change import change_plot
 from tests.conftest import answers, ledger

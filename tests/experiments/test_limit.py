@@ -7,7 +7,7 @@ import pytest
 from benchmarks.limit import search
 from lcbench import stats
 from lcbench.analysis.assessment import assess
-from lcbench.results import load_findings
+from lcbench.report.load import load_findings
 from lcbench.spec import Target
 from tests.conftest import ledger
 from tests.servers.loopback import Sent

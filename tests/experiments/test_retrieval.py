@@ -5,7 +5,7 @@ import pytest
 
 from lcbench.options import spec_of
 from lcbench.sources.guide import Card, Guide
-from lcbench.strategies import GUIDE_STRATEGIES
+from lcbench.tasks.strategies import GUIDE_STRATEGIES
 from tests.conftest import answers, column
 
 pytestmark = pytest.mark.slow

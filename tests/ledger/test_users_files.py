@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from lcbench.output import LIST
+from lcbench.common.output import LIST
 
 FIXTURES = Path(__file__).parents[1] / "fixtures"
 SMALL = "--cards 10 --trials 1 --tasks lookup --reply json"

@@ -3,7 +3,7 @@ from dataclasses import replace
 
 import pytest
 
-from lcbench.errors import InputError
+from lcbench.common.errors import InputError
 from lcbench.models.base import Prompt, Turn
 from tests.models.samples import CALL, PROMPT, RIGHT, SCHEMA
 from tests.servers.anthropic import KEY, FakeAnthropic, error

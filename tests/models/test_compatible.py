@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from lcbench.errors import InputError
+from lcbench.common.errors import InputError
 from lcbench.models.base import (
     Broken,
     Call,

@@ -8,7 +8,7 @@ from functools import partial
 
 import pytest
 
-from lcbench.errors import InputError
+from lcbench.common.errors import InputError
 from lcbench.models.base import (
     Broken,
     NoCredentials,

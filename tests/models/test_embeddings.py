@@ -5,7 +5,7 @@ import time
 import numpy as np
 import pytest
 
-from lcbench.errors import InputError
+from lcbench.common.errors import InputError
 from lcbench.models import minilm
 from lcbench.models.base import Broken, Call, ModelOptions, OutOfMemory, Prompt, RateLimited, Transient, Usage
 from lcbench.models.embedded import Unavailable

@@ -2,7 +2,7 @@
 
 import pytest
 
-from lcbench.errors import InputError
+from lcbench.common.errors import InputError
 from lcbench.models.base import ModelOptions, NoCredentials
 from lcbench.models.compatible.endpoint import Endpoint, known_at, openai_route
 from tests.servers.compatible import KEY

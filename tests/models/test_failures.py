@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import pytest
 
-from lcbench.errors import Incomplete, InputError
+from lcbench.common.errors import Incomplete, InputError
 from lcbench.models.base import Broken, Crowded, OverQuota, RateLimited, Rejected, SchemaRejected, TooLong
 from lcbench.models.failures import retry_after, says_too_long, smaller_reply
 from tests.models.samples import CALL, PROMPT, RIGHT, SCHEMA

@@ -13,7 +13,7 @@ import psutil
 import pytest
 
 import lcbench as package
-from lcbench.errors import Incomplete
+from lcbench.common.errors import Incomplete
 from lcbench.models.base import Call, ModelOptions, Prompt
 from lcbench.models.registry import open_model, split_name
 from tests.conftest import answers, column

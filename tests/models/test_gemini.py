@@ -2,7 +2,7 @@ from dataclasses import replace
 
 import pytest
 
-from lcbench.errors import InputError
+from lcbench.common.errors import InputError
 from lcbench.models.base import Broken, Usage
 from tests.models.samples import CALL, PROMPT, RIGHT
 from tests.servers.google import KEY, FakeGoogle, error, stream, vector

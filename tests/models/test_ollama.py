@@ -4,7 +4,7 @@ from contextlib import closing
 
 import pytest
 
-from lcbench.errors import InputError
+from lcbench.common.errors import InputError
 from lcbench.models.base import Broken, ModelOptions, OutOfMemory, Rejected
 from lcbench.models.registry import compatible_api, open_model
 from tests.models.samples import CALL, PROMPT

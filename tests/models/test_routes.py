@@ -4,7 +4,7 @@ from contextlib import suppress
 
 import pytest
 
-from lcbench.errors import InputError
+from lcbench.common.errors import InputError
 from lcbench.models.base import ModelOptions, ServerInfo, Unreachable
 from lcbench.models.hosted import claude_service, gemini_service
 from lcbench.models.ollama import ollama_route

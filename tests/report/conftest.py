@@ -2,7 +2,7 @@ from pathlib import Path
 
 import pytest
 
-from lcbench.results import load_findings
+from lcbench.report.load import load_findings
 
 
 @pytest.fixture

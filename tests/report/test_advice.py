@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from lcbench.files import GENERATORS
+from lcbench.common.files import GENERATORS
 
 pytestmark = pytest.mark.slow
 

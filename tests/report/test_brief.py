@@ -9,11 +9,11 @@ from markdown_it import MarkdownIt
 from pdfminer.high_level import extract_pages, extract_text
 
 from lcbench.report.figures.brief import brief_plot
-from lcbench.report.figures.context import context_plot
+from lcbench.report.figures.delivery import context_plot
 from lcbench.report.figures.lines import lines_of
+from lcbench.report.load import load_findings
 from lcbench.report.publish import publish
 from lcbench.report.sections.brief import focus_of
-from lcbench.results import load_findings
 from tests.servers.reader import fails_from
 
 pytestmark = pytest.mark.slow

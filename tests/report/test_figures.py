@@ -7,15 +7,12 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from lcbench.report.figures.accuracy import accuracy_plot, depth_plot
-from lcbench.report.figures.context import context_plot
+from lcbench.report.figures.accuracy import accuracy_plot, depth_plot, heatmap
 from lcbench.report.figures.conversation import growth_plot, strategies_plot
-from lcbench.report.figures.heatmap import heatmap
+from lcbench.report.figures.delivery import context_plot, outcomes_plot, tokens_plot
 from lcbench.report.figures.lines import lines_of
-from lcbench.report.figures.outcomes import outcomes_plot
 from lcbench.report.figures.time_and_cost import cost_plot
-from lcbench.report.figures.tokens import tokens_plot
-from lcbench.results import load_findings
+from lcbench.report.load import load_findings
 from tests.conftest import answers
 from tests.servers.reader import answer
 

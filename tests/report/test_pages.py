@@ -10,13 +10,13 @@ from markdown_it import MarkdownIt
 from lcbench.analysis.decision import decide
 from lcbench.models.prices import Price, Rates
 from lcbench.report.document import Code, Document, Paragraph, Section, Table
+from lcbench.report.load import load_findings
 from lcbench.report.publish import publish
 from lcbench.report.render.markdown import markdown_of
 from lcbench.report.render.terminal import print_section
 from lcbench.report.sections.brief import brief_of, focus_of
 from lcbench.report.sections.contents import document_of
 from lcbench.report.sections.reproduce import command_line
-from lcbench.results import load_findings
 
 pytestmark = pytest.mark.slow
 

@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 import lcbench as package
-from lcbench.errors import CheckFailed, Incomplete
+from lcbench.common.errors import CheckFailed, Incomplete
 from tests.conftest import answers, column
 from tests.servers.loopback import Sent
 from tests.servers.reader import always, answer

@@ -6,8 +6,8 @@ from pathlib import Path
 
 import pytest
 
+from lcbench.report.load import load_findings
 from lcbench.report.sections.reproduce import command_line
-from lcbench.results import load_findings
 from tests.conftest import answers, column, ledger
 from tests.servers.loopback import Sent
 from tests.servers.ollama import FakeOllama

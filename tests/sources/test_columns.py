@@ -2,7 +2,7 @@
 
 import pytest
 
-from lcbench.errors import InputError
+from lcbench.common.errors import InputError
 from tests.sources.samples import catalog, column_of, everything, truths
 
 

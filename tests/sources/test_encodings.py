@@ -2,8 +2,8 @@ from pathlib import Path
 
 import pytest
 
-from lcbench.errors import InputError
-from lcbench.files import decode
+from lcbench.common.errors import InputError
+from lcbench.common.files import decode
 
 FILES = Path(__file__).parent / "files"
 

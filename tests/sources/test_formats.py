@@ -9,7 +9,7 @@ import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
-from lcbench.errors import InputError
+from lcbench.common.errors import InputError
 from tests.sources.samples import catalog, everything, truths, workbook
 
 HEADER = ["sku", "name", "price", "released"]

@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 from platformdirs import user_cache_path
 
-from lcbench.files import GENERATORS
+from lcbench.common.files import GENERATORS
 from lcbench.sources.generator import Generator
 from lcbench.sources.recipe import load_recipe
 from tests.conftest import answers, column

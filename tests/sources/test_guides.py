@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from lcbench.errors import InputError
+from lcbench.common.errors import InputError
 from lcbench.parsing import canonical, read_keyed
 from lcbench.sources.wording import fill
 from tests.sources.samples import catalog, column_of, everything, truths

@@ -8,7 +8,7 @@ from PIL import Image
 from reportlab.lib.utils import ImageReader
 from reportlab.pdfgen.canvas import Canvas
 
-from lcbench.errors import InputError
+from lcbench.common.errors import InputError
 from lcbench.sources.documents.prose import read_prose
 from tests.sources.samples import catalog, everything, truths, word_file, workbook
 

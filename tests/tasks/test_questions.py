@@ -3,7 +3,7 @@ import json
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from lcbench.dice import Dice
+from lcbench.common.seeded_random import Dice
 from lcbench.experiments.sweep import Sweep
 from lcbench.ledger.records import Asking
 from lcbench.options import spec_of

@@ -7,8 +7,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from lcbench.common.files import GENERATORS
 from lcbench.experiments.sweep import Sweep
-from lcbench.files import GENERATORS
 from lcbench.ledger.records import Asking
 from lcbench.options import spec_of
 from tests.conftest import answers, column

@@ -6,7 +6,7 @@ import pytest
 
 from lcbench.models.base import ModelOptions
 from lcbench.models.ollama import ollama_route
-from lcbench.truncation.probes import Prober
+from lcbench.runner.probes import Prober
 from tests.conftest import answers, column, ledger
 from tests.servers.loopback import Sent
 

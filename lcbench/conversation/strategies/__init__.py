@@ -2,11 +2,9 @@
 
 import re
 
-from lcbench.conversation.strategies.base import HistoryStrategy
+from lcbench.conversation.strategies.base import FullHistory, HistoryStrategy, Nothing
 from lcbench.conversation.strategies.compact import Compact
-from lcbench.conversation.strategies.full import FullHistory
 from lcbench.conversation.strategies.memory import StoredFacts
-from lcbench.conversation.strategies.none import Nothing
 from lcbench.conversation.strategies.trim import Trim
 from lcbench.models.base import CODE_NAME
 

@@ -65,3 +65,13 @@ class HistoryStrategy(ABC):
 
     @abstractmethod
     def context(self, user: str, question: str, time: datetime) -> Context: ...
+
+
+class Nothing(HistoryStrategy):
+    def context(self, user: str, question: str, time: datetime) -> Context:
+        return Context()
+
+
+class FullHistory(HistoryStrategy):
+    def context(self, user: str, question: str, time: datetime) -> Context:
+        return Context(statements=tuple(self.history[user]))

@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from datetime import datetime
 
-from lcbench import patterns
+from lcbench.common import patterns
 from lcbench.conversation.history import length_of, turns_of
 from lcbench.conversation.scenarios import Statement
 from lcbench.conversation.strategies.base import Context, HistoryStrategy, Tools

@@ -4,15 +4,15 @@ from collections.abc import Sequence
 from datetime import datetime
 from typing import Any
 
+from lcbench.common.errors import Incomplete, InputError
+from lcbench.common.redaction import redact
 from lcbench.conversation.history import ASKED_AT, turns_of
 from lcbench.conversation.records import StoredFact
 from lcbench.conversation.scenarios import Statement
 from lcbench.conversation.strategies.base import Context, HistoryStrategy, Tools
-from lcbench.errors import Incomplete, InputError
 from lcbench.models.base import RequestError
 from lcbench.models.http import text_of
 from lcbench.models.python.worker import UserCode, Worker
-from lcbench.redaction import redact
 
 SECONDS_A_CALL = 900
 # Without `dump`, what a store holds is found by searching for each statement, this deep.

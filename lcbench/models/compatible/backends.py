@@ -4,13 +4,14 @@ import re
 from dataclasses import replace
 from typing import Any
 
-from lcbench.errors import InputError
-from lcbench.models.base import Broken, Loaded, ServerInfo, Thinking
+from lcbench.common.errors import InputError
+from lcbench.common.terminal import one_line
+from lcbench.models.base import Broken, Loaded, ServerInfo
 from lcbench.models.compatible.endpoint import Endpoint, behind_gateway, failure
 from lcbench.models.http import Response, dig, list_of, objects_in, positive, text_of
 from lcbench.models.ollama import find_model, is_cloud, read_info, read_loaded
 from lcbench.models.streams import Json
-from lcbench.terminal import one_line
+from lcbench.spec import Thinking
 
 # For servers that don't say whether a model thinks.
 _THINKER = re.compile(

@@ -8,15 +8,15 @@ from dataclasses import replace
 from typing import Any
 from urllib.parse import quote
 
-from lcbench.errors import InputError
+from lcbench.common.errors import InputError
+from lcbench.common.redaction import redact
+from lcbench.common.terminal import one_line
 from lcbench.models.base import Broken, Finish, ModelOptions, NoCredentials, Prompt, Reply, ServerInfo, TooLong, Usage
 from lcbench.models.failures import GATEWAY_GAVE_UP, Failure, says_too_long
 from lcbench.models.http import Gather, JsonServer, Response, dig, list_of, positive, read_logprobs, seconds, text_of
 from lcbench.models.route import Route, find_route
 from lcbench.models.sellers import seller_of
 from lcbench.models.streams import ABORTED_LOOP, FirstToken, Json, ends_in_a_loop
-from lcbench.redaction import redact
-from lcbench.terminal import one_line
 
 OPENAI_URL = "https://api.openai.com/v1"
 _PRIVATE_NAME = re.compile(r"^[^.]+$|\.(localhost|local|lan|internal|svc|home\.arpa)$")

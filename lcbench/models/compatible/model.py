@@ -5,7 +5,8 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
-from lcbench.errors import InputError
+from lcbench.common.errors import InputError
+from lcbench.common.terminal import one_line, warn
 from lcbench.models.base import (
     SHORTEST_HOSTED_REPLY,
     TOP_LOGPROBS,
@@ -43,7 +44,6 @@ from lcbench.models.http import Response, checked_vectors, dig, list_of, text_of
 from lcbench.models.ollama import LOAD_SECONDS
 from lcbench.models.route import Route
 from lcbench.models.streams import Json
-from lcbench.terminal import one_line, warn
 
 EMBED_SECONDS = 600
 _MOST_ATTEMPTS = 24  # enough to drop every optional field, and to halve the reply down to one token

@@ -9,8 +9,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from lcbench.errors import InputError
-from lcbench.terminal import note, one_line
+from lcbench.common.errors import InputError
+from lcbench.common.terminal import note, one_line
 
 
 class Unavailable(InputError):

@@ -16,8 +16,8 @@ import numpy as np
 from gguf.utility import SafetensorsLocal
 from numpy.typing import NDArray
 
+from lcbench.common.terminal import note
 from lcbench.models.embedded.cache import from_hub
-from lcbench.terminal import note
 
 
 def download_as_gguf(repo: str, folder: Path) -> Path:

@@ -8,14 +8,14 @@ from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, closing, contextmanager, suppress
 from pathlib import Path
 
-from lcbench.errors import InputError
+from lcbench.common.errors import InputError
+from lcbench.common.terminal import note
 from lcbench.models import embedded
 from lcbench.models.base import Loaded, Model, ModelOptions, RequestError
 from lcbench.models.embedded.cache import scratch_folder, using_cache
 from lcbench.models.embedded.server import serve, weights_path
 from lcbench.models.http import JsonServer
 from lcbench.models.ollama import Ollama, ollama_route
-from lcbench.terminal import note
 
 # How the log of a load gives each setting. Both of Ollama's engines write the first form, and llama.cpp the second.
 _APPLIED = {

@@ -10,9 +10,9 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from lcbench.errors import InputError
+from lcbench.common.errors import InputError
+from lcbench.common.terminal import note, one_line
 from lcbench.models.embedded.cache import Unavailable, cache_folder, setting_up, using_cache
-from lcbench.terminal import note, one_line
 
 OLLAMA_VERSION = "0.24.0"
 

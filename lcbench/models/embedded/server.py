@@ -14,10 +14,10 @@ from pathlib import Path
 from queue import Empty, SimpleQueue
 from typing import Any
 
-from lcbench.errors import InputError
+from lcbench.common.errors import InputError
+from lcbench.common.terminal import one_line
 from lcbench.models.embedded.cache import cache_folder, scratch_folder, setting_up, using_cache
 from lcbench.models.embedded.programs import failure_line, find_ollama, output, supervised
-from lcbench.terminal import one_line
 
 OnLog = Callable[[str], None]
 

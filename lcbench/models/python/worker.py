@@ -18,11 +18,11 @@ from pathlib import Path
 from queue import Empty, SimpleQueue
 from typing import Any, Self
 
-from lcbench.errors import Incomplete, InputError
-from lcbench.files import MEGABYTE, read_bytes
+from lcbench.common.errors import Incomplete, InputError
+from lcbench.common.files import MEGABYTE, read_bytes
+from lcbench.common.redaction import redact
+from lcbench.common.terminal import note, one_line
 from lcbench.models.base import CODE_NAME, RequestError, TimedOut
-from lcbench.redaction import redact
-from lcbench.terminal import note, one_line
 
 HOST = Path(__file__).with_name("host.py")
 LOAD_SECONDS, EXIT_SECONDS = 900, 2

@@ -10,7 +10,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import FuncFormatter, MaxNLocator
 
-from lcbench.conversation.causes import ConversationRun
+from lcbench.conversation.run import ConversationRun
 from lcbench.conversation.scores import Score, scores_of
 from lcbench.conversation.strategies import HISTORY_STRATEGIES
 from lcbench.report.figures.lines import COLOURS, MARKERS, Line

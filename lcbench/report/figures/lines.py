@@ -5,9 +5,9 @@ from dataclasses import dataclass
 from typing import Any
 
 from lcbench.analysis.curves import Curve
-from lcbench.analysis.findings import Findings
+from lcbench.analysis.run import Findings
 from lcbench.report.naming import names_of
-from lcbench.strategies import strategy_in_words
+from lcbench.tasks.strategies import strategy_in_words
 
 # Okabe and Ito's palette, which readers with any common colour blindness can tell apart.
 COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000")

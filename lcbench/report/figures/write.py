@@ -5,17 +5,14 @@ from functools import partial
 
 from matplotlib.figure import Figure
 
-from lcbench.analysis.findings import Findings
-from lcbench.report.figures.accuracy import accuracy_plot, depth_plot
+from lcbench.analysis.run import Findings
+from lcbench.report.figures.accuracy import accuracy_plot, depth_plot, heatmap
 from lcbench.report.figures.brief import brief_plot
-from lcbench.report.figures.context import context_plot
 from lcbench.report.figures.conversation import growth_plot, strategies_plot
-from lcbench.report.figures.heatmap import heatmap
+from lcbench.report.figures.delivery import context_plot, outcomes_plot, tokens_plot
 from lcbench.report.figures.lines import Line, lines_of
-from lcbench.report.figures.outcomes import outcomes_plot
 from lcbench.report.figures.style import house_style, render
 from lcbench.report.figures.time_and_cost import cost_plot, latency_plot
-from lcbench.report.figures.tokens import tokens_plot
 from lcbench.report.sections.brief import Focus
 from lcbench.tasks import TASKS
 

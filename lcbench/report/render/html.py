@@ -8,8 +8,8 @@ from importlib.resources import files
 from jinja2 import Environment, StrictUndefined
 from markupsafe import Markup
 
+from lcbench.common.terminal import printable
 from lcbench.report.document import Document
-from lcbench.terminal import printable
 
 
 def page_of(document: Document, svgs: Mapping[str, bytes]) -> str:

@@ -3,8 +3,8 @@
 import re
 from collections.abc import Iterable
 
+from lcbench.common.terminal import printable
 from lcbench.report.document import Block, Bullets, Code, Document, Paragraph, Picture, Table
-from lcbench.terminal import printable
 
 # Markup anywhere, what opens a list or a rule, and what viewers turn into a link.
 _MARKUP = re.compile(r"[\\`*_\[\]<>|&#~$@]|^[-+=](?!\d)|:(?=//)|(?<=www)\.", re.IGNORECASE)

@@ -14,8 +14,8 @@ from reportlab.lib.styles import ParagraphStyle
 from reportlab.pdfbase.pdfmetrics import registerFont, registerFontFamily
 from reportlab.pdfbase.ttfonts import TTFont
 
+from lcbench.common.terminal import printable
 from lcbench.report.document import Block, Bullets, Code, Document, Paragraph, Picture, Table
-from lcbench.terminal import printable
 
 MARGIN = 48
 WIDTH = A4[0] - 2 * MARGIN - 12  # a frame pads each side by 6 points

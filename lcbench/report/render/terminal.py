@@ -9,13 +9,13 @@ from collections.abc import Iterable, Sequence
 from rich.cells import cell_len
 
 from lcbench.analysis.comparison import comparisons
-from lcbench.analysis.findings import Findings
+from lcbench.analysis.run import Findings
+from lcbench.common.terminal import printable
 from lcbench.report.document import Block, Bullets, Code, Paragraph, Section, Table
 from lcbench.report.naming import names_of
 from lcbench.report.sections.contents import tables_of, verdict_blocks
 from lcbench.report.sections.differences import difference_blocks
 from lcbench.report.sections.remarks import remarks
-from lcbench.terminal import printable
 
 
 def say(paragraph: str = "", indent: str = "") -> None:

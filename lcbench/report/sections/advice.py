@@ -7,9 +7,11 @@ from typing import NamedTuple
 
 from lcbench.analysis.assessment import SHORT_GUIDE
 from lcbench.analysis.curves import Curve
-from lcbench.analysis.findings import Findings
+from lcbench.analysis.delivery import tokens_sent
+from lcbench.analysis.run import Findings
 from lcbench.analysis.spending import dollars
 from lcbench.models.base import Usage
+from lcbench.models.windows import window_for
 from lcbench.report.naming import command_of
 from lcbench.report.sections.reproduce import command_line
 from lcbench.report.sections.verdict import CAUSES, drops_tool_results, size_in_words
@@ -18,8 +20,6 @@ from lcbench.tasks import TASKS
 from lcbench.tasks.chain import HOPS
 from lcbench.tasks.ordinal import NOTICES
 from lcbench.tasks.referrers import LINKS
-from lcbench.truncation.delivery import tokens_sent
-from lcbench.truncation.windows import window_for
 
 GROWTH = 4  # how much more the next run is given of what this one ran out of
 FINE_ENOUGH = 1.5  # a limit that is known to within this factor needs no more sizes

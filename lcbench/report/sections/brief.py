@@ -6,16 +6,16 @@ from dataclasses import dataclass
 from lcbench.analysis.assessment import REFUTED
 from lcbench.analysis.curves import Curve
 from lcbench.analysis.decision import Decision, Option, decide, unlike
-from lcbench.analysis.findings import Findings
-from lcbench.conversation.causes import ConversationRun
+from lcbench.analysis.delivery import DAMAGED
+from lcbench.analysis.run import Findings
+from lcbench.common.errors import InputError
+from lcbench.conversation.run import ConversationRun
 from lcbench.conversation.scores import conversation_verdict, scores_of
-from lcbench.errors import InputError
 from lcbench.ledger.records import Record
 from lcbench.report.document import GAP, Block, Bullets, Code, Document, Paragraph, Picture, Section, Table
 from lcbench.report.naming import names_of, stamped
 from lcbench.report.sections.advice import setting_advice
 from lcbench.report.sections.verdict import cause_in_words, size_in_words, verdict
-from lcbench.truncation.delivery import DAMAGED
 
 MOST_WORDS = 400
 SAMPLE_WORDS, SAMPLE_CHARACTERS = 40, 280

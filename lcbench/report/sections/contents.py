@@ -6,8 +6,8 @@ from dataclasses import replace
 
 from lcbench.analysis.comparison import comparisons
 from lcbench.analysis.decision import Decision
-from lcbench.analysis.findings import Findings
-from lcbench.conversation.causes import ConversationRun
+from lcbench.analysis.run import Findings
+from lcbench.conversation.run import ConversationRun
 from lcbench.conversation.scores import conversation_verdict, scores_of
 from lcbench.report.document import Block, Bullets, Code, Document, Paragraph, Picture, Section, Table
 from lcbench.report.naming import names_of

@@ -4,13 +4,13 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import asdict
 
 from lcbench.analysis.spending import dollars
+from lcbench.common.terminal import one_line
 from lcbench.conversation.agreement import agreements, disagreements, unstable
 from lcbench.conversation.audit import audit_of
-from lcbench.conversation.causes import ConversationRun
 from lcbench.conversation.records import Label
+from lcbench.conversation.run import ConversationRun
 from lcbench.conversation.scores import Score, conversation_verdict, scores_of
 from lcbench.report.document import GAP, Block, Paragraph, Table, number
-from lcbench.terminal import one_line
 
 MOST_ROWS = 30
 

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping, Sequence
 
 from lcbench.analysis.change import PairedInterval, Scoring
 from lcbench.analysis.comparison import Difference, RunComparison
-from lcbench.analysis.findings import Findings
+from lcbench.analysis.run import Findings
 from lcbench.ledger.records import CONVERSATION_TASK
 from lcbench.report.document import Block, Paragraph, Table, number, percent
 from lcbench.report.naming import names_of

@@ -3,10 +3,10 @@
 from collections.abc import Iterator
 from itertools import chain, islice, zip_longest
 
-from lcbench.analysis.findings import Findings
+from lcbench.analysis.delivery import DAMAGED
 from lcbench.analysis.grading import Answer, Graded
+from lcbench.analysis.run import Findings
 from lcbench.report.document import Block, Code, Paragraph
-from lcbench.truncation.delivery import DAMAGED
 
 EXAMPLES = 3
 REPLY_CHARACTERS = 500

@@ -5,13 +5,13 @@ from collections.abc import Sequence
 
 from lcbench.analysis.curves import Curve
 from lcbench.analysis.decision import Decision, Option
-from lcbench.analysis.findings import Findings
+from lcbench.analysis.run import Findings
 from lcbench.analysis.spending import dollars
 from lcbench.report.document import GAP, Paragraph, Section, Table, number
 from lcbench.report.naming import names_of, stamped
 from lcbench.report.sections.sizes import accuracy
 from lcbench.report.sections.verdict import cause_in_words
-from lcbench.strategies import strategy_in_words
+from lcbench.tasks.strategies import strategy_in_words
 
 OUTCOMES = ("correct", "wrong", "abstained", "unreadable", "out of tokens", "missed, text lost", "no reply")
 

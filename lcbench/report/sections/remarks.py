@@ -5,18 +5,9 @@ from collections import Counter
 from collections.abc import Iterator
 from itertools import product
 
-from lcbench.analysis.asking import control_scores, in_words, ways_used
 from lcbench.analysis.assessment import ATTEMPTED
 from lcbench.analysis.curves import Curve
-from lcbench.analysis.depth import lost_block
-from lcbench.analysis.findings import Findings
-from lcbench.analysis.grading import REPETITION, Graded
-from lcbench.analysis.spending import dollars
-from lcbench.models.sellers import is_another_model
-from lcbench.report.document import number
-from lcbench.report.sections.advice import harder_test
-from lcbench.strategies import can_serve
-from lcbench.truncation.delivery import (
+from lcbench.analysis.delivery import (
     DAMAGED,
     loss_of,
     lost_tool_results,
@@ -24,7 +15,16 @@ from lcbench.truncation.delivery import (
     was_cut_though_it_fitted,
     window_ended_reply,
 )
-from lcbench.truncation.windows import window_for
+from lcbench.analysis.depth import lost_block
+from lcbench.analysis.grading import REPETITION, Graded
+from lcbench.analysis.run import Findings
+from lcbench.analysis.spending import dollars
+from lcbench.analysis.wording import control_scores, in_words, ways_used
+from lcbench.models.sellers import is_another_model
+from lcbench.models.windows import window_for
+from lcbench.report.document import number
+from lcbench.report.sections.advice import harder_test
+from lcbench.tasks.strategies import can_serve
 
 _LURES = {
     "neighbour": "a neighbouring card's value",

@@ -4,9 +4,9 @@ import re
 import shlex
 from typing import Any
 
-from lcbench.analysis.findings import Findings
-from lcbench.deployment import PASSED_FUNCTION
+from lcbench.analysis.run import Findings
 from lcbench.options import parameters, values_of, words_of
+from lcbench.runner.deployment import PASSED_FUNCTION
 from lcbench.spec import DEFAULT_TRIALS, Target
 
 

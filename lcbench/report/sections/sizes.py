@@ -2,10 +2,10 @@
 
 from collections.abc import Callable
 
-from lcbench.analysis.asking import control_scores, in_words
-from lcbench.analysis.findings import Findings
 from lcbench.analysis.points import Point
+from lcbench.analysis.run import Findings
 from lcbench.analysis.spending import dollars
+from lcbench.analysis.wording import control_scores, in_words
 from lcbench.report.document import GAP, Table, number, percent
 
 

@@ -5,10 +5,10 @@ from typing import NamedTuple
 
 from lcbench.analysis.assessment import FEWEST_ANSWERS, REFUTED, Cause
 from lcbench.analysis.curves import Curve
-from lcbench.analysis.findings import Findings
+from lcbench.analysis.delivery import lost_tool_results
+from lcbench.analysis.run import Findings
 from lcbench.spec import Target
 from lcbench.tasks.count import COUNTS_BY_TRIALS
-from lcbench.truncation.delivery import lost_tool_results
 
 
 class Words(NamedTuple):

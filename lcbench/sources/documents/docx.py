@@ -3,10 +3,10 @@
 from collections import Counter
 from xml.etree.ElementTree import Element
 
-from lcbench.errors import InputError
-from lcbench.files import MEGABYTE
+from lcbench.common.errors import InputError
+from lcbench.common.files import MEGABYTE
+from lcbench.common.terminal import one_line
 from lcbench.sources.office import Package
-from lcbench.terminal import one_line
 
 _MOST_UNPACKED = 50 * MEGABYTE
 _CHARACTERS = {"tab": "\t", "ptab": "\t", "br": "\n", "cr": "\n", "noBreakHyphen": "-"}

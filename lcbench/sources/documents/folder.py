@@ -4,8 +4,8 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from lcbench.errors import InputError
-from lcbench.files import MEGABYTE, read_text
+from lcbench.common.errors import InputError
+from lcbench.common.files import MEGABYTE, read_text
 
 if TYPE_CHECKING:
     from pathspec import GitIgnoreSpec

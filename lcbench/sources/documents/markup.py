@@ -3,7 +3,7 @@
 import re
 from collections import Counter
 
-from lcbench.errors import InputError
+from lcbench.common.errors import InputError
 from lcbench.sources.documents.html import hides_its_content
 
 _MARKDOWN = (

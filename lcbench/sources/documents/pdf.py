@@ -7,8 +7,8 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from statistics import median
 
-from lcbench.errors import InputError
-from lcbench.terminal import one_line
+from lcbench.common.errors import InputError
+from lcbench.common.terminal import one_line
 
 _WORDS_IN_A_CELL = 3  # Lines with more words than this, side by side, are columns of prose.
 # A font may not say which characters its glyphs are. One that stands alone at the start of a line is a bullet.

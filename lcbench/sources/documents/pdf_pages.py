@@ -15,7 +15,7 @@ from pdfminer.pdfparser import PDFParser
 from pdfminer.pdftypes import dict_value, list_value, resolve1, stream_value
 from pdfminer.psparser import LIT, literal_name
 
-from lcbench.errors import InputError
+from lcbench.common.errors import InputError
 
 _UNPAINTED = (3, 7)  # the ways of rendering text that neither fill nor stroke it
 _WHITE = (1, (1,), (1, 1, 1), (0, 0, 0, 0))

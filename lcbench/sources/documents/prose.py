@@ -7,15 +7,15 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
-from lcbench.errors import InputError
-from lcbench.files import MEGABYTE, decode, read_bytes
+from lcbench.common.errors import InputError
+from lcbench.common.files import MEGABYTE, decode, read_bytes
+from lcbench.common.terminal import one_line
 from lcbench.sources import office
 from lcbench.sources.documents.docx import docx_text
 from lcbench.sources.documents.folder import HTML, MARKUP, SOURCE, documents_in
 from lcbench.sources.documents.html import html_text
 from lcbench.sources.documents.markup import markup_text
 from lcbench.sources.documents.pdf import pdf_text
-from lcbench.terminal import one_line
 
 MOST_BYTES = 200 * MEGABYTE
 # A longer paragraph is split. Otherwise cards could not stand at every depth.

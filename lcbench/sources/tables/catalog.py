@@ -7,9 +7,10 @@ from collections.abc import Mapping, Sequence
 from itertools import compress
 from pathlib import Path
 
-from lcbench.dice import Dice
-from lcbench.errors import InputError
-from lcbench.files import GENERATORS, read_bytes, read_data, validate
+from lcbench.common.errors import InputError
+from lcbench.common.files import GENERATORS, read_bytes, read_data, validate
+from lcbench.common.seeded_random import Dice
+from lcbench.common.terminal import one_line
 from lcbench.parsing import AnswerKind
 from lcbench.parsing.cleanup import plain_characters
 from lcbench.parsing.keys import plain_key
@@ -22,7 +23,6 @@ from lcbench.sources.tables.formats import read_table
 from lcbench.sources.tables.table import MAX_BYTES, CatalogTable
 from lcbench.sources.wording import Wording, fill
 from lcbench.spec import RunSpec
-from lcbench.terminal import one_line
 
 _GUESSABLE = 0.5  # If one fixed answer is right this often, a score says little about the model.
 

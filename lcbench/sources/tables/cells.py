@@ -6,9 +6,9 @@ from collections.abc import Iterable
 from decimal import Context, Decimal
 from itertools import islice
 
+from lcbench.common.terminal import one_line
 from lcbench.parsing.dates import DATE, iso_date
 from lcbench.parsing.numbers import MAX_DIGITS, plain
-from lcbench.terminal import one_line
 
 _INVISIBLE = re.compile("[\x00-\x08\x0e-\x1b\x7f-\x84\x86-\x9f\xad\u200b\u200e\u200f\u2060\ufeff\ud800-\udfff]")
 _COLOUR = re.compile(r"\x1b\[[\d;]{0,20}m")

@@ -8,7 +8,7 @@ from difflib import get_close_matches
 from itertools import compress
 from typing import Literal
 
-from lcbench.errors import InputError
+from lcbench.common.errors import InputError
 from lcbench.parsing import AnswerKind, canonical
 from lcbench.parsing.wording import vocabulary, words
 from lcbench.sources.tables.cells import (

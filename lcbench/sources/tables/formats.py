@@ -5,8 +5,8 @@ import re
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from lcbench.errors import InputError
-from lcbench.files import decode
+from lcbench.common.errors import InputError
+from lcbench.common.files import decode
 from lcbench.sources.tables.cells import clean
 from lcbench.sources.tables.json_records import read_json
 from lcbench.sources.tables.separator import find_separator

@@ -4,7 +4,7 @@ import json
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 
-from lcbench.errors import InputError
+from lcbench.common.errors import InputError
 from lcbench.parsing.wording import vocabulary, words
 from lcbench.sources.tables.cells import clean, exact, heading, listed
 from lcbench.sources.tables.columns import choose_columns, choose_part, matching

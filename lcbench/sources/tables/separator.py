@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Callable
 from itertools import islice, takewhile
 
-from lcbench.errors import InputError
+from lcbench.common.errors import InputError
 from lcbench.sources.tables.cells import read_number
 
 _SEPARATORS = {"\t": "tabs", ";": "semicolons", "|": "bars", ",": "commas"}

@@ -5,8 +5,8 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 
-from lcbench.errors import InputError
-from lcbench.files import MEGABYTE
+from lcbench.common.errors import InputError
+from lcbench.common.files import MEGABYTE
 from lcbench.parsing.wording import vocabulary, words
 from lcbench.sources.guide import MAX_CARDS
 from lcbench.sources.tables.cells import heading, listed, read_date, read_number

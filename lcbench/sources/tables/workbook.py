@@ -6,7 +6,8 @@ from collections.abc import Mapping
 from typing import Any
 from xml.parsers import expat
 
-from lcbench.errors import InputError
+from lcbench.common.errors import InputError
+from lcbench.common.terminal import one_line
 from lcbench.sources.office import Package
 from lcbench.sources.tables.cells import clean, exact, listed, quoted
 from lcbench.sources.tables.columns import choose_part
@@ -21,7 +22,6 @@ from lcbench.sources.tables.table import (
     squeezed,
 )
 from lcbench.spec import RunSpec
-from lcbench.terminal import one_line
 
 _LAST_COLUMN = 16_384
 _LITERAL = r'"[^"]*"|\\.|[-/ ()+]'

@@ -1,6 +1,6 @@
 import pytest
 
-from lcbench.errors import InputError
+from lcbench.common.errors import InputError
 from lcbench.models.embedded import Unavailable, find_ollama, find_program
 from tests.models.embedded.helpers import fake_installer, script
 from tests.real import real_ollama

@@ -6,7 +6,7 @@ import httpx2
 import psutil
 import pytest
 
-from lcbench.errors import InputError
+from lcbench.common.errors import InputError
 from lcbench.models.embedded import model_blob, private_ollama, server
 from tests.models.embedded.helpers import fake_ollama, holder, script, survivors
 from tests.real import MODEL

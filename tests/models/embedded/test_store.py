@@ -5,7 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from lcbench.errors import InputError
+from lcbench.common.errors import InputError
 from lcbench.models.base import ModelOptions
 from lcbench.models.embedded import MODELS, Unavailable, model_blob
 from lcbench.models.embedded.cache import scratch_folder

@@ -7,7 +7,7 @@ from contextlib import contextmanager
 import httpx2
 import pytest
 
-from lcbench.errors import InputError
+from lcbench.common.errors import InputError
 from lcbench.models.base import ModelOptions
 from lcbench.models.embedded.model import store_with
 from lcbench.models.embedded.server import serve

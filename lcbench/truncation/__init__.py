@@ -1,1 +1,0 @@
-"""Did the whole prompt reach the model? Token estimates, probes, window sizes and the verdict."""
