@@ -11,7 +11,7 @@ from multiprocessing import get_context
 from pathlib import Path
 
 from benchmarks.figure import Figure
-from lcbench.common.seeded_random import Dice
+from lcbench.common.seeded_random import SeededRandom
 from lcbench.sources.tables import open_catalog
 from lcbench.sources.wording import fill
 from lcbench.spec import RunSpec
@@ -23,16 +23,16 @@ _TOWNS = ("Montréal", "Porto", "Malmö", "Leeds")
 
 def write_catalog(path: Path, rows: int) -> None:
     """As a European spreadsheet saves it, with few repeated values, so that nearly every cell needs work."""
-    dice = Dice("catalog benchmark")
+    rng = SeededRandom("catalog benchmark")
     with path.open("w", encoding="cp1252", newline="") as file:
         writer = csv.writer(file, delimiter=";")
         writer.writerows([["Price list"], [], ["SKU", "Name", "Price", "Weight", "Released", "Warehouse", "Notes"]])
         for row in range(rows):
-            name = f"{dice.pick(_WOODS)} table {dice.below(10**6)}"
-            price, weight = f"{dice.below(10**4)},{dice.below(100):02} €", f"{dice.below(10**4)},5 kg"
-            released = date(2020, 1, 1) + timedelta(dice.below(1500))
-            notes = f"Comes in {dice.below(9) + 1} boxes.\nWipe with a damp cloth and keep away from heat."
-            writer.writerow([f"{row:07}", name, price, weight, f"{released:%d/%m/%Y}", dice.pick(_TOWNS), notes])
+            name = f"{rng.pick(_WOODS)} table {rng.below(10**6)}"
+            price, weight = f"{rng.below(10**4)},{rng.below(100):02} €", f"{rng.below(10**4)},5 kg"
+            released = date(2020, 1, 1) + timedelta(rng.below(1500))
+            notes = f"Comes in {rng.below(9) + 1} boxes.\nWipe with a damp cloth and keep away from heat."
+            writer.writerow([f"{row:07}", name, price, weight, f"{released:%d/%m/%Y}", rng.pick(_TOWNS), notes])
 
 
 def _peak_megabytes() -> float:

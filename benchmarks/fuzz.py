@@ -16,7 +16,7 @@ from pathlib import Path
 from benchmarks.figure import Figure
 from benchmarks.timing import seconds
 from lcbench.common.errors import InputError
-from lcbench.common.seeded_random import Dice
+from lcbench.common.seeded_random import SeededRandom
 from lcbench.parsing import AnswerKind, canonical, is_repetition, read_count, read_keyed
 from lcbench.sources.guide import Source
 from lcbench.sources.tables import open_catalog
@@ -55,69 +55,69 @@ _CELLS = ("Oak", "a;b", "a, b", "a|b", 'a 12" pot', '<p style="margin: 0;">\n<b>
 _HEADERS = ("name", "Body (HTML)", "Groups (a;b)", "size, net", "a|b", "tags")
 
 
-def noise(dice: Dice, most: int = 30) -> str:
-    return "".join(dice.pick(_NOISE) for _ in range(dice.below(most)))
+def noise(rng: SeededRandom, most: int = 30) -> str:
+    return "".join(rng.pick(_NOISE) for _ in range(rng.below(most)))
 
 
-def damaged(text: str, dice: Dice) -> str:
-    for _ in range(1 + dice.below(3)):
-        at = dice.below(len(text) + 1)
-        text = text[:at] + noise(dice, 6) + text[at + dice.below(12) :]
+def damaged(text: str, rng: SeededRandom) -> str:
+    for _ in range(1 + rng.below(3)):
+        at = rng.below(len(text) + 1)
+        text = text[:at] + noise(rng, 6) + text[at + rng.below(12) :]
     return text
 
 
-def _reply(dice: Dice) -> tuple[str, dict[str, str], list[str], AnswerKind]:
+def _reply(rng: SeededRandom) -> tuple[str, dict[str, str], list[str], AnswerKind]:
     """A reply, what it says of each ID, and the IDs that were asked for."""
-    family, kind = dice.pick(_FAMILIES), dice.pick(list(_VALUES))
-    said = dict(zip(dice.sample(family, 1 + dice.below(len(family))), dice.shuffled(_VALUES[kind]), strict=False))
-    line = dice.pick(_LINES)
-    text = "\n".join(line.format(*pair) for pair in said.items()) if dice.below(4) else json.dumps(said)
-    return text, said, dice.sample(family, 1 + dice.below(len(family))), kind
+    family, kind = rng.pick(_FAMILIES), rng.pick(list(_VALUES))
+    said = dict(zip(rng.sample(family, 1 + rng.below(len(family))), rng.shuffled(_VALUES[kind]), strict=False))
+    line = rng.pick(_LINES)
+    text = "\n".join(line.format(*pair) for pair in said.items()) if rng.below(4) else json.dumps(said)
+    return text, said, rng.sample(family, 1 + rng.below(len(family))), kind
 
 
-def reply_credits_only_what_it_says(dice: Dice, _: Path) -> None:
-    text, said, asked, kind = _reply(dice)
-    cut_off = not dice.below(3)
-    text = text[: dice.below(len(text))] if cut_off else text
+def reply_credits_only_what_it_says(rng: SeededRandom, _: Path) -> None:
+    text, said, asked, kind = _reply(rng)
+    cut_off = not rng.below(3)
+    text = text[: rng.below(len(text))] if cut_off else text
     for key, reading in read_keyed(text, asked, kind, cut_off=cut_off).items():
         others = {canonical(value, kind) for value in _VALUES[kind] if value != said.get(key)}
         assert reading.value not in others, f"{key!r} is read as {reading.value!r} in {text!r}, asked {asked}"
 
 
-def hedged_reply_earns_nothing(dice: Dice, _: Path) -> None:
+def hedged_reply_earns_nothing(rng: SeededRandom, _: Path) -> None:
     """A sentence in another language is read, but not once it is denied, doubted or about another product."""
-    sentence, doubts = dice.pick(list(_SENTENCES.items()))
-    (key, other), kind = dice.sample(dice.pick((_FAMILIES[0], _FAMILIES[3], ("6", "18", "60"))), 2), next(iter(_VALUES))
-    value, end = dice.pick(_VALUES[kind]), dice.pick(("", " [1]", "【3†source】"))
-    for about, doubt, expected in ((key, "", value), (key, dice.pick(doubts), None), (other, "", None)):
+    sentence, doubts = rng.pick(list(_SENTENCES.items()))
+    (key, other), kind = rng.sample(rng.pick((_FAMILIES[0], _FAMILIES[3], ("6", "18", "60"))), 2), next(iter(_VALUES))
+    value, end = rng.pick(_VALUES[kind]), rng.pick(("", " [1]", "【3†source】"))
+    for about, doubt, expected in ((key, "", value), (key, rng.pick(doubts), None), (other, "", None)):
         text = sentence.format(about, doubt, value) + end
         read = read_keyed(text, [key], kind, cut_off=False, question=f"What is the warranty of product {key}?")[key]
         assert read.value == expected, f"{key!r} is read as {read.value!r} in {text!r}"
 
 
-def damaged_reply_is_read(dice: Dice, _: Path) -> None:
-    text, _said, asked, kind = _reply(dice)
-    text, cut_off = damaged(text, dice) if dice.below(2) else noise(dice), not dice.below(2)
+def damaged_reply_is_read(rng: SeededRandom, _: Path) -> None:
+    text, _said, asked, kind = _reply(rng)
+    text, cut_off = damaged(text, rng) if rng.below(2) else noise(rng), not rng.below(2)
     readings = read_keyed(text, asked, kind, cut_off=cut_off)
     assert list(readings) == asked
     for reading in (*readings.values(), read_count(text, cut_off=cut_off)):
         assert (reading.status == "value") == (reading.value is not None), repr(text)
 
 
-def _table(dice: Dice) -> tuple[str, dict[str, str]]:
+def _table(rng: SeededRandom) -> tuple[str, dict[str, str]]:
     """A well-formed catalog with separators in its cells, and the price of each ID."""
-    prices = {f"A{row}": f"{dice.below(900)}.5" for row in range(2 + dice.below(8))}
-    usual = {name: dice.pick(_CELLS) for name in dice.sample(_HEADERS, dice.below(4))}
-    header, mark = dice.shuffled(["sku", "price", *usual]), dice.pick(".,")
+    prices = {f"A{row}": f"{rng.below(900)}.5" for row in range(2 + rng.below(8))}
+    usual = {name: rng.pick(_CELLS) for name in rng.sample(_HEADERS, rng.below(4))}
+    header, mark = rng.shuffled(["sku", "price", *usual]), rng.pick(".,")
     rows = [
-        {name: cell if dice.below(5) else dice.pick(_CELLS) for name, cell in usual.items()}
+        {name: cell if rng.below(5) else rng.pick(_CELLS) for name, cell in usual.items()}
         | {"sku": key, "price": price.replace(".", mark)}
         for key, price in prices.items()
     ]
-    if not dice.below(4):
-        return json.dumps([{"title": "Oak", "variants": rows}] if dice.below(2) else rows), prices
+    if not rng.below(4):
+        return json.dumps([{"title": "Oak", "variants": rows}] if rng.below(2) else rows), prices
     text = io.StringIO()
-    writer = csv.DictWriter(text, header, delimiter=dice.pick(",;\t|"), quoting=dice.pick((0, 0, csv.QUOTE_ALL)))
+    writer = csv.DictWriter(text, header, delimiter=rng.pick(",;\t|"), quoting=rng.pick((0, 0, csv.QUOTE_ALL)))
     writer.writeheader()
     writer.writerows(rows)
     return text.getvalue(), prices
@@ -128,8 +128,8 @@ def _open(text: str, folder: Path) -> Source:
     return open_catalog(RunSpec(guide=str(folder / "shop.csv")), 1)
 
 
-def table_gives_its_own_prices(dice: Dice, folder: Path) -> None:
-    text, prices = _table(dice)
+def table_gives_its_own_prices(rng: SeededRandom, folder: Path) -> None:
+    text, prices = _table(rng)
     try:
         source = _open(text, folder)
     except InputError as error:
@@ -139,14 +139,14 @@ def table_gives_its_own_prices(dice: Dice, folder: Path) -> None:
     assert {card.key: card.values[source.kind.field] for card in cards} == prices, repr(text)
 
 
-def damaged_table_is_read_or_refused(dice: Dice, folder: Path) -> None:
-    text = damaged(_table(dice)[0], dice) if dice.below(4) else noise(dice)
+def damaged_table_is_read_or_refused(rng: SeededRandom, folder: Path) -> None:
+    text = damaged(_table(rng)[0], rng) if rng.below(4) else noise(rng)
     with suppress(InputError):
         source = _open(text, folder)
         assert len(source.guide(source.max_cards, 0, 1).text.splitlines()) == source.max_cards, repr(text)
 
 
-CASES: dict[str, Callable[[Dice, Path], None]] = {
+CASES: dict[str, Callable[[SeededRandom, Path], None]] = {
     "replies": reply_credits_only_what_it_says,
     "hedged replies": hedged_reply_earns_nothing,
     "damaged replies": damaged_reply_is_read,
@@ -162,7 +162,7 @@ def fuzz(name: str, cases: int) -> tuple[list[str], float]:
         for number in range(cases):
             started = time.perf_counter()
             try:
-                CASES[name](Dice("fuzz", name, number), Path(folder))
+                CASES[name](SeededRandom("fuzz", name, number), Path(folder))
             except Exception as error:
                 faults.append(f"{name} {number}: {type(error).__name__}: {error}")
             slowest = max(slowest, time.perf_counter() - started)

@@ -11,7 +11,7 @@ import numpy as np
 from benchmarks.figure import Figure
 from lcbench.analysis.assessment import Assessment, Size
 from lcbench.spec import Target
-from lcbench.stats import Crossing, Sample, Tally, crossing, interval
+from lcbench.stats import Counts, Crossing, Tally, crossing, interval
 
 LOOKUPS = 10
 TARGET = 0.9
@@ -42,12 +42,12 @@ def tallies(correct: np.ndarray) -> tuple[Tally, ...]:
     return tuple((count, LOOKUPS) for count in sorted(correct.tolist()))
 
 
-def sweep(rng: np.random.Generator, curve: np.ndarray, trials: int, correlation: float) -> list[Sample]:
+def sweep(rng: np.random.Generator, curve: np.ndarray, trials: int, correlation: float) -> list[Counts]:
     guides = [tallies(draw(rng, accuracy, correlation, (trials,))) for accuracy in curve]
-    return [Sample(25 * 2**step, scores, FLOOR) for step, scores in enumerate(guides)]
+    return [Counts(25 * 2**step, scores, FLOOR) for step, scores in enumerate(guides)]
 
 
-def assessed(samples: Iterable[Sample], target: Target | None = None) -> Assessment:
+def assessed(samples: Iterable[Counts], target: Target | None = None) -> Assessment:
     return Assessment({sample.size: Size(sample) for sample in samples}, target or Target(TARGET))
 
 
@@ -79,15 +79,15 @@ def coverage() -> Iterator[Figure]:
     rng = np.random.default_rng(1)
     remembered = cache(interval)
     cases = [*product([False], CORRELATIONS), *product([True], CORRELATIONS_APART)]
-    for (trials, draws), (apart, correlation) in product(DRAWS.items(), cases):
+    for (trials, draws), (separate_requests, correlation) in product(DRAWS.items(), cases):
         worst, width, oracle = 1.0, 0.0, 0.0
         for accuracy in ACCURACIES:
             correct = draw(rng, accuracy, correlation, (draws, trials))
-            low, high = np.array([remembered(tallies(row), apart) for row in correct]).T
+            low, high = np.array([remembered(tallies(row), separate_requests) for row in correct]).T
             worst = min(worst, np.mean((low <= accuracy) & (accuracy <= high)))
             width += np.mean(high - low)
             oracle += oracle_width(correct, correlation)
-        case = f"{trials} trials {'separately' if apart else 'together'}, correlation {correlation:g}"
+        case = f"{trials} trials {'separately' if separate_requests else 'together'}, correlation {correlation:g}"
         yield Figure(f"simulated interval coverage at the worst accuracy, {case}", 100 * worst, "%", at_least=93)
         yield Figure(f"simulated interval width over the oracle's, {case}", width / oracle, "x")
 

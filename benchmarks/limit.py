@@ -32,11 +32,11 @@ def run() -> list[Figure]:
     return [*reference(SEEDS), *awkward(FEWER_SEEDS), *false_confirmations(SEEDS)]
 
 
-def search(guide: Callable[[int, int], stats.Sample], required: int | None = None) -> Result:
+def search(guide: Callable[[int, int], stats.Counts], required: int | None = None) -> Result:
     """The steps of the command, without the text. `guide` gives all that is known of a size after so many trials."""
     steps: list[int] = []
-    known: dict[int, stats.Sample] = {}
-    samples: list[stats.Sample] = []
+    known: dict[int, stats.Counts] = {}
+    samples: list[stats.Counts] = []
     while size := SEARCH.step(samples, TARGET).size or (required and assessed(samples).to_settle(required)):
         steps.append(size)
         known[size] = guide(size, steps.count(size))
@@ -49,11 +49,11 @@ def simulate(traits: Traits, seed: int, required: int | None = None) -> Result:
     rng = np.random.default_rng([seed, *repr(traits).encode()])
     tallies: dict[int, list[stats.Tally]] = {}
 
-    def guide(size: int, trials: int) -> stats.Sample:
+    def guide(size: int, trials: int) -> stats.Counts:
         accuracy = traits.accuracy(size)
         correct = draw(rng, accuracy, traits.correlation if accuracy < 1 else 0, (1,))
         tallies.setdefault(size, []).append((int(correct[0]), LOOKUPS))
-        return stats.Sample(size, tallies[size][:trials], FLOOR)
+        return stats.Counts(size, tallies[size][:trials], FLOOR)
 
     return search(guide, required)
 

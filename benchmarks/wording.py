@@ -15,7 +15,7 @@ from scipy.stats import betabinom
 import lcbench
 from benchmarks.figure import Figure
 from lcbench.experiments.sweep import Sweep
-from lcbench.ledger.records import Asking
+from lcbench.ledger.records import PromptFormat
 from lcbench.models.base import Call, ModelOptions
 from lcbench.models.embedded import private_ollama
 from lcbench.models.ollama import NO_PENALTIES, Ollama
@@ -27,11 +27,11 @@ MODELS = ("granite-4.0-350m", "smollm2-360m")
 SIZES, GUIDES = (10, 25), 10
 # Each is a way of asking, and a question of its own if it has one.
 RIVALS = {
-    "JSON or null": (Asking("json-or-null", "separately"), None),
-    "JSON": (Asking("json", "separately"), None),
-    "a bare question": (Asking("plain", "separately"), "What is the warranty of product {id}?"),
+    "JSON or null": (PromptFormat("json-or-null", "separately"), None),
+    "JSON": (PromptFormat("json", "separately"), None),
+    "a bare question": (PromptFormat("plain", "separately"), "What is the warranty of product {id}?"),
 }
-TOGETHER = (Asking("json", "together"), None)
+TOGETHER = (PromptFormat("json", "together"), None)
 
 
 def run() -> Iterator[Figure]:
@@ -56,21 +56,23 @@ def run() -> Iterator[Figure]:
                 yield Figure(f"{name}, {cards} cards, default behind the best", gap, "points", at_most=10)
         for ask in ("separately", "together"):
             groups = [
-                found for ((asking, _), _), found in tallies.items() if asking.ask == ask and asking.reply == "json"
+                found
+                for ((prompt_format, _), _), found in tallies.items()
+                if prompt_format.ask == ask and prompt_format.reply == "json"
             ]
             likeliest, highest = correlation(groups)
             yield Figure(f"{name}, correlation within a guide, JSON {ask}", likeliest, f"(95% bound {highest:.2f})")
 
 
-def _chosen_by_the_control(name: str, url: str) -> Asking:
+def _chosen_by_the_control(name: str, url: str) -> PromptFormat:
     os.environ["OLLAMA_HOST"] = url
     with tempfile.TemporaryDirectory() as scratch, chdir(scratch):
-        asking = lcbench.sweep(f"ollama/{name}", cards=10, tasks="count", trials=1).summary["runs"][0]["asking"]
-    return Asking(asking["reply"], asking["ask"])
+        prompt_format = lcbench.sweep(f"ollama/{name}", cards=10, tasks="count", trials=1).summary["runs"][0]["asking"]
+    return PromptFormat(prompt_format["reply"], prompt_format["ask"])
 
 
-def _ask(model: Ollama, asking: Asking, question: str | None, cards: int, trial: int) -> Tally:
-    (requests,) = Sweep(spec_of(tasks=("lookup",), question=question)).requests(cards, trial, asking)
+def _ask(model: Ollama, prompt_format: PromptFormat, question: str | None, cards: int, trial: int) -> Tally:
+    (requests,) = Sweep(spec_of(tasks=("lookup",), question=question)).requests(cards, trial, prompt_format)
     marks = []
     for request in requests:
         reply = model.send(request.prompt, Call(request.reply_tokens, window=4096, sampling=NO_PENALTIES))

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
 
 from lcbench.analysis.gate import enforce
-from lcbench.analysis.run import Findings
+from lcbench.analysis.run import GradedRun
 from lcbench.commands.compare import Side, compare_sides, failure_of
 from lcbench.commands.report import prepare_report
 from lcbench.commands.starter import with_starter
@@ -16,7 +16,7 @@ from lcbench.common.errors import InputError
 from lcbench.experiments.limit import Limit
 from lcbench.experiments.sweep import Sweep
 from lcbench.options import convert, spec_of
-from lcbench.report.load import load_findings
+from lcbench.report.load import load_run
 from lcbench.report.notebook import figure_of, fragment_of, view_of
 from lcbench.report.publish import publish
 from lcbench.report.summary import answers_of, summary_of
@@ -35,8 +35,8 @@ PathLike = str | os.PathLike[str]
 class Run:
     """A run folder, graded. Get one from `sweep`, `limit` or `load`. A notebook shows its verdict and sizes."""
 
-    def __init__(self, findings: Findings) -> None:
-        self._findings = findings
+    def __init__(self, loaded: GradedRun) -> None:
+        self._findings = loaded
 
     @property
     def path(self) -> Path:
@@ -82,7 +82,7 @@ class Comparison:
 
 def load(path: PathLike) -> Run:
     """Grade a run folder again, offline and without changing it."""
-    return Run(load_findings(_path("path", path)))
+    return Run(load_run(_path("path", path)))
 
 
 def sweep(model: Named | None = None, *, out: PathLike | None = None, **options: Any) -> Run:
@@ -190,7 +190,7 @@ def report(
 
 def _measure(models: Sequence[Named], policy: Policy, out: Path | None) -> Run:
     paths, stop = run(models, policy, out)
-    runs = list(map(load_findings, paths))
+    runs = list(map(load_run, paths))
     if runs:
         publish(runs)
     if stop and paths and not out and callable(models[0]):

@@ -17,7 +17,7 @@ from lcbench.common.errors import LcbenchError
 from lcbench.ledger.folder import RunFolder
 from lcbench.ledger.records import Cell, StoredPrompt
 from lcbench.models.base import Prompt, Turn
-from lcbench.report.load import load_findings
+from lcbench.report.load import load_run
 from lcbench.report.sections.brief import brief_of, focus_of
 from lcbench.report.sections.contents import document_of
 from lcbench.report.summary import summary_of
@@ -52,7 +52,7 @@ def _sweep(arguments, host):
 
 def kill_and_resume(folder, kills, seed=0):
     """Kill a concurrent sweep at random moments, and count what differs from an undisturbed one."""
-    dice, progress, asked = random.Random(seed), threading.Semaphore(0), Counter()
+    rng, progress, asked = random.Random(seed), threading.Semaphore(0), Counter()
     # Forked from a process that has lcbench loaded, a sitting starts in milliseconds.
     context = multiprocessing.get_context("forkserver")
     context.set_forkserver_preload(
@@ -78,12 +78,12 @@ def kill_and_resume(folder, kills, seed=0):
                 pass
             process = start("killed")
             # One kill in five falls in the start-up, and the rest among the requests.
-            if dice.random() < 0.2:
-                process.join(dice.uniform(0, 0.15))
+            if rng.random() < 0.2:
+                process.join(rng.uniform(0, 0.15))
             else:
-                for _ in range(dice.randint(1, 6)):
+                for _ in range(rng.randint(1, 6)):
                     progress.acquire(timeout=20)
-                process.join(dice.uniform(0, 0.008))
+                process.join(rng.uniform(0, 0.008))
             process.kill()
             process.join()
             landed += process.exitcode == -signal.SIGKILL
@@ -110,20 +110,20 @@ def _results(folder):
 
 def truncation_cases(servers, seed=0):
     """Yield what really happened, what lcbench says, and whether the server's counts were true. Five a server."""
-    dice, generator = random.Random(seed), Generator(load_recipe("en"))
+    rng, generator = random.Random(seed), Generator(load_recipe("en"))
     for _ in range(servers):
-        overflow, window = dice.choice(["tail", "tail", "half", "refuse"]), dice.choice([512, 777, 1024, 2048, 3000])
+        overflow, window = rng.choice(["tail", "tail", "half", "refuse"]), rng.choice([512, 777, 1024, 2048, 3000])
         behaviour = {
             "overflow": overflow,
             "default_window": window,
-            "advertised": dice.choice([window, 4096, 32_768]),
-            "obeys_fields": dice.random() < 0.6,
-            "tells_window": dice.random() < 0.7,
-            "counts": dice.choice(["full"] * 5 + ["missing", "zero", "uncached"]),
-            "tokenizer": dice.choice(TOKENIZERS),
-            "model": always("Some words. " * dice.randint(1, 20)),
+            "advertised": rng.choice([window, 4096, 32_768]),
+            "obeys_fields": rng.random() < 0.6,
+            "tells_window": rng.random() < 0.7,
+            "counts": rng.choice(["full"] * 5 + ["missing", "zero", "uncached"]),
+            "tokenizer": rng.choice(TOKENIZERS),
+            "model": always("Some words. " * rng.randint(1, 20)),
         }
-        num_ctx = dice.choice(["server", "server", window, 65_536, "auto"])
+        num_ctx = rng.choice(["server", "server", window, 65_536, "auto"])
         with FakeOllama(**behaviour) as server:
             os.environ["OLLAMA_HOST"] = server.url
             with connect(Deployment.parse("fake", RunSpec(num_ctx=num_ctx)), {}) as connection:
@@ -131,11 +131,11 @@ def truncation_cases(servers, seed=0):
                 loaded = min({"server": window, "auto": 4096}.get(num_ctx, num_ctx), behaviour["advertised"])
                 for case in range(5):
                     # Most prompts lie close to where a verdict changes: the window, and its half.
-                    share = dice.choice(
-                        [dice.uniform(0.2, 3), dice.gauss(1, 0.06), dice.gauss(1, 0.005), dice.gauss(0.5, 0.01)]
+                    share = rng.choice(
+                        [rng.uniform(0.2, 3), rng.gauss(1, 0.06), rng.gauss(1, 0.005), rng.gauss(0.5, 0.01)]
                     )
                     tokens = int(min(loaded, 4096) * share)
-                    prompt = _prompt(generator.guide(400, case, dice.randint(1, 3)).text, tokens, server, dice)
+                    prompt = _prompt(generator.guide(400, case, rng.randint(1, 3)).text, tokens, server, rng)
                     told = len(server.truths)
                     record = sender.send(
                         Request("case", Cell("lookup", "full", 1, 1), prompt, [], 300), StoredPrompt("")
@@ -146,10 +146,10 @@ def truncation_cases(servers, seed=0):
                         yield truth, delivery_of(record), behaviour["counts"] == "full", (behaviour, num_ctx, record)
 
 
-def _prompt(text, tokens, server, dice):
+def _prompt(text, tokens, server, rng):
     question = "Answer with JSON only."
     text = "".join(server.tokenizer(text)[: max(20, tokens - len(server.tokenizer(question)) - 8)])
-    if dice.random() < 0.8:
+    if rng.random() < 0.8:
         return Prompt(question, context=f"{text}\n\n")
     lines = text.splitlines()
     history = [Turn(("user", "assistant")[place % 2], line) for place, line in enumerate(lines[: len(lines) // 2 * 2])]
@@ -168,21 +168,21 @@ def misjudged(truth, said, true_counts):
 
 def damaged_run_folders(scratch, cases, seed=0):
     """Change one value, or a few bytes, of one stored file. Returns what raised anything but one clear line."""
-    dice, crashes = random.Random(seed), []
+    rng, crashes = random.Random(seed), []
     for name in ("sweep", "memory"):
         shutil.copytree(Path(__file__).parent / "fixtures" / name, scratch / name)
     files = sorted(scratch.glob("*/*.json*"))
     odd = [b"0", b"-1", b"null", b"1e999", b"NaN", b'"x"', b'""', b"[]", b"{}", b"true", b"9" * 400, b"\xff\x00"]
     for _ in range(cases):
-        path = dice.choice(files)
+        path = rng.choice(files)
         whole = path.read_bytes()
-        value = dice.choice(list(re.finditer(rb'(?<=:) ?(?:"[^"]*"|\[[^\[\]{}]*\]|[^,\[\]{}"]+)', whole)))
-        start, end = value.span() if dice.random() < 0.8 else (place := dice.randrange(len(whole)), place + 3)
-        path.write_bytes(whole[:start] + (damage := dice.choice(odd)) + whole[end:])
+        value = rng.choice(list(re.finditer(rb'(?<=:) ?(?:"[^"]*"|\[[^\[\]{}]*\]|[^,\[\]{}"]+)', whole)))
+        start, end = value.span() if rng.random() < 0.8 else (place := rng.randrange(len(whole)), place + 3)
+        path.write_bytes(whole[:start] + (damage := rng.choice(odd)) + whole[end:])
         try:
-            findings = load_findings(path.parent)
-            json.dumps(summary_of([findings]), allow_nan=False)
-            document_of([findings], [], brief_of([findings], [], focus_of([findings], None), None))
+            loaded = load_run(path.parent)
+            json.dumps(summary_of([loaded]), allow_nan=False)
+            document_of([loaded], [], brief_of([loaded], [], focus_of([loaded], None), None))
         except LcbenchError:
             pass
         except Exception as error:

@@ -3,7 +3,7 @@
 guides(50, 10, 10, 9)                     three guides of 50 cards, with that many of ten answers right
 guides(50, 6, 6, miss="refused")          the other four questions of each were refused
 curve({10: [10] * 8, 50: [4, 5]})         several sizes
-run_of(requests, target=Target(0.8))      `Findings`, for verdicts, gates and decisions
+run_of(requests, target=Target(0.8))      `GradedRun`, for verdicts, gates and decisions
 """
 
 from dataclasses import replace
@@ -14,7 +14,7 @@ from lcbench.analysis.grading import Answer, Graded
 from lcbench.ledger.records import Cell, Estimate, Evidence, Record, StoredPrompt
 from lcbench.models.base import Reply, Usage
 from lcbench.parsing import AnswerKind
-from lcbench.report.load import load_findings
+from lcbench.report.load import load_run
 from lcbench.spec import Target
 from lcbench.tasks.base import Question
 
@@ -81,4 +81,4 @@ def run_of(requests, target=None, **manifest):
 
 @cache
 def _stored_sweep():
-    return replace(load_findings(Path(__file__).parent / "fixtures/format-1/sweep"), control=[], records={})
+    return replace(load_run(Path(__file__).parent / "fixtures/format-1/sweep"), pilot=[], records={})

@@ -13,7 +13,7 @@ from typing import Literal
 from lcbench import stats
 from lcbench.analysis.delivery import DAMAGED, INTACT, tokens_sent, window_ended_reply
 from lcbench.analysis.grading import REPETITION, SCORED, Graded
-from lcbench.analysis.points import asked_apart, clustered, tallies
+from lcbench.analysis.points import asked_separately, clustered, tallies
 from lcbench.ledger.records import Record
 from lcbench.spec import Target
 
@@ -49,7 +49,7 @@ ATTEMPTED = (*SCORED, "out_of_tokens")
 class Size:
     """The evidence of one size. In `sample`, a question that the user would have got no answer to is a miss."""
 
-    sample: stats.Sample
+    sample: stats.Counts
     tokens: int = 0
     trials: int = 0
     blocked: Literal["window", "memory"] | None = None  # the server cut or refused a prompt, even once
@@ -121,12 +121,12 @@ class Assessment:
         return next((cards for cards, size in self.sizes.items() if size.is_hopeless), None)
 
     @cached_property
-    def samples(self) -> list[stats.Sample]:
+    def samples(self) -> list[stats.Counts]:
         """The sizes with enough answers, up to the first that is blocked. A larger guide can't vouch for that one."""
         return [size.sample for size in self._open if size.is_measured]
 
     @cached_property
-    def reference(self) -> stats.Sample | None:
+    def reference(self) -> stats.Counts | None:
         """The short guides whose score a relative target is a share of. They are not judged themselves."""
         if not (self.target.relative and self.samples):
             return None
@@ -285,13 +285,13 @@ class Assessment:
         return stats.Score.of(self.reference).times(self.target.value) if self.reference else None
 
     @cached_property
-    def _evidence(self) -> list[stats.Sample]:
+    def _evidence(self) -> list[stats.Counts]:
         """What can count against a size. That takes no least number of answers."""
         first = self.reference.size if self.reference else 0
         return [size.sample for size in self._open if self._goal and size.sample.scored and size.cards > first]
 
     @cached_property
-    def _judged(self) -> list[stats.Sample]:
+    def _judged(self) -> list[stats.Counts]:
         return [sample for sample in self._evidence if self.sizes[sample.size].is_measured]
 
     @cached_property
@@ -360,7 +360,7 @@ def _size(cards: int, requests: Sequence[Graded]) -> Size:
     wrong = [request for request, answer in answers if answer.outcome in SCORED and answer.outcome != "correct"]
     limits = (r.record.limit or ("window" if r.delivery in (*DAMAGED, "too_long") else None) for r in requests)
     return Size(
-        stats.Sample(cards, tallies(clustered(counted), (*ATTEMPTED, "unscored")), floor, asked_apart(requests)),
+        stats.Counts(cards, tallies(clustered(counted), (*ATTEMPTED, "unscored")), floor, asked_separately(requests)),
         tokens=round(median(tokens_sent(request.record) for request in arrived or requests)),
         trials=max(request.record.cell.trial for request in requests),
         blocked=next(filter(None, limits), None),

@@ -19,7 +19,7 @@ from lcbench.analysis.change import (
 )
 from lcbench.analysis.delivery import DAMAGED
 from lcbench.analysis.grading import SCORED
-from lcbench.analysis.run import Findings
+from lcbench.analysis.run import GradedRun
 from lcbench.analysis.wording import wording_options
 from lcbench.stats.sequential import PairedGains
 
@@ -56,7 +56,7 @@ class RunComparison:
     overall: dict[Scoring, PairedInterval]  # what `compare` judges: every task, with no answer counted as wrong
 
 
-def comparisons(runs: Sequence[Findings]) -> list[RunComparison]:
+def comparisons(runs: Sequence[GradedRun]) -> list[RunComparison]:
     """Each later run against the earliest that it can be compared with, or else flagged against the first."""
     found = []
     for place in range(1, len(runs)):
@@ -66,10 +66,10 @@ def comparisons(runs: Sequence[Findings]) -> list[RunComparison]:
     return found
 
 
-def share_guides(runs: Sequence[Findings]) -> bool:
+def share_guides(runs: Sequence[GradedRun]) -> bool:
     """By the texts that were sent, or where only a part was, by the truths. Failing both, by their settings."""
 
-    def share(one: Findings, other: Findings) -> bool:
+    def share(one: GradedRun, other: GradedRun) -> bool:
         if one.manifest.seed == other.manifest.seed:
             for evidence in (_texts, _truths):
                 if matches := _matches(evidence(one), evidence(other)):
@@ -79,7 +79,7 @@ def share_guides(runs: Sequence[Findings]) -> bool:
     return all(share(*two) for two in combinations(runs, 2))
 
 
-def obstacle(baseline: Findings, run: Findings, shared: int) -> str | None:
+def obstacle(baseline: GradedRun, run: GradedRun, shared: int) -> str | None:
     """Why the two can't be compared, given how many questions they seem to share."""
     one, other = baseline.manifest, run.manifest
     if one.deployment.simulated != other.deployment.simulated:
@@ -98,7 +98,7 @@ def obstacle(baseline: Findings, run: Findings, shared: int) -> str | None:
     return "they share no question about the same guide, so their sizes, tasks, strategies or --lookups differ"
 
 
-def changed_settings(baseline: Findings, run: Findings) -> dict[str, tuple[object, object]]:
+def changed_settings(baseline: GradedRun, run: GradedRun) -> dict[str, tuple[object, object]]:
     before, after = (
         found.manifest.decisive | wording_options(found) | {"quantisation": found.manifest.deployment.quantisation}
         for found in (baseline, run)
@@ -110,13 +110,13 @@ def changed_settings(baseline: Findings, run: Findings) -> dict[str, tuple[objec
     }
 
 
-def _texts(run: Findings) -> dict[Hashable, object]:
+def _texts(run: GradedRun) -> dict[Hashable, object]:
     """The hash of each guide, or of each scenario's history, that was sent whole."""
     whole = ((r.record, r.record.questions[0]) for r in run.graded if r.record.cell.strategy == "full")
     return {(r.cell, first.check and first.key): (r.prompt.context, r.prompt.history) for r, first in whole}
 
 
-def _truths(run: Findings) -> dict[Hashable, object]:
+def _truths(run: GradedRun) -> dict[Hashable, object]:
     """They are drawn with the guide. A scenario's truth is not, and says nothing of its history."""
     asked = ((r.record.cell, question) for r in run.graded for question in r.record.questions if not question.check)
     return {(cell.task, cell.size, cell.trial, question.key): question.truth for cell, question in asked}
@@ -126,7 +126,7 @@ def _matches(one: Mapping[Hashable, object], other: Mapping[Hashable, object]) -
     return {one[place] == other[place] for place in one.keys() & other.keys()}
 
 
-def _compare(runs: Sequence[Findings], earlier: int, later: int) -> RunComparison:
+def _compare(runs: Sequence[GradedRun], earlier: int, later: int) -> RunComparison:
     baseline, run = runs[earlier], runs[later]
     guides = mark_guides(baseline.graded, run.graded, (baseline.records, run.records))
     if reason := obstacle(baseline, run, len(guides)):

@@ -61,7 +61,7 @@ def curves_of(
     for request in graded:
         grouped[request.record.cell.task, request.record.cell.strategy].append(request)
 
-    price = manifest.prices.get(manifest.key)
+    price = manifest.prices.get(manifest.name)
     for (task, strategy), requests in grouped.items():
         plain = Curve(
             run=run,

@@ -8,7 +8,7 @@ from lcbench.analysis.comparison import share_guides
 from lcbench.analysis.delivery import tokens_sent
 from lcbench.analysis.grading import Graded
 from lcbench.analysis.points import Point
-from lcbench.analysis.run import Findings
+from lcbench.analysis.run import GradedRun
 from lcbench.analysis.spending import DAYS_A_MONTH, dollars, traffic_cost
 from lcbench.analysis.wording import ways_used
 from lcbench.common.errors import InputError
@@ -26,7 +26,7 @@ class Result:
 
 
 @dataclass(frozen=True)
-class Option:
+class Candidate:
     run: str
     name: str
     model: str
@@ -47,12 +47,12 @@ class Option:
 class Decision:
     cards: int
     requests_per_day: float | None  # None where nothing is paid for
-    options: list[Option]
+    options: list[Candidate]
     choice: dict[str, str] | None  # its run and strategy
     sentence: str
 
 
-def decide(runs: Sequence[Findings], cards: int, requests_per_day: float | None, tasks: Collection[str]) -> Decision:
+def decide(runs: Sequence[GradedRun], cards: int, requests_per_day: float | None, tasks: Collection[str]) -> Decision:
     """`tasks` are those that matter; if empty, all that were run. Only the exact size counts as tested."""
     runs = [run for run in runs if run.has_target]
     if requests_per_day is None and (paid := next((run for run in runs if run.manifest.prices), None)):
@@ -79,7 +79,7 @@ def decide(runs: Sequence[Findings], cards: int, requests_per_day: float | None,
     return Decision(cards, requests_per_day, options, choice, sentence)
 
 
-def unlike(runs: Sequence[Findings]) -> str | None:
+def unlike(runs: Sequence[GradedRun]) -> str | None:
     """Why these runs can't be set against each other."""
     if not share_guides(runs):
         return "the runs were asked about different guides"
@@ -88,11 +88,11 @@ def unlike(runs: Sequence[Findings]) -> str | None:
     )
 
 
-def _option(run: Findings, strategy: str, tasks: Sequence[str], cards: int, rate: float) -> Option:
+def _option(run: GradedRun, strategy: str, tasks: Sequence[str], cards: int, rate: float) -> Candidate:
     results = [_result(run, task, strategy, cards) for task in tasks]
     price = run.price
     local = price is None and run.manifest.deployment.billing == "free"
-    option = Option(run.name, run.title, run.manifest.model, strategy, results, local)
+    option = Candidate(run.name, run.title, run.manifest.model, strategy, results, local)
     requests = [
         request
         for request in run.graded
@@ -133,7 +133,7 @@ def _typical_usage(requests: Sequence[Graded]) -> tuple[Usage, int]:
     return Usage(round(prompt), output, thinking), round(prompt * share)
 
 
-def _result(run: Findings, task: str, strategy: str, cards: int) -> Result:
+def _result(run: GradedRun, task: str, strategy: str, cards: int) -> Result:
     if not can_serve(strategy, task):
         return Result(task, "can't be served")
     curves = {curve.series: curve for curve in run.curves if (curve.task, curve.strategy) == (task, strategy)}
@@ -146,7 +146,7 @@ def _result(run: Findings, task: str, strategy: str, cards: int) -> Result:
     return Result(task, {"fails": "misses", "blocked": "doesn't fit"}.get(status, status), point)
 
 
-def _conclude(options: Sequence[Option], left_out: Collection[str], cards: int) -> tuple[Option | None, str]:
+def _conclude(options: Sequence[Candidate], left_out: Collection[str], cards: int) -> tuple[Candidate | None, str]:
     passing, undecided = [], []
     tasks: dict[str, str] = {}
     for option in options:
@@ -186,11 +186,11 @@ def _conclude(options: Sequence[Option], left_out: Collection[str], cards: int) 
     return best, f"{sentence}{gap}."
 
 
-def _named(option: Option) -> str:
+def _named(option: Candidate) -> str:
     return f"{option.name} with {strategy_in_words(option.strategy)}"
 
 
-def _cost(option: Option) -> str:
+def _cost(option: Candidate) -> str:
     if option.local:
         return f"on your own hardware at {option.seconds or 0:.1f} s a request"
     if option.cheapest is None:

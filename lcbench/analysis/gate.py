@@ -4,12 +4,12 @@ from collections.abc import Sequence
 from datetime import UTC, datetime
 
 from lcbench.analysis.assessment import REFUTED, Assessment
-from lcbench.analysis.run import Findings
+from lcbench.analysis.run import GradedRun
 from lcbench.common.errors import CheckFailed, Incomplete, InputError, LcbenchError
 from lcbench.common.terminal import note
 
 
-def enforce(runs: Sequence[Findings], cards: int | None, tokens: int | None, *, stored: bool = False) -> None:
+def enforce(runs: Sequence[GradedRun], cards: int | None, tokens: int | None, *, stored: bool = False) -> None:
     """Raises `CheckFailed` if a requirement is missed, and `Incomplete` if the evidence can't tell yet.
 
     `stored` says that the runs were not measured just now.
@@ -28,7 +28,7 @@ def enforce(runs: Sequence[Findings], cards: int | None, tokens: int | None, *, 
         note(f"{option} is met.{but}")
 
 
-def _check(runs: Sequence[Findings], unit: str, size: int) -> tuple[list[LcbenchError], set[str]]:
+def _check(runs: Sequence[GradedRun], unit: str, size: int) -> tuple[list[LcbenchError], set[str]]:
     """What stands in the way of one requirement, and the tasks that it leaves out."""
     problems: list[LcbenchError] = []
     option, left_out = f"--require-{unit} {size}", set()
@@ -60,7 +60,7 @@ def _refutation(found: Assessment, cards: int) -> str:
     return f"at {size.cards:,} cards, accuracy is clearly under the target of {found.target}{unanswered}"
 
 
-def _doubt(run: Findings, found: Assessment, cards: int, unit: str, size: int) -> str:
+def _doubt(run: GradedRun, found: Assessment, cards: int, unit: str, size: int) -> str:
     """Why the size is not confirmed, and what would settle it."""
     status, is_search = found.status(cards), run.manifest.spec.command == "limit"
     if not found.is_complete:
@@ -80,7 +80,7 @@ def _doubt(run: Findings, found: Assessment, cards: int, unit: str, size: int) -
     return f"{why}. Add a size of {size:,} {unit} to {option}"
 
 
-def _age(run: Findings) -> str:
+def _age(run: GradedRun) -> str:
     try:
         oldest = min(datetime.fromisoformat(request.record.time) for request in run.graded)
         hours = max(0, (datetime.now(UTC) - oldest).total_seconds() / 3600)

@@ -7,7 +7,7 @@ from typing import Literal
 
 from lcbench.analysis.delivery import Delivery, delivery_of, loss_of
 from lcbench.common import patterns
-from lcbench.ledger.records import CONTROL_TASK, Record
+from lcbench.ledger.records import PILOT_TASK, Record
 from lcbench.parsing import AnswerKind, Reading, canonical, is_repetition, is_truth, kinds_to_try, spoken_part
 from lcbench.tasks import TASKS
 from lcbench.tasks.base import Check, Question
@@ -98,7 +98,7 @@ def grade(record: Record, *, cuts_from_start: bool = False, first_read: bool = T
 
 
 def _by_values(record: Record, reply: str, delivery: Delivery, *, cuts_from_start: bool, cut_off: bool) -> list[Answer]:
-    task = TASKS["lookup" if record.cell.task == CONTROL_TASK else record.cell.task]
+    task = TASKS["lookup" if record.cell.task == PILOT_TASK else record.cell.task]
 
     @cache
     def read_as(kind: AnswerKind) -> list[Reading]:
@@ -151,7 +151,7 @@ def _outcome(question: Question, reading: Reading, *, cut_off: bool) -> Outcome:
 def _confusion(question: Question, reading: Reading) -> str | None:
     matched = [
         name
-        for name, values in question.lures.items()
+        for name, values in question.distractors.items()
         if any(reading.value == canonical(value, question.kind) for value in values)
     ]
     return "+".join(matched) or None

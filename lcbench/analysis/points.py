@@ -65,7 +65,7 @@ def clustered(requests: Iterable[Graded]) -> list[tuple[Hashable, Answer]]:
     ]
 
 
-def asked_apart(requests: Iterable[Graded]) -> bool:
+def asked_separately(requests: Iterable[Graded]) -> bool:
     """Only lookups were measured on real models, so only they get the narrower intervals."""
     return all(len(request.answers) == 1 and request.record.cell.task == "lookup" for request in requests)
 
@@ -76,7 +76,7 @@ def point_of(requests: Sequence[Graded], price: Price | None = None) -> Point:
     answers = [answer for request in requests for answer in request.answers]
     outcomes = Counter(answer.outcome for answer in answers)
     scored = sum(count for outcome, count in outcomes.items() if outcome in SCORED)
-    low, high = interval(tallies(clustered(requests)), asked_apart(requests)) if scored else (None, None)
+    low, high = interval(tallies(clustered(requests)), asked_separately(requests)) if scored else (None, None)
     errors = [error for answer in answers if (error := answer.error) is not None]
     counts = [reply.usage.input for reply in replies if reply.usage.input]
     seconds = [request.seconds for request in requests if request.record.reply]

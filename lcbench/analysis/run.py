@@ -15,13 +15,13 @@ from lcbench.spec import Target
 
 
 @dataclass(frozen=True)
-class Findings:
+class GradedRun:
     folder: RunFolder
     manifest: Manifest
     graded: list[Graded]
     target: Target
     records: dict[str, Record]  # every request, those for extraction, summaries and the judge included
-    control: list[Graded]  # the requests that chose the way of asking, which are never scored
+    pilot: list[Graded]  # the requests that chose the way of asking, which are never scored
     spending: Spending
     repriced: bool = False  # the user gave other prices than the run was made with
     finished: bool = True  # also for a run that is too old to have recorded it
@@ -41,7 +41,7 @@ class Findings:
     @property
     def title(self) -> str:
         label = self.manifest.label
-        name = f"{self.manifest.model} ({label})" if label else self.manifest.key
+        name = f"{self.manifest.model} ({label})" if label else self.manifest.name
         return f"SIMULATED {name}" if self.manifest.deployment.simulated else name
 
     @cached_property
@@ -60,7 +60,7 @@ class Findings:
 
     @property
     def price(self) -> Price | None:
-        return self.manifest.prices.get(self.manifest.key)
+        return self.manifest.prices.get(self.manifest.name)
 
     @property
     def model_versions(self) -> list[str]:

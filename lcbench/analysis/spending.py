@@ -44,7 +44,7 @@ def bill_of(folder: RunFolder, manifest: Manifest, records: Mapping[str, Record]
     prices, is_alias = manifest.prices, not vendor_of(manifest.deployment.model)
     charges = list({charge.id: charge for charge in charges_of(folder, records)}.values())
     for place, charge in enumerate(charges if given else ()):
-        price = given.get(manifest.key) if charge.model == manifest.key else None
+        price = given.get(manifest.name) if charge.model == manifest.name else None
         if charge.billed_as:
             price = price_named(charge.billed_as, given) or (price if is_alias and not charge.price else None)
         if price:
@@ -84,8 +84,8 @@ def charges_of(folder: RunFolder, records: Mapping[str, Record] | None = None) -
     records = folder.records() if records is None else records
     charged = {charge.request for charge in charges}
     for record in records.values():
-        model = record.model or manifest.key
-        is_paid = model in manifest.prices or (model == manifest.key and manifest.deployment.billing != "free")
+        model = record.model or manifest.name
+        is_paid = model in manifest.prices or (model == manifest.name and manifest.deployment.billing != "free")
         if record.reply and is_paid and record.request not in charged:
             known = record.reply.usage.input is not None
             usage = record.reply.usage if known else Usage(record.evidence.sent.high, record.max_output)
@@ -98,7 +98,7 @@ def charges_of(folder: RunFolder, records: Mapping[str, Record] | None = None) -
     # Probes and failed attempts have no line in the ledger, but they are in its running total.
     total = max((record.spent_usd for record in records.values()), default=0.0)
     if (lost := total - spending_of(charges, manifest.prices).at_most) > 1e-9:
-        charges.append(Charge("lost", manifest.key, "lost", Usage(), lost))
+        charges.append(Charge("lost", manifest.name, "lost", Usage(), lost))
     return charges
 
 

@@ -68,11 +68,11 @@ def compare(baseline: str, candidate: str, out: Path | None, json: bool, dry_run
     Give two deployments, or two run folders. Both get the same questions until the answer is known.
     Exit 0 means no worse, 1 worse, and 3 undecided.
     """
-    from lcbench.cli.present import can_ask, confirm, print_quotes
+    from lcbench.cli.present import can_ask, confirm, print_estimates
     from lcbench.commands.compare import are_runs, compare_sides, failure_of
     from lcbench.common.terminal import note
     from lcbench.experiments.compare import MOST_GUIDES, Compare
-    from lcbench.experiments.pair import quote_pair
+    from lcbench.experiments.pair import estimate_pair
     from lcbench.options import spec_of
     from lcbench.report.render.terminal import print_blocks, print_json
 
@@ -80,7 +80,7 @@ def compare(baseline: str, candidate: str, out: Path | None, json: bool, dry_run
     if dry_run:
         if are_runs(baseline, candidate):
             raise InputError("Comparing two runs sends nothing. Leave out --dry-run.")
-        print_quotes(quote_pair((baseline, candidate), Compare(spec), out), as_json=json)
+        print_estimates(estimate_pair((baseline, candidate), Compare(spec), out), as_json=json)
         note(f"That is the longest comparison, of {MOST_GUIDES} guides. It stops as soon as the answer is known.")
         return
     compared, folder = compare_sides(baseline, candidate, spec, out, confirm if can_ask() else None)

@@ -10,28 +10,30 @@ import click
 
 from lcbench.analysis.decision import Decision
 from lcbench.analysis.gate import enforce
-from lcbench.analysis.run import Findings
+from lcbench.analysis.run import GradedRun
 from lcbench.analysis.spending import dollars
 from lcbench.common.terminal import note
-from lcbench.ledger.records import FORMAT
+from lcbench.ledger.records import OUTPUT_FORMAT
 from lcbench.options import changed, paths_of
 from lcbench.report.document import Table, number
-from lcbench.report.load import load_findings
+from lcbench.report.load import load_run
 from lcbench.report.publish import publish
 from lcbench.report.render.terminal import print_json, print_results, print_section, print_table, say
 from lcbench.report.sections.overview import decision_section
 from lcbench.report.summary import summary_of
 from lcbench.runner import run
-from lcbench.runner.forecast import Quote
+from lcbench.runner.cost_estimate import CostEstimate
 from lcbench.runner.policy import Policy
 
 
-def measure(models: Sequence[str], policy: Policy, out: Path | None, *, as_json: bool, dry_run: bool) -> list[Findings]:
+def measure(
+    models: Sequence[str], policy: Policy, out: Path | None, *, as_json: bool, dry_run: bool
+) -> list[GradedRun]:
     if dry_run:
-        print_quotes(run.dry_run(models, policy, out), as_json=as_json)
+        print_estimates(run.dry_run(models, policy, out), as_json=as_json)
         return []
     paths, stop = run.run(models, policy, out, confirm if can_ask() else None)
-    runs = list(map(load_findings, paths))
+    runs = list(map(load_run, paths))
     # What was measured before a stop is still worth showing.
     if runs and (as_json or stop is None or any(found.graded for found in runs)):
         present(runs, None, as_json=as_json, paths=paths_of(policy.spec))
@@ -42,7 +44,7 @@ def measure(models: Sequence[str], policy: Policy, out: Path | None, *, as_json:
 
 
 def present(
-    runs: Sequence[Findings],
+    runs: Sequence[GradedRun],
     out: Path | None,
     *,
     as_json: bool,
@@ -67,54 +69,54 @@ def present(
         note(f"Answers are in {', '.join(str(found.folder.path) for found in runs)}, and plots in {folder}.")
 
 
-def _with_paths(run: Findings, paths: Mapping[str, object]) -> Findings:
+def _with_paths(run: GradedRun, paths: Mapping[str, object]) -> GradedRun:
     """A run stores only the names of its files, but a command to paste needs their paths."""
     spec = changed(run.manifest.spec, paths)
     return run if spec == run.manifest.spec else replace(run, manifest=replace(run.manifest, spec=spec))
 
 
-def print_quotes(quotes: Sequence[Quote], *, as_json: bool = False) -> None:
+def print_estimates(estimates: Sequence[CostEstimate], *, as_json: bool = False) -> None:
     if as_json:
-        print_json({"format": FORMAT, "dry_run": True, "models": [asdict(quote) for quote in quotes]})
+        print_json({"format": OUTPUT_FORMAT, "dry_run": True, "models": [asdict(estimate) for estimate in estimates]})
         return
     header = ("model", "requests", "input tokens", "tokens are", "output tokens at most", "cost")
     rows = [
         (
-            quote.model,
-            number(quote.requests),
-            number(quote.input_tokens),
-            "an estimate" if quote.estimated else "counted",
-            number(quote.max_output_tokens),
-            _cost(quote),
+            estimate.model,
+            number(estimate.requests),
+            number(estimate.input_tokens),
+            "an estimate" if estimate.estimated else "counted",
+            number(estimate.max_output_tokens),
+            _cost(estimate),
         )
-        for quote in quotes
+        for estimate in estimates
     ]
     print_table(Table("Requests still to send", header, rows, ("model", "tokens are", "cost")))
-    for quote in quotes:
-        if quote.price:
-            earlier = f" Already spent: {dollars(quote.spent_usd)}." if quote.spent_usd else ""
-            say(f"{quote.model}: prices from {quote.price.source}, as of {quote.price.date}.{earlier}")
-        if quote.high_if_passing_usd is not None:
+    for estimate in estimates:
+        if estimate.price:
+            earlier = f" Already spent: {dollars(estimate.spent_usd)}." if estimate.spent_usd else ""
+            say(f"{estimate.model}: prices from {estimate.price.source}, as of {estimate.price.date}.{earlier}")
+        if estimate.high_if_passing_usd is not None:
             say(
-                f"{quote.model}: if it passes on short guides at once, these are the requests, and they cost at most "
-                f"{dollars(quote.high_if_passing_usd)}. The high cost allows for trying other ways of asking, and for "
+                f"{estimate.model}: if it passes on short guides at once, these are the requests, and they cost at most "
+                f"{dollars(estimate.high_if_passing_usd)}. The high cost allows for trying other ways of asking, and for "
                 "keeping the dearest. --reply json rules that out."
             )
-    if any(quote.price for quote in quotes):
+    if any(estimate.price for estimate in estimates):
         say("The low cost has terse replies and a cache that always hits. The high one has neither.")
 
 
-def _cost(quote: Quote) -> str:
-    if quote.high_usd is None:
+def _cost(estimate: CostEstimate) -> str:
+    if estimate.high_usd is None:
         return "unknown"
-    return f"{dollars(quote.low_usd)} to {dollars(quote.high_usd)}" if quote.is_paid else "free (local)"
+    return f"{dollars(estimate.low_usd)} to {dollars(estimate.high_usd)}" if estimate.is_paid else "free (local)"
 
 
 def can_ask() -> bool:
     return sys.stdin is not None and sys.stdin.isatty() and sys.stderr.isatty()
 
 
-def confirm(quotes: Sequence[Quote]) -> bool:
+def confirm(estimates: Sequence[CostEstimate]) -> bool:
     with redirect_stdout(sys.stderr):
-        print_quotes(quotes)
+        print_estimates(estimates)
         return click.confirm("Send these requests?", err=True)

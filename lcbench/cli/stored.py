@@ -60,14 +60,14 @@ def report(
 @click.option("--request", metavar="ID", help="Only this request, with its exact prompt.")
 def show(run: Path, wrong: bool, request: str | None) -> None:
     """Show truth, reading and raw reply side by side."""
-    from lcbench.report.load import load_findings
+    from lcbench.report.load import load_run
     from lcbench.report.render.terminal import say
     from lcbench.report.show import find_request, is_miss, print_prompt, print_request
 
-    findings = load_findings(run)
-    requests = [find_request(findings, request)] if request else findings.graded or findings.control
+    loaded = load_run(run)
+    requests = [find_request(loaded, request)] if request else loaded.graded or loaded.pilot
     if request:
-        print_prompt(findings, requests[0])
+        print_prompt(loaded, requests[0])
     for graded in requests:
         print_request(graded, only_wrong=wrong)
     if wrong and not any(is_miss(answer) for graded in requests for answer in graded.answers):
@@ -87,28 +87,28 @@ def label(run: Path, export: Path | None, sample: int, read: Path | None) -> Non
     from lcbench.conversation.run import ConversationRun
     from lcbench.report.export import answers_csv, write_derived
     from lcbench.report.labels import export_sample, read_labels
-    from lcbench.report.load import load_findings
+    from lcbench.report.load import load_run
     from lcbench.report.render.terminal import print_blocks, say
     from lcbench.report.sections.conversation import agreement_blocks
 
     if (export is None) == (read is None):
         raise InputError("Give either --export FILE or --read FILE.")
-    findings = load_findings(run)
-    if not isinstance(findings, ConversationRun):
+    loaded = load_run(run)
+    if not isinstance(loaded, ConversationRun):
         raise InputError(f"{run} is graded by exact values, which need no labels. Give a run of `lcbench memory`.")
     if export:
-        say(f"{export} holds {export_sample(findings, export, sample)} answers. Write yes or no under label.")
+        say(f"{export} holds {export_sample(loaded, export, sample)} answers. Write yes or no under label.")
     elif read:
-        labels = read_labels(findings, read)
-        if findings.folder.is_read_only():
+        labels = read_labels(loaded, read)
+        if loaded.folder.is_read_only():
             say(f"{run} was made by an earlier release and is only read, so these labels are not stored.")
         else:
-            findings.folder.tables.check()
-            (journal := labels_in(findings.folder)).repair()
+            loaded.folder.tables.check()
+            (journal := labels_in(loaded.folder)).repair()
             for entry in labels:
                 journal.append(entry)
-            write_derived(findings, answers_csv(findings))
-        print_blocks(agreement_blocks(findings, labels))
+            write_derived(loaded, answers_csv(loaded))
+        print_blocks(agreement_blocks(loaded, labels))
 
 
 @flags.command("runs", "runs archive/ --json", takes_a_spec=False)

@@ -7,11 +7,11 @@ from lcbench.experiments.compare import Compare
 from lcbench.experiments.pair import COMPARISON_FILES, run_pair
 from lcbench.ledger.claim import slug
 from lcbench.ledger.folder import RunFolder
-from lcbench.ledger.records import FORMAT
+from lcbench.ledger.records import OUTPUT_FORMAT
 from lcbench.options import parameters
 from lcbench.report.change import UNFINISHED, Compared, clear_verdict, write_verdict
 from lcbench.report.document import Paragraph
-from lcbench.report.load import load_findings
+from lcbench.report.load import load_run
 from lcbench.report.publish import default_folder
 from lcbench.runner.deployment import Named
 from lcbench.runner.run import Confirm
@@ -60,7 +60,7 @@ def compare_runs(baseline: str, candidate: str, spec: RunSpec, out: Path | None)
     if spec.max_cards:
         raise InputError("Comparing two runs sends nothing. Leave out --max-cards.")
     spec.warn_of_unused("on runs that are finished", *(parameters("compare").keys() - {"cards", "margin"}))
-    runs = [load_findings(Path(name)) for name in (baseline, candidate)]
+    runs = [load_run(Path(name)) for name in (baseline, candidate)]
     stop = next((f"{run.name} stopped at its budget, so resume it." for run in runs if run.manifest.stopped), "")
     compared = Compared(runs[0], runs[1], spec.margin, (spec.cards or (None,))[0], stop)
     compared.check_comparable()
@@ -76,10 +76,10 @@ def compare_deployments(
     if pair.stop and not (compare.cards and all(RunFolder(path).exists() for path in pair.runs)):
         sentence = f"{UNFINISHED} {pair.stop}"
         write_verdict(
-            pair.folder, {"format": FORMAT, "verdict": "undecided", "sentence": sentence}, [Paragraph(sentence)]
+            pair.folder, {"format": OUTPUT_FORMAT, "verdict": "undecided", "sentence": sentence}, [Paragraph(sentence)]
         )
         raise Incomplete(sentence)
-    before, after = map(load_findings, pair.runs)
+    before, after = map(load_run, pair.runs)
     stop = str(pair.stop or "")
     compared = Compared(before, after, compare.spec.margin, compare.cards, stop, compare.never_slipped, compare.series)
     compared.write(pair.folder, derived=True)

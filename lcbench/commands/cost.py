@@ -7,7 +7,7 @@ from dataclasses import asdict, dataclass, fields
 from lcbench.analysis.spending import CACHE_MINUTES, DAYS_A_MONTH, TrafficCost, dollars, traffic_cost
 from lcbench.commands.tokens import own_count
 from lcbench.common.errors import LcbenchError
-from lcbench.ledger.records import FORMAT
+from lcbench.ledger.records import OUTPUT_FORMAT
 from lcbench.models.base import Usage
 from lcbench.models.prices import Price
 from lcbench.models.registry import assumed_info, tokens_per_character
@@ -48,7 +48,7 @@ def print_estimates(estimates: Sequence[CostRow], requests_per_day: float, *, as
         no_cost = dict.fromkeys(field.name for field in fields(TrafficCost))
         rows = [asdict(found) for found in estimates]
         models = [(row.pop("cost") or no_cost) | row for row in rows]
-        print_json({"format": FORMAT, "requests_per_day": requests_per_day, "models": models})
+        print_json({"format": OUTPUT_FORMAT, "requests_per_day": requests_per_day, "models": models})
         return
     header = ("model", "input tokens", "per request", "with caching", "per month", "per month with caching")
     output = estimates[0].output_tokens

@@ -16,8 +16,8 @@ from lcbench.models.windows import window_for
 from lcbench.runner.budget import Account, Budget
 from lcbench.runner.client import Client
 from lcbench.runner.connection import ask, connect
+from lcbench.runner.cost_estimate import CostEstimate, check_cap
 from lcbench.runner.deployment import Deployment
-from lcbench.runner.forecast import Quote, check_cap
 from lcbench.runner.sender import Sender
 from lcbench.sources.choice import open_source
 from lcbench.spec import RunSpec
@@ -63,7 +63,7 @@ def examine(
             raise InputError("doctor checks a server. To see what your own code sends to one, use `lcbench watch`.")
         if asked and connection.info.provider not in ("ollama", "sim"):
             raise InputError(f"--num-ctx is Ollama's, and {deployment.name} takes no such setting. Leave it out.")
-        quote = Quote(deployment.name, connection.info.billing, connection.price)
+        quote = CostEstimate(deployment.name, connection.info.billing, connection.price)
         if spec.max_cost:
             check_cap([quote])
         elif quote.is_paid and not (spec.yes or (confirm and confirm())):

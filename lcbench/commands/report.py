@@ -5,13 +5,13 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from lcbench.analysis.decision import Decision, decide
-from lcbench.analysis.run import Findings
+from lcbench.analysis.run import GradedRun
 from lcbench.analysis.spending import check_rate
 from lcbench.common.errors import InputError
 from lcbench.common.terminal import warn
 from lcbench.ledger.discovery import find_runs, is_set_aside
 from lcbench.models.prices import Price, read_prices
-from lcbench.report.load import load_findings
+from lcbench.report.load import load_run
 from lcbench.report.publish import check_report_folder
 from lcbench.spec import RunSpec, Target, known
 from lcbench.tasks import TASKS
@@ -19,7 +19,7 @@ from lcbench.tasks import TASKS
 
 @dataclass(frozen=True)
 class Contents:
-    runs: list[Findings]
+    runs: list[GradedRun]
     decision: Decision | None
     name: str  # of the folder that holds the runs, if one was given
 
@@ -50,7 +50,7 @@ def prepare_report(
 
 def _load(
     paths: Sequence[Path], target: Target | None, prices: Mapping[str, Price], *, strict: bool
-) -> Iterator[Findings]:
+) -> Iterator[GradedRun]:
     seen = set()
     for path in paths:
         found = find_runs(path)
@@ -60,7 +60,7 @@ def _load(
             if run.resolve() in seen:
                 continue
             try:
-                yield load_findings(run, target, prices)
+                yield load_run(run, target, prices)
                 seen.add(run.resolve())
             except InputError as error:
                 if strict or run == path or len(current) == 1:

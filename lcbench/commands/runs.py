@@ -68,10 +68,10 @@ def _from_summary(path: Path) -> Entry:
 
 def _from_ledger(path: Path) -> Entry:
     """Nothing is written, since another process may be working on this run."""
-    from lcbench.report.load import load_findings
+    from lcbench.report.load import load_run
     from lcbench.report.summary import summary_of
 
-    run = load_findings(path)
+    run = load_run(path)
     return _with_results(_described(path, loads(path.joinpath("run.json").read_bytes())), summary_of([run]))
 
 

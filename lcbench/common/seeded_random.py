@@ -8,7 +8,7 @@ from typing import TypeVar
 T = TypeVar("T")
 
 
-class Dice:
+class SeededRandom:
     """Seeded by a path of names, so that drawing more in one place changes nothing elsewhere.
 
     Python only promises to keep `random()` stable, so every other draw is built on it.

@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from lcbench.conversation.records import Carried, StatedFact
+from lcbench.conversation.records import HistoryState, StatedFact
 from lcbench.conversation.run import ConversationRun, holds
 
 
@@ -36,7 +36,7 @@ def audit_of(run: ConversationRun) -> list[Finding]:
     ]
 
 
-def _problems(carried: Carried) -> Iterator[tuple[StatedFact, str, str]]:
+def _problems(carried: HistoryState) -> Iterator[tuple[StatedFact, str, str]]:
     for stated in carried.stated:
         matches = [fact for fact in carried.stored if fact.user == stated.user and holds(stated.pattern, [fact.text])]
         live = [fact for fact in matches if fact.is_live]

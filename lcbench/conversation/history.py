@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterable
 from datetime import UTC, datetime, timedelta
 
-from lcbench.common.seeded_random import Dice
+from lcbench.common.seeded_random import SeededRandom
 from lcbench.conversation.scenarios import ASKED_ON_DAY, Chatter, Phrases, Script, Statement, ToolUse
 from lcbench.models.base import Turn
 from lcbench.sources.wording import fill
@@ -22,26 +22,26 @@ def time_of(statement: Statement, place: int) -> datetime:
 
 def padded(script: Script, messages: int, seed: int, trial: int) -> list[Statement]:
     """The conversation with this many messages of chatter among it, for each of its main users."""
-    dice, conversation = Dice(seed, "chatter", messages, trial), script.conversation
+    rng, conversation = SeededRandom(seed, "chatter", messages, trial), script.conversation
     after: dict[int, list[Statement]] = defaultdict(list)
     for user in script.main_users:
         # Chatter after an erasure would bring the user back.
         places = next((n for n, said in enumerate(conversation) if said.erase and said.user == user), len(conversation))
         left = messages
         while left > 0:
-            place = dice.below(places)
-            with_tool = left >= 4 and dice.fraction() < TOOL_SHARE
-            after[place].append(_chatter(script.chatter, user, conversation[place].day, dice, with_tool))
+            place = rng.below(places)
+            with_tool = left >= 4 and rng.fraction() < TOOL_SHARE
+            after[place].append(_chatter(script.chatter, user, conversation[place].day, rng, with_tool))
             left -= 4 if with_tool else 2
     return [said for place, statement in enumerate(conversation) for said in (statement, *after[place])]
 
 
-def _chatter(chatter: Chatter, user: str, day: int, dice: Dice, with_tool: bool) -> Statement:
-    topic = {"topic": dice.pick(chatter.topics)}
+def _chatter(chatter: Chatter, user: str, day: int, rng: SeededRandom, with_tool: bool) -> Statement:
+    topic = {"topic": rng.pick(chatter.topics)}
     if not with_tool:
-        text, reply = fill(dice.pick(chatter.asks), topic), fill(dice.pick(chatter.replies), topic)
+        text, reply = fill(rng.pick(chatter.asks), topic), fill(rng.pick(chatter.replies), topic)
         return Statement(user=user, day=day, text=text, reply=reply)
-    lines = [fill(chatter.tool_line, topic | {"number": str(100 + dice.below(900))}) for _ in range(8)]
+    lines = [fill(chatter.tool_line, topic | {"number": str(100 + rng.below(900))}) for _ in range(8)]
     tool = ToolUse(call=fill(chatter.tool_call, topic), result="\n".join(lines))
     return Statement(
         user=user, day=day, text=fill(chatter.tool_ask, topic), reply=fill(chatter.tool_reply, topic), tool=tool

@@ -28,7 +28,7 @@ class StoredFact:
 
 
 @dataclass(frozen=True)
-class Carried:
+class HistoryState:
     """One line of `carried.jsonl`: what one strategy made of one history."""
 
     cell: Cell
@@ -54,8 +54,8 @@ class Label:
     passes: bool
 
 
-def states_in(folder: RunFolder) -> Journal[Carried]:
-    return Journal(folder.path / "carried.jsonl", Carried, Carried.is_sound)
+def states_in(folder: RunFolder) -> Journal[HistoryState]:
+    return Journal(folder.path / "carried.jsonl", HistoryState, HistoryState.is_sound)
 
 
 def labels_in(folder: RunFolder) -> Journal[Label]:

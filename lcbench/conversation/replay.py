@@ -9,7 +9,7 @@ from typing import Literal
 from lcbench.common import patterns
 from lcbench.common.errors import InputError
 from lcbench.conversation.history import ASKED_AT, FRAMING, length_of, padded, time_of, turns_of
-from lcbench.conversation.records import Carried, StatedFact
+from lcbench.conversation.records import HistoryState, StatedFact
 from lcbench.conversation.scenarios import ASKED_ON_DAY, Scenario, Script
 from lcbench.conversation.store import FactStore
 from lcbench.conversation.strategies.base import Context, HistoryStrategy, Tools
@@ -73,7 +73,7 @@ class Replay:
         if "store" in vars(self):
             self.store.close()
 
-    def play(self) -> tuple[Carried, list[list[Request]]]:
+    def play(self) -> tuple[HistoryState, list[list[Request]]]:
         """What was carried, and the questions in groups that share a context."""
         growth, turn, first_user = [], 0, self._script.main_users[0]
         every = len(self._history) // GROWTH_POINTS + 1
@@ -96,7 +96,7 @@ class Replay:
             request = self._question(number, scenario)
             groups.setdefault((request.prompt.system, request.prompt.history), []).append(request)
         audited = self._strategy.is_audited
-        carried = Carried(
+        carried = HistoryState(
             self._cell,
             self._calls,
             self._embedding_tokens,

@@ -7,9 +7,9 @@ from typing import Self
 
 from lcbench.analysis.delivery import DAMAGED, INTACT, delivery_of
 from lcbench.analysis.grading import Cause, Graded, Judgement
-from lcbench.analysis.run import Findings
+from lcbench.analysis.run import GradedRun
 from lcbench.common import patterns
-from lcbench.conversation.records import Carried, states_in
+from lcbench.conversation.records import HistoryState, states_in
 from lcbench.conversation.strategies import is_plugin
 from lcbench.ledger.records import Cell, Record, judge_request
 from lcbench.parsing import spoken_part
@@ -18,8 +18,8 @@ _SAID = re.compile(r'"pass"\s*:\s*"?(true|false|yes|no)\b|\A\W*(yes|no|true|fals
 
 
 @dataclass(frozen=True)
-class ConversationRun(Findings):
-    carried: Mapping[Cell, Carried] = field(default_factory=dict)
+class ConversationRun(GradedRun):
+    carried: Mapping[Cell, HistoryState] = field(default_factory=dict)
 
     unit, axis, clusters = "messages", "Messages of padding", "scenarios"
     has_target = False
@@ -31,7 +31,7 @@ class ConversationRun(Findings):
 
 
 def _annotated(
-    graded: Sequence[Graded], helpers: Mapping[str, Record], carried: Mapping[Cell, Carried], judge: str | None
+    graded: Sequence[Graded], helpers: Mapping[str, Record], carried: Mapping[Cell, HistoryState], judge: str | None
 ) -> list[Graded]:
     # A fact question that passes with no history at all shows nothing about carrying it.
     lucky = {
@@ -50,7 +50,7 @@ def _annotated(
     return annotated
 
 
-def _cause(request: Graded, carried: Carried | None) -> Cause | None:
+def _cause(request: Graded, carried: HistoryState | None) -> Cause | None:
     (answer,) = request.answers
     check = answer.question.check
     if answer.outcome in ("correct", "unscored", "out_of_tokens") or check is None:

@@ -12,9 +12,9 @@ from lcbench.common import patterns
 from lcbench.common.errors import InputError
 from lcbench.common.files import GENERATORS, read_data, refuse_newer, validate
 from lcbench.common.terminal import one_line, warn
-from lcbench.sources.wording import Section
+from lcbench.sources.wording import StrictModel
 
-FORMAT = 1
+OUTPUT_FORMAT = 1
 ASKED_ON_DAY = 11  # days count from Monday 2 March 2026, so the questions come on a Friday
 
 
@@ -27,12 +27,12 @@ Name = Annotated[str, AfterValidator(str.strip)]
 _FACT = AliasChoices("fait", "fact")
 
 
-class ToolUse(Section):
+class ToolUse(StrictModel):
     call: str
     result: str
 
 
-class Statement(Section):
+class Statement(StrictModel):
     id: Name = ""
     user: Name
     text: str = ""
@@ -59,7 +59,7 @@ class Scenario(BaseModel):
     rubric: str | None = None
 
 
-class Phrases(Section):
+class Phrases(StrictModel):
     instructions: str
     tools: str
     tool_call: str
@@ -75,7 +75,7 @@ class Phrases(Section):
     rubric: str
 
 
-class Chatter(Section):
+class Chatter(StrictModel):
     topics: list[str] = Field(min_length=1)
     asks: list[str] = Field(min_length=1)
     replies: list[str] = Field(min_length=1)
@@ -85,7 +85,7 @@ class Chatter(Section):
     tool_reply: str
 
 
-class Script(Section):
+class Script(StrictModel):
     format: Literal[1]
     wording: Phrases
     chatter: Chatter
@@ -113,7 +113,7 @@ def load_script(language: str, own: str | None) -> Script:
     if own:
         path = Path(own)
         given = read_data(path)
-        refuse_newer(given, FORMAT, path)
+        refuse_newer(given, OUTPUT_FORMAT, path)
         if not isinstance(given, dict) or "q" in given:
             given = {"scenarios": [given] if isinstance(given, dict) else given}
         data |= {"scenarios": None} | given

@@ -10,7 +10,7 @@ from typing import get_args
 from lcbench.analysis.delivery import DAMAGED, delivery_of, tokens_sent
 from lcbench.analysis.grading import Graded, Outcome
 from lcbench.analysis.points import clustered, tallies
-from lcbench.conversation.records import Carried
+from lcbench.conversation.records import HistoryState
 from lcbench.conversation.run import ConversationRun
 from lcbench.conversation.strategies import is_plugin
 from lcbench.ledger.records import Record
@@ -27,7 +27,7 @@ class Payback:
 
 
 @dataclass(frozen=True)
-class Score:
+class StrategyScore:
     """One strategy at one length of history. Every question that was asked counts, as it would for a user."""
 
     strategy: str
@@ -57,7 +57,7 @@ class Score:
     payback: Payback | None = None
 
 
-def scores_of(run: ConversationRun) -> list[Score]:
+def scores_of(run: ConversationRun) -> list[StrategyScore]:
     grouped: dict[tuple[int, str], list[Graded]] = defaultdict(list)
     for request in run.graded:
         grouped[request.record.cell.size, request.record.cell.strategy].append(request)
@@ -69,7 +69,7 @@ def scores_of(run: ConversationRun) -> list[Score]:
     ]
 
 
-def _score(run: ConversationRun, requests: Sequence[Graded], ratio: float) -> Score:
+def _score(run: ConversationRun, requests: Sequence[Graded], ratio: float) -> StrategyScore:
     cell = requests[0].record.cell
     answers = [request.answers[0] for request in requests]
     fair = [answer for answer in answers if not answer.lucky]
@@ -84,7 +84,7 @@ def _score(run: ConversationRun, requests: Sequence[Graded], ratio: float) -> Sc
     upkeep = [_upkeep(run, one, records) for one, records in zip(carried, calls, strict=True)]
     costs = [cost for _, cost in upkeep if cost is not None]
     question_costs = [cost for record in answered if (cost := _uncached_cost(run, record)) is not None]
-    return Score(
+    return StrategyScore(
         strategy=cell.strategy,
         messages=cell.size,
         passed=outcomes["correct"],
@@ -117,12 +117,12 @@ def _is_damaged(record: Record) -> bool:
 
 def _uncached_cost(run: ConversationRun, record: Record) -> float | None:
     """Each question opens a fresh conversation, which in real use would find no cache."""
-    price = run.manifest.prices.get(record.model or run.manifest.key)
+    price = run.manifest.prices.get(record.model or run.manifest.name)
     usage = record.reply.usage if record.reply else Usage()
     return price.cost(Usage(usage.input, usage.output, usage.thinking)) if price else None
 
 
-def _upkeep(run: ConversationRun, carried: Carried, calls: Sequence[Record]) -> tuple[int, float | None]:
+def _upkeep(run: ConversationRun, carried: HistoryState, calls: Sequence[Record]) -> tuple[int, float | None]:
     tokens = carried.embedding_tokens + sum(tokens_sent(r) + (r.reply.usage.output or 0) for r in calls if r.reply)
     if run.spending.usd is None or not run.manifest.prices:
         return tokens, None
@@ -138,7 +138,7 @@ def _tokens_per_character(run: ConversationRun) -> float:
     return sum(map(tokens_sent, records)) / max(1, characters)
 
 
-def _payback(score: Score, full: Score | None) -> Payback | None:
+def _payback(score: StrategyScore, full: StrategyScore | None) -> Payback | None:
     if not (full and score.upkeep_tokens and score.mean_input_tokens and full.mean_input_tokens):
         return None
 
@@ -151,7 +151,7 @@ def _payback(score: Score, full: Score | None) -> Payback | None:
     return Payback(tokens, questions(score.upkeep_usd, full.question_usd - score.question_usd))
 
 
-def conversation_verdict(scores: Sequence[Score]) -> str:
+def conversation_verdict(scores: Sequence[StrategyScore]) -> str:
     """About the longest history. Lucky passes and unfinished strategies win nothing."""
     longest = max((score.messages for score in scores), default=0)
     tried = [score for score in scores if score.messages == longest]
@@ -160,7 +160,7 @@ def conversation_verdict(scores: Sequence[Score]) -> str:
         return "Not enough data: no strategy has a score for every question."
     best = [score for score in rivals if score.passed_without_lucky == rivals[0].passed_without_lucky]
 
-    def figures(listed: Sequence[Score]) -> str:
+    def figures(listed: Sequence[StrategyScore]) -> str:
         return "; ".join(
             f"{score.strategy} {score.passed} of {score.asked} at {score.mean_input_tokens or 0:,.0f} input tokens"
             + (f", with text lost from {score.lost_text}" if score.lost_text else "")

@@ -58,12 +58,12 @@ class Compare(Plan):
         """The baseline alone settles the wording and the size."""
         baseline, candidate = runs
         if candidate.info.is_function:
-            baseline.remember(asking=self.control.for_a_function())
-        asking = yield from self.control.choose(baseline, WORKABLE_WORDING)
-        candidate.remember(asking=asking)
+            baseline.remember(prompt_format=self.pilot.for_a_function())
+        prompt_format = yield from self.pilot.choose(baseline, WORKABLE_WORDING)
+        candidate.remember(prompt_format=prompt_format)
         cards = self.spec.cards[0] if self.spec.cards else (yield from self._find_size(baseline))
         one_schema = any(run.info.one_schema for run in runs)
-        step = math.ceil(self.spec.concurrency / len(self.requests(cards, 1, asking)[0]))
+        step = math.ceil(self.spec.concurrency / len(self.requests(cards, 1, prompt_format)[0]))
         # Models that take turns on one machine get several guides a turn, since each turn may reload them.
         servers = [server_of(run.info) for run in runs]
         take_turns = servers[0] == servers[1] or PRIVATE_ADDRESS in servers

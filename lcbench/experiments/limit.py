@@ -33,7 +33,7 @@ class Limit(Plan):
 
     def batches(self, *runs: RunState) -> Iterator[Batch]:
         (run,), (series,), smallest = runs, self.series, self.search.smallest
-        yield from self.control.choose(run)
+        yield from self.pilot.choose(run)
         if run.is_dry:
             for cards, guides in self._long_search().items():
                 yield from (self._guide(run, cards, trial) for trial in range(1, guides + 1))

@@ -11,8 +11,8 @@ from lcbench.experiments.compare import Compare
 from lcbench.ledger.claim import RUNS, check_folder, next_folder, numbered_folders, set_aside, slug
 from lcbench.ledger.discovery import is_finished
 from lcbench.ledger.folder import RunFolder
+from lcbench.runner.cost_estimate import CostEstimate, estimate_costs
 from lcbench.runner.deployment import Deployment, Named
-from lcbench.runner.forecast import Quote, forecast
 from lcbench.runner.job import Job
 from lcbench.runner.run import Confirm, agree, dry_jobs, follow, jobs_for
 
@@ -30,12 +30,12 @@ class Pair:
         return [self.folder / side for side in SIDES]
 
 
-def quote_pair(names: Sequence[Named], compare: Compare, out: Path | None) -> list[Quote]:
+def estimate_pair(names: Sequence[Named], compare: Compare, out: Path | None) -> list[CostEstimate]:
     deployments = [Deployment.parse(name, compare.spec) for name in names]
     folder = out or _latest(deployments)
     # A finished comparison will be made again in full.
     with dry_jobs(deployments, compare, [folder / ("new" if _is_finished(folder) else side) for side in SIDES]) as jobs:
-        return forecast(jobs)
+        return estimate_costs(jobs)
 
 
 def run_pair(names: Sequence[Named], compare: Compare, out: Path | None, confirm: Confirm | None) -> Pair:

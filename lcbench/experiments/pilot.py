@@ -10,10 +10,10 @@ from dataclasses import replace
 from lcbench.analysis.assessment import SHORT_GUIDE
 from lcbench.analysis.delivery import INTACT
 from lcbench.common.errors import InputError
-from lcbench.common.seeded_random import Dice
+from lcbench.common.seeded_random import SeededRandom
 from lcbench.common.terminal import note
 from lcbench.experiments.prompts import Prompts
-from lcbench.ledger.records import CONTROL_TASK, Asking, Cell
+from lcbench.ledger.records import PILOT_TASK, Cell, PromptFormat
 from lcbench.runner.policy import Batch, RunState
 from lcbench.sources.guide import Source
 from lcbench.spec import Ask, ReplyForm, RunSpec
@@ -30,10 +30,10 @@ CLOSE = 0.05
 CLEAR_EARLY, CLEAR_AT_THE_END = 0.01, 0.1
 
 
-class Control:
+class FormatPilot:
     def __init__(self, spec: RunSpec, source: Source, prompts: Prompts, *, separately: bool) -> None:
         self._source, self._prompts = source, prompts
-        self._seed = Dice(spec.seed, CONTROL_TASK).below(2**50)
+        self._seed = SeededRandom(spec.seed, PILOT_TASK).below(2**50)
         self._cards = min(SHORT_GUIDE, source.max_cards)
         self._spec = replace(spec, lookups=min(spec.lookups, self._cards))
         self._guides_a_round = math.ceil(SHORT_GUIDE / self._spec.lookups)
@@ -42,28 +42,28 @@ class Control:
         if spec.reply != "auto":
             replies, asks = [spec.reply], asks[:1]
         # In order of preference: the fewest requests first, then the reply that is surest to be read.
-        self._ways = [Asking(reply, ask) for ask in ([spec.ask] if spec.ask else asks) for reply in replies]
+        self._ways = [PromptFormat(reply, ask) for ask in ([spec.ask] if spec.ask else asks) for reply in replies]
 
-    def choose(self, run: RunState, good_enough: float = 1 - CLOSE) -> Generator[Batch, None, Asking]:
+    def choose(self, run: RunState, good_enough: float = 1 - CLOSE) -> Generator[Batch, None, PromptFormat]:
         """The way that the run has recorded, or else the one that wins now. A `good_enough` first way has no rivals."""
-        if run.manifest.asking:
-            return run.manifest.asking
+        if run.manifest.prompt_format:
+            return run.manifest.prompt_format
         if run.info.is_function:
-            asking = self.for_a_function()
+            prompt_format = self.for_a_function()
         else:
-            asking = self._ways[0] if len(self._ways) == 1 else (yield from self._best(run, good_enough))
-        run.remember(asking=asking)
-        return asking
+            prompt_format = self._ways[0] if len(self._ways) == 1 else (yield from self._best(run, good_enough))
+        run.remember(prompt_format=prompt_format)
+        return prompt_format
 
-    def for_a_function(self) -> Asking:
+    def for_a_function(self) -> PromptFormat:
         """The user's own code takes one question a call, and has a prompt of its own."""
         spec = self._spec
         if spec.ask == "together":
             raise InputError("Your function takes one question a call. Leave out --ask together.")
         spec.warn_of_unused("on your own function", "system", "guide_in")
-        return Asking("plain" if spec.reply == "auto" else spec.reply, "separately")
+        return PromptFormat("plain" if spec.reply == "auto" else spec.reply, "separately")
 
-    def _best(self, run: RunState, good_enough: float) -> Generator[Batch, None, Asking]:
+    def _best(self, run: RunState, good_enough: float) -> Generator[Batch, None, PromptFormat]:
         running = self._ways
         for rounds in range(1, OPENING_ROUNDS + 1):
             yield from self._round(run, running[0], rounds)
@@ -91,7 +91,7 @@ class Control:
                 running = [running[0], close[0]]
         return self._ways[-1] if run.is_dry else self._ways[0] if self._ways[0] in running else close[0]
 
-    def _marks(self, run: RunState, way: Asking, rounds: int) -> Marks:
+    def _marks(self, run: RunState, way: PromptFormat, rounds: int) -> Marks:
         def wanted(cell: Cell) -> bool:
             return (cell.purpose, cell.strategy) == (
                 "control",
@@ -106,12 +106,14 @@ class Control:
             if graded.delivery in INTACT and answer.outcome != "unscored"
         }
 
-    def _round(self, run: RunState, way: Asking, number: int) -> Iterator[Batch]:
+    def _round(self, run: RunState, way: PromptFormat, number: int) -> Iterator[Batch]:
         spec, seed, task = self._spec, self._seed, TASKS["lookup"]
         for trial in range((number - 1) * self._guides_a_round + 1, number * self._guides_a_round + 1):
-            quiz = task.pose(self._source.guide(self._cards, seed, trial), self._source, Dice(seed, trial), spec)
-            cell, whole = Cell(CONTROL_TASK, way.name, self._cards, trial), FullGuide().prepare(quiz.guide, spec)
-            requests = self._prompts.requests(task, quiz, cell, way, whole, one_schema=run.info.one_schema)
+            sample = task.generate(
+                self._source.guide(self._cards, seed, trial), self._source, SeededRandom(seed, trial), spec
+            )
+            cell, whole = Cell(PILOT_TASK, way.name, self._cards, trial), FullGuide().prepare(sample.guide, spec)
+            requests = self._prompts.requests(task, sample, cell, way, whole, one_schema=run.info.one_schema)
             yield Batch(run, [list(requests)], [self._cards] * (MOST_ROUNDS - number))
 
 

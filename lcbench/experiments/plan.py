@@ -9,10 +9,10 @@ from lcbench.analysis.assessment import SHORT_GUIDE, Assessment, assess
 from lcbench.analysis.delivery import INTACT, window_ended_reply
 from lcbench.analysis.grading import REPETITION
 from lcbench.common.errors import InputError
-from lcbench.common.seeded_random import Dice
-from lcbench.experiments.pilot import Control
+from lcbench.common.seeded_random import SeededRandom
+from lcbench.experiments.pilot import FormatPilot
 from lcbench.experiments.prompts import Prompts
-from lcbench.ledger.records import Asking, Cell
+from lcbench.ledger.records import Cell, PromptFormat
 from lcbench.options import warn_of_idle_options
 from lcbench.runner.policy import Batch, Policy, RunState
 from lcbench.runner.request import Request
@@ -58,7 +58,7 @@ class Plan(Policy):
         self.fewest_cards = max(TASKS[name].fewest_cards(spec) for name in self.tasks)
         self.sizes = self._sizes()
         self._prompts = Prompts(spec, self.source)
-        self.control = Control(spec, self.source, self._prompts, separately=retrieves)
+        self.pilot = FormatPilot(spec, self.source, self._prompts, separately=retrieves)
         warn_of_idle_options(self.spec)
         if self.tasks == ("count",):
             spec.warn_of_unused("on count", "lookups")
@@ -70,7 +70,7 @@ class Plan(Policy):
         self,
         cards: int,
         trial: int,
-        asking: Asking,
+        prompt_format: PromptFormat,
         series: Collection[Series] | None = None,
         *,
         one_schema: bool = False,
@@ -81,11 +81,11 @@ class Plan(Policy):
         groups: dict[str, list[Request]] = {}
         for task, name in self.series:
             if series is None or (task, name) in series:
-                quiz = TASKS[task].pose(guide, self.source, Dice(spec.seed, task, cards, trial), spec)
+                sample = TASKS[task].generate(guide, self.source, SeededRandom(spec.seed, task, cards, trial), spec)
                 strategy, cell = GUIDE_STRATEGIES[name], Cell(task, name, cards, trial)
-                way = asking if strategy.sends_everything else replace(asking, ask="separately")
-                select = strategy.prepare(quiz.guide, spec, embed)
-                for request in self._prompts.requests(TASKS[task], quiz, cell, way, select, one_schema=one_schema):
+                way = prompt_format if strategy.sends_everything else replace(prompt_format, ask="separately")
+                select = strategy.prepare(sample.guide, spec, embed)
+                for request in self._prompts.requests(TASKS[task], sample, cell, way, select, one_schema=one_schema):
                     groups.setdefault(request.prompt.context, []).append(request)
         return list(groups.values())
 
@@ -99,8 +99,8 @@ class Plan(Policy):
         *,
         one_schema: bool = False,
     ) -> Batch:
-        assert run.manifest.asking
-        requests = partial(self.requests, cards, trial, run.manifest.asking, series)
+        assert run.manifest.prompt_format
+        requests = partial(self.requests, cards, trial, run.manifest.prompt_format, series)
         groups = requests(one_schema=one_schema or run.info.one_schema)
         # Embedding is billed, so it waits until something is known to be left to send.
         if (embedder := self.helpers.get("embedder")) and not all(run.has_finished(r.id) for r in chain(*groups)):

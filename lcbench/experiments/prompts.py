@@ -8,14 +8,14 @@ from pathlib import Path
 
 from lcbench.common.errors import InputError
 from lcbench.common.files import MEGABYTE, read_text
-from lcbench.ledger.records import Asking, Cell
+from lcbench.ledger.records import Cell, PromptFormat
 from lcbench.models.base import Prompt
 from lcbench.runner.request import ROOM_TO_RAMBLE, Request
 from lcbench.sources.guide import Card, Guide, Source
 from lcbench.sources.wording import check_slots, fill
 from lcbench.spec import RunSpec
 from lcbench.tasks import reply_format
-from lcbench.tasks.base import Question, Quiz, Task
+from lcbench.tasks.base import Question, Sample, Task
 from lcbench.tasks.lookup import Lookup
 from lcbench.tasks.strategies import Selector
 
@@ -48,21 +48,21 @@ class Prompts:
         }
 
     def requests(
-        self, task: Task, quiz: Quiz, cell: Cell, asking: Asking, select: Selector, *, one_schema: bool
+        self, task: Task, sample: Sample, cell: Cell, prompt_format: PromptFormat, select: Selector, *, one_schema: bool
     ) -> Iterator[Request]:
         """`select` picks the passages that are sent with a question."""
         template = self._spec.question if isinstance(task, Lookup) else None
-        verbatim = template is not None and asking.reply == "plain"
-        may_abstain = (task.has_unanswerable and not verbatim) or asking.reply == "json-or-null"
-        questions = [replace(question, may_abstain=may_abstain) for question in quiz.questions]
-        together = asking.ask == "together" and not task.one_at_a_time
+        verbatim = template is not None and prompt_format.reply == "plain"
+        may_abstain = (task.has_unanswerable and not verbatim) or prompt_format.reply == "json-or-null"
+        questions = [replace(question, may_abstain=may_abstain) for question in sample.questions]
+        together = prompt_format.ask == "together" and not task.one_at_a_time
         layout = None
         for number, batch in enumerate([questions] if together else [[question] for question in questions], 1):
-            asked = fill(template, {"id": batch[0].key}) if template else task.word(batch, quiz.guide, self._source)
+            asked = fill(template, {"id": batch[0].key}) if template else task.word(batch, sample.guide, self._source)
             cards = select(asked)
             if layout is None or layout.cards is not cards:
-                layout = Layout(self._source.wording.intro, cards, quiz.guide)
-            instruction, schema = ("", None) if verbatim else self._reply_format(task, batch, asking, one_schema)
+                layout = Layout(self._source.wording.intro, cards, sample.guide)
+            instruction, schema = ("", None) if verbatim else self._reply_format(task, batch, prompt_format, one_schema)
             prompt = Prompt(
                 question=f"{asked} {instruction}" if instruction else asked,
                 context=layout.text,
@@ -79,10 +79,10 @@ class Prompts:
             yield Request(cell.request(number), cell, prompt, list(map(layout.locate, batch)), room)
 
     def _reply_format(
-        self, task: Task, questions: Sequence[Question], asking: Asking, one_schema: bool
+        self, task: Task, questions: Sequence[Question], prompt_format: PromptFormat, one_schema: bool
     ) -> tuple[str, reply_format.Schema | None]:
         source, held = self._source, self._spec.schema
-        if asking.reply == "plain":
+        if prompt_format.reply == "plain":
             return reply_format.as_text(questions, source.wording, task.placeholder(source)), None
         listed_as = source.kind if one_schema and held else None
         instruction, schema = reply_format.as_json(questions, source.wording, task.placeholder(source), listed_as)

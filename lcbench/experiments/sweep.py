@@ -20,7 +20,7 @@ SIZING_STEPS = 12
 class Sweep(Plan):
     def batches(self, *runs: RunState) -> Iterator[Batch]:
         (run,), trials = runs, self.spec.trials or DEFAULT_TRIALS
-        yield from self.control.choose(run)
+        yield from self.pilot.choose(run)
         sizes = self._sizes_in_cards(run)
         strikes = dict.fromkeys(self.series, 0)
         to_come = [cards for cards in sizes for _ in range(trials)]
@@ -70,13 +70,13 @@ class Sweep(Plan):
         """What is asked at each size. The run keeps what its sizes in tokens came to."""
         if not self.spec.tokens:
             return {cards: set(self.series) for cards in self.sizes}
-        asking, known = run.manifest.asking, dict(run.manifest.cards_for_tokens)
-        assert asking
+        prompt_format, known = run.manifest.prompt_format, dict(run.manifest.cards_for_tokens)
+        assert prompt_format
 
         @cache
         def longest(task: str, cards: int) -> int:
             # Counting may leave a guide in the server's cache, so this one is never asked about.
-            groups = self.requests(cards, 0, asking, [(task, "full")])
+            groups = self.requests(cards, 0, prompt_format, [(task, "full")])
             return run.measure(
                 max((r for group in groups for r in group), key=lambda request: request.prompt.characters)
             )

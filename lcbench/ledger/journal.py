@@ -61,7 +61,7 @@ class Journal(Generic[T]):
 
     def append(self, entry: T) -> None:
         """Return only once the entry is on disk."""
-        line = self._adapter.dump_json(entry) + b"\n"
+        line = self._adapter.dump_json(entry, by_alias=True) + b"\n"
         with open_own_lines(self.path, self._start) as file:
             # Only the write is locked, or many threads would queue for the disk.
             with self._lock:

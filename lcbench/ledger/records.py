@@ -15,9 +15,9 @@ from lcbench.spec import RUN_COMMANDS, Ask, ContextRole, ReplyForm, RunSpec, fla
 from lcbench.tasks.base import Question
 
 RUN_FORMAT = 2
-FORMAT = 1  # of summary.json, and of what --json prints
+OUTPUT_FORMAT = 1  # of summary.json, and of what --json prints
 CONVERSATION_TASK = "memory"
-CONTROL_TASK = "control"
+PILOT_TASK = "control"
 FORCED_TASK = "forced"
 # Only an answer is scored. The other requests choose the wording, or serve a strategy, a score or a count.
 Purpose = Literal["answer", "control", "forced", "extract", "summary", "measure", "judge", "embed", "probe"]
@@ -176,7 +176,7 @@ class Charge:
 
 
 @dataclass(frozen=True)
-class Asking:
+class PromptFormat:
     """A way of asking: the form of the reply, and whether a guide's questions share a request."""
 
     reply: ReplyForm
@@ -217,7 +217,8 @@ class Manifest:
     versions: dict[str, str] = field(default_factory=dict)
     created: str = ""
     stopped: Literal["budget"] | None = None  # why the last command left requests unsent
-    asking: Asking | None = None  # None until the control has chosen, and for conversations
+    # None until the pilot has chosen, and for conversations.
+    prompt_format: Annotated[PromptFormat | None, Field(alias="asking")] = None
     cards_for_tokens: dict[str, int] = field(default_factory=dict)  # the size that each of --tokens came to
     all_cards: int | None = None  # the size of all of the user's own material, if the guides are made of it
 
@@ -228,11 +229,6 @@ class Manifest:
         for name, price in self.prices.items():
             if not _is_price(price):
                 raise ValueError(f"the price of {name} needs tiers that start at 0, with rates of 0 or more")
-
-    @property
-    def key(self) -> str:
-        """What the prices and the charges call the model under test."""
-        return self.name
 
     @property
     def guide_fingerprint(self) -> str:

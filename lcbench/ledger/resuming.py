@@ -19,7 +19,7 @@ def difference(run: RunFolder, now: Manifest, unknown: Collection[str] = ()) -> 
     # An option of some task or strategy is free to change until that has run.
     used = ({cell.task for cell in cells} - {CONVERSATION_TASK} | {cell.strategy for cell in cells}) & _asked(now.spec)
     before, after = (_must_match(manifest, used) for manifest in (earlier, now))
-    chosen = earlier.asking.options() if earlier.asking else {}
+    chosen = earlier.prompt_format.options() if earlier.prompt_format else {}
     for key in after | before:
         old, new = before.get(key), after.get(key)
         # Naming the way of asking that the control chose is no change.
@@ -44,7 +44,7 @@ def _must_match(manifest: Manifest, used: set[str]) -> dict[str, object]:
 def continued(earlier: Manifest, now: Manifest) -> Manifest:
     """The manifest of both commands' work together. The run keeps the wording and the sampling that it began with."""
     # The model may now be written with other traits.
-    price = {now.key: earlier.prices[earlier.key]} if earlier.key in earlier.prices else {}
+    price = {now.name: earlier.prices[earlier.name]} if earlier.name in earlier.prices else {}
     return replace(
         now,
         spec=_spec_of_both(earlier.spec, now.spec),
@@ -52,7 +52,7 @@ def continued(earlier: Manifest, now: Manifest) -> Manifest:
         deployment=replace(now.deployment, sampling=earlier.deployment.sampling),
         prices=earlier.prices | price | now.prices,
         created=earlier.created,
-        asking=earlier.asking,
+        prompt_format=earlier.prompt_format,
         cards_for_tokens=earlier.cards_for_tokens,
     )
 

@@ -259,7 +259,7 @@ class Transient(RequestError):
         self.retry_after = retry_after
 
 
-class Crowded(Transient):
+class KvCacheFull(Transient):
     """A cache that the server's slots share is full. The same request may fit when it is sent alone."""
 
 
@@ -267,7 +267,7 @@ class RateLimited(Transient):
     """The server wants fewer requests at once."""
 
 
-class Broken(Transient):
+class IncompleteReply(Transient):
     """The server took the request, and no usable reply came. It may be billed, for `usage` if that is known."""
 
     def __init__(self, message: str, usage: Usage | None = None) -> None:
@@ -275,7 +275,7 @@ class Broken(Transient):
         self.usage = usage
 
 
-class TimedOut(Broken):
+class TimedOut(IncompleteReply):
     """No complete reply came in time."""
 
 

@@ -13,9 +13,9 @@ from lcbench.common.terminal import one_line, warn
 from lcbench.models.base import (
     TOOL,
     TOOL_DONE,
-    Broken,
     Call,
     Finish,
+    IncompleteReply,
     Model,
     ModelOptions,
     NoCredentials,
@@ -231,7 +231,7 @@ def read_reply(events: Iterable[object], clock: FirstToken) -> Reply:
     version = ending = None
     for event in events:
         if dig(event, "type") == "error":
-            raise Broken(f"the reply broke off: {one_line(text_of(dig(event, 'error', 'message')))}")
+            raise IncompleteReply(f"the reply broke off: {one_line(text_of(dig(event, 'error', 'message')))}")
         version = version or dig(event, "message", "model")
         told = dig(event, "message", "usage") or dig(event, "usage")
         if isinstance(told, dict):
@@ -243,14 +243,14 @@ def read_reply(events: Iterable[object], clock: FirstToken) -> Reply:
             ending = piece
     if ending is None:
         # The counts so far leave out the output, so they are not the bill.
-        raise Broken("the reply ended before it was complete")
+        raise IncompleteReply("the reply ended before it was complete")
 
     text, usage, reason = "".join(written["text"]), _usage(counts), text_of(ending["stop_reason"])
     finish = _FINISHES.get(reason)
     if finish is None:
-        raise Broken(f"the reply stopped early ({one_line(reason)})", usage)
+        raise IncompleteReply(f"the reply stopped early ({one_line(reason)})", usage)
     if finish == "stop" and not (text.strip() or any(written["thinking"])):
-        raise Broken("the reply was empty", usage)
+        raise IncompleteReply("the reply was empty", usage)
     category = text_of(dig(ending, "stop_details", "category"))
     return Reply(
         text=text,

@@ -10,8 +10,8 @@ from dataclasses import dataclass
 from lcbench.common.errors import Incomplete, InputError
 from lcbench.common.terminal import one_line
 from lcbench.models.base import (
-    Broken,
-    Crowded,
+    IncompleteReply,
+    KvCacheFull,
     OverQuota,
     Prompt,
     RateLimited,
@@ -76,7 +76,7 @@ class Failure:
         # Anthropic also sends this header with a plain 400, where it is no reason to stop.
         if isinstance(error, Transient) and self.headers.get("x-should-retry") == "false":
             # An InputError would be taken for a request that was not billed.
-            stop = Incomplete if isinstance(error, Broken) else InputError
+            stop = Incomplete if isinstance(error, IncompleteReply) else InputError
             return stop(f"The server says not to try again ({error}). Check the account and its limits.")
         return error
 
@@ -84,7 +84,7 @@ class Failure:
         status, message = self.status, f"HTTP {self.status}: {one_line(self.said)}"
         wait = retry_after(self.headers) if self.wait is None else self.wait
         if self.is_crowded:
-            return Crowded(message)
+            return KvCacheFull(message)
         if _NEVER_FITS.search(self.said) or (status == 429 and self._exceeds_quota(count_tokens)):
             return OverQuota(message)
         if status == 429:
@@ -94,12 +94,12 @@ class Failure:
         if status in REFUSED:
             return Rejected(message)
         if status in GATEWAY_GAVE_UP:
-            return Broken(message)
+            return IncompleteReply(message)
         if status == 409 or (status in (503, 529) and (self.overloaded or _OVERLOADED.search(self.said))):
             return Transient(message, wait)
         if status == 200 or (status >= 500 and status != 501):
             # A gateway may fail after the model behind it has done the work.
-            error = Transient(message) if self.is_free else Broken(message)
+            error = Transient(message) if self.is_free else IncompleteReply(message)
             error.retry_after = wait
             return error
         return RequestError(message)

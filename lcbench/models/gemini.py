@@ -15,8 +15,8 @@ from lcbench.common.terminal import one_line, warn
 from lcbench.models.base import (
     TOOL,
     TOOL_DONE,
-    Broken,
     Call,
+    IncompleteReply,
     Model,
     ModelOptions,
     NoCredentials,
@@ -155,7 +155,7 @@ class Gemini(Model):
         except errors.APIError as error:
             message = text_of(error.message)
             if not isinstance(error.response, httpx2.Response) or error.response.is_success:
-                raise Broken(f"the reply broke off: {one_line(message)}") from None
+                raise IncompleteReply(f"the reply broke off: {one_line(message)}") from None
             rejection = _rejection(error.response, error.details, message, prompt)
             if error.status == "FAILED_PRECONDITION" and not rejection.blames_schema:
                 fix = "Check the project's billing and region."
@@ -236,7 +236,7 @@ def read_reply(chunks: Iterable[types.GenerateContentResponse], clock: FirstToke
         return Reply("", "refused", usage, refusal=one_line(f"prompt blocked: {blocked}"), model_version=version)
     if reason is None:
         # The counts so far leave out some output, so they are not the bill.
-        raise Broken("the reply ended before it was complete")
+        raise IncompleteReply("the reply ended before it was complete")
     text = "".join(text_of(part.text) for part in parts if not part.thought)
     thinking = "".join(text_of(part.text) for part in parts if part.thought)
     if reason in _REFUSALS:
@@ -244,9 +244,9 @@ def read_reply(chunks: Iterable[types.GenerateContentResponse], clock: FirstToke
     if reason in _OUT_OF_TOKENS:
         return Reply(text, "length", usage, thinking, model_version=version)
     if reason != "STOP":
-        raise Broken(f"the reply stopped early ({one_line(reason)})", usage)
+        raise IncompleteReply(f"the reply stopped early ({one_line(reason)})", usage)
     if not (text.strip() or thinking):
-        raise Broken("the reply was empty", usage)
+        raise IncompleteReply("the reply was empty", usage)
     return Reply(text, "stop", usage, thinking, model_version=version)
 
 

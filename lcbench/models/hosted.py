@@ -16,7 +16,7 @@ from google.auth.exceptions import GoogleAuthError, TransportError
 from lcbench.common.errors import InputError
 from lcbench.common.terminal import one_line
 from lcbench.models.base import (
-    Broken,
+    IncompleteReply,
     ModelOptions,
     NoCredentials,
     Prompt,
@@ -133,7 +133,7 @@ class Service:
             if isinstance(cause, httpx2.HTTPError):
                 return connection_error(cause, unreachable, timeout)
             cause = cause.__cause__
-        return Broken(f"the reply is not in the API's format ({type(error).__name__})")
+        return IncompleteReply(f"the reply is not in the API's format ({type(error).__name__})")
 
 
 def claude_service(options: ModelOptions) -> Service:

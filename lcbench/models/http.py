@@ -12,7 +12,7 @@ from typing import Any, Generic, Protocol, TypeVar
 import httpx2
 
 from lcbench.common.terminal import one_line
-from lcbench.models.base import Broken, RequestError, TimedOut, TokenChoice, Unreachable, Usage
+from lcbench.models.base import IncompleteReply, RequestError, TimedOut, TokenChoice, Unreachable, Usage
 from lcbench.models.route import is_loopback
 from lcbench.models.streams import FirstToken, Json, parse_object, read_events
 
@@ -88,7 +88,7 @@ def _bound_new_connection(event: str, details: dict[str, Any]) -> None:
         data: bytes = read(max_bytes, _seconds_left())
         _received.set(_received.get() + len(data))
         if _received.get() > MAX_WIRE_BYTES:
-            raise Broken(f"the reply ran past {MAX_WIRE_BYTES // 1_000_000} MB")
+            raise IncompleteReply(f"the reply ran past {MAX_WIRE_BYTES // 1_000_000} MB")
         return data
 
     def bounded_write(buffer: bytes, timeout: float | None = None) -> None:
@@ -139,7 +139,7 @@ class JsonServer:
         parsed = parse_object(content)
         if parsed is None:
             if response.is_success:
-                raise Broken("the server's reply is not a JSON object")
+                raise IncompleteReply("the server's reply is not a JSON object")
             parsed = {"error": one_line(content.decode(errors="replace"), 1000)}
         return Response(response.status_code, parsed, response.headers)
 
@@ -152,7 +152,7 @@ def connection_error(error: httpx2.HTTPError, unreachable: str, timeout: float) 
         return Unreachable(unreachable)
     if isinstance(error, httpx2.TimeoutException):
         return TimedOut(f"no reply within {timeout:,.0f} s (--timeout allows more)")
-    return Broken(f"the connection broke ({type(error).__name__})")
+    return IncompleteReply(f"the connection broke ({type(error).__name__})")
 
 
 def _chunks(response: httpx2.Response) -> Iterator[bytes]:
@@ -160,7 +160,7 @@ def _chunks(response: httpx2.Response) -> Iterator[bytes]:
     for chunk in response.iter_bytes():
         size += len(chunk)
         if size > MAX_REPLY_BYTES:
-            raise Broken(f"the reply ran past {MAX_REPLY_BYTES // 1_000_000} MB")
+            raise IncompleteReply(f"the reply ran past {MAX_REPLY_BYTES // 1_000_000} MB")
         yield chunk
 
 
@@ -208,7 +208,7 @@ def checked_vectors(rows: Any, count: int, usage: Usage) -> list[list[float]]:
         and all(_is_finite(value) for row in rows for value in row)
     ):
         return rows
-    raise Broken("the reply doesn't hold one vector for each text", usage if usage.input else None)
+    raise IncompleteReply("the reply doesn't hold one vector for each text", usage if usage.input else None)
 
 
 def read_logprobs(tokens: object) -> list[TokenChoice]:

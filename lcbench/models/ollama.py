@@ -18,8 +18,8 @@ from lcbench.models.base import (
     PRIVATE_ADDRESS,
     TOOL,
     TOP_LOGPROBS,
-    Broken,
     Call,
+    IncompleteReply,
     Loaded,
     Model,
     ModelOptions,
@@ -230,7 +230,7 @@ class Ollama(Model):
         if response.status in (401, 403):
             return InputError(f"Ollama refused access. Run `ollama signin`, or check {self._route.key_name}.")
         if not failure.is_free and response.first_token_seconds is not None:
-            return Broken(f"the reply broke off: {one_line(said)}")
+            return IncompleteReply(f"the reply broke off: {one_line(said)}")
         if response.status not in GATEWAY_GAVE_UP and not failure.is_crowded:
             if _OUT_OF_MEMORY.search(said):
                 return OutOfMemory(one_line(said))
@@ -325,7 +325,7 @@ def read_reply(body: Json) -> Reply | None:
     if "error" in body and not aborted:
         return None
     if not (body.get("done") or aborted or ends_in_a_loop(text or thinking)):
-        raise Broken("the reply ended before it was complete")
+        raise IncompleteReply("the reply ended before it was complete")
     return Reply(
         text=text,
         thinking=thinking,

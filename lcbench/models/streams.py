@@ -6,7 +6,7 @@ import time
 from collections.abc import Iterable, Iterator
 from typing import Any
 
-from lcbench.models.base import Broken
+from lcbench.models.base import IncompleteReply
 
 Json = dict[str, Any]
 ABORTED_LOOP = re.compile(r"token repeat limit", re.I)
@@ -71,7 +71,7 @@ def ends_in_a_loop(text: str) -> bool:
 def _whole(lines: list[bytes]) -> Json:
     event = parse_object(b"\n".join(lines))
     if event is None:
-        raise Broken("the server's reply is not a JSON object")
+        raise IncompleteReply("the server's reply is not a JSON object")
     return event
 
 

@@ -78,7 +78,7 @@ class _Weight(IntEnum):
 
 
 @dataclass(frozen=True)
-class _Claim:
+class _CountClaim:
     reading: Reading
     weight: _Weight
 
@@ -90,14 +90,14 @@ def read_count(reply: str, *, cut_off: bool, question: str = "") -> Reading:
     if isinstance(document, tuple):
         return _in_data(document) or NONE
     echo = Echo(DURATION.sub("period", question), "", [])
-    claims: list[_Claim] = []
+    claims: list[_CountClaim] = []
     correcting = abstains = False
     said: list[str] = []
     for block in split_blocks(reply, cut_off=cut_off):
         if isinstance(block, Data):
             if reading := _in_data(block.node):
                 claims = [] if correcting else claims
-                claims.append(_Claim(reading, _Weight.DATA))
+                claims.append(_CountClaim(reading, _Weight.DATA))
                 correcting = False
             continue
         for sentence in (
@@ -115,7 +115,7 @@ def read_count(reply: str, *, cut_off: bool, question: str = "") -> Reading:
                 claims.extend(found)
                 correcting = False
             elif claims and (GUESS.search(sentence) or RETRACTION.search(sentence)):
-                claims = [_Claim(NONE, _Weight.DATA)]
+                claims = [_CountClaim(NONE, _Weight.DATA)]
             abstains = abstains or bool(ABSTENTION.search(sentence))
     if not claims:
         return ABSTAINED if abstains and not cut_off else NONE
@@ -131,7 +131,7 @@ def read_count(reply: str, *, cut_off: bool, question: str = "") -> Reading:
     return _settled(claims)
 
 
-def _settled(claims: list[_Claim]) -> Reading:
+def _settled(claims: list[_CountClaim]) -> Reading:
     top = max(claim.weight for claim in claims)
     # A total that other counts follow may be the size of the guide, or a subtotal.
     rivals = [claims[-1]] if top == _Weight.TOTAL else []
@@ -178,7 +178,7 @@ def _in_member(member: Node) -> Reading:
     return agreed(claim.reading for claim in _in_sentence(_NO_KEYS.marked(normalised(member)), ""))
 
 
-def _in_sentence(sentence: str, introduction: str) -> Iterator[_Claim]:
+def _in_sentence(sentence: str, introduction: str) -> Iterator[_CountClaim]:
     if len(sentence) > MAX_PHRASE or EXAMPLE.search(sentence):
         return
     # The warranty in the question is the number most easily mistaken for the count.
@@ -193,7 +193,7 @@ def _in_sentence(sentence: str, introduction: str) -> Iterator[_Claim]:
         describes_guide = _CONTAINS.search(mention.before) and "period" not in text
         if weight < _Weight.FINAL and (describes_guide or ABSTENTION.search(text)):
             continue
-        yield _Claim(NONE if is_hedged or mention.is_rough else _whole(mention.value), weight)
+        yield _CountClaim(NONE if is_hedged or mention.is_rough else _whole(mention.value), weight)
 
 
 def _weight(mention: Mention) -> _Weight | None:

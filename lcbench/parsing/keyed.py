@@ -9,7 +9,7 @@ from lcbench.parsing.cleanup import within_bounds
 from lcbench.parsing.keys import MARK, OTHER, Keys
 from lcbench.parsing.kinds import ABSTAINED, NONE, AnswerKind, Reading, agreed
 from lcbench.parsing.loose_json import parse_strict
-from lcbench.parsing.prose import Statement, read_prose, read_unbound
+from lcbench.parsing.prose import Sentence, read_prose, read_unbound
 from lcbench.parsing.records import read_records
 from lcbench.parsing.wording import ABSTENTION, CONCLUSION, CORRECTION, GUESS, HEDGE, RETRACTION
 
@@ -55,7 +55,7 @@ class _Claims:
         for key, reading in readings.items():
             self._add(key, _Claim(reading, self.step, is_data=True), is_firm=True)
 
-    def add_statement(self, statement: Statement) -> None:
+    def add_statement(self, statement: Sentence) -> None:
         self.step += 1
         text = statement.text
         if CORRECTION.search(text):
@@ -114,17 +114,17 @@ class _Claims:
 
 
 def _read_loosely(reply: str, keys: Keys, kind: AnswerKind, cut_off: bool) -> dict[str, Reading]:
-    steps: list[dict[str, Reading] | Statement] = []
+    steps: list[dict[str, Reading] | Sentence] = []
     for block in split_blocks(reply, cut_off=cut_off):
         if isinstance(block, Data):
             steps.append(read_records(block.node, keys, kind))
         else:
             steps.extend(read_prose(block, keys, kind))
-    statements = [step for step in steps if isinstance(step, Statement)]
+    statements = [step for step in steps if isinstance(step, Sentence)]
     is_bare = len(keys.asked) == 1 and _leaves_key_implicit(steps)
     claims = _Claims()
     for step in steps:
-        if not isinstance(step, Statement):
+        if not isinstance(step, Sentence):
             claims.add_data(step)
         elif is_bare and not step.names_a_product and (reading := read_unbound(step.text, keys, kind)):
             claims.add_statement(replace(step, readings=[(keys.asked[0], reading)], is_firm=True))
@@ -136,8 +136,8 @@ def _read_loosely(reply: str, keys: Keys, kind: AnswerKind, cut_off: bool) -> di
     return found
 
 
-def _leaves_key_implicit(steps: list[dict[str, Reading] | Statement]) -> bool:
+def _leaves_key_implicit(steps: list[dict[str, Reading] | Sentence]) -> bool:
     """Whether a value without an ID can only be the answer to the one question asked."""
-    if any(not isinstance(step, Statement) and step for step in steps):
+    if any(not isinstance(step, Sentence) and step for step in steps):
         return False
-    return not any(isinstance(step, Statement) and OTHER in step.text for step in steps)
+    return not any(isinstance(step, Sentence) and OTHER in step.text for step in steps)

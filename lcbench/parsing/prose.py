@@ -43,7 +43,7 @@ _ALTERNATIVE = re.compile(r"(?:or|ou)\b", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
-class Statement:
+class Sentence:
     """One sentence, and what it says of each key."""
 
     text: str
@@ -53,7 +53,7 @@ class Statement:
     is_listed: bool = False  # an item of a list, or a line with a label such as "Notice:"
 
 
-def read_prose(prose: Prose, keys: Keys, kind: AnswerKind) -> Iterator[Statement]:
+def read_prose(prose: Prose, keys: Keys, kind: AnswerKind) -> Iterator[Sentence]:
     lines = prose.lines
     if kind.type == "text":
         # Beside a sentence that names the field, "A-1 is a teapot" is about something else.
@@ -83,7 +83,7 @@ def read_prose(prose: Prose, keys: Keys, kind: AnswerKind) -> Iterator[Statement
                 pairs = [(subjects[0], reading)] if reading else []
                 answered = answered or bool(pairs)
             readings = [(key, reading) for mark, reading in pairs if (key := keys.of_mark(mark)) is not None]
-            yield Statement(sentence, readings, bool(marks or pairs), _is_firm(sentence, pairs, kind), is_listed)
+            yield Sentence(sentence, readings, bool(marks or pairs), _is_firm(sentence, pairs, kind), is_listed)
 
 
 def read_unbound(sentence: str, keys: Keys, kind: AnswerKind) -> Reading | None:
@@ -117,23 +117,23 @@ def _offers_another(line: str, kind: AnswerKind) -> bool:
     return bool(CORRECTION.match(line) or _ALTERNATIVE.match(line) or canonical(line, kind))
 
 
-def _text_statement(line: str, keys: Keys, kind: AnswerKind, needs_field: bool) -> Statement:
+def _text_statement(line: str, keys: Keys, kind: AnswerKind, needs_field: bool) -> Sentence:
     ends = list(_LABEL_END.finditer(line[:210]))
     # An ID may hold " - " or ":" itself, so the longest label that spells one goes first.
     spelled = [end for end in reversed(ends) if keys.spells(line[: end.start()].strip("\"' "))]
     for end in [*spelled, *ends[:3]]:
         if (key := keys.named(line[: end.start()].strip("\"' "))) is not None:
-            return Statement(line[: end.start()], [(key, read_value(line[end.end() :], kind))], True)
+            return Sentence(line[: end.start()], [(key, read_value(line[end.end() :], kind))], True)
     marked = keys.marked(line)
     asked = [key for mark in re.findall(MARK, marked) if (key := keys.of_mark(mark)) is not None]
     if len(set(asked)) != 1:
-        return Statement(line, [], bool(asked), is_firm=False)
+        return Sentence(line, [], bool(asked), is_firm=False)
     reading = ABSTAINED if ABSTENTION.search(marked) else None
     if not reading and (not needs_field or _names_field(line, kind)):
         reading = _text_in_sentence(line, keys, kind, ids=1)
     if CORRECTION.search(marked) and not (reading and reading.value):
-        return Statement(line, [(asked[0], NONE)], True)
-    return Statement(line, [(asked[0], reading)] if reading else [], True, is_firm=False)
+        return Sentence(line, [(asked[0], NONE)], True)
+    return Sentence(line, [(asked[0], reading)] if reading else [], True, is_firm=False)
 
 
 def _names_field(line: str, kind: AnswerKind) -> bool:

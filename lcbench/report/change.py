@@ -11,13 +11,13 @@ from lcbench.analysis.assessment import SHORT_GUIDE
 from lcbench.analysis.change import ABOVE_THE_FLOOR, Change, PairedGuide, change_of, mark_guides, part_of
 from lcbench.analysis.comparison import changed_settings, obstacle
 from lcbench.analysis.grading import Graded
-from lcbench.analysis.run import Findings
+from lcbench.analysis.run import GradedRun
 from lcbench.analysis.spending import dollars
 from lcbench.analysis.wording import wording_of, wording_options
 from lcbench.common.errors import InputError
 from lcbench.common.output import OutputFolder
 from lcbench.experiments.pair import COMPARISON_FILES
-from lcbench.ledger.records import FORMAT, Cell
+from lcbench.ledger.records import OUTPUT_FORMAT, Cell
 from lcbench.report.document import GAP, Block, Paragraph, Section, Table, number, percent
 from lcbench.report.export import answers_csv, write_derived
 from lcbench.report.naming import stamped
@@ -32,8 +32,8 @@ UNFINISHED = f"Undecided: {NOT_FINISHED}"
 
 @dataclass(frozen=True)
 class Compared:
-    baseline: Findings
-    candidate: Findings
+    baseline: GradedRun
+    candidate: GradedRun
     margin: float
     cards: int | None = None  # only this size counts
     stop: str = ""  # why it ended early
@@ -167,10 +167,10 @@ class Compared:
         del change["is_settled"]
         first = change["overall"].get(change["scoring"]) or dict.fromkeys(("difference", "low", "high"))
         for side, run in (("baseline", self.baseline), ("candidate", self.candidate)):
-            change[side] |= {"name": run.manifest.key, "run": run.name, "simulated": run.manifest.deployment.simulated}
+            change[side] |= {"name": run.manifest.name, "run": run.name, "simulated": run.manifest.deployment.simulated}
         about = {"sentence": self.sentence, "notes": list(self.notes()), "margin": self.margin, "cards": self.sizes}
         change |= {"never_slipped": self.never_slipped, "cost_usd": self.cost}
-        return {"format": FORMAT, "verdict": change["verdict"], **first, **about, **change}
+        return {"format": OUTPUT_FORMAT, "verdict": change["verdict"], **first, **about, **change}
 
     def write(self, folder: Path, *, derived: bool) -> None:
         """`derived` adds each run's own tables."""

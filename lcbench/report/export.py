@@ -8,7 +8,7 @@ from dataclasses import asdict, fields
 from itertools import islice
 
 from lcbench.analysis.points import Point
-from lcbench.analysis.run import Findings
+from lcbench.analysis.run import GradedRun
 from lcbench.common.terminal import printable
 from lcbench.ledger.records import RUN_FORMAT
 from lcbench.report.summary import COLUMNS, answer_rows, summary_of
@@ -16,18 +16,18 @@ from lcbench.report.summary import COLUMNS, answer_rows, summary_of
 _ROWS_AT_A_TIME = 1000
 
 
-def write_derived(run: Findings, answers: bytes) -> None:
+def write_derived(run: GradedRun, answers: bytes) -> None:
     if run.manifest.format < RUN_FORMAT:
         return
     summary = json.dumps(summary_of([run]), indent=2, allow_nan=False)
     run.folder.tables.replace({"answers.csv": answers, "summary.json": f"{summary}\n".encode()})
 
 
-def answers_csv(run: Findings) -> bytes:
+def answers_csv(run: GradedRun) -> bytes:
     return csv_of(list(COLUMNS), answer_rows(run))
 
 
-def points_csv(runs: Sequence[Findings]) -> bytes:
+def points_csv(runs: Sequence[GradedRun]) -> bytes:
     """The numbers behind the curves, gaps included."""
     of_curve = ("run", "label", "model", "task", "strategy", "series")
     rows = [

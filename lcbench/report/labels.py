@@ -7,7 +7,7 @@ from pathlib import Path
 from lcbench.common.errors import InputError
 from lcbench.common.files import MEGABYTE, read_text
 from lcbench.common.output import open_private
-from lcbench.common.seeded_random import Dice
+from lcbench.common.seeded_random import SeededRandom
 from lcbench.conversation.records import Label
 from lcbench.conversation.run import ConversationRun
 from lcbench.parsing import spoken_part
@@ -22,7 +22,7 @@ def export_sample(run: ConversationRun, path: Path, size: int) -> int:
     answered = [request for request in run.graded if request.answers[0].read]
     rows = [
         (request.record.request, question.text, check.rubric or question.truth, spoken_part(reply.text).strip(), "")
-        for request in Dice(run.manifest.seed, "sample").sample(answered, min(size, len(answered)))
+        for request in SeededRandom(run.manifest.seed, "sample").sample(answered, min(size, len(answered)))
         if (question := request.answers[0].question) and (check := question.check) and (reply := request.record.reply)
     ]
     table = csv_of(["request", "question", "rubric", "reply", "label"], rows)

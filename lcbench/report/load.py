@@ -8,7 +8,7 @@ from functools import partial
 from pathlib import Path
 
 from lcbench.analysis.grading import Graded, grade
-from lcbench.analysis.run import Findings
+from lcbench.analysis.run import GradedRun
 from lcbench.analysis.spending import Spending, bill_of
 from lcbench.common.errors import InputError
 from lcbench.conversation.run import ConversationRun
@@ -38,13 +38,13 @@ def _without_collections() -> Iterator[None]:
 
 
 @_without_collections()
-def load_findings(path: Path, target: Target | None = None, prices: Mapping[str, Price] | None = None) -> Findings:
+def load_run(path: Path, target: Target | None = None, prices: Mapping[str, Price] | None = None) -> GradedRun:
     """Grade a run with this target and these prices, or with those that it was made with."""
     folder = RunFolder(path.parent if path.name in ("run.json", "requests.jsonl") else path)
     manifest = folder.manifest()
     manifest, everything, spending = _as_billed(folder, manifest, prices or {})
     records = [record for record in everything.values() if record.questions and record.cell.purpose == "answer"]
-    control = [grade(record) for record in everything.values() if record.cell.purpose == "control"]
+    pilot = [grade(record) for record in everything.values() if record.cell.purpose == "control"]
     tasks, strategies = [*TASKS, CONVERSATION_TASK], [*HISTORY_STRATEGIES, *GUIDE_STRATEGIES]
     strategies += sorted(filter(is_plugin, {record.cell.strategy for record in records}))
     names = {name for record in records for name in (record.cell.task, record.cell.strategy)}
@@ -66,22 +66,22 @@ def load_findings(path: Path, target: Target | None = None, prices: Mapping[str,
             seen.add(shared)
     graded.sort(key=partial(_place, tasks, strategies))
     target, finished = target or manifest.spec.goal, is_finished(folder.path) is not False
-    parts = (folder, manifest, graded, target, everything, control, spending, bool(prices), finished)
-    return ConversationRun(*parts).completed() if manifest.spec.command == "memory" else Findings(*parts)
+    parts = (folder, manifest, graded, target, everything, pilot, spending, bool(prices), finished)
+    return ConversationRun(*parts).completed() if manifest.spec.command == "memory" else GradedRun(*parts)
 
 
 def _as_billed(
     folder: RunFolder, manifest: Manifest, prices: Mapping[str, Price]
 ) -> tuple[Manifest, dict[str, Record], Spending]:
     """The run with the prices that it was really billed at, which all estimates start from."""
-    price = prices.get(manifest.key) or prices.get(manifest.model) or prices.get(manifest.deployment.model)
-    given, records = {manifest.key: price} if price else {}, folder.records()
+    price = prices.get(manifest.name) or prices.get(manifest.model) or prices.get(manifest.deployment.model)
+    given, records = {manifest.name: price} if price else {}, folder.records()
     manifest = replace(manifest, prices=manifest.prices | given)
     bill = bill_of(folder, manifest, records, {**prices, **given})
     for name, usd in bill.by_request.items():
         if (record := records.get(name)) and (reply := record.reply):
             records[name] = replace(record, reply=replace(reply, usage=replace(reply.usage, usd=usd)))
-    if manifest.key in bill.repriced:
+    if manifest.name in bill.repriced:
         manifest = replace(manifest, deployment=replace(manifest.deployment, billing="metered"))
     billed = {name: price for name, price in (manifest.prices | bill.repriced).items() if price}
     return replace(manifest, prices=billed), records, bill.spending

@@ -3,18 +3,18 @@
 from collections import Counter
 from collections.abc import Iterable, Sequence
 
-from lcbench.analysis.run import Findings
+from lcbench.analysis.run import GradedRun
 from lcbench.analysis.wording import wording_of
 from lcbench.common.terminal import one_line
 
 _NOT_IN_XML = dict.fromkeys((0xFFFE, 0xFFFF), "\ufffd")
 
 
-def command_of(run: Findings) -> str:
+def command_of(run: GradedRun) -> str:
     return run.manifest.spec.command
 
 
-def names_of(runs: Sequence[Findings]) -> list[str]:
+def names_of(runs: Sequence[GradedRun]) -> list[str]:
     """A name for each run that tells it from the others."""
     titles = [one_line(run.title, None) for run in runs]
     if len({wording_of(run) for run in runs} - {""}) > 1:
@@ -30,7 +30,7 @@ def names_of(runs: Sequence[Findings]) -> list[str]:
     return names
 
 
-def stamped(title: str, runs: Iterable[Findings]) -> str:
+def stamped(title: str, runs: Iterable[GradedRun]) -> str:
     """Tables and figures get copied out of a report, so each says for itself that it is simulated."""
     simulated = [run.manifest.deployment.simulated for run in runs]
     if not any(simulated):

@@ -6,7 +6,7 @@ from functools import partial
 from html import escape
 from typing import TYPE_CHECKING
 
-from lcbench.analysis.run import Findings
+from lcbench.analysis.run import GradedRun
 from lcbench.common.errors import InputError
 from lcbench.common.terminal import printable
 from lcbench.report.document import Block, Bullets, Code, Paragraph, Table
@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 
-def view_of(run: Findings) -> str:
+def view_of(run: GradedRun) -> str:
     tables = tables_of(run, run.title)
     return fragment_of([*verdict_blocks(run, run.title), *map(Paragraph, remarks(run)), *tables])
 
@@ -46,7 +46,7 @@ def _tag(name: str, text: str) -> str:
     return f"<{name}>{escape(printable(text))}</{name}>"
 
 
-def figure_of(run: Findings) -> "Figure":
+def figure_of(run: GradedRun) -> "Figure":
     from lcbench.report.figures.accuracy import accuracy_plot
     from lcbench.report.figures.conversation import strategies_plot
     from lcbench.report.figures.lines import lines_of

@@ -7,7 +7,7 @@ from itertools import count
 from pathlib import Path
 
 from lcbench.analysis.decision import Decision
-from lcbench.analysis.run import Findings
+from lcbench.analysis.run import GradedRun
 from lcbench.common.errors import InputError
 from lcbench.common.output import OutputFolder
 from lcbench.common.terminal import note, warn
@@ -33,7 +33,7 @@ def _sparing_the_collector() -> Iterator[None]:
 
 @_sparing_the_collector()
 def publish(
-    runs: Sequence[Findings],
+    runs: Sequence[GradedRun],
     out: Path | None = None,
     *,
     name: str = "",
@@ -66,21 +66,21 @@ def publish(
     return folder
 
 
-def check_report_folder(out: Path, runs: Sequence[Findings]) -> None:
+def check_report_folder(out: Path, runs: Sequence[GradedRun]) -> None:
     OutputFolder(out, _report_files()).check()
     is_its_own = [run.folder.path.resolve() for run in runs] == [out.resolve()]
     if RunFolder(out).exists() and (not is_its_own or RunFolder(out).is_read_only()):
         raise InputError(f"{out} is a run, whose answers.csv this report would replace. Choose another --out.")
 
 
-def default_folder(runs: Sequence[Findings], name: str, files: Collection[str]) -> Path:
+def default_folder(runs: Sequence[GradedRun], name: str, files: Collection[str]) -> Path:
     """The first folder of this name that holds nothing about other runs, and nothing of the user's in the way."""
     folders = (PLOTS / (name if number == 1 else f"{name}--{number}") for number in count(1))
     free = (folder for folder in folders if OutputFolder(folder, files).is_free_for(subject_of(runs)))
     return next(folder for folder in free if not RunFolder(folder).exists())
 
 
-def subject_of(runs: Sequence[Findings]) -> str:
+def subject_of(runs: Sequence[GradedRun]) -> str:
     """The runs' folders, in a form that stays the same when the whole project is moved."""
     here = Path.cwd().resolve()
     paths = (run.folder.path.resolve() for run in runs)
@@ -103,7 +103,7 @@ def _report_files() -> list[str]:
 
 
 def _pages(
-    runs: Sequence[Findings], figures: Mapping[str, bytes], focus: Focus | None, decision: Decision | None
+    runs: Sequence[GradedRun], figures: Mapping[str, bytes], focus: Focus | None, decision: Decision | None
 ) -> dict[str, bytes]:
     from lcbench.report.render.html import page_of
     from lcbench.report.render.pdf import pdf_of

@@ -4,15 +4,15 @@ import json
 import textwrap
 
 from lcbench.analysis.grading import Answer, Graded
-from lcbench.analysis.run import Findings
+from lcbench.analysis.run import GradedRun
 from lcbench.common.errors import InputError
 from lcbench.common.terminal import printable
 from lcbench.report.document import GAP, Table, number, percent
 from lcbench.report.render.terminal import print_table, say
 
 
-def find_request(run: Findings, name: str) -> Graded:
-    for request in (*run.control, *run.graded):
+def find_request(run: GradedRun, name: str) -> Graded:
+    for request in (*run.pilot, *run.graded):
         if request.record.request == name:
             return request
     raise InputError(f"{run.folder.path} has no request {name!r}. `lcbench show {run.folder.path}` lists them.")
@@ -54,7 +54,7 @@ def _note(answer: Answer) -> str:
     return "; ".join(differences) or answer.confused_with or answer.reason or ""
 
 
-def print_prompt(run: Findings, request: Graded) -> None:
+def print_prompt(run: GradedRun, request: Graded) -> None:
     prompt = run.folder.restore(request.record.prompt)
     for message in prompt.messages():
         print(f"--- {message['role']} ---\n{printable(message['content'] or json.dumps(message.get('tool_calls')))}")

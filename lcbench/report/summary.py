@@ -7,10 +7,10 @@ from typing import TYPE_CHECKING, Any
 from lcbench.analysis.comparison import comparisons
 from lcbench.analysis.curves import Curve
 from lcbench.analysis.delivery import tokens_sent
-from lcbench.analysis.run import Findings
-from lcbench.analysis.wording import control_scores
+from lcbench.analysis.run import GradedRun
+from lcbench.analysis.wording import pilot_scores
 from lcbench.conversation.run import ConversationRun
-from lcbench.ledger.records import FORMAT
+from lcbench.ledger.records import OUTPUT_FORMAT
 from lcbench.report.sections.conversation import conversation_summary
 from lcbench.report.sections.remarks import remarks
 from lcbench.report.sections.verdict import short_verdict, verdict
@@ -54,10 +54,10 @@ COLUMNS = {
 }
 
 
-def summary_of(runs: Sequence[Findings]) -> dict[str, Any]:
+def summary_of(runs: Sequence[GradedRun]) -> dict[str, Any]:
     costs = [run.spending.usd for run in runs]
     return {
-        "format": FORMAT,
+        "format": OUTPUT_FORMAT,
         "cost_usd": None if None in costs else round(sum(cost or 0.0 for cost in costs), 10),
         "unsettled_usd": round(sum(run.spending.unsettled_usd for run in runs), 10),
         "curves": [_curve(run, curve) for run in runs for curve in run.curves],
@@ -66,7 +66,7 @@ def summary_of(runs: Sequence[Findings]) -> dict[str, Any]:
     }
 
 
-def _curve(run: Findings, curve: Curve) -> dict[str, Any]:
+def _curve(run: GradedRun, curve: Curve) -> dict[str, Any]:
     found, fit = curve.assessment, curve.assessment.crossing
     answered = any(size.answered for size in found.sizes.values())
     effective = {
@@ -92,8 +92,8 @@ def _curve(run: Findings, curve: Curve) -> dict[str, Any]:
     }
 
 
-def _about(run: Findings) -> dict[str, Any]:
-    asking = run.manifest.asking
+def _about(run: GradedRun) -> dict[str, Any]:
+    prompt_format = run.manifest.prompt_format
     return {
         "run": run.name,
         "finding": short_verdict(run),
@@ -104,20 +104,20 @@ def _about(run: Findings) -> dict[str, Any]:
         "cost_by_kind_usd": run.spending.parts,
         "unsettled_usd": run.spending.unsettled_usd,
         "remarks": remarks(run),
-        "asking": asking
-        and {"reply": asking.reply, "ask": asking.ask, "control": list(map(asdict, control_scores(run)))},
+        "asking": prompt_format
+        and {"reply": prompt_format.reply, "ask": prompt_format.ask, "control": list(map(asdict, pilot_scores(run)))},
         **(conversation_summary(run) if isinstance(run, ConversationRun) else {}),
     }
 
 
-def answers_of(runs: Sequence[Findings]) -> "pd.DataFrame":
+def answers_of(runs: Sequence[GradedRun]) -> "pd.DataFrame":
     import pandas as pd
 
     rows = [row for run in runs for row in answer_rows(run)]
     return pd.DataFrame(rows, columns=list(COLUMNS), dtype="object").astype(COLUMNS)
 
 
-def answer_rows(run: Findings) -> Iterator[tuple[object, ...]]:
+def answer_rows(run: GradedRun) -> Iterator[tuple[object, ...]]:
     """In the order of `COLUMNS`."""
     deployment = (run.name, run.manifest.label, run.manifest.model)
     source = "SIMULATED" if run.manifest.deployment.simulated else "measured"

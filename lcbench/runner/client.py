@@ -12,7 +12,7 @@ from lcbench.common.errors import Incomplete, InputError
 from lcbench.common.redaction import redact
 from lcbench.common.terminal import warn
 from lcbench.ledger.records import Estimate
-from lcbench.models.base import Broken, Call, Crowded, Prompt, Reply, RequestError, TooLong, Usage
+from lcbench.models.base import Call, IncompleteReply, KvCacheFull, Prompt, Reply, RequestError, TooLong, Usage
 from lcbench.runner.budget import Account
 from lcbench.runner.connection import Connection
 from lcbench.runner.estimates import guess
@@ -81,16 +81,16 @@ class Client:
         alone = self._throttle.is_alone()
         try:
             return self._connection.model.send(prompt, call)
-        except (Crowded, TooLong) as error:
+        except (KvCacheFull, TooLong) as error:
             fits = sent.high + call.max_output <= (call.window or self.info.loaded.window or 0)
             # Requests in flight can fill a cache that they share, so only a request that went alone is too long.
-            if not alone and (fits or isinstance(error, Crowded)):
+            if not alone and (fits or isinstance(error, KvCacheFull)):
                 if self._throttle.one_at_a_time():
                     warn(
                         f"{self.name} ran out of room with several requests in flight ({error}), so they now go one "
                         "at a time. Lower --concurrency, or give the server a larger cache."
                     )
-                raise Crowded(str(error)) from None
+                raise KvCacheFull(str(error)) from None
             raise
 
     def embed(self, texts: Sequence[str]) -> tuple[list[list[float]], int]:
@@ -125,7 +125,7 @@ class Client:
                     result, usage, answered = attempt()
                     used = _complete(usage, worst)
                     return result
-                except Broken as error:
+                except IncompleteReply as error:
                     used = error.usage and _complete(error.usage, worst)
                     raise
                 except (RequestError, InputError):

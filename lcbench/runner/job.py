@@ -39,8 +39,10 @@ class Job:
         self.out = out
         self.path: Path | None = None  # the folder, once it is claimed
         # Each model once, and the one under test first.
-        self.cast = {deployment.name: deployment}
-        self.cast |= {helper.name: helper for helper in policy.helpers.values() if helper.name != deployment.name}
+        self.deployments = {deployment.name: deployment}
+        self.deployments |= {
+            helper.name: helper for helper in policy.helpers.values() if helper.name != deployment.name
+        }
         self.connections: dict[str, Connection] = {}
         self._own_prices = own_prices
         self._open = ExitStack()
@@ -51,16 +53,16 @@ class Job:
 
     def connect(self, *, start_servers: bool = False) -> None:
         """Nothing is generated or loaded. A private server is started only on request, since that can take minutes."""
-        for name, deployment in self.cast.items():
+        for name, deployment in self.deployments.items():
             if name not in self.connections and (start_servers or not is_private(deployment.model, deployment.options)):
                 self.connections[name] = self._open.enter_context(connect(deployment, self._own_prices))
 
     def info(self, name: str) -> ServerInfo:
-        model = self.cast[name]
+        model = self.deployments[name]
         return self.connections[name].info if name in self.connections else assumed_info(model.model, model.options)
 
     def prices(self) -> dict[str, Price]:
-        prices = {name: price_of(model, self.info(name), self._own_prices) for name, model in self.cast.items()}
+        prices = {name: price_of(model, self.info(name), self._own_prices) for name, model in self.deployments.items()}
         return {name: price for name, price in prices.items() if price}
 
     def earlier_run(self) -> RunFolder | None:
@@ -86,7 +88,7 @@ class Job:
         """Load the models and lock the folder. At the end, every reply that was on its way is in the ledger."""
         self.connect(start_servers=True)
         embedder = self.policy.helpers.get("embedder")
-        for name in self.cast:
+        for name in self.deployments:
             if name == self.deployment.name or not (embedder and name == embedder.name):
                 self.connections[name] = self.connections[name].loaded()
         manifest = self.manifest()
@@ -96,7 +98,7 @@ class Job:
         with claim(manifest, self._folder_name, self.out, fresh=fresh) as folder:
             self.path = folder.path
             allowance.budget.include(folder, {})
-            connections = {name: self.connections[name] for name in self.cast}
+            connections = {name: self.connections[name] for name in self.deployments}
             connections[self.deployment.name] = replace(
                 connections[self.deployment.name], info=folder.manifest().deployment
             )

@@ -15,8 +15,8 @@ from lcbench.ledger.discovery import is_set_aside
 from lcbench.ledger.folder import RunFolder
 from lcbench.models.base import PRIVATE_ADDRESS, NoCredentials
 from lcbench.models.prices import read_prices
+from lcbench.runner.cost_estimate import CostEstimate, check_cap, estimate_costs, prices_only
 from lcbench.runner.deployment import Deployment, Named
-from lcbench.runner.forecast import Quote, check_cap, forecast, prices_only
 from lcbench.runner.job import Job
 from lcbench.runner.policy import REPLY_WORK, Policy, server_of
 from lcbench.runner.pool import Pool
@@ -25,7 +25,7 @@ from lcbench.runner.request import Request
 from lcbench.runner.scheduler import Allowance, Scheduler
 from lcbench.spec import RunSpec
 
-Confirm = Callable[[Sequence[Quote]], bool]
+Confirm = Callable[[Sequence[CostEstimate]], bool]
 
 
 def follow(jobs: Sequence[Job], allowance: Allowance) -> None:
@@ -63,10 +63,10 @@ def _advance(progress: Progress, work: Mapping[str, float], unit: str, request: 
     progress.advance(work[request.id], f"{place}, trial {cell.trial}")
 
 
-def dry_run(names: Sequence[Named], policy: Policy, out: Path | None) -> list[Quote]:
+def dry_run(names: Sequence[Named], policy: Policy, out: Path | None) -> list[CostEstimate]:
     deployments = _parse(names, policy)
     with dry_jobs(deployments, policy, _folders(deployments, out)) as jobs:
-        return [quote for job in jobs for quote in forecast([job])]
+        return [estimate for job in jobs for estimate in estimate_costs([job])]
 
 
 @contextmanager
@@ -131,14 +131,14 @@ def jobs_for(deployments: Sequence[Deployment], policy: Policy, folders: Sequenc
 def agree(teams: Sequence[Sequence[Job]], spec: RunSpec, out: Path | None, confirm: Confirm | None) -> Allowance:
     """Get the user's consent to pay, and put all earlier spending under the cap. A team follows one policy together."""
     jobs = [job for team in teams for job in team]
-    quotes = [quote for job in jobs for quote in prices_only(job)]
-    agreed = {name for job in jobs for name in job.cast if spec.yes}
+    estimates = [estimate for job in jobs for estimate in prices_only(job)]
+    agreed = {name for job in jobs for name in job.deployments if spec.yes}
     if spec.max_cost is not None:
-        check_cap(quotes)
-    elif not spec.yes and any(quote.is_paid for quote in quotes):
-        quotes = [quote for team in teams for quote in forecast(team) if quote.is_paid]
-        _get_consent(quotes, confirm)
-        agreed = {quote.model for quote in quotes if any(one.requests for one in quotes)}
+        check_cap(estimates)
+    elif not spec.yes and any(estimate.is_paid for estimate in estimates):
+        estimates = [estimate for team in teams for estimate in estimate_costs(team) if estimate.is_paid]
+        _get_consent(estimates, confirm)
+        agreed = {estimate.model for estimate in estimates if any(one.requests for one in estimates)}
     allowance = Allowance(spec, agreed)
     if spec.max_cost is not None:
         # Leaving a model out of the command must not free what it spent.
@@ -162,7 +162,7 @@ def _folders(deployments: Sequence[Deployment], out: Path | None) -> list[Path |
 def _folder_in(out: Path, deployment: Deployment, several: bool) -> Path:
     """With several deployments, --out holds a folder for each. A run stays where it began when others come or go."""
     own, whole = RunFolder(out / slug(deployment.name)), RunFolder(out)
-    is_the_whole = not several or (whole.exists() and whole.manifest().key == deployment.name)
+    is_the_whole = not several or (whole.exists() and whole.manifest().name == deployment.name)
     return out if is_the_whole and not own.exists() else own.path
 
 
@@ -197,12 +197,12 @@ def _as_one(errors: dict[Job, LcbenchError], jobs: int) -> LcbenchError | None:
     return type(worst)(" ".join(f"{' and '.join(models)}: {message}" for message, models in names.items()))
 
 
-def _get_consent(quotes: Sequence[Quote], confirm: Confirm | None) -> None:
-    if not any(found.requests for found in quotes):
+def _get_consent(estimates: Sequence[CostEstimate], confirm: Confirm | None) -> None:
+    if not any(found.requests for found in estimates):
         return
     if confirm is None:
-        highs = [found.high_usd for found in quotes]
+        highs = [found.high_usd for found in estimates]
         cost = "an unknown sum" if None in highs else f"up to about {dollars(sum(high or 0 for high in highs))}"
         raise InputError(f"This run is paid for, and would cost {cost}. Add --max-cost USD or --yes, or see --dry-run.")
-    if not confirm(quotes):
+    if not confirm(estimates):
         raise InputError("Nothing was sent. --max-cost USD sets a cap, and smaller --cards cost less.")

@@ -4,7 +4,7 @@ import hashlib
 import math
 from collections.abc import Mapping, Sequence
 
-from lcbench.common.seeded_random import Dice
+from lcbench.common.seeded_random import SeededRandom
 from lcbench.sources.guide import MAX_CARDS, Card, Counted, Guide
 from lcbench.sources.recipe import Recipe
 from lcbench.sources.wording import fill
@@ -28,11 +28,11 @@ class Generator:
         self.floor = 1 / len(self.choices)
 
     def guide(self, cards: int, seed: int, trial: int) -> Guide:
-        dice = Dice(seed, "guide", cards, trial)
-        keys = self._keys(cards, dice)
+        rng = SeededRandom(seed, "guide", cards, trial)
+        keys = self._keys(cards, rng)
         fields = self.recipe.fields.items()
-        rows = [{name: dice.pick(options) for name, options in fields} for _ in keys]
-        counted = self._plant(rows, dice, seed, trial)
+        rows = [{name: rng.pick(options) for name, options in fields} for _ in keys]
+        counted = self._plant(rows, rng, seed, trial)
         return Guide([self.card(key, row) for key, row in zip(keys, rows, strict=True)], counted)
 
     def card(self, key: str, values: Mapping[str, str]) -> Card:
@@ -42,19 +42,19 @@ class Generator:
         assert self.wording.chain
         return Card(card.key, {}, fill(self.wording.chain.card, {**card.values, "id": card.key, "other": other}))
 
-    def _keys(self, cards: int, dice: Dice) -> list[str]:
+    def _keys(self, cards: int, rng: SeededRandom) -> list[str]:
         # Five digits, or as many as leave at least half of the IDs unused.
         first = 10_000
         while 9 * first < 2 * cards:
             first *= 10
-        return [f"{self.recipe.id_prefix}{number}" for number in dice.sample(range(first, 10 * first), cards)]
+        return [f"{self.recipe.id_prefix}{number}" for number in rng.sample(range(first, 10 * first), cards)]
 
-    def _plant(self, rows: list[dict[str, str]], dice: Dice, seed: int, trial: int) -> Counted | None:
+    def _plant(self, rows: list[dict[str, str]], rng: SeededRandom, seed: int, trial: int) -> Counted | None:
         """Choose what the count question asks about, and keep its answer hard to guess."""
         if not self.wording.count:
             return None
         fields = {name: self.recipe.fields[name] for name in self.wording.count.fields}
-        wanted = {name: dice.pick(options) for name, options in fields.items()}
+        wanted = {name: rng.pick(options) for name, options in fields.items()}
         combinations = math.prod(map(len, fields.values()))
         if len(rows) >= PLANTED_COUNTS[-1] * combinations:
             return Counted(wanted, _likeliest_count(len(rows), 1 / combinations), list(fields.values()), False)
@@ -62,11 +62,11 @@ class Generator:
         possible = PLANTED_COUNTS if len(rows) >= PLANTED_COUNTS[-1] else range(len(rows) + 1)
         # Successive trials go through every count before one comes again.
         lap, place = divmod(trial - 1, len(possible))
-        matches = Dice(seed, "matches", len(rows), lap).shuffled(possible)[place]
+        matches = SeededRandom(seed, "matches", len(rows), lap).shuffled(possible)[place]
         for row in rows:
             while wanted.items() <= row.items():
-                row.update({name: dice.pick(options) for name, options in fields.items()})
-        for row in dice.sample(rows, matches):
+                row.update({name: rng.pick(options) for name, options in fields.items()})
+        for row in rng.sample(rows, matches):
             row.update(wanted)
         return Counted(wanted, 1 / len(possible), list(fields.values()), True)
 

@@ -6,7 +6,7 @@ from collections import defaultdict
 from itertools import accumulate, count
 from pathlib import Path
 
-from lcbench.common.seeded_random import Dice
+from lcbench.common.seeded_random import SeededRandom
 from lcbench.sources.documents.prose import read_prose
 from lcbench.sources.generator import Generator
 from lcbench.sources.guide import Card, Guide
@@ -34,22 +34,22 @@ class Haystack(Generator):
         self.notes = [*prose.notes, f"With the planted cards, {self.name} is as long as {self.whole:,} cards."]
 
     def guide(self, cards: int, seed: int, trial: int) -> Guide:
-        dice = Dice(seed, "haystack", cards, trial)
-        needles = super().guide(min(cards, self._needles), dice.below(2**50), trial).cards
-        hay = self._hay((cards - len(needles)) * self._card_length, {needle.key for needle in needles}, dice)
+        rng = SeededRandom(seed, "haystack", cards, trial)
+        needles = super().guide(min(cards, self._needles), rng.below(2**50), trial).cards
+        hay = self._hay((cards - len(needles)) * self._card_length, {needle.key for needle in needles}, rng)
         boundaries = list(accumulate((len(paragraph.text) for paragraph in hay), initial=0))
         planted: dict[int, list[Card]] = defaultdict(list)  # by the paragraph that they precede
         for stretch, needle in enumerate(needles):
-            wanted = boundaries[-1] * (stretch + dice.fraction()) / len(needles)
+            wanted = boundaries[-1] * (stretch + rng.fraction()) / len(needles)
             after = bisect_left(boundaries, wanted)
             planted[min(max(0, after - 1), after, key=lambda place: abs(boundaries[place] - wanted))].append(needle)
         passages = [passage for place in range(len(hay) + 1) for passage in (*planted[place], *hay[place : place + 1])]
         return Guide(passages, is_prose=True)
 
-    def _hay(self, characters: int, keys: set[str], dice: Dice) -> list[Card]:
+    def _hay(self, characters: int, keys: set[str], rng: SeededRandom) -> list[Card]:
         """Consecutive paragraphs from a random start, going round again if there are too few."""
         hay: list[Card] = []
-        for place in count(dice.below(len(self._paragraphs))):
+        for place in count(rng.below(len(self._paragraphs))):
             if characters <= 0:
                 break
             text = self._paragraphs[place % len(self._paragraphs)]

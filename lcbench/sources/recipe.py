@@ -9,17 +9,17 @@ from lcbench.common.errors import InputError
 from lcbench.common.files import GENERATORS, read_data, refuse_newer, validate
 from lcbench.common.migrations import recipe_of_format_1
 from lcbench.parsing import AnswerKind, canonical
-from lcbench.sources.wording import Section, Wording, check_slots, slots
+from lcbench.sources.wording import StrictModel, Wording, check_slots, slots
 
-FORMAT = 2
+OUTPUT_FORMAT = 2
 
 
-class AskedField(Section):
+class AskedField(StrictModel):
     field: str
     type: Literal["months", "number", "date", "text"]
 
 
-class Recipe(Section):
+class Recipe(StrictModel):
     format: Literal[2]
     name: str
     id_prefix: str = Field(max_length=20, pattern=r"^[\w.-]*$")
@@ -82,6 +82,6 @@ def load_recipe(name: str) -> Recipe:
     if not path.exists():
         raise InputError(f"There is no recipe {name!r}. Give a file, or one of: {', '.join(built_in)}.")
     data = read_data(path)
-    refuse_newer(data, FORMAT, path)
+    refuse_newer(data, OUTPUT_FORMAT, path)
     is_old = isinstance(data, dict) and data.get("format") == 1
     return validate(Recipe, recipe_of_format_1(data) if is_old else data, path)

@@ -30,18 +30,18 @@ def with_slots(*needed: str) -> AfterValidator:
     return AfterValidator(lambda template: check_slots(template, needed))
 
 
-class Section(BaseModel):
+class StrictModel(BaseModel):
     """A table of a recipe. A misspelt key is an error, not a silent default."""
 
     model_config = ConfigDict(extra="forbid", frozen=True, coerce_numbers_to_str=True)
 
 
-class LookupWording(Section):
+class LookupWording(StrictModel):
     one: Annotated[str, with_slots("id")]
     many: Annotated[str, with_slots("ids")]
 
 
-class CountWording(Section):
+class CountWording(StrictModel):
     fields: list[str] = Field(min_length=1)
     question: str
     placeholder: str = "<number>"
@@ -56,14 +56,14 @@ class ChainWording(LookupWording):
     card: str
 
 
-class ParaphraseWording(Section):
+class ParaphraseWording(StrictModel):
     one: Annotated[str, with_slots("description")]
     many: Annotated[str, with_slots("descriptions")]
     description: str
     fields: dict[str, dict[str, str]] = Field(min_length=1)  # other words for each value of each field
 
 
-class OrdinalWording(Section):
+class OrdinalWording(StrictModel):
     notice: Annotated[str, with_slots("id", "value")]
     one: Annotated[str, with_slots("id", "place")]
     many: Annotated[str, with_slots("places")]
@@ -72,14 +72,14 @@ class OrdinalWording(Section):
     last_but_one: str
 
 
-class ReferrersWording(Section):
+class ReferrersWording(StrictModel):
     link: Annotated[str, with_slots("other")]
     decoy: Annotated[str, with_slots("other")]  # names another product without referring to it
     question: Annotated[str, with_slots("id")]
     placeholder: str = "<IDs>"
 
 
-class Wording(Section):
+class Wording(StrictModel):
     intro: str
     language: Literal["en", "fr"]
     # Where these two are left out, generators/replies.toml has them.

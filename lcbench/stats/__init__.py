@@ -5,13 +5,13 @@ from .crossings import Crossing, crossing
 from .goal import Score, disproves, proves
 from .intervals import interval
 from .isotonic import effective_context
-from .samples import Sample, Tally
+from .samples import Counts, Tally
 from .search import Search, Step, settle
 
 __all__ = [
+    "Counts",
     "Crossing",
     "PassingSize",
-    "Sample",
     "Score",
     "Search",
     "Step",

@@ -11,7 +11,7 @@ from .crossings import MARGIN
 from .curves import Curves
 from .likelihood import CORRELATIONS, PRIOR, log_likelihood
 from .posterior import ACCURACIES, ANGLE_STEP, LEVELS, MOST_ANSWERS, fit
-from .samples import Floats, Indices, Sample, Tally
+from .samples import Counts, Floats, Indices, Tally
 
 # The grid of `posterior.fit` moves with the data. These curves stay put, so their likelihoods are looked up.
 CURVES = 2**15
@@ -38,7 +38,7 @@ class Belief:
     logs: Floats
 
     @classmethod
-    def of(cls, samples: Sequence[Sample], target: float, smallest: int, largest: int) -> "Belief":
+    def of(cls, samples: Sequence[Counts], target: float, smallest: int, largest: int) -> "Belief":
         span, floor = (smallest / MARGIN, largest * MARGIN), round(samples[-1].floor * 20) / 20
         total = np.zeros(CURVES)
         for sample in samples:

@@ -10,7 +10,7 @@ from .confirmation import passing_size
 from .intervals import TAIL, bounds
 from .likelihood import evidence_of, pooled
 from .posterior import Posterior, fit
-from .samples import Floats, Sample, are_apart, by_size
+from .samples import Counts, Floats, by_size, in_separate_requests
 
 # A curve may bend this many times below the smallest size tested, or above the largest.
 MARGIN = 8
@@ -25,7 +25,7 @@ class Crossing:
     high: float
 
 
-def crossing(samples: Sequence[Sample], target: float) -> Crossing | None:
+def crossing(samples: Sequence[Counts], target: float) -> Crossing | None:
     """The fitted size at which accuracy meets the target, with a 95% interval; None if the data show none."""
     samples = by_size(samples)
     passing = passing_size(samples, target)
@@ -39,7 +39,7 @@ def crossing(samples: Sequence[Sample], target: float) -> Crossing | None:
     return summarise(posterior, logs)
 
 
-def log_crossings(posterior: Posterior, samples: Sequence[Sample], target: float) -> Floats:
+def log_crossings(posterior: Posterior, samples: Sequence[Counts], target: float) -> Floats:
     """Where each curve meets the target, for samples in order of size."""
     # The floor may vary with size; the one near a curve's knee is the one that matters.
     log_sizes = np.log([sample.size for sample in samples])
@@ -60,8 +60,11 @@ def summarise(posterior: Posterior, logs: Floats) -> Crossing:
     return Crossing(math.exp(middle), math.exp(low - blur), math.exp(high + blur))
 
 
-def _falls(samples: Sequence[Sample]) -> bool:
+def _falls(samples: Sequence[Counts]) -> bool:
     """Whether, split at some size, the larger guides did worse than the smaller by more than noise."""
     evidence = [evidence_of(sample.tallies) for sample in samples]
-    splits, apart = range(1, len(samples)), are_apart(samples)
-    return any(bounds(pooled(*evidence[i:]), apart)[1] < bounds(pooled(*evidence[:i]), apart)[0] for i in splits)
+    splits, separate_requests = range(1, len(samples)), in_separate_requests(samples)
+    return any(
+        bounds(pooled(*evidence[i:]), separate_requests)[1] < bounds(pooled(*evidence[:i]), separate_requests)[0]
+        for i in splits
+    )

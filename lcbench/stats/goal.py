@@ -7,7 +7,7 @@ from functools import lru_cache
 from .intervals import TAIL, bounds
 from .isotonic import meets
 from .likelihood import evidence_of, pooled
-from .samples import Sample, Tally, are_apart
+from .samples import Counts, Tally, in_separate_requests
 
 # Guides are added until a size passes, and each look is a chance to pass by luck. So past the guides that a flawless
 # model needs, the tail of the bound that must pass shrinks in proportion, down to the least. `benchmarks` checks it.
@@ -27,21 +27,21 @@ class Score:
         return cls(value, value, value)
 
     @classmethod
-    def of(cls, *samples: Sample, tail: float = TAIL) -> "Score":
+    def of(cls, *samples: Counts, tail: float = TAIL) -> "Score":
         evidence = pooled(*(evidence_of(sample.tallies, sample.weight) for sample in samples))
-        return _score(tuple(sorted(evidence.items())), are_apart(samples), tail)
+        return _score(tuple(sorted(evidence.items())), in_separate_requests(samples), tail)
 
     def times(self, share: float) -> "Score":
         return Score(share * self.value, share * self.low, share * self.high)
 
 
 @lru_cache(maxsize=4096)
-def _score(evidence: tuple[tuple[Tally, float], ...], apart: bool, tail: float) -> Score:
+def _score(evidence: tuple[tuple[Tally, float], ...], separate_requests: bool, tail: float) -> Score:
     accuracy = sum(n * correct for (correct, _), n in evidence) / sum(n * scored for (_, scored), n in evidence)
-    return Score(accuracy, *bounds(dict(evidence), apart, tail))
+    return Score(accuracy, *bounds(dict(evidence), separate_requests, tail))
 
 
-def proves(samples: Sequence[Sample], goal: Score) -> bool:
+def proves(samples: Sequence[Counts], goal: Score) -> bool:
     """Whether the first size surely meets the goal and beats guessing, alone or pooled with the sizes after it.
 
     Accuracy doesn't rise with size, so adding larger guides can only understate that of the first.
@@ -59,6 +59,6 @@ def proves(samples: Sequence[Sample], goal: Score) -> bool:
     return False
 
 
-def disproves(samples: Sequence[Sample], goal: Score) -> bool:
+def disproves(samples: Sequence[Counts], goal: Score) -> bool:
     """Whether the last size is surely under the goal, alone or pooled with the sizes before it."""
     return any(Score.of(*samples[first:]).high < goal.low for first in reversed(range(len(samples))))

@@ -15,15 +15,15 @@ CELLS = 160
 CONTINUITY = 0.15
 
 
-def interval(tallies: Sequence[Tally], apart: bool = False) -> tuple[float, float]:
+def interval(tallies: Sequence[Tally], separate_requests: bool = False) -> tuple[float, float]:
     """The 95% interval for the accuracy behind these guides; (0, 1) when nothing was scored.
 
     `apart` says that each answer came from a request of its own.
     """
-    return bounds(evidence_of(answered(tallies)), apart)
+    return bounds(evidence_of(answered(tallies)), separate_requests)
 
 
-def bounds(evidence: Evidence, apart: bool = False, tail: float = TAIL) -> tuple[float, float]:
+def bounds(evidence: Evidence, separate_requests: bool = False, tail: float = TAIL) -> tuple[float, float]:
     """The posterior for accuracy without a `tail` at each end, with the unknown correlation averaged out."""
     if not evidence:
         return 0.0, 1.0
@@ -37,7 +37,7 @@ def bounds(evidence: Evidence, apart: bool = False, tail: float = TAIL) -> tuple
     edges = np.linspace(max(centre - reach, 0), min(centre + reach, math.pi / 2), CELLS + 1)
     grid = np.sin((edges[:-1] + edges[1:]) / 2) ** 2
     fit = log_likelihood(evidence, grid)
-    posterior = np.exp(fit - fit.max()) @ (PRIOR_APART if apart else PRIOR)
+    posterior = np.exp(fit - fit.max()) @ (PRIOR_APART if separate_requests else PRIOR)
     tilt = (grid / (1 - grid)) ** CONTINUITY
     low, high = _quantile(posterior / tilt, edges, tail), _quantile(posterior * tilt, edges, 1 - tail)
     # A central interval never reaches 0 or 1, yet it must hold the score that is printed beside it.

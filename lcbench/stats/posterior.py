@@ -7,7 +7,7 @@ import numpy as np
 
 from .curves import Curves
 from .likelihood import PRIOR, PRIOR_APART, evidence_of, log_likelihood
-from .samples import Floats, Sample, are_apart
+from .samples import Counts, Floats, in_separate_requests
 
 # Cells along the knee, slope, ceiling and landing.
 GRID = (36, 10, 10, 4)
@@ -31,7 +31,7 @@ class Posterior:
     weights: Floats  # of shape GRID, summing to 1
 
 
-def fit(samples: Sequence[Sample], span: tuple[float, float]) -> Posterior:
+def fit(samples: Sequence[Counts], span: tuple[float, float]) -> Posterior:
     """The posterior over curves whose knee lies within `span`; with no samples, the prior."""
     tables = [_table(sample) for sample in samples]
     edges = [np.linspace(0, 1, cells + 1) for cells in GRID]
@@ -46,21 +46,21 @@ def fit(samples: Sequence[Sample], span: tuple[float, float]) -> Posterior:
     return Posterior(curves, weights)
 
 
-def _table(sample: Sample) -> Floats:
+def _table(sample: Counts) -> Floats:
     weight = MOST_ANSWERS / max(sample.scored, MOST_ANSWERS)
     table = log_likelihood(evidence_of(sample.tallies, weight), ACCURACIES)
     shifted: Floats = table - table.max()
     return shifted
 
 
-def _weigh(curves: Curves, samples: Sequence[Sample], tables: Sequence[Floats]) -> Floats:
+def _weigh(curves: Curves, samples: Sequence[Counts], tables: Sequence[Floats]) -> Floats:
     # All sizes share one correlation, so it is averaged out last.
     total = np.zeros((*GRID, len(PRIOR)))
     for sample, table in zip(samples, tables, strict=True):
         angles = np.arcsin(np.sqrt(curves.accuracy(sample.size, sample.floor)))
         total += table.take((angles / ANGLE_STEP).astype(np.intp), axis=0, mode="clip")
     weights: Floats = np.exp(np.maximum(total - total.max(), -60)).reshape(-1, len(PRIOR)) @ (
-        PRIOR_APART if are_apart(samples) else PRIOR
+        PRIOR_APART if in_separate_requests(samples) else PRIOR
     )
     return (weights / np.sum(weights)).reshape(GRID)
 

@@ -14,13 +14,13 @@ Tally = tuple[int, int]
 
 
 @dataclass(frozen=True)
-class Sample:
+class Counts:
     """The guides of one size, and the accuracy that guessing would reach on them."""
 
     size: int
     tallies: Sequence[Tally]
     floor: float
-    apart: bool = False  # each answer came from a request of its own
+    separate_requests: bool = False  # each answer came from a request of its own
     weight: float = 1.0  # above 1, it stands for further guides that score like these
 
     @property
@@ -41,8 +41,8 @@ class Sample:
         return sum(min(1, max(0.25, scored / 10)) for _, scored in self.tallies)
 
 
-def are_apart(samples: Sequence[Sample]) -> bool:
-    return all(sample.apart for sample in samples)
+def in_separate_requests(samples: Sequence[Counts]) -> bool:
+    return all(sample.separate_requests for sample in samples)
 
 
 def answered(tallies: Sequence[Tally]) -> list[Tally]:
@@ -53,15 +53,18 @@ def answered(tallies: Sequence[Tally]) -> list[Tally]:
     return [(correct, scored) for correct, scored in tallies if scored]
 
 
-def by_size(samples: Sequence[Sample]) -> list[Sample]:
+def by_size(samples: Sequence[Counts]) -> list[Counts]:
     """One sample a size, smallest first, without the sizes at which nothing was scored."""
-    merged: dict[int, Sample] = {}
+    merged: dict[int, Counts] = {}
     for sample in samples:
         if sample.size <= 0:
             raise ValueError(f"sizes must be above zero, not {sample.size}")
         if tallies := answered(sample.tallies):
-            earlier = merged.get(sample.size, Sample(sample.size, [], sample.floor, sample.apart))
-            merged[sample.size] = Sample(
-                sample.size, [*earlier.tallies, *tallies], earlier.floor, earlier.apart and sample.apart
+            earlier = merged.get(sample.size, Counts(sample.size, [], sample.floor, sample.separate_requests))
+            merged[sample.size] = Counts(
+                sample.size,
+                [*earlier.tallies, *tallies],
+                earlier.floor,
+                earlier.separate_requests and sample.separate_requests,
             )
     return [merged[size] for size in sorted(merged)]

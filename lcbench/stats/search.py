@@ -12,7 +12,7 @@ from .confirmation import confirms, passing_size, refutes
 from .crossings import crossing
 from .goal import Score, disproves, proves
 from .posterior import MOST_ANSWERS
-from .samples import Sample
+from .samples import Counts
 
 PRECISION = 1.5
 OPENING_GUIDES = 3
@@ -56,7 +56,7 @@ class Search:
     def _fineness(self) -> float:
         return max(1, math.log(PRECISION) / math.log(self.precision))
 
-    def step(self, samples: Sequence[Sample], target: float, wall: int | None = None) -> Step:
+    def step(self, samples: Sequence[Counts], target: float, wall: int | None = None) -> Step:
         """For samples in order of size. `wall` is the smallest size that the deployment couldn't take."""
         sizes = [size for size in self.sizes if wall is None or size < wall]
         guides = {sample.size: len(sample.tallies) for sample in samples}
@@ -79,7 +79,7 @@ class Search:
             return Step(None, short=True)
         return Step(self._towards(size, samples, sizes, wall))
 
-    def _disputed(self, samples: Sequence[Sample], target: float, sizes: Sequence[int], middle: float) -> int | None:
+    def _disputed(self, samples: Sequence[Counts], target: float, sizes: Sequence[int], middle: float) -> int | None:
         """The size to test so that the effective context, which is a tested size, agrees with the fitted curve."""
         passing = passing_size(samples, target) or 0
         nearest = _nearest(sizes, middle)
@@ -92,7 +92,7 @@ class Search:
         return nearest if passing < middle / math.sqrt(self.precision) else None
 
     def _is_found(
-        self, samples: Sequence[Sample], target: float, sizes: Sequence[int], low: float, high: float
+        self, samples: Sequence[Counts], target: float, sizes: Sequence[int], low: float, high: float
     ) -> bool:
         """Whether the verdict itself says enough: nothing passes, everything does, or it has a narrow crossing."""
         passing = passing_size(samples, target)
@@ -107,7 +107,7 @@ class Search:
         return found is not None and found.high / found.low <= self.precision ** (2 * WIDER)
 
     def _most_telling(
-        self, samples: Sequence[Sample], belief: Belief, sizes: Sequence[int], target: float
+        self, samples: Sequence[Counts], belief: Belief, sizes: Sequence[int], target: float
     ) -> int | None:
         """The size with the most information for its cost."""
         full = {sample.size for sample in samples if sample.scored >= MOST_ANSWERS}
@@ -123,7 +123,7 @@ class Search:
         gains = belief.gains(choices, sizes[0] / self.precision, sizes[-1] * self.precision, self.precision**WIDER)
         return choices[int(np.argmax(gains / (np.array(choices) + OVERHEAD)))]
 
-    def _towards(self, size: int, samples: Sequence[Sample], sizes: Sequence[int], wall: int | None) -> int:
+    def _towards(self, size: int, samples: Sequence[Counts], sizes: Sequence[int], wall: int | None) -> int:
         """No leaps into the unknown, and by halves where a wall stands somewhere ahead."""
         reached = samples[-1].size
         ahead = [other for other in sizes if reached < other <= size]
@@ -132,7 +132,7 @@ class Search:
         return _nearest(ahead, math.sqrt(reached * wall) if wall else LEAP * reached)
 
 
-def settle(samples: Sequence[Sample], target: float, size: int, wall: int | None = None) -> int | None:
+def settle(samples: Sequence[Counts], target: float, size: int, wall: int | None = None) -> int | None:
     """The size to test next for a required size; None once it is confirmed, refuted or past settling."""
     if wall and wall <= size:
         # It can't pass. What is left to show is why: the wall, or a fall in accuracy before it.
@@ -146,7 +146,7 @@ def settle(samples: Sequence[Sample], target: float, size: int, wall: int | None
     return size
 
 
-def _worth(samples: Sequence[Sample]) -> float:
+def _worth(samples: Sequence[Counts]) -> float:
     """Guides, of which those with few answers count for less."""
     return sum(sample.worth for sample in samples)
 

@@ -5,35 +5,35 @@ import string
 from collections.abc import Iterator
 from dataclasses import replace
 
-from lcbench.common.seeded_random import Dice
+from lcbench.common.seeded_random import SeededRandom
 from lcbench.parsing.keys import plain_key
 from lcbench.sources.guide import Guide, Source
 from lcbench.spec import RunSpec
-from lcbench.tasks.base import Question, Quiz
+from lcbench.tasks.base import Question, Sample
 from lcbench.tasks.lookup import Lookup, near_keys, question_about, spread
 
 
 class Absent(Lookup):
     has_unanswerable = True
 
-    def pose(self, guide: Guide, source: Source, dice: Dice, spec: RunSpec) -> Quiz:
-        places = spread(len(guide.cards), spec.lookups, dice)
+    def generate(self, guide: Guide, source: Source, rng: SeededRandom, spec: RunSpec) -> Sample:
+        places = spread(len(guide.cards), spec.lookups, rng)
         # Half are absent, so abstaining on everything scores one half, and so does never abstaining.
-        absent = set(dice.sample(places, (len(places) + dice.below(2)) // 2))
+        absent = set(rng.sample(places, (len(places) + rng.below(2)) // 2))
         taken = {_loosely(key) for key in guide.by_key}
         questions = []
         for place in places:
             card = guide.cards[place]
-            unused = (key for key in _lookalikes(card.key, dice) if _loosely(key) not in taken)
+            unused = (key for key in _lookalikes(card.key, rng) if _loosely(key) not in taken)
             if place in absent and (key := next(unused, None)):
                 taken.add(_loosely(key))
                 questions.append(
-                    Question(key, None, source.kind, 0, lures={"similar_id": [card.values[source.kind.field]]})
+                    Question(key, None, source.kind, 0, distractors={"similar_id": [card.values[source.kind.field]]})
                 )
             else:
                 questions.append(question_about(guide, place, source, 0))
         floor = max(0.5, source.floor / 2)
-        return Quiz(guide, [replace(question, floor=floor) for question in questions])
+        return Sample(guide, [replace(question, floor=floor) for question in questions])
 
 
 def _loosely(key: str) -> str:
@@ -41,16 +41,16 @@ def _loosely(key: str) -> str:
     return re.sub(r"(?<!\d)0+(?=\d)", "", plain_key(key)).replace(" ", "")
 
 
-def _lookalikes(key: str, dice: Dice) -> Iterator[str]:
+def _lookalikes(key: str, rng: SeededRandom) -> Iterator[str]:
     """Nearest first. The later kinds are for IDs without digits, or numbered without gaps."""
-    near = dice.shuffled(near_keys(key))
+    near = rng.shuffled(near_keys(key))
     # A new leading zero would give the fake away.
     yield from sorted(near, key=lambda other: _leading_zeros(other) != _leading_zeros(key))
     if key[-1].isalpha():
         letters = string.ascii_uppercase if key[-1].isupper() else string.ascii_lowercase
-        yield from (key[:-1] + letter for letter in dice.shuffled(letters))
+        yield from (key[:-1] + letter for letter in rng.shuffled(letters))
     for digits in (1, 2, 3):
-        yield from (f"{key}{number}" for number in dice.sample(range(10 ** (digits - 1), 10**digits), 9))
+        yield from (f"{key}{number}" for number in rng.sample(range(10 ** (digits - 1), 10**digits), 9))
 
 
 def _leading_zeros(key: str) -> bool:

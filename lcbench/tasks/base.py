@@ -3,8 +3,11 @@
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from typing import Annotated
 
-from lcbench.common.seeded_random import Dice
+from pydantic import Field
+
+from lcbench.common.seeded_random import SeededRandom
 from lcbench.parsing import AnswerKind, Reading, read_keyed
 from lcbench.sources.guide import Guide, Source
 from lcbench.spec import RunSpec, TaskOption
@@ -31,7 +34,8 @@ class Question:
     kind: AnswerKind
     floor: float  # how often a guess is right
     needs: tuple[str, ...] = ()  # keys of the cards that the answer depends on, the one holding it first
-    lures: dict[str, list[str]] = field(default_factory=dict)  # wrong values that tell of a known mistake
+    # Wrong values that tell of a known mistake.
+    distractors: Annotated[dict[str, list[str]], Field(alias="lures")] = field(default_factory=dict)
     # Where the answer stands in the prompt as sent: from 0 to 1 through the guide, and in characters.
     depth: float | None = None
     offset: int | None = None
@@ -59,7 +63,7 @@ class Question:
 
 
 @dataclass(frozen=True)
-class Quiz:
+class Sample:
     guide: Guide
     questions: list[Question]
 
@@ -75,7 +79,7 @@ class Task(ABC):
         """Whether the source has the wording and the data that this task needs."""
 
     @abstractmethod
-    def pose(self, guide: Guide, source: Source, dice: Dice, spec: RunSpec) -> Quiz:
+    def generate(self, guide: Guide, source: Source, rng: SeededRandom, spec: RunSpec) -> Sample:
         """Draw questions about the guide, in the order in which they are asked."""
 
     @abstractmethod

@@ -4,12 +4,12 @@ from collections import Counter
 from collections.abc import Sequence
 from itertools import islice, product
 
-from lcbench.common.seeded_random import Dice
+from lcbench.common.seeded_random import SeededRandom
 from lcbench.parsing import AnswerKind, Reading, read_count
 from lcbench.sources.guide import Guide, Source
 from lcbench.sources.wording import fill
 from lcbench.spec import DEFAULT_TRIALS, RunSpec
-from lcbench.tasks.base import COUNT_KEY, Question, Quiz, Task
+from lcbench.tasks.base import COUNT_KEY, Question, Sample, Task
 
 # A verdict needs ten answers at a size. With these numbers of trials, further counts about each guide supply them.
 COUNTS_BY_TRIALS = {3: 4, 4: 3} | dict.fromkeys(range(5, 10), 2)
@@ -25,12 +25,12 @@ class Count(Task):
     def fewest_cards(self, spec: RunSpec) -> int:
         return 1
 
-    def pose(self, guide: Guide, source: Source, dice: Dice, spec: RunSpec) -> Quiz:
+    def generate(self, guide: Guide, source: Source, rng: SeededRandom, spec: RunSpec) -> Sample:
         assert guide.counted and source.wording.count
         fields, counted = list(guide.counted.values), guide.counted
         matches = Counter(tuple(card.values[name] for name in fields) for card in guide.cards)
         asked = [tuple(counted.values.values())]
-        others = dice.shuffled(islice(product(*counted.options), MOST_COMBINATIONS))
+        others = rng.shuffled(islice(product(*counted.options), MOST_COMBINATIONS))
         for _ in range(COUNTS_BY_TRIALS.get(spec.trials or DEFAULT_TRIALS, 1) - 1):
             # In a small guide most counts are 0, so each next question has the answer that was used least.
             used = Counter(matches[values] for values in asked if counted.is_planted)
@@ -42,7 +42,9 @@ class Count(Task):
         template = source.wording.count.question
         texts = {values: fill(template, dict(zip(fields, values, strict=True))) for values in asked}
         kind = AnswerKind("number")
-        return Quiz(guide, [Question(COUNT_KEY, str(matches[v]), kind, floor, text=text) for v, text in texts.items()])
+        return Sample(
+            guide, [Question(COUNT_KEY, str(matches[v]), kind, floor, text=text) for v, text in texts.items()]
+        )
 
     def word(self, questions: Sequence[Question], guide: Guide, source: Source) -> str:
         return questions[0].text

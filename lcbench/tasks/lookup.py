@@ -4,11 +4,11 @@ import string
 from collections import Counter
 from collections.abc import Iterator, Sequence
 
-from lcbench.common.seeded_random import Dice
+from lcbench.common.seeded_random import SeededRandom
 from lcbench.sources.guide import Guide, Source
 from lcbench.sources.wording import LookupWording, fill
 from lcbench.spec import RunSpec
-from lcbench.tasks.base import Question, Quiz, Task
+from lcbench.tasks.base import Question, Sample, Task
 
 
 class Lookup(Task):
@@ -18,10 +18,10 @@ class Lookup(Task):
     def supports(self, source: Source) -> bool:
         return self.wording(source) is not None
 
-    def pose(self, guide: Guide, source: Source, dice: Dice, spec: RunSpec) -> Quiz:
+    def generate(self, guide: Guide, source: Source, rng: SeededRandom, spec: RunSpec) -> Sample:
         floor = guessing_floor(guide, source)
-        places = spread(len(guide.cards), spec.lookups, dice)
-        return Quiz(guide, [question_about(guide, place, source, floor) for place in places])
+        places = spread(len(guide.cards), spec.lookups, rng)
+        return Sample(guide, [question_about(guide, place, source, floor) for place in places])
 
     def word(self, questions: Sequence[Question], guide: Guide, source: Source) -> str:
         wording = self.wording(source)
@@ -30,14 +30,14 @@ class Lookup(Task):
         return fill(wording.one if len(questions) == 1 else wording.many, {"id": keys, "ids": keys})
 
 
-def spread(cards: int, parts: int, dice: Dice) -> list[int]:
+def spread(cards: int, parts: int, rng: SeededRandom) -> list[int]:
     """One position from each of `parts` equal stretches of the guide, in shuffled order.
 
     The first and last cards are the easiest, so no position is favoured within a stretch.
     """
     # A card belongs to the stretch that holds its middle.
     starts = [-((parts - 2 * part * cards) // (2 * parts)) for part in range(parts + 1)]
-    return dice.shuffled(dice.pick(range(starts[part], starts[part + 1])) for part in range(parts))
+    return rng.shuffled(rng.pick(range(starts[part], starts[part + 1])) for part in range(parts))
 
 
 def guessing_floor(guide: Guide, source: Source) -> float:
@@ -53,12 +53,12 @@ def question_about(guide: Guide, place: int, source: Source, floor: float) -> Qu
     field = source.kind.field
     beside = [other for other in guide.cards[max(0, place - 1) : place + 2] if other is not card]
     alike = [guide.by_key[key] for key in near_keys(card.key) if key in guide.by_key and guide.by_key[key].values]
-    lures = {
+    distractors = {
         name: sorted({other.values[field] for other in others})
         for name, others in (("neighbour", beside), ("similar_id", alike))
         if others
     }
-    return Question(card.key, card.values[field], source.kind, floor, (card.key,), lures)
+    return Question(card.key, card.values[field], source.kind, floor, (card.key,), distractors)
 
 
 def near_keys(key: str) -> Iterator[str]:

@@ -5,11 +5,11 @@ from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
 
-from lcbench.common.seeded_random import Dice
+from lcbench.common.seeded_random import SeededRandom
 from lcbench.sources.guide import Card, Guide, Source
 from lcbench.sources.wording import OrdinalWording, fill
 from lcbench.spec import RunSpec, TaskOption, whole
-from lcbench.tasks.base import Question, Quiz, Task
+from lcbench.tasks.base import Question, Sample, Task
 from lcbench.tasks.lookup import spread
 
 NOTICES = TaskOption("notices", 4, whole(2, 100), "Look-alike notices about each product in the ordinal task.")
@@ -21,32 +21,38 @@ class Ordinal(Task):
     def supports(self, source: Source) -> bool:
         return source.wording.ordinal is not None
 
-    def pose(self, guide: Guide, source: Source, dice: Dice, spec: RunSpec) -> Quiz:
+    def generate(self, guide: Guide, source: Source, rng: SeededRandom, spec: RunSpec) -> Sample:
         assert source.wording.ordinal
         wording, count, choices = source.wording.ordinal, NOTICES.of(spec), source.choices
         # Values repeat only once all are used, so the commonest one is hardly a better guess than any other.
         floor = math.ceil(count / len(choices)) / count
         following: dict[int, list[Card]] = defaultdict(list)  # by the passage that they follow
         questions = []
-        for index in spread(len(guide.cards), spec.lookups, dice):
-            key, order = guide.cards[index].key, dice.shuffled(choices)
-            values = dice.shuffled(order[number % len(order)] for number in range(count))
+        for index in spread(len(guide.cards), spec.lookups, rng):
+            key, order = guide.cards[index].key, rng.shuffled(choices)
+            values = rng.shuffled(order[number % len(order)] for number in range(count))
             notices = [
                 Card(f"notice {number} about {key}", {}, fill(wording.notice, {"id": key, "value": value}))
                 for number, value in enumerate(values, 1)
             ]
-            for place, notice in zip(sorted(dice.below(len(guide.passages)) for _ in notices), notices, strict=True):
+            for place, notice in zip(sorted(rng.below(len(guide.passages)) for _ in notices), notices, strict=True):
                 following[place].append(notice)
-            meant = dice.below(count)
+            meant = rng.below(count)
             needs = tuple(notice.key for notice in (notices[meant], *notices[:meant], *notices[meant + 1 :]))
-            lures = {"other_notice": sorted(set(values) - {values[meant]})}
+            distractors = {"other_notice": sorted(set(values) - {values[meant]})}
             questions.append(
                 Question(
-                    key, values[meant], source.kind, floor, needs, lures, text=_in_words(wording, meant, count, dice)
+                    key,
+                    values[meant],
+                    source.kind,
+                    floor,
+                    needs,
+                    distractors,
+                    text=_in_words(wording, meant, count, rng),
                 )
             )
         passages = [passage for place, card in enumerate(guide.passages) for passage in (card, *following[place])]
-        return Quiz(replace(guide, passages=passages), questions)
+        return Sample(replace(guide, passages=passages), questions)
 
     def word(self, questions: Sequence[Question], guide: Guide, source: Source) -> str:
         assert source.wording.ordinal
@@ -55,7 +61,7 @@ class Ordinal(Task):
         return fill(source.wording.ordinal.many, {"places": "; ".join(f"{one.key}: {one.text}" for one in questions)})
 
 
-def _in_words(wording: OrdinalWording, place: int, count: int, dice: Dice) -> str:
-    if place == count - 2 and dice.below(2):
+def _in_words(wording: OrdinalWording, place: int, count: int, rng: SeededRandom) -> str:
+    if place == count - 2 and rng.below(2):
         return wording.last_but_one
     return wording.places[place] if place < len(wording.places) else fill(wording.numbered, {"number": str(place + 1)})

@@ -4,12 +4,12 @@ import math
 from collections.abc import Sequence
 from dataclasses import replace
 
-from lcbench.common.seeded_random import Dice
+from lcbench.common.seeded_random import SeededRandom
 from lcbench.parsing import AnswerKind, Reading, read_ids
 from lcbench.sources.guide import Guide, Source
 from lcbench.sources.wording import fill
 from lcbench.spec import RunSpec, TaskOption, whole
-from lcbench.tasks.base import Question, Quiz, Task
+from lcbench.tasks.base import Question, Sample, Task
 from lcbench.tasks.lookup import spread
 
 LINKS = TaskOption("links", 3, whole(2, 20), "About how many products refer to each one in the referrers task.")
@@ -25,22 +25,22 @@ class Referrers(Task):
     def fewest_cards(self, spec: RunSpec) -> int:
         return 2 * LINKS.of(spec) + 4
 
-    def pose(self, guide: Guide, source: Source, dice: Dice, spec: RunSpec) -> Quiz:
+    def generate(self, guide: Guide, source: Source, rng: SeededRandom, spec: RunSpec) -> Sample:
         """Every card refers to one product and merely names another, so finding an ID is not enough."""
         assert source.wording.referrers
         wording, keys, usual = source.wording.referrers, [card.key for card in guide.cards], LINKS.of(spec)
-        targets = [keys[place] for place in spread(len(keys), min(spec.lookups, len(keys) // (usual + 2)), dice)]
+        targets = [keys[place] for place in spread(len(keys), min(spec.lookups, len(keys) // (usual + 2)), rng)]
         others = [key for key in keys if key not in targets]
         # Each target is named by `usual` decoys, and referred to by one card fewer, as many, or one more.
         links: dict[str, str] = {}
         decoys: dict[str, str] = {}
-        unlinked, questions = dice.shuffled(others), []
+        unlinked, questions = rng.shuffled(others), []
         for target in targets:
-            referrers = [unlinked.pop() for _ in range(usual - 1 + dice.below(3))]
+            referrers = [unlinked.pop() for _ in range(usual - 1 + rng.below(3))]
             links |= dict.fromkeys(referrers, target)
             free = [
                 key
-                for key in dice.sample(keys, min(len(keys), 40 * usual))
+                for key in rng.sample(keys, min(len(keys), 40 * usual))
                 if key not in (target, *referrers) and key not in decoys
             ]
             decoys |= dict.fromkeys(free[:usual], target)
@@ -49,7 +49,7 @@ class Referrers(Task):
             questions.append(Question(target, " ".join(sorted(referrers)), AnswerKind("ids"), floor, tuple(referrers)))
 
         def another(*taken: str | None) -> str:
-            while (key := dice.pick(others)) in taken:
+            while (key := rng.pick(others)) in taken:
                 pass
             return key
 
@@ -57,9 +57,9 @@ class Referrers(Task):
         for card in guide.cards:
             link = links.get(card.key) or another(card.key)
             decoy = decoys.get(card.key) or another(card.key, link)
-            sentences = dice.shuffled([fill(wording.link, {"other": link}), fill(wording.decoy, {"other": decoy})])
+            sentences = rng.shuffled([fill(wording.link, {"other": link}), fill(wording.decoy, {"other": decoy})])
             changed.append(replace(card, text=" ".join([card.text, *sentences])))
-        return Quiz(guide.with_cards(changed), questions)
+        return Sample(guide.with_cards(changed), questions)
 
     def word(self, questions: Sequence[Question], guide: Guide, source: Source) -> str:
         assert source.wording.referrers

@@ -3,11 +3,11 @@
 from collections import defaultdict
 from dataclasses import replace
 
-from lcbench.common.seeded_random import Dice
+from lcbench.common.seeded_random import SeededRandom
 from lcbench.sources.guide import Card, Guide, Source
 from lcbench.sources.wording import LookupWording, fill
 from lcbench.spec import RunSpec
-from lcbench.tasks.base import Question, Quiz
+from lcbench.tasks.base import Question, Sample
 from lcbench.tasks.lookup import Lookup, spread
 
 CHANGED_TWICE = 1 / 3
@@ -17,24 +17,24 @@ class Update(Lookup):
     def wording(self, source: Source) -> LookupWording | None:
         return source.wording.update if len(source.choices) > 1 else None
 
-    def pose(self, guide: Guide, source: Source, dice: Dice, spec: RunSpec) -> Quiz:
+    def generate(self, guide: Guide, source: Source, rng: SeededRandom, spec: RunSpec) -> Sample:
         assert source.wording.update
         places = {card.key: place for place, card in enumerate(guide.passages)}
         notices: dict[int, list[Card]] = defaultdict(list)  # by the passage that they follow
         questions = []
-        for index in spread(len(guide.cards), spec.lookups, dice):
+        for index in spread(len(guide.cards), spec.lookups, rng):
             card = guide.cards[index]
             place, values = places[card.key], [card.values[source.kind.field]]
-            changes = 2 if dice.fraction() < CHANGED_TWICE and len(source.choices) > 2 else 1
+            changes = 2 if rng.fraction() < CHANGED_TWICE and len(source.choices) > 2 else 1
             for change in range(changes):
-                while (value := dice.pick(source.choices)) in values:
+                while (value := rng.pick(source.choices)) in values:
                     pass
                 values.append(value)
-                place = dice.pick(range(place, len(guide.passages)))
+                place = rng.pick(range(place, len(guide.passages)))
                 text = fill(source.wording.update.notice, {"id": card.key, "value": value})
                 notice = Card(f"notice {change + 1} about {card.key}", {}, text)
                 notices[place].append(notice)
             floor = max(source.floor, 1 / len(source.choices))
             questions.append(Question(card.key, values[-1], source.kind, floor, (notice.key,), {"stale": values[:-1]}))
         passages = [passage for place, card in enumerate(guide.passages) for passage in (card, *notices.get(place, ()))]
-        return Quiz(replace(guide, passages=passages), questions)
+        return Sample(replace(guide, passages=passages), questions)

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from lcbench.ledger.records import Estimate
-from lcbench.models.base import USUAL_RATIO, Broken
+from lcbench.models.base import USUAL_RATIO, IncompleteReply
 from lcbench.models.http import dig, list_of, objects_in, positive, text_of
 from lcbench.models.streams import Json, parse_object, read_events
 from lcbench.runner.estimates import TOKENS_PER_TURN
@@ -197,7 +197,7 @@ class AppReply:
 
 def read_reply(request: AppRequest, content: bytes, encoding: str) -> AppReply:
     events: list[Json] = []
-    with suppress(Broken, zlib.error):  # A reply that broke off is read as far as it goes.
+    with suppress(IncompleteReply, zlib.error):  # A reply that broke off is read as far as it goes.
         if encoding.lower() in ("gzip", "deflate"):
             content = zlib.decompressobj(zlib.MAX_WBITS | 32).decompress(content, MOST_BYTES)
         for event in read_events([content]):

@@ -10,7 +10,7 @@ from lcbench.analysis.delivery import DAMAGED
 from lcbench.common.errors import InputError
 from lcbench.common.terminal import one_line
 from lcbench.models.windows import window_for
-from lcbench.report.load import load_findings
+from lcbench.report.load import load_run
 from lcbench.watch.checker import RequestVerdict
 from lcbench.watch.messages import full_name
 
@@ -53,7 +53,7 @@ class EffectiveContext:
 
 
 def read_effective_context(folder: Path) -> EffectiveContext:
-    run = load_findings(folder)
+    run = load_run(folder)
     curves = [curve for curve in run.assessed if curve.strategy == "full"]
     # If lookups fail at every size, the result of another task would hide that.
     for curve in [curve for curve in curves if curve.task == "lookup"] or curves:

@@ -19,12 +19,12 @@ from lcbench.ledger.records import Cell, Estimate, Evidence, Record, StoredPromp
 from lcbench.models.base import Reply, TokenChoice
 from lcbench.parsing import AnswerKind
 from lcbench.report.change import Compared
-from lcbench.report.load import load_findings
+from lcbench.report.load import load_run
 from lcbench.report.sections.differences import difference_blocks
 from lcbench.tasks.base import Question
 
 FIXTURES = Path(__file__).parents[1] / "fixtures/format-1"
-STORED = load_findings(FIXTURES / "compare/baseline")
+STORED = load_run(FIXTURES / "compare/baseline")
 QUESTIONS = [Question(f"LF-{n}", "3", AnswerKind("number"), 0.125, choices=("3", "6")) for n in range(10, 20)]
 UNANSWERED = {
     "filtered": {"reply": Reply("", finish="refused")},
@@ -163,7 +163,7 @@ def test_an_outage_and_a_baseline_that_failed_are_undecided():
 def unfinished(requests):
     shutil.copytree(STORED.folder.path, "stopped")
     mark(Path("stopped"), finished=False)
-    return replace(load_findings(Path("stopped")), graded=requests)
+    return replace(load_run(Path("stopped")), graded=requests)
 
 
 @pytest.mark.parametrize("order", [1, -1])
@@ -212,7 +212,7 @@ def test_runs_with_no_size_in_common_go_by_their_settings():
 
 
 def test_conversations_pair_by_their_histories():
-    old = load_findings(FIXTURES.parent / "memory")
+    old = load_run(FIXTURES.parent / "memory")
     renamed = replace(old, manifest=replace(old.manifest, identity=old.manifest.identity | {"scenarios": "new"}))
     (found,) = comparisons([old, renamed])
     scenarios = {request.record.questions[0].key for request in old.graded}

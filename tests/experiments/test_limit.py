@@ -7,7 +7,7 @@ import pytest
 from benchmarks.limit import search
 from lcbench import stats
 from lcbench.analysis.assessment import assess
-from lcbench.report.load import load_findings
+from lcbench.report.load import load_run
 from lcbench.spec import Target
 from tests.conftest import ledger
 from tests.servers.loopback import Sent
@@ -26,7 +26,7 @@ def test_finds_the_crossing_by_the_steps_that_the_benchmark_takes(lcbench):
     assert 40 <= curve["crossing"]["cards"] <= 90
     assert curve["effective"]["limited_by"] == "recall"
 
-    graded = load_findings(Path("run")).graded
+    graded = load_run(Path("run")).graded
 
     def guide(size, trials):
         return assess([r for r in graded if r.record.cell.trial <= trials], Target()).sizes[size].sample
@@ -168,7 +168,7 @@ def test_bad_options(lcbench, bad):
 def test_a_flawless_model_climbs_to_a_million_cards():
     plan, guides = stats.Search(10, 1_000_000), Counter()
     while size := plan.step(
-        [stats.Sample(n, [(10, 10)] * count, 0.125) for n, count in sorted(guides.items())], 0.9
+        [stats.Counts(n, [(10, 10)] * count, 0.125) for n, count in sorted(guides.items())], 0.9
     ).size:
         guides[size] += 1
     assert max(guides) == 1_000_000

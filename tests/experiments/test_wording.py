@@ -41,7 +41,7 @@ def cannot_do_either(text):
     return "{{{" if "JSON" in question(text) else cannot_take_several(text)
 
 
-def control(folder="runs/fake"):
+def pilot(folder="runs/fake"):
     return [record for record in ledger(folder) if record["cell"]["task"] == "control"]
 
 
@@ -85,7 +85,7 @@ def test_the_control_shows_each_way_and_uses_guides_of_its_own(lcbench, ollama):
 def test_a_model_that_passes_costs_two_short_requests(lcbench, ollama):
     ollama()
     assert "control" not in lcbench("sweep fake --cards 400 --trials 1").out
-    assert [record["cell"]["size"] for record in control()] == [10, 10]
+    assert [record["cell"]["size"] for record in pilot()] == [10, 10]
 
 
 def test_ways_that_score_alike_keep_the_first(lcbench):
@@ -107,13 +107,13 @@ def test_ways_that_score_alike_keep_the_first(lcbench):
 def test_what_the_user_chose_is_obeyed(lcbench, ollama, options, tried):
     ollama(model=fails_from(1))
     lcbench(f"sweep fake --cards 10 --trials 1 {options}")
-    assert {record["cell"]["strategy"] for record in control()} == tried
+    assert {record["cell"]["strategy"] for record in pilot()} == tried
 
 
 def test_no_schema_holds_in_the_control_too(lcbench, ollama):
     server = ollama(model=cannot_take_several)
     lcbench("sweep fake --cards 10 --trials 1 --no-schema")
-    assert len(control()) > 2
+    assert len(pilot()) > 2
     assert not any("format" in body for body in server.questions)
 
 
@@ -133,7 +133,7 @@ def test_a_paid_control_is_quoted_and_capped(lcbench, serve, monkeypatch):
     (quote,) = lcbench(command, "--dry-run", "--json").json["models"]
     assert quote["requests"] == 2 + 3
     assert lcbench(command, "--max-cost", 0.001, "--json", status=3).json["cost_usd"] <= 0.001
-    assert control("run") == ledger("run") != []
+    assert pilot("run") == ledger("run") != []
     assert quote["high_if_passing_usd"] < lcbench(command, "--yes", "--json").json["cost_usd"] <= quote["high_usd"]
 
 

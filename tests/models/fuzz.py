@@ -57,12 +57,12 @@ READERS = {
 
 def fuzz_streams(cases, seed=0):
     """The cases in which a reader crashed, misread a sound stream, or took part of a reply for all of it."""
-    dice, faults = random.Random(seed), []
+    rng, faults = random.Random(seed), []
     for _ in range(cases):
-        name, damage = dice.choice(list(READERS)), dice.choice(["none", "cut", "bytes", "values"])
+        name, damage = rng.choice(list(READERS)), rng.choice(["none", "cut", "bytes", "values"])
         read, lines = READERS[name]
-        data = _damaged(lines, damage, dice)
-        cuts = sorted(dice.randint(0, len(data)) for _ in range(dice.randint(0, 20)))
+        data = _damaged(lines, damage, rng)
+        cuts = sorted(rng.randint(0, len(data)) for _ in range(rng.randint(0, 20)))
         chunks = [data[start:end] for start, end in zip([0, *cuts], [*cuts, len(data)], strict=True)]
         try:
             reply = read(read_events(chunks), FirstToken())
@@ -76,20 +76,20 @@ def fuzz_streams(cases, seed=0):
     return faults
 
 
-def _damaged(lines, damage, dice):
+def _damaged(lines, damage, rng):
     if damage == "values":
-        return b"".join(_with_junk(line, dice) for line in lines)
-    data = bytearray(b"".join(lines).replace(b"\n", dice.choice([b"\n", b"\r\n"])))
-    for _ in range(dice.randint(1, 4) if damage == "bytes" else 0):
-        start = dice.randrange(len(data))
-        data[start : start + dice.randint(0, 8)] = dice.choice([dice.randbytes(3), b"\n", b"", b"[" * 2000])
-    return bytes(data[: dice.randrange(len(data))] if damage == "cut" else data)
+        return b"".join(_with_junk(line, rng) for line in lines)
+    data = bytearray(b"".join(lines).replace(b"\n", rng.choice([b"\n", b"\r\n"])))
+    for _ in range(rng.randint(1, 4) if damage == "bytes" else 0):
+        start = rng.randrange(len(data))
+        data[start : start + rng.randint(0, 8)] = rng.choice([rng.randbytes(3), b"\n", b"", b"[" * 2000])
+    return bytes(data[: rng.randrange(len(data))] if damage == "cut" else data)
 
 
-def _with_junk(line, dice):
+def _with_junk(line, rng):
     def spoil(value):
-        if dice.random() < 0.08:
-            return dice.choice(JUNK)
+        if rng.random() < 0.08:
+            return rng.choice(JUNK)
         if isinstance(value, dict):
             return {name: spoil(member) for name, member in value.items()}
         return [spoil(member) for member in value] if isinstance(value, list) else value

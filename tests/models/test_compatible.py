@@ -8,8 +8,8 @@ import pytest
 
 from lcbench.common.errors import InputError
 from lcbench.models.base import (
-    Broken,
     Call,
+    IncompleteReply,
     Loaded,
     ModelOptions,
     OverQuota,
@@ -212,21 +212,21 @@ def test_an_output_limit_below_the_minimum_is_raised(start, connect):
         ("rate_limited", RateLimited),
         ("overloaded", Transient),
         ("quota", InputError),
-        ("empty", Broken),
-        ("early_end", Broken),
-        ("dropped", Broken),
-        ("garbage", Broken),
+        ("empty", IncompleteReply),
+        ("early_end", IncompleteReply),
+        ("dropped", IncompleteReply),
+        ("garbage", IncompleteReply),
         ("hang", TimedOut),
-        ({}, Broken),
-        ({"choices": [None]}, Broken),
-        (completion("", "length"), Broken),
-        ({"error": {"code": 502, "message": "Provider returned error"}}, Broken),
+        ({}, IncompleteReply),
+        ({"choices": [None]}, IncompleteReply),
+        (completion("", "length"), IncompleteReply),
+        ({"error": {"code": 502, "message": "Provider returned error"}}, IncompleteReply),
         ({"error": {"code": 429, "message": "Slow down"}}, RateLimited),
         ({"choices": [{"error": {"code": 400, "message": "maximum context length is 8 tokens"}}]}, TooLong),
         (Sent({"object": "error", "message": "This model's maximum context length is 8 tokens"}, 400), TooLong),
         (error(402, "Insufficient credits"), InputError),
         (error(400, "x is not a valid model ID"), InputError),
-        (error(504, "context deadline exceeded: the upstream took too long"), Broken),
+        (error(504, "context deadline exceeded: the upstream took too long"), IncompleteReply),
         (error(429, "Request too large for gpt-4.1 on tokens per min"), OverQuota),
         (error(400, "Something else"), Rejected),
     ],
@@ -242,7 +242,7 @@ def test_failures_carry_the_wait_and_the_bill(start, connect):
     model, _ = connect(server.served)
     with pytest.raises(RateLimited) as limited:
         model.send(QUESTION, CALL)
-    with pytest.raises(Broken) as empty:
+    with pytest.raises(IncompleteReply) as empty:
         model.send(QUESTION, CALL)
     assert (limited.value.retry_after, empty.value.usage.input) == (7, server.billed[-1]["input"])
 

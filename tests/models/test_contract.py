@@ -10,7 +10,7 @@ import pytest
 
 from lcbench.common.errors import InputError
 from lcbench.models.base import (
-    Broken,
+    IncompleteReply,
     NoCredentials,
     Prompt,
     RateLimited,
@@ -121,9 +121,9 @@ def test_each_failure_has_its_class_and_costs_one_attempt(connect, fake, capfd, 
     expected = {
         "rate_limited": RateLimited,
         "overloaded": Transient,
-        "early_end": Broken,
-        "dropped": Broken,
-        "garbage": Broken,
+        "early_end": IncompleteReply,
+        "dropped": IncompleteReply,
+        "garbage": IncompleteReply,
         "hang": TimedOut,
     }
     model, _ = connect(server := fake(fault=dict(enumerate(expected, 1)).get, retry_after=7))
@@ -162,7 +162,7 @@ def test_a_reply_that_trickles_ends_at_the_deadline(connect, fake):
 def test_an_endless_reply_is_cut(connect, fake, monkeypatch):
     monkeypatch.setattr("lcbench.models.http.MAX_WIRE_BYTES", 1_000_000)
     model, _ = connect(fake(fault=always(Sent(itertools.repeat(b"x" * 500_000)))))
-    with pytest.raises(Broken, match="ran past"):
+    with pytest.raises(IncompleteReply, match="ran past"):
         model.send(PROMPT, CALL)
 
 
@@ -194,7 +194,7 @@ def test_replies_without_an_answer_are_told_apart(connect, fake):
     for _ in range(2):
         reply = model.send(PROMPT, CALL)
         assert reply.finish == "refused" and reply.refusal
-    with pytest.raises(Broken) as caught:
+    with pytest.raises(IncompleteReply) as caught:
         model.send(PROMPT, CALL)
     assert caught.value.usage.input == server.billed[-1]["input"]
 
@@ -261,12 +261,12 @@ def test_a_missing_count_endpoint_is_asked_once(connect, fake):
 @on(VENDORS)
 def test_vendors_errors_at_the_edges(connect, fake):
     model, _ = connect(fake(fault={1: "stream_error", 2: Sent(b"<html>Too large</html>", 413), 3: Sent({})}.get))
-    with pytest.raises(Broken, match="Overloaded") as caught:
+    with pytest.raises(IncompleteReply, match="Overloaded") as caught:
         model.send(PROMPT, CALL)
     assert caught.value.usage is None
     with pytest.raises(Rejected):
         model.send(PROMPT, CALL)
-    with pytest.raises(Broken):
+    with pytest.raises(IncompleteReply):
         model.send(PROMPT, CALL)
     assert model.send(PROMPT, replace(CALL, max_output=64_000)).text == RIGHT
 

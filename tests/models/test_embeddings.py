@@ -7,7 +7,7 @@ import pytest
 
 from lcbench.common.errors import InputError
 from lcbench.models import minilm
-from lcbench.models.base import Broken, Call, ModelOptions, OutOfMemory, Prompt, RateLimited, Transient, Usage
+from lcbench.models.base import Call, IncompleteReply, ModelOptions, OutOfMemory, Prompt, RateLimited, Transient, Usage
 from lcbench.models.embedded import Unavailable
 from lcbench.models.registry import assumed_info, open_model, split_name
 from tests.real import skip_if_unavailable
@@ -66,7 +66,7 @@ def test_ollama_failures_are_told_apart(embedder):
         (Sent({"error": "slow down"}, 429), RateLimited),
         (Sent({"error": "busy"}, 503), Transient),
         (Sent({"error": "out of memory"}, 500), OutOfMemory),
-        *(({"embeddings": vectors}, Broken) for vectors in malformed),
+        *(({"embeddings": vectors}, IncompleteReply) for vectors in malformed),
     ]
     _, model = embedder(fault=lambda number: cases[number - 1][0])
     for _, kind in cases:

@@ -5,7 +5,7 @@ from dataclasses import replace
 import pytest
 
 from lcbench.common.errors import Incomplete, InputError
-from lcbench.models.base import Broken, Crowded, OverQuota, RateLimited, Rejected, SchemaRejected, TooLong
+from lcbench.models.base import IncompleteReply, KvCacheFull, OverQuota, RateLimited, Rejected, SchemaRejected, TooLong
 from lcbench.models.failures import retry_after, says_too_long, smaller_reply
 from tests.models.samples import CALL, PROMPT, RIGHT, SCHEMA
 from tests.models.test_contract import ALL, PAID, always, on
@@ -49,7 +49,7 @@ def test_a_policy_against_schemas_is_not_a_problem_of_the_account(raised):
 @on(PAID)
 def test_a_gateways_error_may_be_billed(raised, fake):
     for response in (error(500, "Internal error"), Sent(b"<html>Service Unavailable</html>", 503)):
-        assert type(raised(fake, response)) is Broken
+        assert type(raised(fake, response)) is IncompleteReply
 
 
 @on(PAID)
@@ -76,7 +76,7 @@ def test_a_prompt_that_no_minute_can_hold(raised, quota, kind):
 @on({name: ALL[name] for name in ("ollama", "compatible")})
 def test_a_full_shared_cache(raised, fake):
     response = error(500, "Context size has been exceeded.", 500)
-    assert type(raised(fake, response)) is type(raised(fake, Sent(response.body))) is Crowded
+    assert type(raised(fake, response)) is type(raised(fake, Sent(response.body))) is KvCacheFull
 
 
 @on(ALL)

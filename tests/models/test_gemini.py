@@ -3,7 +3,7 @@ from dataclasses import replace
 import pytest
 
 from lcbench.common.errors import InputError
-from lcbench.models.base import Broken, Usage
+from lcbench.models.base import IncompleteReply, Usage
 from tests.models.samples import CALL, PROMPT, RIGHT
 from tests.servers.google import KEY, FakeGoogle, error, stream, vector
 
@@ -53,7 +53,7 @@ def test_the_cache_needs_no_mark(connect):
 def test_an_unknown_finish_is_no_answer_and_no_warning(connect, recwarn):
     response = stream({"candidates": [{"content": {"parts": [{"text": "{"}]}, "finishReason": "NOVEL"}]})
     model, _ = connect(FakeGoogle(fault=lambda number: response))
-    with pytest.raises(Broken, match="NOVEL"):
+    with pytest.raises(IncompleteReply, match="NOVEL"):
         model.send(PROMPT, CALL)
     assert not [warning for warning in recwarn if "NOVEL" in str(warning.message)]
 

@@ -5,7 +5,7 @@ from contextlib import closing
 import pytest
 
 from lcbench.common.errors import InputError
-from lcbench.models.base import Broken, ModelOptions, OutOfMemory, Rejected
+from lcbench.models.base import IncompleteReply, ModelOptions, OutOfMemory, Rejected
 from lcbench.models.registry import compatible_api, open_model
 from tests.models.samples import CALL, PROMPT
 from tests.servers.loopback import Sent
@@ -79,7 +79,7 @@ def test_wordings_of_a_lack_of_memory(both_ways, said):
 
 
 def test_a_hosted_models_error_may_be_billed(both_ways):
-    with pytest.raises(Broken):
+    with pytest.raises(IncompleteReply):
         both_ways("fake:cloud", fault=lambda number: Sent({"error": "oops"}, 500))[1].send(PROMPT, CALL)
 
 

@@ -6,7 +6,7 @@ from dataclasses import replace
 
 import pytest
 
-from lcbench.models.base import Broken, Call, TimedOut, TokenChoice
+from lcbench.models.base import Call, IncompleteReply, TimedOut, TokenChoice
 from lcbench.models.compatible import endpoint
 from lcbench.models.streams import FirstToken, read_events
 from tests.models.fuzz import fuzz_streams
@@ -83,7 +83,7 @@ def test_a_stream_that_merely_broke_is_no_loop(connect, fake):
 
     model, _ = connect(fake(fault={1: Sent(dropped()), 2: Sent(unfinished(fake, RIGHT))}.get))
     for _ in range(2):
-        with pytest.raises(Broken):
+        with pytest.raises(IncompleteReply):
             model.send(PROMPT, CALL)
 
 
@@ -106,14 +106,14 @@ def test_streaming_is_given_up_where_it_is_refused_in_unknown_words(connect):
 
 def test_streaming_is_given_up_where_it_loses_the_counts(connect):
     model, _ = connect(FakeCompatible("bare", streams="uncounted"))
-    with pytest.raises(Broken, match="no token counts"):
+    with pytest.raises(IncompleteReply, match="no token counts"):
         model.send(PROMPT, Call(16))
     assert model.send(PROMPT, Call(16)).usage.input
 
 
 def test_an_error_after_some_text_may_be_billed(connect):
     late = Sent([*unfinished(FakeCompatible, "{"), b'data: {"error": {"code": 429, "message": "Slow down"}}\n\n'])
-    with pytest.raises(Broken, match="broke off"):
+    with pytest.raises(IncompleteReply, match="broke off"):
         connect(FakeCompatible(fault=always(late)))[0].send(PROMPT, CALL)
 
 

@@ -2,7 +2,7 @@ from pathlib import Path
 
 import pytest
 
-from lcbench.report.load import load_findings
+from lcbench.report.load import load_run
 
 
 @pytest.fixture
@@ -12,6 +12,6 @@ def swept(lcbench):
     def sweep(line, *more):
         folder = Path("runs", f"run-{len(list(Path().glob('runs/*')))}")
         lcbench(f"sweep {line}", *more, "--out", folder)
-        return load_findings(folder)
+        return load_run(folder)
 
     return sweep

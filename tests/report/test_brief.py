@@ -11,7 +11,7 @@ from pdfminer.high_level import extract_pages, extract_text
 from lcbench.report.figures.brief import brief_plot
 from lcbench.report.figures.delivery import context_plot
 from lcbench.report.figures.lines import lines_of
-from lcbench.report.load import load_findings
+from lcbench.report.load import load_run
 from lcbench.report.publish import publish
 from lcbench.report.sections.brief import focus_of
 from tests.servers.reader import fails_from
@@ -84,7 +84,7 @@ def test_the_command_to_paste_extends_the_run(lcbench, ollama, first, then):
     ollama(model=fails_from(100))
     out = lcbench(f"{first} --trials 8 --tasks lookup --reply json --out run").out
     lcbench("", *shlex.split(re.findall("^    lcbench (.*)", out, re.MULTILINE)[-1]))
-    assert {point.cards for point in load_findings(Path("run")).curves[0].points} == then
+    assert {point.cards for point in load_run(Path("run")).curves[0].points} == then
 
 
 def test_the_advised_window_holds_the_reliable_prompt(lcbench, ollama):
@@ -105,5 +105,5 @@ def test_a_weak_model_that_meets_a_low_target_is_not_called_flawless(lcbench):
 def test_a_run_in_tokens_gets_a_command_that_works(lcbench):
     out = lcbench("sweep sim/perfect --tokens 1k --trials 8 --tasks lookup --out run").out
     lcbench(re.findall("^    lcbench (.*)", out, re.MULTILINE)[-1])
-    small, large = load_findings(Path("run")).curves[0].points
+    small, large = load_run(Path("run")).curves[0].points
     assert large.cards == 4 * small.cards

@@ -12,7 +12,7 @@ from lcbench.report.figures.conversation import growth_plot, strategies_plot
 from lcbench.report.figures.delivery import context_plot, outcomes_plot, tokens_plot
 from lcbench.report.figures.lines import lines_of
 from lcbench.report.figures.time_and_cost import cost_plot
-from lcbench.report.load import load_findings
+from lcbench.report.load import load_run
 from tests.conftest import answers
 from tests.servers.reader import answer
 
@@ -80,7 +80,7 @@ def test_tokens_cost_and_context(lines):
 def test_conversations(lcbench):
     result = lcbench("memory sim/perfect --strategy none,full --trials 1 --out run --json")
     scores = result.json["runs"][0]["conversation"]["strategies"]
-    lines = lines_of([load_findings(Path("run"))])
+    lines = lines_of([load_run(Path("run"))])
     quality, tokens = strategies_plot(lines).axes
     assert [line.get_ydata()[0] for line in quality.lines] == pytest.approx([4 / 15, 7 / 15])
     assert [line.get_ydata()[0] for line in tokens.lines] == [score["mean_input_tokens"] for score in scores]

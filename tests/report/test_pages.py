@@ -10,7 +10,7 @@ from markdown_it import MarkdownIt
 from lcbench.analysis.decision import decide
 from lcbench.models.prices import Price, Rates
 from lcbench.report.document import Code, Document, Paragraph, Section, Table
-from lcbench.report.load import load_findings
+from lcbench.report.load import load_run
 from lcbench.report.publish import publish
 from lcbench.report.render.markdown import markdown_of
 from lcbench.report.render.terminal import print_section
@@ -73,7 +73,7 @@ def test_the_verdict_comes_first_and_every_table_says_simulated(swept):
 
 def test_sizes_of_a_conversation_are_messages(lcbench):
     lcbench("memory sim/perfect --messages 0,2 --strategy full --trials 1 --out run")
-    run = load_findings(Path("run"))
+    run = load_run(Path("run"))
     assert "messages" in [table.header[0] for table in tables(document_of([run], [], brief_of([run], [], None, None)))]
     assert command_line(run) == "lcbench memory sim/perfect --strategy full --trials 1 --messages 0,2"
 

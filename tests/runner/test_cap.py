@@ -43,20 +43,18 @@ def gateway(serve, monkeypatch):
 
 @pytest.mark.parametrize("seed", range(6))
 def test_no_history_of_commands_passes_the_cap(lcbench, gateway, seed):
-    dice, faults, cap = random.Random(seed), random.Random(seed), 0.05
+    rng, faults, cap = random.Random(seed), random.Random(seed), 0.05
     servers = dict(
         gateway(name, kind, lambda: faults.random() < 0.1)
         for name, kind in zip("abc", ("bare", "openai", "vllm"), strict=True)
     )
     for _ in range(8):
-        names = dice.sample(list(servers), dice.randint(1, 3))
-        options = (
-            f"--cards {dice.choice([10, 30, 60])} --trials {dice.randint(1, 6)} --concurrency {dice.choice([1, 4])}"
-        )
+        names = rng.sample(list(servers), rng.randint(1, 3))
+        options = f"--cards {rng.choice([10, 30, 60])} --trials {rng.randint(1, 6)} --concurrency {rng.choice([1, 4])}"
         lcbench(f"sweep {' '.join(names)} {options} {SWEEP} --out r --max-cost {cap}", status=None)
         assert sum(bill() for bill in servers.values()) <= cap
         for journal in Path("r").rglob("spend.jsonl"):
-            if dice.random() < 0.3:
+            if rng.random() < 0.3:
                 journal.unlink()
     assert sum(bill() for bill in servers.values()) > cap / 3
 

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from lcbench.report.load import load_findings
+from lcbench.report.load import load_run
 from lcbench.report.sections.reproduce import command_line
 from tests.conftest import answers, column, ledger
 from tests.servers.loopback import Sent
@@ -127,7 +127,7 @@ def test_retrieval_can_be_added_and_a_typed_default_changes_nothing(lcbench):
 def test_resuming_adds_to_the_stored_settings(lcbench):
     lcbench("sweep sim/perfect --cards 10,20 --tasks chain --hops 3 --trials 4 --out run")
     lcbench("sweep sim/perfect --cards 30 --tasks lookup --out run")
-    words = shlex.split(command_line(load_findings(Path("run"))))
+    words = shlex.split(command_line(load_run(Path("run"))))
     assert (
         " ".join(words)
         == "lcbench sweep sim/perfect --cards 10,20,30 --tasks chain,lookup --strategy full --trials 4 --hops 3"

@@ -81,9 +81,9 @@ def test_a_server_that_hangs_or_sends_garbage(lcbench, ollama, monkeypatch, resp
 
 
 def test_a_server_that_fails_30_percent_of_requests(lcbench, ollama):
-    server, dice = ollama(), random.Random(1)
+    server, rng = ollama(), random.Random(1)
     respond = server.respond
-    server.respond = lambda seen: Sent({"error": "busy"}, 500) if dice.random() < 0.3 else respond(seen)
+    server.respond = lambda seen: Sent({"error": "busy"}, 500) if rng.random() < 0.3 else respond(seen)
     lcbench(SWEEP)
     assert_complete()
 

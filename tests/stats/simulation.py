@@ -4,7 +4,7 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from lcbench.stats import Sample, Tally
+from lcbench.stats import Counts, Tally
 
 FLOOR = 0.125
 SIZES = 25 * 2 ** np.arange(8)
@@ -16,13 +16,13 @@ def guides(rng: np.random.Generator, accuracy: float, trials: int, correlation: 
     return [(correct, 10) for correct in rng.binomial(10, chances).tolist()]
 
 
-def sweep(rng: np.random.Generator, curve: Iterable[float], trials: int, correlation: float = 0.1) -> list[Sample]:
-    return [Sample(25 * 2**i, guides(rng, p, trials, correlation), FLOOR) for i, p in enumerate(curve)]
+def sweep(rng: np.random.Generator, curve: Iterable[float], trials: int, correlation: float = 0.1) -> list[Counts]:
+    return [Counts(25 * 2**i, guides(rng, p, trials, correlation), FLOOR) for i, p in enumerate(curve)]
 
 
-def steady(*scores: int, trials: int = 3) -> list[Sample]:
+def steady(*scores: int, trials: int = 3) -> list[Counts]:
     """Sizes that double from 25, where every guide of a size gets the same score out of ten."""
-    return [Sample(25 * 2**i, [(score, 10)] * trials, FLOOR) for i, score in enumerate(scores)]
+    return [Counts(25 * 2**i, [(score, 10)] * trials, FLOOR) for i, score in enumerate(scores)]
 
 
 def logistic(point: float, slope: float, top: float = 0.995, bottom: float = FLOOR) -> np.ndarray:
@@ -31,9 +31,9 @@ def logistic(point: float, slope: float, top: float = 0.995, bottom: float = FLO
 
 
 GEMMA = [
-    Sample(25, [(10, 10)] * 3, FLOOR),
-    Sample(100, [(9, 10), (9, 10), (8, 10)], FLOOR),
-    Sample(200, [(5, 10)] * 3, FLOOR),
-    Sample(400, [(2, 10), (3, 10)], FLOOR),
-    Sample(800, [(0, 10)], FLOOR),
+    Counts(25, [(10, 10)] * 3, FLOOR),
+    Counts(100, [(9, 10), (9, 10), (8, 10)], FLOOR),
+    Counts(200, [(5, 10)] * 3, FLOOR),
+    Counts(400, [(2, 10), (3, 10)], FLOOR),
+    Counts(800, [(0, 10)], FLOOR),
 ]

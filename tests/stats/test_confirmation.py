@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from lcbench.stats import PassingSize, Sample, baseline, effective
+from lcbench.stats import Counts, PassingSize, baseline, effective
 
 from .simulation import FLOOR, GEMMA, steady, sweep
 
@@ -17,14 +17,14 @@ def test_more_trials_is_just_enough(scores: tuple[int, ...]) -> None:
     result = effective(samples, 0.9)
     assert result.size and result.more_trials and result.more_trials <= 7
     extra = [(10, 10)] * result.more_trials
-    assert effective([*samples, Sample(result.size, extra, FLOOR)], 0.9).confirmed
-    assert not effective([*samples, Sample(result.size, extra[1:], FLOOR)], 0.9).confirmed
+    assert effective([*samples, Counts(result.size, extra, FLOOR)], 0.9).confirmed
+    assert not effective([*samples, Counts(result.size, extra[1:], FLOOR)], 0.9).confirmed
 
 
 def test_larger_sizes_support_smaller_ones_but_never_the_reverse() -> None:
     result = effective(steady(10, 10, 10, 10, 10, 1), 0.9)
     assert (result.size, result.confirmed, result.confirmed_size) == (400, False, 100)
-    lopsided = [Sample(25, [(10, 10)] * 500, FLOOR), Sample(50, [(10, 10)], FLOOR)]
+    lopsided = [Counts(25, [(10, 10)] * 500, FLOOR), Counts(50, [(10, 10)], FLOOR)]
     assert effective(lopsided, 0.9).confirmed_size == 25
 
 
@@ -38,7 +38,7 @@ def test_no_number_of_trials_confirms_a_score_on_the_target() -> None:
 
 
 def test_nothing_passes() -> None:
-    for samples in ([], steady(5, 4), [Sample(25, [(0, 0)], FLOOR)]):
+    for samples in ([], steady(5, 4), [Counts(25, [(0, 0)], FLOOR)]):
         assert effective(samples, 0.9) == PassingSize(None, False, None, None)
 
 

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from lcbench.stats import Sample, crossing
+from lcbench.stats import Counts, crossing
 from lcbench.stats.posterior import fit
 
 from .simulation import FLOOR, GEMMA, SIZES, logistic, steady, sweep
@@ -45,7 +45,7 @@ def test_a_low_ceiling_crosses_a_low_target() -> None:
 
 def test_one_answer_a_guide_and_a_floor_that_varies() -> None:
     hits = {25: 20, 50: 20, 100: 19, 200: 10, 400: 2}
-    samples = [Sample(size, [(1, 1)] * k + [(0, 1)] * (20 - k), 10 / size) for size, k in hits.items()]
+    samples = [Counts(size, [(1, 1)] * k + [(0, 1)] * (20 - k), 10 / size) for size, k in hits.items()]
     found = crossing(samples, 0.9)
     assert found and 50 < found.low < found.high < 200
 

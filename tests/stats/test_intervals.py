@@ -73,6 +73,6 @@ def test_impossible_tally() -> None:
 def test_answers_asked_apart_get_a_narrower_interval_that_still_covers(accuracy):
     rng, bounds = np.random.default_rng(0), cache(interval)
     sweeps = [tuple(sorted(guides(rng, accuracy, 3, 0.15))) for _ in range(2000)]
-    apart, together = (np.array([bounds(sweep, flag) for sweep in sweeps]) for flag in (True, False))
-    assert np.mean((apart[:, 0] <= accuracy) & (accuracy <= apart[:, 1])) >= 0.92
-    assert np.diff(apart).mean() < 0.9 * np.diff(together).mean()
+    separate_requests, together = (np.array([bounds(sweep, flag) for sweep in sweeps]) for flag in (True, False))
+    assert np.mean((separate_requests[:, 0] <= accuracy) & (accuracy <= separate_requests[:, 1])) >= 0.92
+    assert np.diff(separate_requests).mean() < 0.9 * np.diff(together).mean()

@@ -1,14 +1,14 @@
 import pytest
 
-from lcbench.stats import Sample, Search, Step, settle
+from lcbench.stats import Counts, Search, Step, settle
 
 from .simulation import FLOOR
 
 pytestmark = pytest.mark.slow
 
 
-def guides(scores: dict[int, list[int]]) -> list[Sample]:
-    return [Sample(size, [(score, 10) for score in scores[size]], FLOOR) for size in sorted(scores)]
+def guides(scores: dict[int, list[int]]) -> list[Counts]:
+    return [Counts(size, [(score, 10) for score in scores[size]], FLOOR) for size in sorted(scores)]
 
 
 def follow(search: Search, score) -> tuple[dict[int, list[int]], Step]:

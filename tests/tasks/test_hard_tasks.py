@@ -10,7 +10,7 @@ from statistics import fmean
 import pytest
 
 from lcbench.experiments.sweep import Sweep
-from lcbench.ledger.records import Asking
+from lcbench.ledger.records import PromptFormat
 from lcbench.options import spec_of
 from lcbench.parsing import read_ids
 from tests.conftest import answers, column
@@ -31,7 +31,7 @@ def asked(task, language, cards=60, **options):
     """The lines that name the product, the question's text, and the stored question."""
     plan = Sweep(spec_of(tasks=task, recipe=language, **options))
     for trial in range(1, 41):
-        for request in plan.requests(cards, trial, Asking("json", "separately"))[0]:
+        for request in plan.requests(cards, trial, PromptFormat("json", "separately"))[0]:
             key = re.search(r"LF-\d+", request.prompt.question)[0]
             yield (
                 key,

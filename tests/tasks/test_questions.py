@@ -3,9 +3,9 @@ import json
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from lcbench.common.seeded_random import Dice
+from lcbench.common.seeded_random import SeededRandom
 from lcbench.experiments.sweep import Sweep
-from lcbench.ledger.records import Asking
+from lcbench.ledger.records import PromptFormat
 from lcbench.options import spec_of
 from lcbench.tasks.lookup import spread
 from tests.conftest import answers, column
@@ -16,12 +16,12 @@ from tests.servers.reader import answer
 @given(st.integers(1, 30), st.integers(0, 300), st.integers())
 def test_one_card_is_drawn_from_each_stretch(parts, more, seed):
     cards = parts + more
-    places = spread(cards, parts, Dice(seed))
+    places = spread(cards, parts, SeededRandom(seed))
     assert sorted((2 * place + 1) * parts // (2 * cards) for place in places) == list(range(parts))
 
 
 def test_the_edges_are_not_favoured_and_the_order_is_shuffled():
-    drawn = [spread(100, 10, Dice(seed)) for seed in range(300)]
+    drawn = [spread(100, 10, SeededRandom(seed)) for seed in range(300)]
     assert 15 < sum(0 in places for places in drawn) < 45
     assert 15 < sum(places[0] < 10 for places in drawn) < 45
 
@@ -29,7 +29,7 @@ def test_the_edges_are_not_favoured_and_the_order_is_shuffled():
 @settings(derandomize=True, deadline=None, max_examples=30)
 @given(st.integers(10, 400), st.integers(0, 10**9), st.sampled_from(["together", "separately"]))
 def test_truth_and_depth_agree_with_the_prompt(cards, seed, ask):
-    (group,) = Sweep(spec_of(seed=seed)).requests(cards, 1, Asking("json", ask))
+    (group,) = Sweep(spec_of(seed=seed)).requests(cards, 1, PromptFormat("json", ask))
     assert len(group) == (5 if ask == "together" else 14)
     for request in group:
         text = request.prompt.context + request.prompt.question
@@ -72,10 +72,10 @@ def test_a_neighbours_value_is_recorded_as_such(lcbench, ollama):
 
 
 def test_a_similar_id_is_one_digit_away():
-    (group,) = Sweep(spec_of(tasks=("lookup",))).requests(3000, 1, Asking("json", "together"))
+    (group,) = Sweep(spec_of(tasks=("lookup",))).requests(3000, 1, PromptFormat("json", "together"))
     lines = [line for line in group[0].prompt.context.splitlines() if line.startswith("Product")]
     warranties = {line[8:16]: line.split("Warranty: ")[1].split()[0] for line in lines}
     for question in group[0].questions:
         near = {v for key, v in warranties.items() if sum(map(str.__ne__, key, question.key)) == 1}
-        assert set(question.lures.get("similar_id", ())) == near
-    assert any("similar_id" in question.lures for question in group[0].questions)
+        assert set(question.distractors.get("similar_id", ())) == near
+    assert any("similar_id" in question.distractors for question in group[0].questions)

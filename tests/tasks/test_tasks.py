@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 from lcbench.common.files import GENERATORS
 from lcbench.experiments.sweep import Sweep
-from lcbench.ledger.records import Asking
+from lcbench.ledger.records import PromptFormat
 from lcbench.options import spec_of
 from tests.conftest import answers, column
 from tests.servers.reader import always, answer
@@ -21,7 +21,7 @@ quick = settings(derandomize=True, deadline=None, max_examples=30)
 
 def posed(task, cards, seed, recipe, **more):
     plan = Sweep(spec_of(tasks=(task,), seed=seed, recipe=recipe, **more))
-    ((request,),) = plan.requests(cards, 1, Asking("json", "together"))
+    ((request,),) = plan.requests(cards, 1, PromptFormat("json", "together"))
     return request.prompt.context.splitlines()[2:-1], request.questions
 
 
@@ -55,7 +55,7 @@ def test_update(cards, seed, recipe):
         mentions = about(question.key, lines)
         *stale, newest = map(months, mentions)
         assert mentions[0].startswith("Produ")
-        assert (stale, newest) == (question.lures["stale"], question.truth)
+        assert (stale, newest) == (question.distractors["stale"], question.truth)
         assert stale
         assert newest not in stale
 

@@ -6,7 +6,7 @@ from typing import Any
 
 from lcbench.common.errors import InputError
 from lcbench.common.terminal import one_line
-from lcbench.models.base import Broken, Loaded, ServerInfo
+from lcbench.models.base import IncompleteReply, Loaded, ServerInfo
 from lcbench.models.compatible.endpoint import Endpoint, behind_gateway, failure
 from lcbench.models.http import Response, dig, list_of, objects_in, positive, text_of
 from lcbench.models.ollama import find_model, is_cloud, read_info, read_loaded
@@ -266,7 +266,7 @@ def recognise(endpoint: Endpoint, known: ServerInfo, level: Thinking) -> Backend
 def _list_models(endpoint: Endpoint, name: str) -> Response | None:
     try:
         response = endpoint.request("/models")
-    except Broken:
+    except IncompleteReply:
         return None
     # A key may be allowed to chat and not to list. A server that is still loading is asked again.
     if response.status in (429, 503) or (response.status == 401 and "scope" not in str(response.body)):

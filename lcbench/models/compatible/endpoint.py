@@ -11,7 +11,17 @@ from urllib.parse import quote
 from lcbench.common.errors import InputError
 from lcbench.common.redaction import redact
 from lcbench.common.terminal import one_line
-from lcbench.models.base import Broken, Finish, ModelOptions, NoCredentials, Prompt, Reply, ServerInfo, TooLong, Usage
+from lcbench.models.base import (
+    Finish,
+    IncompleteReply,
+    ModelOptions,
+    NoCredentials,
+    Prompt,
+    Reply,
+    ServerInfo,
+    TooLong,
+    Usage,
+)
 from lcbench.models.failures import GATEWAY_GAVE_UP, Failure, says_too_long
 from lcbench.models.http import Gather, JsonServer, Response, dig, list_of, positive, read_logprobs, seconds, text_of
 from lcbench.models.route import Route, find_route
@@ -86,7 +96,7 @@ class Endpoint:
         target = self._target(self._base.removesuffix("/v1") + path, f"model={quote(model)}" if model else "")
         try:
             response = self._server.request(target, body)
-        except Broken:  # a web page, or a gateway that hangs up on other routes
+        except IncompleteReply:  # a web page, or a gateway that hangs up on other routes
             return {}
         return response.body if response.status == 200 else {}
 
@@ -165,7 +175,7 @@ def failure(
     said, status, where, route = complaint(response), status_of(response), endpoint.address, endpoint.route
     message, failed = one_line(said), Failure(status, said, response.headers, prompt, is_free)
     if response.first_token_seconds is not None and not is_free:  # What was written may be billed.
-        return Broken(f"the reply broke off: {message}", known_usage(response.body))
+        return IncompleteReply(f"the reply broke off: {message}", known_usage(response.body))
     if status == 402 or _NO_QUOTA.search(said):
         return InputError(f"The quota at {where} is spent: {message}. Add credit, then run the same command.")
     if status in (429, *GATEWAY_GAVE_UP) or failed.is_crowded or "per min" in said:
@@ -189,7 +199,7 @@ def failure(
     if status in (404, 405) or 300 <= status < 400 or "Unexpected endpoint" in said:
         return InputError(f"{where} has no such API (HTTP {status}). Check {route.url_name}, as most end in /v1.")
     if status == 200:
-        return Broken(f"the server reported an error: {message}", known_usage(response.body))
+        return IncompleteReply(f"the server reported an error: {message}", known_usage(response.body))
     return failed.error()
 
 
@@ -215,7 +225,7 @@ def read_reply(body: dict[str, Any]) -> Reply:
     aborted = _reply(body, "repetition")
     if reason is None and ends_in_a_loop(aborted.text or aborted.thinking):
         return aborted
-    raise Broken("the reply ended before it was complete", known_usage(body))
+    raise IncompleteReply("the reply ended before it was complete", known_usage(body))
 
 
 def _reply(body: dict[str, Any], finish: Finish) -> Reply:

@@ -10,8 +10,8 @@ from lcbench.common.terminal import one_line, warn
 from lcbench.models.base import (
     SHORTEST_HOSTED_REPLY,
     TOP_LOGPROBS,
-    Broken,
     Call,
+    IncompleteReply,
     Loaded,
     Model,
     ModelOptions,
@@ -93,7 +93,7 @@ class Compatible(Model):
         if response.body.get("streamed") and not reply.usage.input:
             self._requests.dropped.add("stream")  # The counts matter more than the time to the first token.
             if is_probe:
-                raise Broken("the streamed reply has no token counts")
+                raise IncompleteReply("the streamed reply has no token counts")
         if not (reply.text.strip() or reply.thinking or (is_probe and reply.usage.input)):
             _check_empty_reply(reply)
         return reply
@@ -162,7 +162,7 @@ def _check_empty_reply(reply: Reply) -> None:
     """An empty reply stands if it ran out of tokens, or if its count shows that the prompt overflowed the window."""
     usage, window = reply.usage, reply.loaded.window
     if not ((usage.output and reply.finish == "length") or (window and (usage.input or 0) > window)):
-        raise Broken("the reply is empty", usage if usage.input else None)
+        raise IncompleteReply("the reply is empty", usage if usage.input else None)
 
 
 class Requests:

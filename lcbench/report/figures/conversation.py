@@ -11,13 +11,13 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import FuncFormatter, MaxNLocator
 
 from lcbench.conversation.run import ConversationRun
-from lcbench.conversation.scores import Score, scores_of
+from lcbench.conversation.scores import StrategyScore, scores_of
 from lcbench.conversation.strategies import HISTORY_STRATEGIES
 from lcbench.report.figures.lines import COLOURS, MARKERS, Line
 from lcbench.report.figures.style import GREY, legend, panels, share_axis, thousands
 
 
-def _runs(lines: Sequence[Line]) -> Iterator[tuple[str, dict[str, list[Score]]]]:
+def _runs(lines: Sequence[Line]) -> Iterator[tuple[str, dict[str, list[StrategyScore]]]]:
     for name, run in {line.run_name: line.run for line in lines}.items():
         assert isinstance(run, ConversationRun)
         scores = scores_of(run)
@@ -57,7 +57,7 @@ def strategies_plot(lines: Sequence[Line]) -> Figure | None:
     return figure
 
 
-def _draw_scores(axes: Axes, places: Sequence[float], scores: Sequence[Score]) -> dict[str, Artist]:
+def _draw_scores(axes: Axes, places: Sequence[float], scores: Sequence[StrategyScore]) -> dict[str, Artist]:
     """A score that lacks some of the questions is a gap, since the easy ones may be all that is left."""
     strategy = scores[0].strategy
     shares = [score.passed / score.asked if score.complete else math.nan for score in scores]

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from lcbench.analysis.curves import Curve
-from lcbench.analysis.run import Findings
+from lcbench.analysis.run import GradedRun
 from lcbench.report.naming import names_of
 from lcbench.tasks.strategies import strategy_in_words
 
@@ -16,7 +16,7 @@ MARKERS = "osD^vP<>"
 
 @dataclass(frozen=True)
 class Line:
-    run: Findings
+    run: GradedRun
     curve: Curve
     run_name: str
     name: str
@@ -47,7 +47,7 @@ class Line:
         }
 
 
-def lines_of(runs: Sequence[Findings], mark: int | None = None) -> list[Line]:
+def lines_of(runs: Sequence[GradedRun], mark: int | None = None) -> list[Line]:
     pairs = list(dict.fromkeys((index, curve.strategy) for index, run in enumerate(runs) for curve in run.curves))
     several = len({strategy for _, strategy in pairs}) > 1
     lines = []

@@ -5,7 +5,7 @@ from functools import partial
 
 from matplotlib.figure import Figure
 
-from lcbench.analysis.run import Findings
+from lcbench.analysis.run import GradedRun
 from lcbench.report.figures.accuracy import accuracy_plot, depth_plot, heatmap
 from lcbench.report.figures.brief import brief_plot
 from lcbench.report.figures.conversation import growth_plot, strategies_plot
@@ -36,7 +36,7 @@ FIGURE_FILES = [f"{name}.{kind}" for name in (*PLOTS, BRIEF_FIGURE) for kind in 
 
 
 def figure_files(
-    runs: Sequence[Findings], *, everything: bool = False, mark_cards: int | None = None, focus: Focus | None = None
+    runs: Sequence[GradedRun], *, everything: bool = False, mark_cards: int | None = None, focus: Focus | None = None
 ) -> dict[str, bytes]:
     """The files of each figure that has something to show, by name."""
     guides = lines_of([run for run in runs if run.has_target], mark_cards)

@@ -9,7 +9,7 @@ from collections.abc import Iterable, Sequence
 from rich.cells import cell_len
 
 from lcbench.analysis.comparison import comparisons
-from lcbench.analysis.run import Findings
+from lcbench.analysis.run import GradedRun
 from lcbench.common.terminal import printable
 from lcbench.report.document import Block, Bullets, Code, Paragraph, Section, Table
 from lcbench.report.naming import names_of
@@ -69,7 +69,7 @@ def print_section(section: Section) -> None:
     print_blocks([Paragraph(section.title), *section.blocks])
 
 
-def print_results(runs: Sequence[Findings]) -> None:
+def print_results(runs: Sequence[GradedRun]) -> None:
     named = list(zip(runs, names_of(runs), strict=True))
     for run, name in named:
         print_blocks(tables_of(run, name))

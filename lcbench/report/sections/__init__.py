@@ -1,1 +1,1 @@
-"""Findings as sentences and tables, in no particular format."""
+"""Results as sentences and tables, in no particular format."""

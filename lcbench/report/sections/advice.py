@@ -8,7 +8,7 @@ from typing import NamedTuple
 from lcbench.analysis.assessment import SHORT_GUIDE
 from lcbench.analysis.curves import Curve
 from lcbench.analysis.delivery import tokens_sent
-from lcbench.analysis.run import Findings
+from lcbench.analysis.run import GradedRun
 from lcbench.analysis.spending import dollars
 from lcbench.models.base import Usage
 from lcbench.models.windows import window_for
@@ -29,12 +29,12 @@ NEARLY_FLAWLESS = 0.9  # a model can meet a low target and still be in no need o
 MOST_NOTICES, MOST_LINKS = 100, 20
 
 
-class Step(NamedTuple):
+class NextStep(NamedTuple):
     words: str
     command: str = ""
 
 
-def setting_advice(run: Findings, curve: Curve) -> str:
+def setting_advice(run: GradedRun, curve: Curve) -> str:
     """What to set in the user's own application."""
     found, info = curve.assessment, run.manifest.deployment
     if window := _larger_window(run, curve):
@@ -51,7 +51,7 @@ def setting_advice(run: Findings, curve: Curve) -> str:
     return " ".join(advice)
 
 
-def _larger_window(run: Findings, curve: Curve) -> int | None:
+def _larger_window(run: GradedRun, curve: Curve) -> int | None:
     """The window that the first size to overflow needs, where a setting of Ollama's was all that stopped it."""
     found, info = curve.assessment, run.manifest.deployment
     if found.cause != "window" or info.provider != "ollama" or info.sizes_window:
@@ -63,48 +63,48 @@ def _larger_window(run: Findings, curve: Curve) -> int | None:
     return window if max(record.evidence.window or 0 for record in records) < needed <= window else None
 
 
-def next_step(run: Findings, curve: Curve) -> Step | None:
+def next_step(run: GradedRun, curve: Curve) -> NextStep | None:
     """The run that would tell the most next."""
     found, cap = curve.assessment, run.manifest.spec.max_cost
     if found.over_budget and cap:
-        return Step(CAUSES["budget"].advice, _extended(run, max_cost=2 * cap))
+        return NextStep(CAUSES["budget"].advice, _extended(run, max_cost=2 * cap))
     if not found.is_complete:
-        return Step("Finish the run:", _extended(run))
+        return NextStep("Finish the run:", _extended(run))
     if found.cause is None:
         return None
     advice, path = CAUSES[found.cause].advice, str(run.folder.path)
     match found.cause:
         case "window" if drops_tool_results(run):
-            return Step("Send the guide in the user's message:", command_line(run, guide_in=None))
+            return NextStep("Send the guide in the user's message:", command_line(run, guide_in=None))
         case "window" if _larger_window(run, curve):
-            return Step("Measure it again with a window that fits:", command_line(run, num_ctx=None))
+            return NextStep("Measure it again with a window that fits:", command_line(run, num_ctx=None))
         case "window" | "unknown" if run.manifest.deployment.billing != "metered":
-            return Step(advice, shlex.join(["lcbench", "doctor", run.manifest.key]))
+            return NextStep(advice, shlex.join(["lcbench", "doctor", run.manifest.name]))
         case "window" | "unknown":
             return _confirm(run, curve)
         case "unreadable" | "unanswered":
-            return Step(advice, shlex.join(["lcbench", "show", path, "--wrong"]))
+            return NextStep(advice, shlex.join(["lcbench", "show", path, "--wrong"]))
         case "memory":
-            return Step(advice)
+            return NextStep(advice)
         case "output":
             room = GROWTH * max(request.record.max_output for request in run.behind(curve))
-            return Step(advice, command_line(run, max_output=room))
+            return NextStep(advice, command_line(run, max_output=room))
         case "baseline" if found.is_guessing:
-            return Step("Read its wrong answers:", shlex.join(["lcbench", "show", path, "--wrong"]))
+            return NextStep("Read its wrong answers:", shlex.join(["lcbench", "show", path, "--wrong"]))
         case "baseline" if not found.may_be_noise:
-            return Step(advice, shlex.join(["lcbench", "report", path, "--relative-target", "0.85"]))
+            return NextStep(advice, shlex.join(["lcbench", "report", path, "--relative-target", "0.85"]))
     further = _larger(run, curve) if found.cause == "untested" else _sharper(run, curve)
     # A better estimate is worth little while the confirmed size lags far behind it.
     lags = FINE_ENOUGH * (found.confirmed or 0) < (found.within_reach or 0)
     return (_confirm(run, curve) or further) if lags else (further or _confirm(run, curve))
 
 
-def _extended(run: Findings, **changes: object) -> str:
+def _extended(run: GradedRun, **changes: object) -> str:
     """A command that adds to this run."""
     return command_line(run, **changes, out=str(run.folder.path))
 
 
-def _more(run: Findings, curve: Curve, cards: list[int], trials: int | None = None) -> str:
+def _more(run: GradedRun, curve: Curve, cards: list[int], trials: int | None = None) -> str:
     only = {
         "cards": cards,
         "tokens": None,
@@ -118,7 +118,7 @@ def _more(run: Findings, curve: Curve, cards: list[int], trials: int | None = No
     return command_line(run, **only, command="sweep", max_cards=None, precision=None)
 
 
-def _larger(run: Findings, curve: Curve) -> Step | None:
+def _larger(run: GradedRun, curve: Curve) -> NextStep | None:
     if curve.assessment.next_cards:
         return None
     largest = [*curve.assessment.sizes.values()][-1]
@@ -129,37 +129,39 @@ def _larger(run: Findings, curve: Curve) -> Step | None:
     if cards < 1.2 * largest.cards and not largest.cards < cards == run.manifest.all_cards:
         return None
     command = _extended(run, max_cards=cards) if command_of(run) == "limit" else _more(run, curve, [cards])
-    return Step(CAUSES["untested"].advice, command)
+    return NextStep(CAUSES["untested"].advice, command)
 
 
-def _confirm(run: Findings, curve: Curve) -> Step | None:
+def _confirm(run: GradedRun, curve: Curve) -> NextStep | None:
     found = curve.assessment
     if found.dip:
-        return Step("Add trials:", _more(run, curve, [found.dip], GROWTH * found.sizes[found.dip].trials))
+        return NextStep("Add trials:", _more(run, curve, [found.dip], GROWTH * found.sizes[found.dip].trials))
     if not ((size := found.within_reach or found.estimate) and size != found.confirmed):
         return None
     if not (more := found.trials_to_confirm(size)):
         return None
     cards = [found.reference.size, size] if found.reference else [size]
     trials = max(found.sizes[one].trials for one in cards) + more
-    return Step(f"Confirm {size:,} cards:", _more(run, curve, cards, trials))
+    return NextStep(f"Confirm {size:,} cards:", _more(run, curve, cards, trials))
 
 
-def _sharper(run: Findings, curve: Curve) -> Step | None:
+def _sharper(run: GradedRun, curve: Curve) -> NextStep | None:
     found = curve.assessment
     failed = found.sizes[found.next_cards or 0]
     if found.may_be_noise:
         return (
-            None if found.estimate else Step("Add trials:", _more(run, curve, [failed.cards], GROWTH * failed.trials))
+            None
+            if found.estimate
+            else NextStep("Add trials:", _more(run, curve, [failed.cards], GROWTH * failed.trials))
         )
     if passed := found.estimate or (found.reference.size if found.reference else None):
         between = _more(run, curve, [round(math.sqrt(passed * failed.cards))])
-        return Step("Test a size in between:", between) if failed.cards > FINE_ENOUGH * passed else None
+        return NextStep("Test a size in between:", between) if failed.cards > FINE_ENOUGH * passed else None
     shortest = max(SHORT_GUIDE, TASKS[curve.task].fewest_cards(run.manifest.spec))
-    return Step("Test a shorter guide:", _more(run, curve, [shortest])) if shortest < failed.cards else None
+    return NextStep("Test a shorter guide:", _more(run, curve, [shortest])) if shortest < failed.cards else None
 
 
-def harder_test(run: Findings) -> Iterator[str]:
+def harder_test(run: GradedRun) -> Iterator[str]:
     """For a model that never failed: the next harder test, and what it would cost."""
     judged = [curve for curve in run.curves if curve.strategy == "full" and curve.assessment.cause]
     ends = {(c.assessment.cause, c.assessment.next_cards, c.assessment.is_complete) for c in judged}
@@ -199,11 +201,11 @@ def harder_test(run: Findings) -> Iterator[str]:
     )
 
 
-def _price(run: Findings, harder: dict[str, object], tokens: int, lookups: int, notices: int) -> str:
+def _price(run: GradedRun, harder: dict[str, object], tokens: int, lookups: int, notices: int) -> str:
     if run.price is None:
         return "is free" if run.manifest.deployment.billing == "free" else "has an unknown price"
     written = max((request.record.reply.usage.output or 0 for request in run.graded if request.record.reply), default=0)
-    requests = 1 if run.manifest.asking and run.manifest.asking.ask == "together" else lookups
+    requests = 1 if run.manifest.prompt_format and run.manifest.prompt_format.ask == "together" else lookups
     guide = requests * run.price.cost(Usage(tokens + NOTICE_TOKENS * notices, written))
     if "referrers" in str(harder["tasks"]):
         guide += lookups * run.price.cost(Usage(round(REFERRERS_GROWTH * tokens), written))

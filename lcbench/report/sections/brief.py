@@ -5,9 +5,9 @@ from dataclasses import dataclass
 
 from lcbench.analysis.assessment import REFUTED
 from lcbench.analysis.curves import Curve
-from lcbench.analysis.decision import Decision, Option, decide, unlike
+from lcbench.analysis.decision import Candidate, Decision, decide, unlike
 from lcbench.analysis.delivery import DAMAGED
-from lcbench.analysis.run import Findings
+from lcbench.analysis.run import GradedRun
 from lcbench.common.errors import InputError
 from lcbench.conversation.run import ConversationRun
 from lcbench.conversation.scores import conversation_verdict, scores_of
@@ -31,10 +31,10 @@ class Focus:
     task: str
     cards: int
     requests_per_day: float
-    priced: list[Option]  # empty unless some option has a price
+    priced: list[Candidate]  # empty unless some option has a price
 
 
-def focus_of(runs: Sequence[Findings], decision: Decision | None) -> Focus | None:
+def focus_of(runs: Sequence[GradedRun], decision: Decision | None) -> Focus | None:
     curves = [curve for run in runs for curve in run.assessed]
     if decision and decision.options:
         curves = [curve for curve in curves if curve.task in {r.task for r in decision.options[0].results}] or curves
@@ -53,7 +53,7 @@ def focus_of(runs: Sequence[Findings], decision: Decision | None) -> Focus | Non
 
 
 def brief_of(
-    runs: Sequence[Findings], figures: Collection[str], focus: Focus | None, decision: Decision | None
+    runs: Sequence[GradedRun], figures: Collection[str], focus: Focus | None, decision: Decision | None
 ) -> Document:
     names = names_of(runs)
     if len(runs) > 1:
@@ -74,7 +74,7 @@ def brief_of(
     return brief
 
 
-def _conversations(runs: Sequence[Findings], names: Sequence[str], rows: int) -> Iterator[Block]:
+def _conversations(runs: Sequence[GradedRun], names: Sequence[str], rows: int) -> Iterator[Block]:
     for run, name in list(zip(runs, names, strict=True))[:rows]:
         words = conversation_verdict(scores_of(run)) if isinstance(run, ConversationRun) else "No request has finished."
         yield Paragraph(words, name)
@@ -87,7 +87,7 @@ def _left_out(results: int) -> Iterator[Block]:
 
 
 def _findings(
-    runs: Sequence[Findings], names: Sequence[str], focus: Focus, decision: Decision | None, rows: int
+    runs: Sequence[GradedRun], names: Sequence[str], focus: Focus, decision: Decision | None, rows: int
 ) -> Iterator[Block]:
     named = zip(runs, names, strict=True)
     everything = [(run, name, curve) for run, name in named for curve in run.assessed]
@@ -114,7 +114,7 @@ def _reach(curve: Curve) -> tuple[int, int]:
     return curve.assessment.confirmed or 0, curve.assessment.estimate or 0
 
 
-def _ranking(runs: Sequence[Findings], curves: Sequence[Curve]) -> str:
+def _ranking(runs: Sequence[GradedRun], curves: Sequence[Curve]) -> str:
     """`curves` come with the furthest first, and its verdict follows this sentence."""
     if reason := unlike(runs):
         return f"These runs can't be ranked, because {reason}."
@@ -143,7 +143,7 @@ def _caption(focus: Focus | None) -> str:
     return caption
 
 
-def _tested(runs: Sequence[Findings], focus: Focus | None) -> Iterator[Block]:
+def _tested(runs: Sequence[GradedRun], focus: Focus | None) -> Iterator[Block]:
     answers = sum(len(request.answers) for run in runs for request in run.graded)
     if not focus:
         yield Paragraph(
@@ -161,13 +161,13 @@ def _tested(runs: Sequence[Findings], focus: Focus | None) -> Iterator[Block]:
         yield Code(sample)
 
 
-def _sample(run: Findings, task: str) -> str:
+def _sample(run: GradedRun, task: str) -> str:
     record = next(request.record for request in run.graded if request.record.cell.task == task)
     parts = {"A card": _card(run, record), "A question": record.prompt.question}
     return "\n".join(f"{label}: {_shortened(text)}" for label, text in parts.items() if text)
 
 
-def _card(run: Findings, record: Record) -> str:
+def _card(run: GradedRun, record: Record) -> str:
     """The brief gets passed on, so it holds no more of the user's material than the question and its answer."""
     question, spec = record.questions[0], run.manifest.spec
     if spec.guide:

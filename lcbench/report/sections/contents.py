@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from lcbench.analysis.comparison import comparisons
 from lcbench.analysis.decision import Decision
-from lcbench.analysis.run import Findings
+from lcbench.analysis.run import GradedRun
 from lcbench.conversation.run import ConversationRun
 from lcbench.conversation.scores import conversation_verdict, scores_of
 from lcbench.report.document import Block, Bullets, Code, Document, Paragraph, Picture, Section, Table
@@ -47,7 +47,7 @@ _PAIRING = (
 
 
 def document_of(
-    runs: Sequence[Findings], figures: Collection[str], brief: Document, decision: Decision | None = None
+    runs: Sequence[GradedRun], figures: Collection[str], brief: Document, decision: Decision | None = None
 ) -> Document:
     """The brief, and then each detail that has something to show. `figures` names those that were drawn."""
     named = list(zip(runs, names_of(runs), strict=True))
@@ -87,7 +87,7 @@ def document_of(
     return replace(brief, sections=[*brief.sections, *([decision_section(decision)] if decision else []), *details])
 
 
-def _shareable(block: Block, run: Findings) -> Block:
+def _shareable(block: Block, run: GradedRun) -> Block:
     """A report may be passed on, so it never shows a path from the root."""
     if not (isinstance(block, Code) and run.folder.path.is_absolute()):
         return block
@@ -95,11 +95,11 @@ def _shareable(block: Block, run: Findings) -> Block:
     return Code(block.text.replace(shlex.quote(path), "RUN_FOLDER").replace(repr(path)[1:-1], "RUN_FOLDER"))
 
 
-def tables_of(run: Findings, name: str) -> Iterable[Block]:
+def tables_of(run: GradedRun, name: str) -> Iterable[Block]:
     return conversation_blocks(run, name) if isinstance(run, ConversationRun) else run_tables(run, name)
 
 
-def verdict_blocks(run: Findings, name: str) -> Iterator[Block]:
+def verdict_blocks(run: GradedRun, name: str) -> Iterator[Block]:
     if isinstance(run, ConversationRun):
         yield Paragraph(conversation_verdict(scores_of(run)), name)
         return

@@ -9,7 +9,7 @@ from lcbench.conversation.agreement import agreements, disagreements, unstable
 from lcbench.conversation.audit import audit_of
 from lcbench.conversation.records import Label
 from lcbench.conversation.run import ConversationRun
-from lcbench.conversation.scores import Score, conversation_verdict, scores_of
+from lcbench.conversation.scores import StrategyScore, conversation_verdict, scores_of
 from lcbench.report.document import GAP, Block, Paragraph, Table, number
 
 MOST_ROWS = 30
@@ -23,14 +23,14 @@ def _usd(usd: float | None) -> str:
     return GAP if usd is None else dollars(usd)
 
 
-def _payback(score: Score, unit: str) -> str:
+def _payback(score: StrategyScore, unit: str) -> str:
     if not score.payback or (unit == "usd" and score.upkeep_usd is None):
         return GAP
     after = getattr(score.payback, unit)
     return f"{after:,} questions" if after else "never"
 
 
-Columns = dict[str, Callable[[Score], str]]
+Columns = dict[str, Callable[[StrategyScore], str]]
 _QUALITY: Columns = {
     "passed": lambda s: _of(s.passed, s.asked),
     "without lucky": lambda s: _of(s.passed_without_lucky, s.asked_without_lucky),
@@ -51,7 +51,7 @@ _COST: Columns = {
 }
 
 
-def _table(title: str, scores: Sequence[Score], columns: Columns) -> Table:
+def _table(title: str, scores: Sequence[StrategyScore], columns: Columns) -> Table:
     """A column with nothing in it is left out."""
     used = {name: cell for name, cell in columns.items() if {cell(score) for score in scores} - {GAP, "0"}}
     rows = [(number(s.messages), s.strategy, *(cell(s) for cell in used.values())) for s in scores]

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping, Sequence
 
 from lcbench.analysis.change import PairedInterval, Scoring
 from lcbench.analysis.comparison import Difference, RunComparison
-from lcbench.analysis.run import Findings
+from lcbench.analysis.run import GradedRun
 from lcbench.ledger.records import CONVERSATION_TASK
 from lcbench.report.document import Block, Paragraph, Table, number, percent
 from lcbench.report.naming import names_of
@@ -13,7 +13,7 @@ _FINDINGS = {"worse": "worse", "better": "better", "unclear": "no clear differen
 SCORES = {"probability": "probability of the right answer", "right or wrong": "accuracy"}
 
 
-def difference_blocks(runs: Sequence[Findings], compared: Sequence[RunComparison]) -> Iterator[Block]:
+def difference_blocks(runs: Sequence[GradedRun], compared: Sequence[RunComparison]) -> Iterator[Block]:
     """All sizes together, or the reason why there is no comparison."""
     for comparison in compared:
         if comparison.reason:
@@ -25,7 +25,7 @@ def difference_blocks(runs: Sequence[Findings], compared: Sequence[RunComparison
             yield Paragraph(notes)
 
 
-def difference_table(runs: Sequence[Findings], comparison: RunComparison, *, by_size: bool) -> Table:
+def difference_table(runs: Sequence[GradedRun], comparison: RunComparison, *, by_size: bool) -> Table:
     run = runs[comparison.places[1]]
     subject = "task" if run.has_target else "strategy"
     header = (
@@ -50,7 +50,7 @@ def overall_in_words(overall: Mapping[Scoring, PairedInterval]) -> str:
     )
 
 
-def _title(runs: Sequence[Findings], comparison: RunComparison) -> str:
+def _title(runs: Sequence[GradedRun], comparison: RunComparison) -> str:
     names, (baseline, place) = names_of(runs), comparison.places
     return f"{names[place]} against {names[baseline]}"
 

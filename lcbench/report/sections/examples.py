@@ -5,14 +5,14 @@ from itertools import chain, islice, zip_longest
 
 from lcbench.analysis.delivery import DAMAGED
 from lcbench.analysis.grading import Answer, Graded
-from lcbench.analysis.run import Findings
+from lcbench.analysis.run import GradedRun
 from lcbench.report.document import Block, Code, Paragraph
 
 EXAMPLES = 3
 REPLY_CHARACTERS = 500
 
 
-def example_blocks(run: Findings, name: str) -> Iterator[Block]:
+def example_blocks(run: GradedRun, name: str) -> Iterator[Block]:
     for request, answer in _chosen(run):
         record, question = request.record, answer.question
         depth = "" if question.depth is None else f", {question.depth:.0%} deep"
@@ -27,7 +27,7 @@ def example_blocks(run: Findings, name: str) -> Iterator[Block]:
         yield Code(_excerpt(record.reply.text if record.reply else "", question.key))
 
 
-def _chosen(run: Findings) -> Iterator[tuple[Graded, Answer]]:
+def _chosen(run: GradedRun) -> Iterator[tuple[Graded, Answer]]:
     """One of each kind of miss before a second of any, each from another request."""
     kinds: dict[tuple[str, str, bool], list[tuple[Graded, Answer]]] = {}
     for request in run.graded:

@@ -4,8 +4,8 @@ from collections import Counter
 from collections.abc import Sequence
 
 from lcbench.analysis.curves import Curve
-from lcbench.analysis.decision import Decision, Option
-from lcbench.analysis.run import Findings
+from lcbench.analysis.decision import Candidate, Decision
+from lcbench.analysis.run import GradedRun
 from lcbench.analysis.spending import dollars
 from lcbench.report.document import GAP, Paragraph, Section, Table, number
 from lcbench.report.naming import names_of, stamped
@@ -16,7 +16,7 @@ from lcbench.tasks.strategies import strategy_in_words
 OUTCOMES = ("correct", "wrong", "abstained", "unreadable", "out of tokens", "missed, text lost", "no reply")
 
 
-def loaded_window(run: Findings) -> int | None:
+def loaded_window(run: GradedRun) -> int | None:
     """The largest window that a request was answered in."""
     windows = [point.window for curve in run.curves for point in curve.points if point.window]
     return max(windows, default=run.manifest.deployment.loaded.window)
@@ -29,7 +29,7 @@ def confirmed_tokens(curve: Curve) -> str:
     return ("" if found.accuracy_falls else "at least ") + number(found.tokens(found.confirmed))
 
 
-def context_table(runs: Sequence[Findings]) -> Table:
+def context_table(runs: Sequence[GradedRun]) -> Table:
     rows = []
     for run, name in zip(runs, names_of(runs), strict=True):
         deployment, loaded = run.manifest.deployment, loaded_window(run)
@@ -45,7 +45,7 @@ def context_table(runs: Sequence[Findings]) -> Table:
     return Table(stamped("Context in tokens", runs), header, rows, ("run", "task", "then"))
 
 
-def outcomes_of(run: Findings, task: str, strategy: str) -> Counter[str]:
+def outcomes_of(run: GradedRun, task: str, strategy: str) -> Counter[str]:
     """Every question, once. A miss on a prompt that lost text is the server's, not the model's."""
     outcomes: Counter[str] = Counter()
     for curve in run.curves:
@@ -60,7 +60,7 @@ def outcomes_of(run: Findings, task: str, strategy: str) -> Counter[str]:
     return outcomes
 
 
-def outcomes_table(runs: Sequence[Findings]) -> Table:
+def outcomes_table(runs: Sequence[GradedRun]) -> Table:
     rows = []
     for run, name in zip(runs, names_of(runs), strict=True):
         for curve in run.intact:
@@ -69,7 +69,7 @@ def outcomes_table(runs: Sequence[Findings]) -> Table:
     return Table(stamped("Questions by outcome", runs), ("run", "task", *OUTCOMES), rows, ("run", "task"))
 
 
-def deployment_table(runs: Sequence[Findings]) -> Table:
+def deployment_table(runs: Sequence[GradedRun]) -> Table:
     header = ("run", "provider", "server", "quantisation", "digest", "seed", "lcbench", "started")
     rows = []
     for run, name in zip(runs, names_of(runs), strict=True):
@@ -105,7 +105,7 @@ def decision_section(decision: Decision) -> Section:
     return Section("Decision", [table, Paragraph(decision.sentence)] if rows else [Paragraph(decision.sentence)])
 
 
-def _cost(option: Option, usd: float | None) -> str:
+def _cost(option: Candidate, usd: float | None) -> str:
     if option.seconds is None:
         return GAP
     return "local" if option.local else dollars(usd)

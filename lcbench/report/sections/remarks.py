@@ -17,16 +17,16 @@ from lcbench.analysis.delivery import (
 )
 from lcbench.analysis.depth import lost_block
 from lcbench.analysis.grading import REPETITION, Graded
-from lcbench.analysis.run import Findings
+from lcbench.analysis.run import GradedRun
 from lcbench.analysis.spending import dollars
-from lcbench.analysis.wording import control_scores, in_words, ways_used
+from lcbench.analysis.wording import in_words, pilot_scores, ways_used
 from lcbench.models.sellers import is_another_model
 from lcbench.models.windows import window_for
 from lcbench.report.document import number
 from lcbench.report.sections.advice import harder_test
 from lcbench.tasks.strategies import can_serve
 
-_LURES = {
+_DISTRACTORS = {
     "neighbour": "a neighbouring card's value",
     "similar_id": "the value of a similar ID",
     "stale": "a stale value",
@@ -37,7 +37,7 @@ KEYS_NAMED = 10
 MASS_ABSTENTION, FEWEST_ABSTENTIONS = 0.25, 3
 
 
-def remarks(run: Findings) -> list[str]:
+def remarks(run: GradedRun) -> list[str]:
     kinds = (_mass_abstention, _retrieval, _mistakes, _sets, _depths)
     patterns = (line for curve in run.assessed for kind in kinds for line in kind(run, curve))
     of_answers = [*_wording(run), *patterns, *_unserved(run)]
@@ -57,15 +57,15 @@ def remarks(run: Findings) -> list[str]:
     ]
 
 
-def _size(run: Findings, size: int) -> str:
+def _size(run: GradedRun, size: int) -> str:
     return f"{size:,} {run.unit}"
 
 
-def _with(run: Findings, *deliveries: str) -> list[Graded]:
+def _with(run: GradedRun, *deliveries: str) -> list[Graded]:
     return [request for request in run.graded if request.delivery in deliveries]
 
 
-def _cuts(run: Findings) -> Iterator[str]:
+def _cuts(run: GradedRun) -> Iterator[str]:
     cut = _with(run, "cut")
     for cards in sorted({request.record.cell.size for request in cut}):
         requests = [request for request in cut if request.record.cell.size == cards]
@@ -81,7 +81,7 @@ def _cuts(run: Findings) -> Iterator[str]:
         yield line
 
 
-def _shifts(run: Findings) -> Iterator[str]:
+def _shifts(run: GradedRun) -> Iterator[str]:
     if shifted := _with(run, "shifted"):
         cards = min(request.record.cell.size for request in shifted)
         yield (
@@ -90,7 +90,7 @@ def _shifts(run: Findings) -> Iterator[str]:
         )
 
 
-def _ended_by_the_window(run: Findings) -> Iterator[str]:
+def _ended_by_the_window(run: GradedRun) -> Iterator[str]:
     if ended := [request.record for request in run.graded if window_ended_reply(request.record)]:
         size = _size(run, min(record.cell.size for record in ended))
         yield (
@@ -98,7 +98,7 @@ def _ended_by_the_window(run: Findings) -> Iterator[str]:
         )
 
 
-def _fix(run: Findings) -> Iterator[str]:
+def _fix(run: GradedRun) -> Iterator[str]:
     info = run.manifest.deployment
     records = [r.record for r in run.graded if r.delivery in (*DAMAGED, "too_long") or window_ended_reply(r.record)]
     # A window that would have held the prompt can't be mended by asking for it again.
@@ -129,7 +129,7 @@ def _fix(run: Findings) -> Iterator[str]:
         )
 
 
-def _reply_faults(run: Findings) -> Iterator[str]:
+def _reply_faults(run: GradedRun) -> Iterator[str]:
     if loops := [r.record.cell.size for r in run.graded if any(answer.reason == REPETITION for answer in r.answers)]:
         yield (
             f"In {len(loops):,} request(s), from {_size(run, min(loops))}, the reply collapsed into repetition. "
@@ -139,13 +139,13 @@ def _reply_faults(run: Findings) -> Iterator[str]:
         yield f"It was asked without a schema, because {fault}."
 
 
-def _other_target(run: Findings) -> Iterator[str]:
+def _other_target(run: GradedRun) -> Iterator[str]:
     own = run.manifest.spec.goal
     if own != run.target and run.has_target:
         yield f"These verdicts are at a target of {run.target}, and the run was made with {own}."
 
 
-def _unverified(run: Findings) -> Iterator[str]:
+def _unverified(run: GradedRun) -> Iterator[str]:
     if run.manifest.deployment.is_function:
         yield (
             "Delivery is not observed, since your code makes its own prompts. The tokens are an estimate of the "
@@ -158,7 +158,7 @@ def _unverified(run: Findings) -> Iterator[str]:
         )
 
 
-def _gpu(run: Findings) -> Iterator[str]:
+def _gpu(run: GradedRun) -> Iterator[str]:
     points = [point for curve in run.curves for point in curve.points]
     shares = sorted((point.cards, point.gpu_share) for point in points if point.gpu_share is not None)
     first = run.manifest.deployment.loaded.gpu_share or 0
@@ -168,7 +168,7 @@ def _gpu(run: Findings) -> Iterator[str]:
             return
 
 
-def _versions(run: Findings) -> Iterator[str]:
+def _versions(run: GradedRun) -> Iterator[str]:
     asked, versions = run.manifest.deployment.model, run.model_versions
     if len(versions) > 1 or any(is_another_model(asked, version) for version in versions):
         yield f"{asked} was asked for, and the answers came from {' and '.join(versions)}."
@@ -178,7 +178,7 @@ def _versions(run: Findings) -> Iterator[str]:
         )
 
 
-def _cost(run: Findings) -> Iterator[str]:
+def _cost(run: GradedRun) -> Iterator[str]:
     spending = run.spending
     if spending.usd is None and run.manifest.deployment.is_function:
         yield "Cost: not observed."
@@ -198,14 +198,14 @@ def _cost(run: Findings) -> Iterator[str]:
         yield f"Calls whose bill never came back may have cost up to {dollars(spending.unsettled_usd)} on top."
 
 
-def _unserved(run: Findings) -> Iterator[str]:
+def _unserved(run: GradedRun) -> Iterator[str]:
     spec = run.manifest.spec
     for task, strategy in product(spec.tasks or (), spec.strategy or ()):
         if not can_serve(strategy, task):
             yield f"{task} needs the whole guide, so it can't be served by retrieval, and was not run with {strategy}."
 
 
-def _retrieval(run: Findings, curve: Curve) -> Iterator[str]:
+def _retrieval(run: GradedRun, curve: Curve) -> Iterator[str]:
     answers = [a for request in run.behind(curve) for a in request.answers if a.question.retrieved is not None]
     found = [answer for answer in answers if answer.question.retrieved]
     if answers:
@@ -214,7 +214,7 @@ def _retrieval(run: Findings, curve: Curve) -> Iterator[str]:
         yield f"On {curve.task}, retrieval sent the right cards for {len(found):,} of {len(answers):,} questions{then}."
 
 
-def _mistakes(run: Findings, curve: Curve) -> Iterator[str]:
+def _mistakes(run: GradedRun, curve: Curve) -> Iterator[str]:
     wrong = [answer for request in run.behind(curve) for answer in request.answers if answer.outcome == "wrong"]
     if not wrong:
         return
@@ -222,14 +222,14 @@ def _mistakes(run: Findings, curve: Curve) -> Iterator[str]:
     kind = "wrong values" if curve.confident_wrong_share is None else "confident wrong answers"
     line = f"{len(wrong):,} of {misses:,} misses on {curve.subject} ({len(wrong) / misses:.0%}) were {kind}"
     confusions = Counter(name for answer in wrong for name in (answer.confused_with or "").split("+"))
-    kinds = [f"{confusions[name]:,} gave {words}" for name, words in _LURES.items() if confusions[name]]
+    kinds = [f"{confusions[name]:,} gave {words}" for name, words in _DISTRACTORS.items() if confusions[name]]
     if kinds:
         yield f"{line}: {' and '.join(kinds)} (some would by chance)."
     elif curve.confident_wrong_share is not None:
         yield f"{line}."
 
 
-def _sets(run: Findings, curve: Curve) -> Iterator[str]:
+def _sets(run: GradedRun, curve: Curve) -> Iterator[str]:
     answers = [
         answer for request in run.behind(curve) for answer in request.answers if answer.question.kind.type == "ids"
     ]
@@ -244,7 +244,7 @@ def _may_be_cut(request: Graded) -> bool:
     return request.delivery == "unverified" or not (evidence.window or evidence.refuses_overflow)
 
 
-def _depths(run: Findings, curve: Curve) -> Iterator[str]:
+def _depths(run: GradedRun, curve: Curve) -> Iterator[str]:
     if curve.strategy != "full":
         return
     if dip := curve.middle_dip:
@@ -260,8 +260,8 @@ def _depths(run: Findings, curve: Curve) -> Iterator[str]:
         )
 
 
-def _wording(run: Findings) -> Iterator[str]:
-    scores = control_scores(run)
+def _wording(run: GradedRun) -> Iterator[str]:
+    scores = pilot_scores(run)
     if kept := next((score for score in scores[1:] if score.kept), None):
         first = scores[0]
         yield (
@@ -275,7 +275,7 @@ def _wording(run: Findings) -> Iterator[str]:
         )
 
 
-def _mass_abstention(run: Findings, curve: Curve) -> Iterator[str]:
+def _mass_abstention(run: GradedRun, curve: Curve) -> Iterator[str]:
     by_size: dict[int, list[bool]] = {}
     for request in run.behind(curve):
         by_size.setdefault(request.record.cell.size, []).extend(
@@ -287,7 +287,7 @@ def _mass_abstention(run: Findings, curve: Curve) -> Iterator[str]:
         )
     for cards, marks in sorted(by_size.items()):
         if sum(marks) >= max(FEWEST_ABSTENTIONS, MASS_ABSTENTION * len(marks)):
-            invited = run.manifest.asking and run.manifest.asking.reply == "json-or-null"
+            invited = run.manifest.prompt_format and run.manifest.prompt_format.reply == "json-or-null"
             advice = (
                 "This run's wording offers null, which some models take too readily. --reply auto --fresh doesn't."
                 if invited

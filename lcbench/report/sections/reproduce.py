@@ -4,13 +4,13 @@ import re
 import shlex
 from typing import Any
 
-from lcbench.analysis.run import Findings
+from lcbench.analysis.run import GradedRun
 from lcbench.options import parameters, values_of, words_of
 from lcbench.runner.deployment import PASSED_FUNCTION
 from lcbench.spec import DEFAULT_TRIALS, Target
 
 
-def command_line(run: Findings, **changes: Any) -> str:
+def command_line(run: GradedRun, **changes: Any) -> str:
     """With `changes` in place of the run's own options. Those that the command doesn't take are left out."""
     spec, cells = run.manifest.spec, [request.record.cell for request in run.graded]
     values: dict[str, Any] = values_of(spec) | {"command": spec.command, "target": None, "relative_target": None}
@@ -23,7 +23,7 @@ def command_line(run: Findings, **changes: Any) -> str:
     values = {name: tuple(value) if isinstance(value, list) else value for name, value in (values | changes).items()}
     if values.get("trials") == DEFAULT_TRIALS and not spec.is_gate:
         del values["trials"]
-    command, model = values["command"], run.manifest.key
+    command, model = values["command"], run.manifest.name
     given = {
         name: value
         for name, taken in parameters(command).items()

@@ -3,9 +3,9 @@
 from collections.abc import Callable
 
 from lcbench.analysis.points import Point
-from lcbench.analysis.run import Findings
+from lcbench.analysis.run import GradedRun
 from lcbench.analysis.spending import dollars
-from lcbench.analysis.wording import control_scores, in_words
+from lcbench.analysis.wording import in_words, pilot_scores
 from lcbench.report.document import GAP, Table, number, percent
 
 
@@ -48,15 +48,15 @@ _COLUMNS: dict[str, Callable[[Point], str]] = {
 _ONLY_WHEN_USED = ("unreadable", "out of tokens", "unscored", "mean error", "first token", "tokens/s", "cost a request")
 
 
-def run_tables(run: Findings, run_name: str) -> list[Table]:
+def run_tables(run: GradedRun, run_name: str) -> list[Table]:
     return [
         table
-        for table in (control_table(run, run_name), *size_tables(run, run_name), window_table(run, run_name))
+        for table in (pilot_table(run, run_name), *size_tables(run, run_name), window_table(run, run_name))
         if table
     ]
 
 
-def control_table(run: Findings, run_name: str) -> Table | None:
+def pilot_table(run: GradedRun, run_name: str) -> Table | None:
     rows = [
         (
             in_words(score),
@@ -64,7 +64,7 @@ def control_table(run: Findings, run_name: str) -> Table | None:
             percent(score.correct / score.asked),
             "kept" * score.kept,
         )
-        for score in control_scores(run)
+        for score in pilot_scores(run)
     ]
     header = ("way of asking", "right", "share", "")
     return (
@@ -74,7 +74,7 @@ def control_table(run: Findings, run_name: str) -> Table | None:
     )
 
 
-def size_tables(run: Findings, run_name: str) -> list[Table]:
+def size_tables(run: GradedRun, run_name: str) -> list[Table]:
     """One table per task and strategy, one row per size and kind of delivery."""
     points: dict[str, list[Point]] = {}
     for curve in run.curves:
@@ -93,7 +93,7 @@ def size_tables(run: Findings, run_name: str) -> list[Table]:
     return tables
 
 
-def window_table(run: Findings, run_name: str) -> Table | None:
+def window_table(run: GradedRun, run_name: str) -> Table | None:
     """What each loaded window took."""
     points = [point for curve in run.curves for point in curve.points if point.window and point.memory_bytes]
     by_window = {point.window or 0: point for point in points}

@@ -6,7 +6,7 @@ from typing import NamedTuple
 from lcbench.analysis.assessment import FEWEST_ANSWERS, REFUTED, Cause
 from lcbench.analysis.curves import Curve
 from lcbench.analysis.delivery import lost_tool_results
-from lcbench.analysis.run import Findings
+from lcbench.analysis.run import GradedRun
 from lcbench.spec import Target
 from lcbench.tasks.count import COUNTS_BY_TRIALS
 
@@ -61,7 +61,7 @@ CAUSES: dict[Cause, Words] = {
 }
 
 
-def verdict(run: Findings, curve: Curve) -> list[str]:
+def verdict(run: GradedRun, curve: Curve) -> list[str]:
     """How far it can be relied on, what is only estimated, where it fails and why, and the user's whole file."""
     if (cause := curve.assessment.cause) is None:
         return [f"Not enough data: {_too_few(run, curve)}."]
@@ -69,7 +69,7 @@ def verdict(run: Findings, curve: Curve) -> list[str]:
     return list(filter(None, lines))
 
 
-def short_verdict(run: Findings) -> str:
+def short_verdict(run: GradedRun) -> str:
     """For one line of `lcbench runs`."""
     findings = []
     for curve in filter(lambda curve: curve.assessment.cause, run.curves):
@@ -100,7 +100,7 @@ def size_in_words(curve: Curve, cards: int | None) -> str:
     return f"{point.tokens:,} tokens ({cards:,} cards)" if point else f"{cards or 0:,} cards"
 
 
-def drops_tool_results(run: Findings) -> bool:
+def drops_tool_results(run: GradedRun) -> bool:
     return any(lost_tool_results(request.record) for request in run.graded if request.delivery == "cut")
 
 
@@ -148,7 +148,7 @@ def _estimate(curve: Curve) -> str:
     return " ".join(sentences)
 
 
-def _failure(run: Findings, curve: Curve, cause: Cause) -> str:
+def _failure(run: GradedRun, curve: Curve, cause: Cause) -> str:
     found = curve.assessment
     if (cards := found.next_cards) is None:
         dipped = any(sample.accuracy < (found.goal or 0) for sample in found.samples)
@@ -182,7 +182,7 @@ def _failure(run: Findings, curve: Curve, cause: Cause) -> str:
     return CAUSES[cause].long.format(**slots).strip()
 
 
-def _whole_file(run: Findings, curve: Curve) -> str:
+def _whole_file(run: GradedRun, curve: Curve) -> str:
     if not (cards := run.manifest.all_cards):
         return ""
     found, spec = curve.assessment, run.manifest.spec
@@ -200,7 +200,7 @@ def _whole_file(run: Findings, curve: Curve) -> str:
     return f"Sending {whole} {'has not been measured' if status == 'not tested' else 'is not confirmed'}."
 
 
-def _guide_tokens(run: Findings, curve: Curve, cards: int) -> float:
+def _guide_tokens(run: GradedRun, curve: Curve, cards: int) -> float:
     """Of a guide of this size, without its questions, scaled from the largest that was answered."""
     if not (requests := run.behind(curve)):
         return 0
@@ -215,7 +215,7 @@ def _reason(curve: Curve, cards: int | None = None) -> str:
     return next(filter(None, reasons), "no reply came").rstrip(".")
 
 
-def _too_few(run: Findings, curve: Curve) -> str:
+def _too_few(run: GradedRun, curve: Curve) -> str:
     found = curve.assessment
     best = max(found.sizes.values(), key=lambda size: size.sample.scored)
     if (answers := best.sample.scored) <= max(best.outages, best.unanswered):

@@ -27,12 +27,12 @@ _MOST_NAMED = 10
 
 
 @dataclass(frozen=True)
-class Prose:
+class DocumentText:
     paragraphs: list[str]
     notes: list[str]
 
 
-def read_prose(path: Path) -> Prose:
+def read_prose(path: Path) -> DocumentText:
     """One file, or every document under a folder, in the order of their names."""
     is_folder = path.is_dir()
     left_out: dict[str, list[str]] = defaultdict(list)
@@ -56,7 +56,7 @@ def read_prose(path: Path) -> Prose:
     notes = [f"Left out {kind}: {_listed(names)}." for kind, names in left_out.items()]
     if not paragraphs:
         raise InputError(" ".join([f"{path} has no text to read.", *notes, "Check the path."]))
-    return Prose(paragraphs, notes)
+    return DocumentText(paragraphs, notes)
 
 
 def _listed(names: list[str]) -> str:

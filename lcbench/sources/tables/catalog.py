@@ -9,7 +9,7 @@ from pathlib import Path
 
 from lcbench.common.errors import InputError
 from lcbench.common.files import GENERATORS, read_bytes, read_data, validate
-from lcbench.common.seeded_random import Dice
+from lcbench.common.seeded_random import SeededRandom
 from lcbench.common.terminal import one_line
 from lcbench.parsing import AnswerKind
 from lcbench.parsing.cleanup import plain_characters
@@ -73,12 +73,12 @@ class Catalog:
                 f"{self.name}: Only {len(self._answers):,} of its rows can be asked about, and {needed:,} are needed. "
                 f"Give --lookups {len(self._answers)}, or another --key or --field."
             )
-        dice = Dice(seed, "catalog", cards, trial)
-        rows = dice.sample(range(self.max_cards), cards)
+        rng = SeededRandom(seed, "catalog", cards, trial)
+        rows = rng.sample(range(self.max_cards), cards)
         if (short := needed - sum(row in self._answers for row in rows)) > 0:
             drawn = set(rows)
-            spare = dice.sample([row for row in self._answers if row not in drawn], short)
-            places = dice.sample([place for place, row in enumerate(rows) if row not in self._answers], short)
+            spare = rng.sample([row for row in self._answers if row not in drawn], short)
+            places = rng.sample([place for place, row in enumerate(rows) if row not in self._answers], short)
             for place, row in zip(places, spare, strict=True):
                 rows[place] = row
         return Guide([self._passage(row) for row in rows])

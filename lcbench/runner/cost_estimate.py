@@ -22,7 +22,7 @@ PROBE_TOKENS = 1000
 
 
 @dataclass(frozen=True)
-class Quote:
+class CostEstimate:
     model: str
     billing: str
     price: Price | None
@@ -40,41 +40,44 @@ class Quote:
         return is_paid(self.billing, self.price)
 
 
-def prices_only(job: Job) -> list[Quote]:
+def prices_only(job: Job) -> list[CostEstimate]:
     """For the model under test, then for its helpers."""
     prices = job.prices()
-    quotes = [Quote(name, job.info(name).billing, prices.get(name)) for name in job.cast]
-    if all(one.billing == "free" and not one.price for one in quotes) or not (folder := job.earlier_run()):
-        return quotes
+    estimates = [CostEstimate(name, job.info(name).billing, prices.get(name)) for name in job.deployments]
+    if all(one.billing == "free" and not one.price for one in estimates) or not (folder := job.earlier_run()):
+        return estimates
     bill = bill_of(folder, folder.manifest(), folder.records(), {})
-    quotes[0] = replace(quotes[0], spent_usd=bill.spending.at_most)
+    estimates[0] = replace(estimates[0], spent_usd=bill.spending.at_most)
     # What has answered so far is the best guide to what will.
     return [
         replace(one, billing="metered", price=bill.repriced[one.model] or one.price)
         if one.model in bill.repriced
         else one
-        for one in quotes
+        for one in estimates
     ]
 
 
-def forecast(jobs: Sequence[Job]) -> list[Quote]:
+def estimate_costs(jobs: Sequence[Job]) -> list[CostEstimate]:
     """For jobs that follow one policy together."""
-    quotes = [prices_only(job) for job in jobs]
+    estimates = [prices_only(job) for job in jobs]
     counters = [
-        {name: _Counter(name, job.connections[name].count if name in job.connections else None) for name in job.cast}
+        {
+            name: _Counter(name, job.connections[name].count if name in job.connections else None)
+            for name in job.deployments
+        }
         for job in jobs
     ]
 
-    def course(*, dearest: bool) -> list[Quote]:
-        runs = [_DryRun(*side, dearest) for side in zip(jobs, quotes, counters, strict=True)]
+    def course(*, dearest: bool) -> list[CostEstimate]:
+        runs = [_DryRun(*side, dearest) for side in zip(jobs, estimates, counters, strict=True)]
         for batch in jobs[0].policy.batches(*runs):
             assert isinstance(batch.run, _DryRun)
             for group in batch.groups:
                 batch.run.add(group)
-        return [quote for run in runs for quote in run.quotes.values()]
+        return [estimate for run in runs for estimate in run.estimates.values()]
 
     usual = course(dearest=False)
-    if not any(quote.price for quote in usual):
+    if not any(estimate.price for estimate in usual):
         return usual
     return [
         one if most.high_usd == one.high_usd else replace(one, high_usd=most.high_usd, high_if_passing_usd=one.high_usd)
@@ -87,14 +90,18 @@ class _DryRun(RunState):
 
     is_dry = True
 
-    def __init__(self, job: Job, quotes: Sequence[Quote], counters: Mapping[str, "_Counter"], dearest: bool) -> None:
+    def __init__(
+        self, job: Job, estimates: Sequence[CostEstimate], counters: Mapping[str, "_Counter"], dearest: bool
+    ) -> None:
         earlier = job.earlier_run()
         self.manifest = continued(earlier.manifest(), job.manifest()) if earlier else job.manifest()
         self.records = earlier.records() if earlier else {}
         self.is_dearest = dearest
-        self.quotes = {
-            quote.model: replace(quote, low_usd=0.0, high_usd=0.0) if quote.price or quote.billing == "free" else quote
-            for quote in quotes
+        self.estimates = {
+            estimate.model: replace(estimate, low_usd=0.0, high_usd=0.0)
+            if estimate.price or estimate.billing == "free"
+            else estimate
+            for estimate in estimates
         }
         self._job, self._counters = job, counters
         self._probed: set[tuple[str, int]] = set()
@@ -113,9 +120,9 @@ class _DryRun(RunState):
         name = group[0].model or self.manifest.name
         info, counter = self._job.info(name), self._counters[name]
         waiting = [request for request in group if not self.has_finished(request.id)]
-        for request, least, most in _usages(waiting, info, counter, self._job.cast[name].spec.max_output):
-            quote = self.quotes[name]
-            if price := quote.price:
+        for request, least, most in _usages(waiting, info, counter, self._job.deployments[name].spec.max_output):
+            estimate = self.estimates[name]
+            if price := estimate.price:
                 cached = (least.cache_read or least.cache_write or 0) >= price.cache_minimum
                 low, high = price.cost(least if cached else Usage(least.input, least.output)), price.at_most(most)
                 # A server that can't count and doesn't report its window is probed, with up to two more prompts a size.
@@ -123,13 +130,13 @@ class _DryRun(RunState):
                 if counter.estimated and not told and (name, request.cell.size) not in self._probed:
                     self._probed.add((name, request.cell.size))
                     high += 2 * price.at_most(Usage((most.input or 0) + PROBE_TOKENS, SHORTEST_HOSTED_REPLY))
-                low, high = round(low + (quote.low_usd or 0), 10), round(high + (quote.high_usd or 0), 10)
-                quote = replace(quote, low_usd=low, high_usd=high)
-            self.quotes[name] = replace(
-                quote,
-                requests=quote.requests + 1,
-                input_tokens=quote.input_tokens + counter.tokens(request),
-                max_output_tokens=quote.max_output_tokens + (most.output or 0),
+                low, high = round(low + (estimate.low_usd or 0), 10), round(high + (estimate.high_usd or 0), 10)
+                estimate = replace(estimate, low_usd=low, high_usd=high)
+            self.estimates[name] = replace(
+                estimate,
+                requests=estimate.requests + 1,
+                input_tokens=estimate.input_tokens + counter.tokens(request),
+                max_output_tokens=estimate.max_output_tokens + (most.output or 0),
                 estimated=counter.estimated,
             )
 
@@ -171,7 +178,7 @@ def _usages(
         yield request, least, Usage(most, request.output_allowance(info, max_output), cache_write=shared)
 
 
-def check_cap(quotes: Iterable[Quote]) -> None:
-    for quote in quotes:
-        if quote.billing != "free" and quote.price is None:
-            raise unknown_price(quote.model)
+def check_cap(estimates: Iterable[CostEstimate]) -> None:
+    for estimate in estimates:
+        if estimate.billing != "free" and estimate.price is None:
+            raise unknown_price(estimate.model)
