@@ -98,9 +98,9 @@ def print_estimates(estimates: Sequence[CostEstimate], *, as_json: bool = False)
             say(f"{estimate.model}: prices from {estimate.price.source}, as of {estimate.price.date}.{earlier}")
         if estimate.high_if_passing_usd is not None:
             say(
-                f"{estimate.model}: if it passes on short guides at once, these are the requests, and they cost at most "
-                f"{dollars(estimate.high_if_passing_usd)}. The high cost allows for trying other ways of asking, and for "
-                "keeping the dearest. --reply json rules that out."
+                f"{estimate.model}: if it passes on short guides at once, these are the requests, and they cost "
+                f"at most {dollars(estimate.high_if_passing_usd)}. The high cost allows for trying other ways of "
+                "asking, and for keeping the dearest. --reply json rules that out."
             )
     if any(estimate.price for estimate in estimates):
         say("The low cost has terse replies and a cache that always hits. The high one has neither.")

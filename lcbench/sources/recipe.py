@@ -11,7 +11,7 @@ from lcbench.common.migrations import recipe_of_format_1
 from lcbench.parsing import AnswerKind, canonical
 from lcbench.sources.wording import StrictModel, Wording, check_slots, slots
 
-OUTPUT_FORMAT = 2
+RECIPE_FORMAT = 2
 
 
 class AskedField(StrictModel):
@@ -82,6 +82,6 @@ def load_recipe(name: str) -> Recipe:
     if not path.exists():
         raise InputError(f"There is no recipe {name!r}. Give a file, or one of: {', '.join(built_in)}.")
     data = read_data(path)
-    refuse_newer(data, OUTPUT_FORMAT, path)
+    refuse_newer(data, RECIPE_FORMAT, path)
     is_old = isinstance(data, dict) and data.get("format") == 1
     return validate(Recipe, recipe_of_format_1(data) if is_old else data, path)
