@@ -14,7 +14,7 @@ from lcbench.common.files import GENERATORS, read_data, refuse_newer, validate
 from lcbench.common.terminal import one_line, warn
 from lcbench.sources.wording import StrictModel
 
-OUTPUT_FORMAT = 1
+SCENARIO_FORMAT = 1
 ASKED_ON_DAY = 11  # days count from Monday 2 March 2026, so the questions come on a Friday
 
 
@@ -113,7 +113,7 @@ def load_script(language: str, own: str | None) -> Script:
     if own:
         path = Path(own)
         given = read_data(path)
-        refuse_newer(given, OUTPUT_FORMAT, path)
+        refuse_newer(given, SCENARIO_FORMAT, path)
         if not isinstance(given, dict) or "q" in given:
             given = {"scenarios": [given] if isinstance(given, dict) else given}
         data |= {"scenarios": None} | given
