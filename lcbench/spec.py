@@ -256,7 +256,7 @@ class _Limits:
         float | None, Option("MINUTES", "Start no request after this long.", _POSITIVE, commands=RUN_COMMANDS)
     ] = None
     max_cost: Annotated[
-        float | None, Option("USD", "Never spend more than this, including what the run has already spent.", _POSITIVE)
+        float | None, Option("USD", "Stop at this sum, including what the run has already spent.", _POSITIVE)
     ] = None
     prices: Annotated[
         str | None,
