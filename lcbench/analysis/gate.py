@@ -1,12 +1,11 @@
 """`--require-cards` and `--require-tokens`: pass only on a confirmed result, and fail only on a clear one."""
 
 from collections.abc import Sequence
-from datetime import UTC, datetime
 
 from lcbench.analysis.assessment import REFUTED, Assessment
 from lcbench.analysis.run import GradedRun
 from lcbench.common.errors import CheckFailed, Incomplete, InputError, LcbenchError
-from lcbench.common.terminal import note
+from lcbench.common.terminal import age, note
 
 
 def enforce(runs: Sequence[GradedRun], cards: int | None, tokens: int | None, *, stored: bool = False) -> None:
@@ -19,7 +18,8 @@ def enforce(runs: Sequence[GradedRun], cards: int | None, tokens: int | None, *,
         if not run.has_target:
             raise InputError(f"{run.name} compares conversations, and has no size to require. Give a sweep or a limit.")
         if stored:
-            note(f"Nothing was measured now. The answers of {run.name} are {_age(run)}.")
+            oldest = min((request.record.time for request in run.graded), default="")
+            note(f"Nothing was measured now. The answers of {run.name} are {age(oldest)}.")
     checks = {f"--require-{unit} {size}": _check(runs, unit, size) for unit, size in wanted.items()}
     if problems := [problem for problems, _ in checks.values() for problem in problems]:
         raise min(problems, key=lambda problem: problem.exit_status)
@@ -78,13 +78,3 @@ def _doubt(run: GradedRun, found: Assessment, cards: int, unit: str, size: int) 
         return f"{why}. Add --trials"
     option = "--tokens" if run.manifest.spec.tokens else "--cards"
     return f"{why}. Add a size of {size:,} {unit} to {option}"
-
-
-def _age(run: GradedRun) -> str:
-    try:
-        oldest = min(datetime.fromisoformat(request.record.time) for request in run.graded)
-        hours = max(0, (datetime.now(UTC) - oldest).total_seconds() / 3600)
-    except (ValueError, TypeError):
-        return "of unknown age"
-    age = f"{hours / 24:.0f} days" if hours >= 48 else f"{hours:.0f} h" if hours >= 2 else f"{60 * hours:.0f} min"
-    return f"up to {age} old, from {oldest:%Y-%m-%d}"

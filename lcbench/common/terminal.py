@@ -1,6 +1,7 @@
 """Standard error, where progress and warnings go, and the rule that foreign text stays text."""
 
 import re
+from datetime import UTC, datetime
 from functools import cache
 from typing import TYPE_CHECKING
 
@@ -22,6 +23,23 @@ def one_line(text: str, limit: int | None = 300) -> str:
     """Fit a server's or a model's words into a message of ours."""
     line = printable(" ".join(redact(text).split()))
     return line if limit is None or len(line) <= limit else line[: limit - 3] + "..."
+
+
+def duration(seconds: float) -> str:
+    if seconds < 90:
+        return f"{seconds:.0f} s"
+    if seconds >= 2 * 86_400:
+        return f"{seconds / 86_400:.0f} days"
+    return f"{seconds / 60:.0f} min" if seconds < 5400 else f"{seconds / 3600:.1f} h"
+
+
+def age(time: str) -> str:
+    """Of a time in the ledger."""
+    try:
+        seconds = (datetime.now(UTC) - datetime.fromisoformat(time)).total_seconds()
+    except (ValueError, TypeError):
+        return "of unknown age"
+    return f"up to {duration(max(0, seconds))} old, from {time[:10]}"
 
 
 @cache

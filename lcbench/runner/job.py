@@ -10,7 +10,7 @@ from pathlib import Path
 from lcbench.analysis.delivery import delivery_of, tokens_sent
 from lcbench.analysis.spending import is_repriced
 from lcbench.common.errors import Incomplete, InputError, OverBudget
-from lcbench.common.terminal import note
+from lcbench.common.terminal import age, note
 from lcbench.ledger.claim import claim, resumable, slug
 from lcbench.ledger.discovery import is_finished
 from lcbench.ledger.folder import RunFolder
@@ -23,7 +23,6 @@ from lcbench.runner.client import Client
 from lcbench.runner.connection import Connection, connect, price_of
 from lcbench.runner.deployment import Deployment
 from lcbench.runner.policy import Policy
-from lcbench.runner.progress import duration
 from lcbench.runner.request import Request
 from lcbench.runner.scheduler import Allowance, Scheduler
 from lcbench.runner.sender import Sender
@@ -119,7 +118,7 @@ class Job:
                 raise
             if finished and not scheduler.sent:
                 note(
-                    f"Nothing was left to send, so these answers are {_age(max(finished))}. A change to the server "
+                    f"Nothing was left to send, so these answers are {age(min(finished))}. A change to the server "
                     "since then, such as its KV-cache type, can't be seen from here. --fresh measures again."
                 )
             if failures := scheduler.failures():
@@ -191,11 +190,3 @@ def _window_has_grown(earlier: RunFolder, connection: Connection) -> bool:
     room = record.max_output if record.status == "too_long" else 0
     again = Request(record.request, record.cell, earlier.restore(record.prompt), [], room)
     return delivery_of(Sender(Client(connection, Account(Budget(None)))).send(again, record.prompt)) == "whole"
-
-
-def _age(time: str) -> str:
-    try:
-        seconds = (datetime.now(UTC) - datetime.fromisoformat(time)).total_seconds()
-    except (ValueError, TypeError):
-        return "of unknown age"
-    return f"{duration(max(0, seconds))} old, from {time[:10]}"

@@ -10,18 +10,10 @@ from typing import Self
 from rich.progress import BarColumn, TextColumn, TimeElapsedColumn
 from rich.progress import Progress as Bar
 
-from lcbench.common.terminal import note, printable, stderr
+from lcbench.common.terminal import duration, note, printable, stderr
 
 SECONDS_BETWEEN_LINES = 10
 _STARTING = threading.Lock()
-
-
-def duration(seconds: float) -> str:
-    if seconds < 90:
-        return f"{seconds:.0f} s"
-    if seconds >= 2 * 86_400:
-        return f"{seconds / 86_400:.0f} days"
-    return f"{seconds / 60:.0f} min" if seconds < 5400 else f"{seconds / 3600:.1f} h"
 
 
 @cache

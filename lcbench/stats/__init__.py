@@ -1,29 +1,23 @@
 """Pure functions from counts of answers to intervals, effective context and the fitted crossing."""
 
-from .confirmation import PassingSize, baseline, effective, passing_size, refutes
 from .crossings import Crossing, crossing
 from .goal import Score, disproves, proves
 from .intervals import interval
-from .isotonic import effective_context
+from .isotonic import effective_context, passing_size
 from .samples import Counts, Tally
-from .search import Search, Step, settle
+from .search import Search, Step
 
 __all__ = [
     "Counts",
     "Crossing",
-    "PassingSize",
     "Score",
     "Search",
     "Step",
     "Tally",
-    "baseline",
     "crossing",
     "disproves",
-    "effective",
     "effective_context",
     "interval",
     "passing_size",
     "proves",
-    "refutes",
-    "settle",
 ]

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from .confirmation import passing_size
 from .intervals import TAIL, bounds
+from .isotonic import passing_size
 from .likelihood import evidence_of, pooled
 from .posterior import Posterior, fit
 from .samples import Counts, Floats, by_size, in_separate_requests

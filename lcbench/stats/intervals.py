@@ -16,10 +16,7 @@ CONTINUITY = 0.15
 
 
 def interval(tallies: Sequence[Tally], separate_requests: bool = False) -> tuple[float, float]:
-    """The 95% interval for the accuracy behind these guides; (0, 1) when nothing was scored.
-
-    `apart` says that each answer came from a request of its own.
-    """
+    """The 95% interval for the accuracy behind these guides; (0, 1) when nothing was scored."""
     return bounds(evidence_of(answered(tallies)), separate_requests)
 
 

@@ -4,6 +4,8 @@ import math
 from collections.abc import Iterable, Sequence
 from typing import Any
 
+from .samples import Counts
+
 # 0.85 * 0.8 comes out a hair above 0.68, which must still pass.
 TOLERANCE = 1e-9
 
@@ -42,27 +44,22 @@ def effective_context(
         total, mass = points.get(int(size), (0.0, 0.0))
         points[int(size)] = (total + score * weight, mass + weight)
 
+    from scipy.optimize import isotonic_regression  # SciPy is slow to import, and most commands don't come here.
+
     tested = sorted(points)
     rows = [points[size] for size in tested]
-    fit = non_increasing([total / mass for total, mass in rows], [mass for _, mass in rows])
+    fit = isotonic_regression([total / mass for total, mass in rows], weights=[m for _, m in rows], increasing=False).x
     return max((size for size, score in zip(tested, fit, strict=True) if meets(score, target)), default=None)
+
+
+def passing_size(samples: Sequence[Counts], target: float) -> int | None:
+    """The effective context of samples that all hold scored answers."""
+    sizes, weights = [s.size for s in samples], [s.scored for s in samples]
+    return effective_context(sizes, [s.accuracy for s in samples], target, weights)
 
 
 def meets(accuracy: float, target: float) -> bool:
     return accuracy >= target - TOLERANCE
-
-
-def non_increasing(values: Sequence[float], weights: Sequence[float]) -> list[float]:
-    """The weighted least-squares fit that never rises: neighbours that do are replaced by their mean."""
-    blocks: list[tuple[float, float, int]] = []  # The mean, weight and length of each level stretch.
-    for value, weight in zip(values, weights, strict=True):
-        mean, mass, length = float(value), weight, 1
-        while blocks and blocks[-1][0] < mean:
-            earlier, earlier_mass, earlier_length = blocks.pop()
-            mean = (earlier * earlier_mass + mean * mass) / (earlier_mass + mass)
-            mass, length = earlier_mass + mass, earlier_length + length
-        blocks.append((mean, mass, length))
-    return [mean for mean, _, length in blocks for _ in range(length)]
 
 
 def _numbers(name: str, values: Iterable[Any]) -> list[float]:

@@ -1,7 +1,7 @@
 """The beta-binomial model of correlated answers, shared by the intervals and the fitted curve."""
 
-from collections import Counter, defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections import Counter
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 
@@ -32,24 +32,10 @@ def pooled(*parts: Evidence) -> dict[Tally, float]:
 
 def log_likelihood(evidence: Evidence, accuracies: Floats) -> Floats:
     """Up to a constant: a row for each accuracy (strictly between 0 and 1), a column for each correlation."""
-    concentration = 1 / CORRELATIONS - 1
-    hits = np.outer(accuracies, concentration)
-    tallies = evidence.items()
-    return (
-        _log_rising(hits, ((correct, guides) for (correct, _), guides in tallies))
-        + _log_rising(concentration - hits, ((n - correct, guides) for (correct, n), guides in tallies))
-        - _log_rising(concentration, ((n, guides) for (_, n), guides in tallies))
-    )
+    from scipy.special import betaln  # SciPy is slow to import, and most commands don't come here.
 
-
-def _log_rising(start: Floats, terms: Iterable[tuple[int, float]]) -> Floats:
-    """The weighted sum of log(start * (start + 1) * ...), each product with the given number of factors."""
-    ending_at: dict[int, float] = defaultdict(float)
-    for factors, weight in terms:
-        ending_at[factors] += weight
-    total, product = np.zeros_like(start), np.zeros_like(start)
-    for factors in range(1, max(ending_at, default=0) + 1):
-        product += np.log(start + (factors - 1))
-        if factors in ending_at:
-            total += ending_at[factors] * product
+    hits, misses = (np.outer(share, 1 / CORRELATIONS - 1) for share in (accuracies, 1 - accuracies))
+    total: Floats = -sum(evidence.values()) * betaln(hits, misses)
+    for (correct, scored), guides in evidence.items():
+        total += guides * betaln(hits + correct, misses + scored - correct)
     return total

@@ -8,9 +8,9 @@ from functools import cached_property
 import numpy as np
 
 from .belief import Belief
-from .confirmation import confirms, passing_size, refutes
 from .crossings import crossing
 from .goal import Score, disproves, proves
+from .isotonic import passing_size
 from .posterior import MOST_ANSWERS
 from .samples import Counts
 
@@ -19,14 +19,14 @@ OPENING_GUIDES = 3
 # The questions and the reply cost about as much as this many cards.
 OVERHEAD = 10
 # No guide is more than this many times the largest that has been answered.
-LEAP = 4
+MOST_GROWTH = 4
 # The share of the crossing's probability that may lie beyond the precision, on each side. The priors allow for
 # high correlations and low ceilings, so in simulation far fewer searches than this miss.
-DOUBT = 0.1
-# A 95% interval is this much wider, in log size, than one that leaves out DOUBT on each side.
+SEARCH_TAIL = 0.1
+# A 95% interval is this much wider, in log size, than one that leaves out SEARCH_TAIL on each side.
 WIDER = 1.5
-# Bounds on guides: in all, at a size whose score disagrees with the curve, and at a required size.
-MOST_GUIDES, MOST_TO_AGREE, MOST_TO_SETTLE = 150, 12, 60
+# Bounds on guides: in all, and at a size whose score disagrees with the curve.
+MOST_GUIDES, MOST_TO_AGREE = 150, 12
 # This many cards are always worth spending to make a verdict surer.
 CHEAP = 400
 
@@ -66,7 +66,7 @@ class Search:
             return Step(self.smallest)
 
         belief = Belief.of(samples, target, self.smallest, self.largest)
-        low, middle, high = belief.quantiles([DOUBT, 0.5, 1 - DOUBT], sizes[0], sizes[-1])
+        low, middle, high = belief.quantiles([SEARCH_TAIL, 0.5, 1 - SEARCH_TAIL], sizes[0], sizes[-1])
         size = None
         if high / low <= self.precision**2:
             size = self._disputed(samples, target, sizes, middle)
@@ -111,12 +111,12 @@ class Search:
     ) -> int | None:
         """The size with the most information for its cost."""
         full = {sample.size for sample in samples if sample.scored >= MOST_ANSWERS}
-        choices = [size for size in sizes if size <= LEAP * samples[-1].size and size not in full]
+        choices = [size for size in sizes if size <= MOST_GROWTH * samples[-1].size and size not in full]
         # Cheap guides far below a confirmed size would win on cost alone, and use up the guides that a search has.
         if _worth(samples) >= MOST_TO_AGREE * 2:
             passing, goal = passing_size(samples, target) or 0, Score.exactly(target)
             sure = (s.size for i, s in enumerate(samples) if s.size <= passing and proves(samples[i:], goal))
-            least = max(sure, default=0) / LEAP
+            least = max(sure, default=0) / MOST_GROWTH
             choices = [size for size in choices if size >= least]
         if not choices:
             return None
@@ -129,21 +129,7 @@ class Search:
         ahead = [other for other in sizes if reached < other <= size]
         if not ahead:
             return size
-        return _nearest(ahead, math.sqrt(reached * wall) if wall else LEAP * reached)
-
-
-def settle(samples: Sequence[Counts], target: float, size: int, wall: int | None = None) -> int | None:
-    """The size to test next for a required size; None once it is confirmed, refuted or past settling."""
-    if wall and wall <= size:
-        # It can't pass. What is left to show is why: the wall, or a fall in accuracy before it.
-        size = max((sample.size for sample in samples if sample.size < wall), default=0)
-        if (passing_size(samples, target) or 0) >= size:
-            return None
-    if confirms(samples, target, size) or refutes(samples, target, size):
-        return None
-    if _worth([sample for sample in samples if sample.size == size]) >= MOST_TO_SETTLE:
-        return None
-    return size
+        return _nearest(ahead, math.sqrt(reached * wall) if wall else MOST_GROWTH * reached)
 
 
 def _worth(samples: Sequence[Counts]) -> float:

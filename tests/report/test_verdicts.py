@@ -98,7 +98,7 @@ def test_the_trials_that_it_asks_for_do_settle_it(lcbench):
 )
 def test_the_gate_of_a_sweep_and_of_its_report(lcbench, command, required, status):
     lcbench(f"sweep {command} {required} --out run", status=status)
-    assert "min old, from" in lcbench(f"report run {required}", status=status).err
+    assert " old, from 20" in lcbench(f"report run {required}", status=status).err
 
 
 def test_a_stored_run_passes_only_if_it_finished_or_is_too_old_to_tell(lcbench):

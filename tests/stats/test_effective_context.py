@@ -5,10 +5,8 @@ from typing import Any
 
 import numpy as np
 import pytest
-from scipy.optimize import isotonic_regression
 
 from lcbench.stats import effective_context
-from lcbench.stats.isotonic import non_increasing
 
 # The results table of NoLiMa (Modarressi et al., Adobe Research, 2025).
 NOLIMA = list(csv.DictReader(Path(__file__).with_name("nolima.csv").read_text("utf-8").splitlines()))
@@ -47,13 +45,6 @@ def test_arrays_give_a_plain_int() -> None:
 def test_float_noise_at_the_boundary_passes() -> None:
     assert effective_context([25], [0.3], 0.1 + 0.2) == 25
     assert effective_context([25], [0.8999], 0.9) is None
-
-
-def test_fit_agrees_with_scipy() -> None:
-    rng = np.random.default_rng(0)
-    for values, weights in rng.random((50, 2, 9)):
-        expected = isotonic_regression(values, weights=weights, increasing=False).x
-        assert non_increasing(values.tolist(), weights.tolist()) == pytest.approx(expected)
 
 
 @pytest.mark.parametrize(

@@ -1,6 +1,6 @@
 import pytest
 
-from lcbench.stats import Counts, Search, Step, settle
+from lcbench.stats import Counts, Search, Step
 
 from .simulation import FLOOR
 
@@ -41,20 +41,3 @@ def test_nothing_is_sent_at_or_past_a_wall() -> None:
     search, samples = Search(10, 3000), guides({10: [10] * 3, 40: [10], 160: [10]})
     assert (search.step(samples, 0.9, wall=320).size or 0) < 320
     assert search.step([], 0.9, wall=10) == Step(None)
-
-
-@pytest.mark.parametrize(
-    ("scores", "wall", "size"),
-    [
-        ({10: [10] * 3}, None, 100),
-        ({100: [10] * 8}, None, None),
-        ({200: [10] * 8}, None, None),
-        ({10: [10] * 3, 50: [2, 3]}, None, None),
-        ({10: [10] * 3, 200: [2, 3]}, None, 100),
-        ({100: [9] * 60}, None, None),
-        ({10: [10] * 3, 50: [10]}, 63, None),
-        ({10: [10] * 3, 50: [8]}, 63, 50),
-    ],
-)
-def test_a_required_size_is_tried_until_it_is_settled(scores, wall, size) -> None:
-    assert settle(guides(scores), 0.9, 100, wall) == size
