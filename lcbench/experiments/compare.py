@@ -1,7 +1,7 @@
 """`compare`: the same guides go to a baseline and a candidate until it is known whether the change did harm."""
 
 import math
-from collections.abc import Generator, Iterator, Sequence
+from collections.abc import Generator, Iterator
 from dataclasses import replace
 from itertools import chain
 from typing import Any
@@ -79,11 +79,8 @@ class Compare(Plan):
             for start in range(0, len(turn), step):
                 after = yield from self._ask(candidate, cards, turn[start : start + step], one_schema, force=True)
                 guides += mark_guides(before, after, [run.records for run in runs])
-                if guides and self.has_enough(guides):
+                if guides and change_of(guides, self.spec.margin).is_settled:
                     return
-
-    def has_enough(self, guides: Sequence[PairedGuide]) -> bool:
-        return change_of(guides, self.spec.margin).is_settled
 
     def _ask(
         self, run: RunState, cards: int, trials: range, one_schema: bool = False, *, force: bool = False

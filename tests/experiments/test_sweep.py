@@ -8,6 +8,8 @@ import lcbench as package
 from tests.conftest import answers, column, ledger
 from tests.servers.reader import always, answer, fails_from
 
+pytestmark = pytest.mark.slow
+
 CONTRACT = "run,label,model,task,strategy,cards,trial,request,key,depth,truth,read,outcome,delivery,prompt_tokens"
 
 

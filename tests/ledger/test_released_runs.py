@@ -10,6 +10,8 @@ import pytest
 import lcbench as package
 from tests.conftest import answers, ledger
 
+pytestmark = pytest.mark.slow
+
 COMMANDS = {
     "sweep": "sweep sim/forgetful,point=20 --cards 10,40",
     "limit": "limit sim/cliff,point=20 --max-cards 40 --precision 2",

@@ -10,6 +10,8 @@ import pytest
 
 from lcbench.common.output import LIST
 
+pytestmark = pytest.mark.slow
+
 FIXTURES = Path(__file__).parents[1] / "fixtures"
 SMALL = "--cards 10 --trials 1 --tasks lookup --reply json"
 SWEEP = f"sweep sim/perfect {SMALL}"
@@ -44,7 +46,6 @@ def quick_figures(monkeypatch):
     monkeypatch.setattr("lcbench.report.figures.change.change_png", lambda *arguments: b"figure")
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("seed", range(12))
 def test_no_command_changes_a_byte_of_the_users_files(lcbench, quick_figures, seed):
     draw = random.Random(seed)

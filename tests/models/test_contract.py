@@ -29,6 +29,8 @@ from tests.servers.google import FakeGoogle
 from tests.servers.loopback import Drop, Sent
 from tests.servers.ollama import FakeOllama
 
+pytestmark = pytest.mark.slow
+
 
 @dataclass
 class NamedFaults(FakeOllama):

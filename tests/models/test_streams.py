@@ -16,6 +16,8 @@ from tests.servers.compatible import FakeCompatible, completion_stream, error
 from tests.servers.loopback import Drop, Sent
 from tests.servers.ollama import chat_stream
 
+pytestmark = pytest.mark.slow
+
 OWN_HTTP = {name: ALL[name] for name in ("ollama", "compatible")}
 LOOP = '{"LF-1": ' + "la " * 31
 ABORT = "prediction aborted, token repeat limit reached"

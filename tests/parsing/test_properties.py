@@ -8,6 +8,8 @@ from hypothesis import strategies as st
 
 from lcbench.parsing import AnswerKind, canonical, read_count, read_keyed
 
+pytestmark = pytest.mark.slow
+
 seeded = settings(derandomize=True, max_examples=150, deadline=None, database=None)
 
 WARRANTY = AnswerKind("months", field="warranty")

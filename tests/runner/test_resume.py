@@ -12,6 +12,8 @@ from tests.conftest import answers, column, ledger
 from tests.servers.compatible import FakeCompatible
 from tests.servers.loopback import Sent
 
+pytestmark = pytest.mark.slow
+
 SWEEP = "sweep fake --reply json --cards 10,20 --trials 2"
 # A job in the background inherits a SIGINT that is ignored, which a terminal's program doesn't.
 PROGRAM = "import signal; signal.signal(signal.SIGINT, signal.default_int_handler); import lcbench.__main__"

@@ -7,6 +7,8 @@ import pytest
 
 from tests.servers.reader import answer
 
+pytestmark = pytest.mark.slow
+
 DOCTOR = "doctor fake --num-ctx 8192 --tokens 1200 --cache --json"
 
 

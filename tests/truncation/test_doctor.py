@@ -4,6 +4,8 @@ import pytest
 
 from tests.real import MODEL, real_ollama
 
+pytestmark = pytest.mark.slow
+
 OLD = {"version": "0.9.6", "obeys_fields": False, "tells_window": False}
 
 

@@ -10,6 +10,8 @@ from lcbench.runner.probes import Prober
 from tests.conftest import answers, column, ledger
 from tests.servers.loopback import Sent
 
+pytestmark = pytest.mark.slow
+
 OLD = {"version": "0.9.6", "obeys_fields": False, "tells_window": False}
 NEW = {"version": "0.33.0", "overflow": "half"}
 

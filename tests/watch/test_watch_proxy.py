@@ -18,6 +18,8 @@ from tests.servers.loopback import Drop, Loopback, Sent
 from tests.servers.ollama import FakeOllama
 from tests.watch.test_watch import APP, chat, deliveries, watch
 
+pytestmark = pytest.mark.slow
+
 
 class Scripted(Loopback):
     def __init__(self, respond):

@@ -11,6 +11,8 @@ from lcbench.models.embedded import model_blob, private_ollama, server
 from tests.models.embedded.helpers import fake_ollama, holder, script, survivors
 from tests.real import MODEL
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture(autouse=True)
 def imported(path, downloads):

@@ -13,6 +13,8 @@ from lcbench.models.registry import open_model
 from tests.models.embedded.helpers import VERSIONS, WEIGHTS, fake_installer, fake_ollama, snapshot
 from tests.real import MODEL
 
+pytestmark = pytest.mark.slow
+
 
 def digest(_=None):
     with open_model(MODEL, ModelOptions()) as model:

@@ -14,6 +14,8 @@ from lcbench.models.embedded.server import serve
 from lcbench.models.registry import open_model
 from tests.models.embedded.helpers import WEIGHTS, fake_ollama, snapshot
 
+pytestmark = pytest.mark.slow
+
 KV = ModelOptions(kv="q4_0", flash="on")
 
 
