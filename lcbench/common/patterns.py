@@ -2,6 +2,7 @@
 
 import math
 import re
+import unicodedata
 import warnings
 from functools import lru_cache
 from re import _parser  # type: ignore[attr-defined]
@@ -22,13 +23,13 @@ _Places = dict[tuple[str, str], set[int]]
 
 @lru_cache(maxsize=4096)
 def compiled(pattern: str) -> "regex.Pattern[str]":
-    """Raises ValueError with the reason. Case never matters."""
+    """Raises ValueError with the reason. Case never matters, nor whether an accent is a character of its own."""
     if len(pattern) > LONGEST:
         raise ValueError(f"it is over {LONGEST:,} characters long")
     if math.prod(max(1, int(count)) for count in regex.findall(r"\{\s*(\d+)", pattern)) > MOST_REPEATS:
         raise ValueError("its counted repeats are too large")
     try:
-        return regex.compile(pattern, regex.IGNORECASE)
+        return regex.compile(unicodedata.normalize("NFC", pattern), regex.IGNORECASE)
     except Exception as error:  # the compiler raises several kinds on odd input
         raise ValueError(str(error)) from None
 
@@ -36,7 +37,7 @@ def compiled(pattern: str) -> "regex.Pattern[str]":
 def found(pattern: str, text: str) -> bool | None:
     """None when the search took too long to tell."""
     try:
-        return compiled(pattern).search(text, timeout=SECONDS) is not None
+        return compiled(pattern).search(unicodedata.normalize("NFC", text), timeout=SECONDS) is not None
     except (TimeoutError, ValueError, MemoryError):
         return None
 

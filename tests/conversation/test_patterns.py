@@ -1,4 +1,5 @@
 import json
+import unicodedata
 from pathlib import Path
 
 import pytest
@@ -81,3 +82,9 @@ def test_the_check_agrees_with_a_search(pieces):
     pattern, core = "".join(pieces), "".join(piece for piece in pieces if piece in "a ")
     matches = any(found(pattern, before + core + after) for before in ("", "a", " ") for after in ("", "a", " "))
     assert cannot_match(pattern) != matches
+
+
+@pytest.mark.parametrize("pattern", ["NFC", "NFD"])
+@pytest.mark.parametrize("reply", ["NFC", "NFD"])
+def test_an_accent_matches_however_it_was_saved(pattern, reply):
+    assert found(unicodedata.normalize(pattern, r"\bz[üu]rich\b"), unicodedata.normalize(reply, "In Zürich."))
