@@ -1,4 +1,4 @@
-"""Runs that bc0f8c0 wrote. They open whole, are never written to, and record what the same commands must still ask."""
+"""Runs of each format open whole. Those of bc0f8c0 are never written to, and record what a command must still ask."""
 
 import csv
 import json
@@ -32,6 +32,7 @@ FIGURES = ("cards", "tokens", "scored", "correct", "accuracy", "low", "high", "f
 @pytest.fixture(autouse=True)
 def _copies():
     shutil.copytree(Path(__file__).parents[1] / "fixtures/format-1", ".", dirs_exist_ok=True)
+    shutil.copytree(Path(__file__).parents[1] / "fixtures/format-2", "format-2")
 
 
 def files(folder):
@@ -49,7 +50,7 @@ def points(summary):
     ]
 
 
-@pytest.mark.parametrize("run", RUNS)
+@pytest.mark.parametrize("run", [*RUNS, "format-2/sweep", "format-2/memory"])
 def test_it_opens_whole_and_is_left_as_it_is(lcbench, run):
     before, stored = files(run), json.loads(Path(run, "summary.json").read_text())
     assert points(lcbench("report --json --out pages", run).json) == points(stored)
@@ -101,3 +102,10 @@ def test_labels_are_compared_and_not_stored(lcbench):
     Path("mine.csv").write_text(f"request,label\n{answers('memory')[0]['request']},yes\n")
     assert "Your labels agree" in lcbench("label memory --read mine.csv").out
     assert files("memory") == before
+
+
+def test_a_recipe_of_format_2_opens(lcbench):
+    assert (
+        lcbench("sweep sim/perfect --recipe format-2/recipe.toml --cards 10 --json").curve()["points"][0]["correct"]
+        == 30
+    )
