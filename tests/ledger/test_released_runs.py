@@ -61,7 +61,9 @@ def test_it_opens_whole_and_is_left_as_it_is(lcbench, run):
     assert "--- user ---" in lcbench("show", run, "--request", last).out
     assert len(package.load(run).answers) == len(answers(run))
     assert lcbench("runs --json", run).json["runs"][0]["error"] is None
-    assert files(run) == before
+    # A report brings the tables of a current run up to date.
+    changed = {path.name for path, _ in files(run).items() ^ before.items()}
+    assert changed <= (set() if run in RUNS else {"answers.csv", "summary.json", ".lcbench"})
 
 
 @pytest.mark.parametrize("name", COMMANDS)

@@ -63,7 +63,7 @@ def test_every_cause_has_its_words():
         (guides(50, *[10, 10, 9, 10, 9] * 6, floor=0.96), None, "can't be told from the 96% that guessing gets"),
         (guides(50, *[1, 2] * 20), Target(0.1), "guessing"),
         (guides(50, *[7] * 40), RELATIVE, "50 cards is the reference of the relative target"),
-        (curve({10: PERFECT, 50: [7] * 8}), RELATIVE, "85% of its short-guide score, which is 85%"),
+        (curve({10: PERFECT, 50: [7] * 8}), RELATIVE, "85% right, which is 85% of its short-guide score"),
         (curve({10: [8] * 3, 50: [8] * 3}), RELATIVE, "The estimate is"),
         (curve({800: PERFECT, 1600: PERFECT}), RELATIVE, "Add 10 to --cards"),
     ],

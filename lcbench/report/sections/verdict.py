@@ -115,8 +115,8 @@ def _reach(curve: Curve) -> str:
         return "No size is confirmed, because the run is unfinished or some of its requests failed."
     goal = f"{found.goal or 0:.0%}" if found.target.relative else str(found.target)
     if not found.confirmed:
-        which = f", which is {goal}" if found.reference else ""
-        return f"No size is confirmed. The target is {found.target}{which}."
+        share = f"{goal} right, which is " if found.reference else ""
+        return f"No size is confirmed. The target is {share}{found.target}."
     size = found.sizes[found.confirmed]
     extent = f"{'up to' if found.accuracy_falls else 'for at least'} {size_in_words(curve, size.cards)}"
     # A share of a poor score is still poor, so a relative target never earns the word "reliable".
