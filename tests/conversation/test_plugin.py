@@ -127,7 +127,8 @@ def test_the_mem0_adapter(lcbench, ollama):
     ollama(model=extractor, capabilities=("completion", "embedding"), default_window=65_536)
     adapter = f"python/{Path(__file__).parents[2] / 'examples/mem0_adapter.py'}:Mem0,python={mem0_python()}"
     found = lcbench(f"{MEMORY} none,{adapter} --json").json["runs"][0]["conversation"]
-    nothing, mem0 = found["strategies"]
-    assert mem0["fact_in_context"] >= 5
-    assert mem0["passed"] > nothing["passed"]
+    assert found["strategies"][1]["fact_in_context"] >= 5
+    without, with_mem0 = answers("run", key="city")
+    assert (without["outcome"], with_mem0["outcome"]) == ("wrong", "correct")
+    assert "I live in Trieste" in with_mem0["read"]
     assert not [finding for finding in found["audit"] if finding["user"] != "first"]
