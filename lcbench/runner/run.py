@@ -47,14 +47,27 @@ def follow(jobs: Sequence[Job], allowance: Allowance) -> None:
                 current.drain()
                 current.client.unload()
             current = batch.run
-            progress.to_come = sum(batch.cards_to_come) + REPLY_WORK * len(batch.cards_to_come)
+            progress.to_come = _work_of(batch.cards_to_come, current)
             for group in batch.groups:
-                # The request that reads a context first does most of the work.
-                work = {request.id: REPLY_WORK / sum(map(len, batch.groups)) for request in group}
-                work[group[0].id] += group[0].cell.size / len(batch.groups)
-                progress.add(sum(share for name, share in work.items() if not current.has_finished(name)))
+                waiting = [request for request in group if not current.has_finished(request.id)]
+                work = {request.id: REPLY_WORK / sum(map(len, batch.groups)) for request in waiting}
+                if waiting:
+                    # The request that reads a context first does most of the work, in a resumed run too.
+                    work[waiting[0].id] += waiting[0].cell.size / len(batch.groups)
+                progress.add(sum(work.values()))
                 current.submit(group, partial(_advance, progress, work, policy.unit))
         current.drain()
+
+
+def _work_of(guides: Sequence[int], run: Scheduler) -> float:
+    """The work of guides of these sizes. One that is longer than the model's window is not read."""
+    # Replies come in meanwhile, so the records are copied.
+    asked = [record for record in list(run.records.values()) if record.questions and record.model is None]
+    whole = [record for record in asked if record.cell.strategy == "full" or record.cell.purpose == "control"]
+    if whole and (window := run.info.advertised_tokens):
+        longest = max(whole, key=lambda record: record.cell.size)
+        guides = [cards for cards in guides if cards * longest.evidence.sent.tokens <= window * longest.cell.size]
+    return sum(guides) + REPLY_WORK * len(guides)
 
 
 def _advance(progress: Progress, work: Mapping[str, float], unit: str, request: Request) -> None:
