@@ -49,24 +49,23 @@ def follow(jobs: Sequence[Job], allowance: Allowance) -> None:
             current = batch.run
             progress.to_come = _work_of(batch.cards_to_come, current)
             for group in batch.groups:
-                waiting = [request for request in group if not current.has_finished(request.id)]
+                if not (waiting := [request for request in group if not current.has_finished(request.id)]):
+                    continue
+                # The request that reads a context first does most of the work, in a resumed run too.
                 work = {request.id: REPLY_WORK / sum(map(len, batch.groups)) for request in waiting}
-                if waiting:
-                    # The request that reads a context first does most of the work, in a resumed run too.
-                    work[waiting[0].id] += waiting[0].cell.size / len(batch.groups)
+                work[waiting[0].id] += waiting[0].cell.size / len(batch.groups)
                 progress.add(sum(work.values()))
-                current.submit(group, partial(_advance, progress, work, policy.unit))
+                current.submit(waiting, partial(_advance, progress, work, policy.unit))
         current.drain()
 
 
 def _work_of(guides: Sequence[int], run: Scheduler) -> float:
     """The work of guides of these sizes. One that is longer than the model's window is not read."""
     # Replies come in meanwhile, so the records are copied.
-    asked = [record for record in list(run.records.values()) if record.questions and record.model is None]
-    whole = [record for record in asked if record.cell.strategy == "full" or record.cell.purpose == "control"]
-    if whole and (window := run.info.advertised_tokens):
-        longest = max(whole, key=lambda record: record.cell.size)
-        guides = [cards for cards in guides if cards * longest.evidence.sent.tokens <= window * longest.cell.size]
+    asked = (record for record in reversed(list(run.records.values())) if record.questions and record.model is None)
+    latest = next((r for r in asked if r.cell.strategy == "full" or r.cell.purpose == "control"), None)
+    if latest and (window := run.info.advertised_tokens):
+        guides = [cards for cards in guides if cards * latest.evidence.sent.tokens <= window * latest.cell.size]
     return sum(guides) + REPLY_WORK * len(guides)
 
 

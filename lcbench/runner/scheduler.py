@@ -89,15 +89,14 @@ class Scheduler(RunState):
         return self.clients[model].embed(texts)
 
     def submit(self, group: Sequence[Request], done: Callable[[Request], None]) -> None:
-        """Send requests that share a context. The first fills the server's cache, and the rest follow."""
+        """Send unfinished requests that share a context. The first fills the server's cache, and the rest follow."""
 
         def job(request: Request) -> None:
             self.ask(request)
             done(request)
 
-        waiting = [request for request in group if not self.has_finished(request.id)]
-        if jobs := [partial(job, replace(request, shared=len(waiting) > 1)) for request in waiting]:
-            self._pool.submit(jobs[0], jobs[1:])
+        first, *rest = (partial(job, replace(request, shared=len(group) > 1)) for request in group)
+        self._pool.submit(first, rest)
 
     def measure(self, request: Request) -> int:
         self._allowance.check()

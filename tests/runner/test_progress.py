@@ -16,7 +16,7 @@ def steps(monkeypatch):
 @pytest.mark.parametrize(("window", "counted"), [(8192, False), (131_072, True)])
 def test_the_time_left_counts_only_guides_that_fit_the_window(lcbench, ollama, steps, window, counted):
     ollama(advertised=window)
-    lcbench("sweep fake --tasks lookup --cards 10,20,800 --trials 2", status=None)
+    lcbench("sweep fake --tasks lookup --cards 10,20,800 --trials 2")
     assert (max(to_come for _, to_come in steps) > 800) == counted
 
 
