@@ -231,10 +231,6 @@ class Manifest:
                 raise ValueError(f"the price of {name} needs tiers that start at 0, with rates of 0 or more")
 
     @property
-    def guide_fingerprint(self) -> str:
-        return str(self.identity.get("guide"))
-
-    @property
     def decisive(self) -> dict[str, Any]:
         """All that changes its answers."""
         options = decisive(self.spec, [*(self.spec.tasks or ()), *(self.spec.strategy or ())])
