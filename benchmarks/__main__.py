@@ -7,7 +7,8 @@ BENCHMARKS = (
     "start_up",
     "generator",
     "intervals",
-    "limit",
+    "search",
+    "reading",
     "compare",
     "report",
     "runs",
@@ -18,6 +19,7 @@ BENCHMARKS = (
     "hosted",
     "overhead",
     "wording",
+    "growth",
     "cache_types",
     "watch",
 )

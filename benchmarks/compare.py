@@ -8,7 +8,7 @@ import numpy as np
 from benchmarks.figure import Figure
 from lcbench.experiments.compare import MOST_GUIDES
 from lcbench.spec import RunSpec
-from lcbench.stats.sequential import PairedGains, judge
+from lcbench.stats.sequential import PairedGains, judge, judge_part
 
 SEED = 2026
 DRAWS = 20_000  # of guides of one answer, and fewer of larger ones
@@ -85,7 +85,28 @@ def error_rates(
     return equal[1], harmed[0], equal[2]
 
 
+def along_a_curve(kind: str, accuracy: float, loss: float, draws: int = 400, sizes: int = 9) -> tuple[float, float]:
+    """The shares that pass and that fail, when only one of the sizes has the loss."""
+    rng, margin = np.random.default_rng(SEED), RunSpec.margin
+    parts = [scores(rng, (draws, MOST_GUIDES, ANSWERS), kind, accuracy, 0.1, loss * (not n)) for n in range(sizes)]
+    gains = np.array([[new.sum(-1) - old.sum(-1) for old, new in part] for part in parts])
+    answers = np.full(MOST_GUIDES, ANSWERS)
+    passes, fails, stops = judge([PairedGains(sizes * answers, g) for g in gains.sum(0)], margin, accuracy - FLOOR)
+    judged = np.array([judge_part([PairedGains(answers, g) for g in part], margin, sizes) for part in gains])
+    harmed = judged[:, 1].any(0)
+    passes, fails = passes & judged[:, 0].all(0) & ~harmed, fails | harmed
+    stops = passes | (fails & stops) | harmed
+    end = np.arange(draws), np.where(stops.any(-1), stops.argmax(-1), MOST_GUIDES - 1)
+    return passes[end].mean(), fails[end].mean()
+
+
 def run() -> Iterator[Figure]:
+    for kind in LOSSES[:3]:
+        equal, harmed = ([along_a_curve(kind, p, loss) for p in (0.97, 0.8)] for loss in (0, RunSpec.margin))
+        name = f"simulated at nine sizes, {kind}"
+        yield Figure(f"{name}: an equal candidate fails", 100 * max(fails for _, fails in equal), "%", at_most=5)
+        yield Figure(f"{name}: an equal candidate passes, at least", 100 * min(passes for passes, _ in equal), "%")
+        yield Figure(f"{name}: one that is harmed at one size passes", 100 * max(p for p, _ in harmed), "%", at_most=5)
     groups = {kind: [(kind, *case, ANSWERS) for case in product(ACCURACIES, CORRELATIONS)] for kind in LOSSES}
     for name, accuracies in (("", (1.0, 0.9, 0.8)), (", on an unsure baseline", UNSURE)):
         groups |= {kind + name: [(kind, accuracy, 0.3, ANSWERS) for accuracy in accuracies] for kind in GARBLING}

@@ -49,5 +49,5 @@ def run() -> Iterator[Figure]:
     for (name, _, _, target), shares in zip(sides, zip(*rounds, strict=True), strict=True):
         yield Figure(f"{name}, {CONCURRENCY} in flight, share of the ideal rate", fmean(shares), at_least=target)
     with FakeAnthropic(window=2_000_000) as server:
-        megabytes = sweep(server, "--cards 25000").megabytes
+        megabytes = sweep(server, "--cards 25000 --trials 3").megabytes
     yield Figure("a sweep at 25,000 cards, peak memory", megabytes, "MB", at_most=500)

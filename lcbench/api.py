@@ -13,7 +13,6 @@ from lcbench.commands.compare import Side, compare_sides, failure_of
 from lcbench.commands.report import prepare_report
 from lcbench.commands.starter import with_starter
 from lcbench.common.errors import InputError
-from lcbench.experiments.limit import Limit
 from lcbench.experiments.sweep import Sweep
 from lcbench.options import convert, spec_of
 from lcbench.report.load import load_run
@@ -109,7 +108,7 @@ def limit(
     It tries guides of up to `max_cards`, and stops when it knows the answer within a factor of `precision`.
     The model, the other options and the errors are those of `sweep`.
     """
-    return _measure([model], Limit(spec_of("limit", max_cards=max_cards, precision=precision, **options)), _out(out))
+    return _measure([model], Sweep(spec_of("limit", max_cards=max_cards, precision=precision, **options)), _out(out))
 
 
 def compare(

@@ -72,7 +72,7 @@ class _Sizes:
         Option(
             "N,N",
             "Guide sizes, all of which run. By default a sweep goes from 10 to 3000 with an early stop, and compare "
-            "finds the one size at which the baseline starts to slip.",
+            "up to the longest guide that the baseline handles.",
             _sizes(1, 10**6, "25,100,3000"),
             commands="sweep compare",
         ),
@@ -135,12 +135,12 @@ class _Questions:
         int | None,
         Option(
             "N",
-            "Guides or histories at each size. Default: 3, and more where a requirement needs them.",
+            "Guides or histories at each size. Without it, a sweep asks until it is settled, and memory takes 3.",
             whole(1, 10_000),
             commands="sweep memory",
         ),
     ] = None
-    lookups: Annotated[int, Option("N", "Questions about each guide.", whole(1, 1000), ALL)] = 10
+    lookups: Annotated[int, Option("N", "Questions in a round about one guide.", whole(1, 1000), ALL)] = 10
     ask: Annotated[
         Ask | None,
         Option("", "A guide's lookups in one request, or one each. By default --reply auto chooses.", changes=ALL),

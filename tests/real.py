@@ -1,12 +1,15 @@
-"""A real Ollama with a real model, for tests marked `real`."""
+"""Real servers with a real model, for tests marked `real`."""
 
 import os
+import re
+import threading
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 
 import pytest
 
-from lcbench.models.embedded import Unavailable, private_ollama
+from lcbench.models.embedded import Unavailable, find_program, model_blob, private_ollama
+from lcbench.models.embedded.programs import failure_line, output, supervised
 
 MODEL = "smollm2-135m"
 
@@ -29,3 +32,20 @@ def real_ollama(version: str | None, env: Mapping[str, str] | None = None) -> It
         with skip_if_unavailable():
             url = stack.enter_context(private_ollama(MODEL, version=version, env=env))
         yield url
+
+
+@contextmanager
+def llama_server(*options, model=MODEL):
+    with skip_if_unavailable():
+        command = [find_program("llama.cpp", "llama-server", "9222=cpu*"), "-m", model_blob(model)]
+    with supervised([*command, "--alias", model, "--host", "127.0.0.1", "--port", "0", *options]) as process:
+        lines, log = output(process), []
+        for line in lines:
+            log.append(line)
+            if listening := re.search(r"server is listening on (http://\S+)", line):
+                break
+        else:
+            pytest.fail(f"llama-server did not start: {failure_line(log)}")
+        # A full pipe would stall the server.
+        threading.Thread(target=log.extend, args=[lines], daemon=True).start()
+        yield listening[1]

@@ -105,7 +105,7 @@ def test_the_notebook_view_is_escaped():
     assert "<script>" not in view
     assert "SIMULATED sim/perfect (&lt;script&gt;x&lt;/script&gt;)" in view
     assert "<tr><td>1,600</td>" in view
-    assert "<li>No size is confirmed" in view
+    assert "<li>Reliable for at least" in view
 
 
 def test_the_next_step_for_a_function_is_a_call_that_works():

@@ -29,7 +29,7 @@ def test_a_provider(lcbench, monkeypatch, added):
 def test_a_task_and_a_strategy(lcbench, monkeypatch, added):
     monkeypatch.setitem(TASKS, "last", added["LastCard"]())
     monkeypatch.setitem(GUIDE_STRATEGIES, "tail", added["Tail"]())
-    lcbench("sweep sim/perfect --cards 50 --tasks lookup,last --strategy tail --out run")
+    lcbench("sweep sim/perfect --cards 50 --trials 3 --tasks lookup,last --strategy tail --out run")
     lcbench("report run")
     assert column(answers("run", task="last"), "outcome") == {"correct"}
     assert len(answers("run", task="lookup", outcome="correct")) == 3

@@ -2,23 +2,30 @@
 
 import math
 from bisect import bisect_left
-from collections import Counter, defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections import defaultdict
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from itertools import takewhile
-from statistics import fmean, median
 from typing import Literal
 
 from lcbench import stats
-from lcbench.analysis.delivery import DAMAGED, INTACT, tokens_sent, window_ended_reply
-from lcbench.analysis.grading import REPETITION, SCORED, Graded
-from lcbench.analysis.points import asked_separately, clustered, tallies
-from lcbench.ledger.records import Record
+from lcbench.analysis.grading import Graded
+from lcbench.analysis.sizes import Size, size_of
 from lcbench.spec import Target
 
 Cause = Literal[
-    "recall", "window", "output", "memory", "budget", "baseline", "untested", "unknown", "unreadable", "unanswered"
+    "recall",
+    "window",
+    "output",
+    "memory",
+    "budget",
+    "baseline",
+    "untested",
+    "unknown",
+    "unreadable",
+    "unanswered",
+    "cache",
 ]
 Status = Literal[
     "confirmed",  # the only pass
@@ -33,71 +40,12 @@ Status = Literal[
 ]
 REFUTED = ("blocked", "fails")
 
-FEWEST_ANSWERS = 10
 SHORT_GUIDE = 10  # cards; only a failure up to here says more about the task or the set-up than about length
 LARGEST_REFERENCE = 100  # cards; a relative target is a share of the score on a guide no larger than this
+# This far under the goal, a size is soon seen to fail, and a fault of the cache shows in a few answers.
+CLEAR_MISS = 0.2
 FEW_GUIDES = 24
-MOST_GUIDES_TO_SETTLE = 60
 MOST_TRIALS_TO_ADVISE = 300
-# A size is given up when this many times the answers that it needs were asked for, and most got no reply.
-PATIENCE = 2
-# The outcomes of a question that got a reply.
-ATTEMPTED = (*SCORED, "out_of_tokens")
-
-
-@dataclass(frozen=True)
-class Size:
-    """The evidence of one size. In `sample`, a question that the user would have got no answer to is a miss."""
-
-    sample: stats.Counts
-    tokens: int = 0
-    trials: int = 0
-    blocked: Literal["window", "memory"] | None = None  # the server cut or refused a prompt, even once
-    # Of the misses:
-    out_of_tokens: int = 0
-    unanswered: int = 0  # refused, filtered, timed out, or the user's function raised
-    unreadable: int = 0
-    # These are in no tally:
-    outages: int = 0  # questions whose request failed in a way that another try may not
-    has_gaps: bool = False  # a request is missing from the ledger, though later ones are there
-    window_ended_replies: bool = False  # most that ran out of tokens did so because the window was full
-    misses_unverified: bool = False  # most wrong answers were to prompts that the server may have cut
-
-    @property
-    def cards(self) -> int:
-        return self.sample.size
-
-    @property
-    def is_measured(self) -> bool:
-        return self.sample.scored >= FEWEST_ANSWERS
-
-    @property
-    def answered(self) -> int:
-        return self.sample.scored - self.out_of_tokens - self.unanswered
-
-    @property
-    def is_mostly_out_of_tokens(self) -> bool:
-        return self.out_of_tokens > self.answered
-
-    @property
-    def is_mostly_unreadable(self) -> bool:
-        return 2 * self.unreadable > self.sample.scored - self.sample.correct
-
-    @property
-    def is_at_floor(self) -> bool:
-        """Whether its answers are poor, and within one standard error of guessing."""
-        if not self.answered:
-            return False
-        floor, accuracy = self.sample.floor, self.sample.correct / self.answered
-        return accuracy < 0.7 and accuracy <= floor + math.sqrt(floor * (1 - floor) / self.answered)
-
-    @property
-    def is_hopeless(self) -> bool:
-        """Whether more guides would get no score: it doesn't fit, or its requests keep failing."""
-        asked, lost = self.sample.scored + self.outages, self.unanswered + self.outages
-        return bool(self.blocked) or (
-            asked >= PATIENCE * FEWEST_ANSWERS and self.trials >= PATIENCE and 2 * lost > asked
-        )
 
 
 @dataclass(frozen=True)
@@ -112,8 +60,7 @@ class Assessment:
     @cached_property
     def is_complete(self) -> bool:
         """If not, nothing is confirmed: the answers that are missing may be the bad ones."""
-        holes = any(size.outages or size.has_gaps for size in self.sizes.values())
-        return self.finished and not self.over_budget and not holes
+        return self.finished and not self.over_budget and not any(size.outages for size in self.sizes.values())
 
     @cached_property
     def wall(self) -> int | None:
@@ -132,7 +79,8 @@ class Assessment:
             return None
         first = self.samples[0]
         # A guide can't be shorter than its questions.
-        return first if first.size <= max(LARGEST_REFERENCE, *(asked for _, asked in first.tallies)) else None
+        asked = max(len(guide.items) for guide in first.guides.values())
+        return first if first.size <= max(LARGEST_REFERENCE, asked) else None
 
     @property
     def goal(self) -> float | None:
@@ -164,8 +112,13 @@ class Assessment:
 
     @property
     def next_cards(self) -> int | None:
-        """The size at which the cause showed."""
+        """The first size past the estimate, or the one at which the cache fails."""
         return self._limit[1]
+
+    @property
+    def shown_at(self) -> int | None:
+        """The size to name for the cause. Where sizes lie close, the first to fall short seldom does so clearly."""
+        return (self.cause == "recall" and not self.is_guessing and self.fails_at) or self.next_cards
 
     @cached_property
     def is_guessing(self) -> bool:
@@ -177,12 +130,12 @@ class Assessment:
     @cached_property
     def within_noise(self) -> bool:
         """Whether accuracy fell short, but at no size by more than chance would explain."""
-        return self.cause in ("recall", "baseline") and not any(self.status(cards) == "fails" for cards in self.sizes)
+        return self.cause in ("recall", "baseline") and not self.fails_at
 
     @property
     def may_be_noise(self) -> bool:
         """Whether the next size fell short, but might pass with more trials."""
-        return self.cause in ("recall", "baseline") and self.status(self.next_cards or 0) != "fails"
+        return self.cause in ("recall", "baseline") and self.status(self.shown_at or 0) != "fails"
 
     @property
     def accuracy_falls(self) -> bool:
@@ -190,8 +143,33 @@ class Assessment:
         return self.cause == "recall" and not self.within_noise
 
     @cached_property
+    def to_check_cold(self) -> int | None:
+        """The first size whose misses may yet be the fault of the server's cache, for want of cold ones."""
+        goal, larger = self.goal or 0, (size for size in self._open if size.cards > (self.estimate or 0))
+        parts = ((size.part(cold=True), size.part(cold=False)) for size in larger if size.sample.scored)
+        poor = [
+            (cold, warm) for cold, warm in parts if (warm if warm.scored else cold).accuracy <= goal - CLEAR_MISS / 2
+        ]
+        if self.cause == "cache" or sum(cold.correct - goal * cold.scored for cold, _ in poor) < 0:
+            return None
+        if checked := [warm for cold, warm in poor if cold.scored and warm.scored]:
+            # Good cold answers speak against the cache only where the warm ones are far worse.
+            return next((warm.size for warm in checked if warm.accuracy <= goal - CLEAR_MISS), None)
+        return poor[0][0].size if poor else None
+
+    @cached_property
     def crossing(self) -> stats.Crossing | None:
-        return stats.crossing(self.samples, self.goal) if self.goal and self.cause in ("recall", "unknown") else None
+        is_about_length = self.cause in ("recall", "unknown")
+        return self.fit.crossing(self.goal) if self.fit and self.goal and is_about_length else None
+
+    @cached_property
+    def fit(self) -> stats.Fit | None:
+        return stats.Fit(self.samples) if self.samples else None
+
+    @cached_property
+    def fails_at(self) -> int | None:
+        """The smallest size that surely misses the goal."""
+        return next((cards for cards in self.sizes if self.status(cards) == "fails"), None)
 
     @cached_property
     def more_trials(self) -> int | None:
@@ -236,28 +214,6 @@ class Assessment:
             return "reference"
         return "estimated" if cards <= (self.estimate or 0) and cards < (self.dip or math.inf) else "unclear"
 
-    def to_settle(self, cards: int) -> int | None:
-        """The size to give one more guide, so as to confirm or refute `cards`. None if that is done, or won't be."""
-        if self.wall and self.wall <= cards:
-            # It can't pass. What is left to show is why: the wall, or a fall in accuracy before it.
-            cards = max((sample.size for sample in self.samples if sample.size < self.wall), default=0)
-            if cards <= (self.estimate or 0):
-                return None
-        if not self.is_complete or self.status(cards) in ("confirmed", "unreadable", *REFUTED):
-            return None
-        wanted = [min(cards, self.dip or cards)]
-        if self.target.relative:
-            if not (self.reference and self._goal):
-                return None if self.samples else min(self.sizes, default=None)
-            if cards <= self.reference.size:
-                return self.to_settle(self._judged[0].size) if self._judged else None
-            # The guide goes to whichever of the two scores is less sure.
-            own = next((sample for sample in self._evidence if sample.size == wanted[0]), None)
-            is_less_sure = own and self._goal.high - self._goal.value > own.accuracy - stats.Score.of(own).low
-            wanted.insert(0 if is_less_sure else 1, self.reference.size)
-        worth = {cards: size.sample.worth for cards, size in self.sizes.items()}
-        return next((cards for cards in wanted if worth.get(cards, 0) < MOST_GUIDES_TO_SETTLE), None)
-
     def cards_for(self, tokens: int, named: Mapping[str, int] | None = None, task: str = "") -> int:
         """The size that stands for a number of tokens: a tested one, or else one scaled from the nearest.
 
@@ -301,7 +257,7 @@ class Assessment:
     def _would_confirm(self, cards: int, more: int) -> bool:
         sizes = dict(self.sizes)
         for sample in filter(None, [sizes[cards].sample, self.reference]):
-            grown = replace(sample, weight=1 + more / len(sample.tallies))
+            grown = replace(sample, weight=1 + more / len(sample.guides))
             sizes[sample.size] = replace(sizes[sample.size], sample=grown)
         return (replace(self, sizes=sizes).confirmed or 0) >= cards
 
@@ -313,6 +269,8 @@ class Assessment:
     @cached_property
     def _limit(self) -> tuple[Cause | None, int | None]:
         passed, too_few = self.estimate or 0, None
+        if faulty := next((size.cards for size in self._open if size.cards > passed and size.is_better_cold), None):
+            return "cache", faulty
         if self.reference and not passed:
             if self.is_guessing:
                 return self._cause_at(self.sizes[self.reference.size], "baseline"), self.reference.size
@@ -346,42 +304,6 @@ def assess(
     by_size = defaultdict(list)
     for request in requests:
         by_size[request.record.cell.size].append(request)
-    return Assessment({cards: _size(cards, by_size[cards]) for cards in sorted(by_size)}, target, finished, over_budget)
-
-
-def _size(cards: int, requests: Sequence[Graded]) -> Size:
-    arrived = [request for request in requests if request.delivery in INTACT]
-    failed = [request for request in requests if request.delivery == "failed" and not request.record.limit]
-    counted = arrived + [request for request in failed if not is_outage(request.record)]
-    answers = [(request, answer) for request in counted for answer in request.answers]
-    outcomes = Counter(answer.outcome for _, answer in answers)
-    floor = fmean(answer.question.floor for request in requests for answer in request.answers)
-    ended = [window_ended_reply(request.record) for request, answer in answers if answer.outcome == "out_of_tokens"]
-    wrong = [request for request, answer in answers if answer.outcome in SCORED and answer.outcome != "correct"]
-    limits = (r.record.limit or ("window" if r.delivery in (*DAMAGED, "too_long") else None) for r in requests)
-    return Size(
-        stats.Counts(cards, tallies(clustered(counted), (*ATTEMPTED, "unscored")), floor, asked_separately(requests)),
-        tokens=round(median(tokens_sent(request.record) for request in arrived or requests)),
-        trials=max(request.record.cell.trial for request in requests),
-        blocked=next(filter(None, limits), None),
-        out_of_tokens=outcomes["out_of_tokens"],
-        unanswered=outcomes["unscored"],
-        unreadable=sum(answer.outcome == "unreadable" and answer.reason != REPETITION for _, answer in answers),
-        outages=sum(len(request.answers) for request in failed if is_outage(request.record)),
-        has_gaps=_has_gaps([request.record for request in requests]),
-        window_ended_replies=2 * sum(ended) > len(ended),
-        misses_unverified=2 * sum(r.delivery == "unverified" and r.record.evidence.observable for r in wrong)
-        > len(wrong),
+    return Assessment(
+        {cards: size_of(cards, by_size[cards]) for cards in sorted(by_size)}, target, finished, over_budget
     )
-
-
-def is_outage(record: Record) -> bool:
-    """A time-out is retried too, but the user would have waited in vain. Only its message names `--timeout`."""
-    return record.temporary and "--timeout" not in record.detail
-
-
-def _has_gaps(records: Sequence[Record]) -> bool:
-    """Trials, and the requests of a trial, are numbered from 1."""
-    asked, stored = Counter(record.cell for record in records), {record.request for record in records}
-    numbered = (cell.request(number) for cell, count in asked.items() for number in range(1, count + 1))
-    return len(asked) < max(cell.trial for cell in asked) or not stored.issuperset(numbered)

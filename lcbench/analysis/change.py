@@ -3,17 +3,17 @@
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from itertools import zip_longest
+from itertools import takewhile, zip_longest
 from statistics import fmean, median
-from typing import Literal, TypeVar
+from typing import Literal, NamedTuple, TypeVar
 
-from lcbench.analysis.assessment import is_outage
 from lcbench.analysis.delivery import INTACT
 from lcbench.analysis.grading import Answer, Graded
 from lcbench.analysis.probability import forced_chances, open_chance
+from lcbench.analysis.sizes import is_outage
 from lcbench.ledger.records import Cell, Record
 from lcbench.stats import interval
-from lcbench.stats.sequential import FEWEST_GUIDES, PairedGains, judge
+from lcbench.stats.sequential import FEWEST_GUIDES, PairedGains, judge, judge_part
 from lcbench.tasks.strategies import strategy_in_words
 
 Key = TypeVar("Key")
@@ -36,6 +36,16 @@ class ScoredAnswer:
 
 AnswerPair = tuple[ScoredAnswer, ScoredAnswer]  # the baseline's and the candidate's
 Clusters = Sequence[Sequence[AnswerPair]]  # by guide
+
+
+class Part(NamedTuple):
+    task: str
+    strategy: str
+    cards: int
+
+    def __str__(self) -> str:
+        strategy = "" if self.strategy == "full" else f" with {strategy_in_words(self.strategy)}"
+        return f"{self.task}{strategy} at {self.cards:,} cards"
 
 
 @dataclass(frozen=True)
@@ -76,6 +86,7 @@ class Change:
     floor: float  # the accuracy of guessing
     lost_at: int | None  # the smallest size at which only the candidate loses every prompt
     worst_part: str | None = None  # the task and size that decided, where the cause is "one part"
+    harm_from: int | None = None  # the size at which the harm begins
     verdict: Literal["no worse", "worse", "undecided"] = "undecided"
     # What decided, where it wasn't the test.
     cause: Literal["outage", "unfinished", "lost text", "no answers", "one part", "guessing", "unasked"] | None = None
@@ -91,7 +102,7 @@ def mark_guides(
     for key, old in before.items():
         if new := after.get(key):
             question, cell = old.answer.question, old.request.record.cell
-            shared[question.key if question.check else (cell.size, cell.trial)].append((old, new))
+            shared[question.key if question.check else cell.guide].append((old, new))
     kept = ([pair for pair in pairs if not _met_an_outage(*pair)] for pairs in shared.values())
     return [PairedGuide(pairs, len(asked) - len(pairs)) for pairs, asked in zip(kept, shared.values(), strict=True)]
 
@@ -110,35 +121,45 @@ def change_of(guides: Sequence[PairedGuide], margin: float, *, finished: bool = 
     passes, fails, change.is_settled = (bool(looks[-1]) for looks in judge(scores, margin, headroom))
     # Many easy sizes, or a gain at one size, must not hide the harm at another.
     parts = split(answered, lambda old, _: part_of(old.request.record.cell))
-    harmed = [
-        (found.high >= -margin, found.difference, part)
-        for part in (parts if len(parts) > 1 else ())
-        for found in intervals_of(parts[part]).values()
-        if found.difference < -margin
-    ]
+    gains = {part: [gains_of(own, scoring) for scoring in intervals_of(own)] for part, own in parts.items()}
+    losses = {part: min(float(score.difference[-1]) for score in gains[part]) for part in parts}
+    judged = {part: judge_part(gains[part], margin, len(parts)) for part in (parts if len(parts) > 1 else ())}
+    harmed = [part for part, (_, is_harmed) in judged.items() if is_harmed[-1]]
+    unproved = [part for part, (is_within, _) in judged.items() if not is_within[-1]]
     # Requests that keep failing leave a run unfinished for good, so they may be judged as they are.
     if not (finished or (fails and any(new.request.delivery == "failed" for _, new in pairs))):
         change.cause = "unfinished"
     elif change.lost_at:  # a window is a fact, and needs no statistics
         change.verdict, change.cause, change.is_settled = "worse", "lost text", True
+        change.harm_from = change.lost_at
     elif not any(side.answer.read is not None or side.right for pair in pairs for side in pair):
         change.cause, change.is_settled = "no answers", True
-    elif fails:
-        change.verdict = "worse"
-        if not judge(scores[:1], margin, headroom)[1][-1]:
+    elif fails or harmed:
+        change.verdict, change.is_settled = "worse", (change.is_settled and fails) or bool(harmed)
+        change.harm_from = _harm_from(harmed or [min(losses, key=losses.__getitem__)], losses, margin)
+        if not fails:
+            change.cause, change.worst_part = "one part", str(min(harmed, key=losses.__getitem__))
+        elif not judge(scores[:1], margin, headroom)[1][-1]:
             change.scoring = "right or wrong"  # a fault after the probabilities, as in sampling
-    elif harmed:
-        is_unsure, _, change.worst_part = min(harmed)
-        change.verdict, change.cause = "undecided" if is_unsure else "worse", "one part"
     elif interval(tallies)[0] - change.floor < ABOVE_THE_FLOOR:
         # The baseline may have too little to lose. If it only lacks proof of more, further guides can give that.
         change.cause = "guessing" if passes or headroom < ABOVE_THE_FLOOR else None
         change.is_settled = headroom < ABOVE_THE_FLOOR and len(answered) >= 3 * FEWEST_GUIDES
     elif unasked:
         change.cause = "unasked"
+    elif unproved and (passes or min(losses.values()) < -margin):
+        change.cause, change.worst_part = "one part", str(min(unproved, key=losses.__getitem__))
+        change.is_settled = False
     elif passes:
         change.verdict = "no worse"
     return change
+
+
+def _harm_from(harmed: Sequence[Part], losses: Mapping[Part, float], margin: float) -> int:
+    """The smallest harmed size, or the sizes just under it that lost more than the margin too."""
+    first = min(harmed, key=lambda part: part.cards)
+    smaller = sorted((part for part in losses if part[:2] == first[:2] and part.cards < first.cards), reverse=True)
+    return min(part.cards for part in [first, *takewhile(lambda part: losses[part] < -margin, smaller)])
 
 
 def intervals_of(guides: Clusters) -> dict[Scoring, PairedInterval]:
@@ -166,9 +187,8 @@ def split(guides: Clusters, key: Callable[[ScoredAnswer, ScoredAnswer], Key]) ->
     return {name: list(group.values()) for name, group in groups.items()}
 
 
-def part_of(cell: Cell) -> str:
-    strategy = "" if cell.strategy == "full" else f" with {strategy_in_words(cell.strategy)}"
-    return f"{cell.task}{strategy} at {cell.size:,} cards"
+def part_of(cell: Cell) -> Part:
+    return Part(cell.task, cell.strategy, cell.size)
 
 
 def _scored(requests: Iterable[Graded], ledger: Mapping[str, Record]) -> dict[Hashable, ScoredAnswer]:

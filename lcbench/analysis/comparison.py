@@ -93,6 +93,8 @@ def obstacle(baseline: GradedRun, run: GradedRun, shared: int) -> str | None:
     changed = changed_settings(baseline, run)
     if option := next((name for name in ("scenarios", "--hops", "--notices", "--links") if name in changed), None):
         return f"their {option} differ, so they were asked different questions"
+    if "prompt version" in changed:
+        return "they were made by versions of lcbench that write different guides"
     if not same_guides:
         return "their guides differ" + (" ({} and {})".format(*changed["guide"]) if "guide" in changed else " in text")
     return "they share no question about the same guide, so their sizes, tasks, strategies or --lookups differ"

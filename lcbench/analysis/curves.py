@@ -5,15 +5,19 @@ from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Literal
 
-from lcbench.analysis.assessment import FEWEST_ANSWERS, REFUTED, Assessment, assess
+from lcbench.analysis.assessment import REFUTED, Assessment, assess
 from lcbench.analysis.delivery import DAMAGED, INTACT
 from lcbench.analysis.depth import Dip, middle_dip
 from lcbench.analysis.grading import Graded
 from lcbench.analysis.points import Point, point_of
+from lcbench.analysis.sizes import FEWEST_ANSWERS
 from lcbench.ledger.records import Manifest
 from lcbench.models.prices import Price
 from lcbench.spec import Target
+from lcbench.stats import Fit
 from lcbench.tasks.strategies import strategy_in_words
+
+FEWEST_SIZES_TO_FIT = 3
 
 
 @dataclass(frozen=True)
@@ -31,6 +35,7 @@ class Curve:
     assessment: Assessment  # empty for the damaged series and for conversations, which have no target
     confident_wrong_share: float | None = None  # of misses, where abstaining was offered
     middle_dip: Dip | None = None
+    settled: bool | None = None  # False if the search ran out of its budget, and None with a fixed number of trials
 
     @property
     def subject(self) -> str:
@@ -43,7 +48,15 @@ class Curve:
     @property
     def is_thin(self) -> bool:
         """Whether it is a count on few guides. That can fail clearly, but seldom has the answers to confirm a size."""
-        return self.task == "count" and all(size.trials < FEWEST_ANSWERS for size in self.assessment.sizes.values())
+        sizes = self.assessment.sizes.values()
+        return self.task == "count" and self.settled is None and all(size.trials < FEWEST_ANSWERS for size in sizes)
+
+    @property
+    def fit(self) -> Fit | None:
+        """The fitted curve, where it describes the points: they leave out the unanswered, and it can't dip."""
+        found = self.assessment
+        is_answered = all(size.answered == size.sample.scored for size in found.sizes.values())
+        return found.fit if len(found.samples) >= FEWEST_SIZES_TO_FIT and is_answered and not found.dip else None
 
     def may_be_left_out(self, cards: int) -> bool:
         """Whether a gate or a decision may pass without it. They then name it."""
@@ -86,6 +99,7 @@ def curves_of(
                 plain,
                 assessment=assess(requests, target, finished=finished, over_budget=manifest.stopped == "budget"),
                 confident_wrong_share=sum(point.wrong for point in plain.points) / misses if misses else None,
+                settled=manifest.settled.get(f"{task} {strategy}"),
                 middle_dip=middle_dip(intact) if strategy == "full" else None,
             )
         if damaged := _points(requests, DAMAGED, price):

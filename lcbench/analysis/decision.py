@@ -167,7 +167,7 @@ def _conclude(options: Sequence[Candidate], left_out: Collection[str], cards: in
         gap = (
             f"; {' and '.join(map(_named, undecided))} {'is' if len(undecided) == 1 else 'are'} undecided, so repeat "
             f"the sweep with --cards {cards} --strategy {strategies} --tasks {','.join(tasks)}"
-            f"{' and more --trials' * any(status != 'not tested' for status in tasks.values())}"
+            f"{f' --require-cards {cards}' * any(status != 'not tested' for status in tasks.values())}"
         )
     if not passing:
         if undecided or not options:

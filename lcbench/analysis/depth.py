@@ -8,7 +8,8 @@ from itertools import combinations
 from statistics import fmean
 
 from lcbench.analysis.grading import SCORED, Graded
-from lcbench.stats import Tally, interval
+from lcbench.analysis.points import marks_of
+from lcbench.stats import Counts, Mark, Score
 
 BANDS = 10
 _ONE_SIDED_5_PERCENT = 1.645
@@ -30,19 +31,14 @@ def band_of(depth: float) -> int:
 
 
 def by_depth(requests: Iterable[Graded]) -> list[Band]:
-    banded: dict[int, dict[tuple[int, int], Tally]] = defaultdict(dict)  # A band has a tally for each guide.
+    banded: dict[int, list[Mark]] = defaultdict(list)
     for request in requests:
-        guide = (request.record.cell.size, request.record.cell.trial)
-        for depth, is_correct in _marks(request):
-            guides = banded[band_of(depth)]
-            correct, scored = guides.get(guide, (0, 0))
-            guides[guide] = (correct + is_correct, scored + 1)
-    bands = []
-    for band, guides in sorted(banded.items()):
-        counted = list(guides.values())
-        correct, scored = map(sum, zip(*counted, strict=True))
-        bands.append(Band((band + 0.5) / BANDS, scored, correct / scored, *interval(counted)))
-    return bands
+        scored = (answer.question.depth for answer in request.answers if answer.outcome in SCORED)
+        for depth, mark in zip(scored, marks_of([request]), strict=True):
+            if depth is not None:
+                banded[band_of(depth)].append(mark)
+    scores = {band: Score.of(Counts(0, banded[band], 0)) for band in sorted(banded)}
+    return [Band((band + 0.5) / BANDS, len(banded[band]), s.value, s.low, s.high) for band, s in scores.items()]
 
 
 @dataclass(frozen=True)
@@ -57,9 +53,15 @@ class Dip:
 def middle_dip(requests: Iterable[Graded]) -> Dip | None:
     """Only when the middle is worse than both ends by more than noise. A steady slope is no dip."""
     guides: dict[tuple[int, int], list[list[bool]]] = defaultdict(lambda: [[], [], []])
+    seen = set()
     for request in requests:
-        for depth, correct in _marks(request):
-            guides[request.record.cell.size, request.record.cell.trial][min(2, int(3 * depth))].append(correct)
+        cell = request.record.cell
+        for answer in request.answers:
+            # A card that is asked again at another size is no new evidence.
+            depth, card = answer.question.depth, (cell.guide, answer.question.key)
+            if depth is not None and answer.outcome in SCORED and card not in seen:
+                seen.add(card)
+                guides[cell.size, cell.trial][min(2, int(3 * depth))].append(answer.outcome == "correct")
     thirds = [[guide[third] for guide in guides.values()] for third in range(3)]
     if not all(_is_worse(thirds[1], edge) for edge in (thirds[0], thirds[2])):
         return None
@@ -98,7 +100,7 @@ def lost_block(requests: Sequence[Graded]) -> Block | None:
                 # Fisher's exact test: the chance of so few right answers in this stretch, if depth played no part.
                 chance = _at_most(sum(inside), len(inside), sum(inside) + sum(outside), len(marks))
                 candidates.append((chance, first, stop))
-        if candidates and (best := min(candidates))[0] < _BLOCK_CHANCE:
+        if candidates and (best := min(candidates))[0] < _BLOCK_CHANCE / len(by_size):
             return Block(cards, best[1] / BANDS, best[2] / BANDS)
     return None
 

@@ -62,7 +62,8 @@ def _refutation(found: Assessment, cards: int) -> str:
 
 def _doubt(run: GradedRun, found: Assessment, cards: int, unit: str, size: int) -> str:
     """Why the size is not confirmed, and what would settle it."""
-    status, is_search = found.status(cards), run.manifest.spec.command == "limit"
+    status, spec = found.status(cards), run.manifest.spec
+    is_tested = any(cards <= tested <= 1.25 * cards for tested in found.sizes)
     if not found.is_complete:
         return "the run is unfinished, or some requests failed. Repeat its command to finish it"
     if status == "unreadable":
@@ -72,9 +73,11 @@ def _doubt(run: GradedRun, found: Assessment, cards: int, unit: str, size: int) 
     if found.target.relative and found.samples and (status == "reference" or not found.goal):
         return "a relative target needs a short guide to refer to, and a longer one to judge. Give both sizes"
     why = "its score can't be told from guessing" if found.is_guessing else "it is not confirmed"
-    if is_search:
+    if is_tested and not spec.trials and size in (spec.require_cards, spec.require_tokens):
+        return f"{why}, though the search spent all its guides. The score is too close to the target to tell"
+    if spec.command == "limit":
         return f"{why}. `lcbench limit --require-{unit} {size}` spends trials on it, up to --max-cards"
-    if any(cards <= tested <= 1.25 * cards for tested in found.sizes):
-        return f"{why}. Add --trials"
-    option = "--tokens" if run.manifest.spec.tokens else "--cards"
+    if is_tested:
+        return f"{why}. {'Add --trials' if spec.trials else f'Give the sweep --require-{unit} {size}'}"
+    option = "--tokens" if spec.tokens else "--cards"
     return f"{why}. Add a size of {size:,} {unit} to {option}"

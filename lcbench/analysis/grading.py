@@ -8,6 +8,7 @@ from typing import Literal
 from lcbench.analysis.delivery import Delivery, delivery_of, loss_of
 from lcbench.common import patterns
 from lcbench.ledger.records import PILOT_TASK, Record
+from lcbench.models.base import Usage
 from lcbench.parsing import AnswerKind, Reading, canonical, is_repetition, is_truth, kinds_to_try, spoken_part
 from lcbench.tasks import TASKS
 from lcbench.tasks.base import Check, Question
@@ -61,7 +62,15 @@ class Graded:
     record: Record
     delivery: Delivery
     answers: list[Answer]
-    first_read: bool = True  # no earlier request had the same context, so none of it came from a cache
+    first_read: bool = True  # no earlier request had all of its context
+    # What the server spent on reading the start of its guide for earlier requests. None where that is not known.
+    earlier_seconds: float | None = 0.0
+
+    @property
+    def is_cold(self) -> bool:
+        """Whether none of its context can have come from the server's cache."""
+        usage = self.record.reply.usage if self.record.reply else Usage()
+        return self.first_read and not self.record.reused and 2 * (usage.cache_read or 0) <= (usage.input or 0)
 
     @property
     def seconds(self) -> float:
@@ -77,12 +86,12 @@ class Graded:
         return max(0.0, reply.first_token_seconds - (reply.load_seconds or 0))
 
 
-def grade(record: Record, *, cuts_from_start: bool = False, first_read: bool = True) -> Graded:
+def grade(record: Record, *, cuts_from_start: bool = False) -> Graded:
     delivery, reply = delivery_of(record), record.reply
     if reply is None or reply.finish == "refused" or delivery in ("too_long", "failed"):
         refused = reply and reply.finish == "refused" and f"refused: {reply.refusal or 'no reason given'}"
         reason = refused or record.detail or "the server counted more tokens than its window holds"
-        return Graded(record, delivery, [Answer(q, "unscored", reason=reason) for q in record.questions], first_read)
+        return Graded(record, delivery, [Answer(q, "unscored", reason=reason) for q in record.questions])
 
     cut_off = reply.finish != "stop"
     if check := record.questions[0].check:
@@ -94,7 +103,7 @@ def grade(record: Record, *, cuts_from_start: bool = False, first_read: bool = T
         answers = [
             replace(a, outcome="unreadable", reason=REPETITION) if a.outcome == "out_of_tokens" else a for a in answers
         ]
-    return Graded(record, delivery, answers, first_read)
+    return Graded(record, delivery, answers)
 
 
 def _by_values(record: Record, reply: str, delivery: Delivery, *, cuts_from_start: bool, cut_off: bool) -> list[Answer]:

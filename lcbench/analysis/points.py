@@ -1,14 +1,14 @@
 """The figures of one size."""
 
-from collections import Counter, defaultdict
-from collections.abc import Hashable, Iterable, Sequence
+from collections import Counter
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from statistics import fmean, median
 
+from lcbench import stats
 from lcbench.analysis.delivery import tokens_sent
-from lcbench.analysis.grading import SCORED, Answer, Graded
+from lcbench.analysis.grading import SCORED, Graded
 from lcbench.models.prices import Price, cost_of
-from lcbench.stats import Tally, interval
 
 
 @dataclass(frozen=True)
@@ -36,7 +36,7 @@ class Point:
     memory_bytes: int | None
     gpu_share: float | None
     seconds: float | None  # a request, on average, loading the model aside
-    # A cold request is the first to read its guide, and a warm one can find it in the server's cache. Medians.
+    # Cold is with the reading of the whole guide, and warm where the server can find it in its cache. Medians.
     cold_seconds: float | None
     warm_seconds: float | None
     cold_first_token_seconds: float | None
@@ -47,27 +47,18 @@ class Point:
     reason: str | None  # why some answers are unscored
 
 
-def tallies(answers: Iterable[tuple[Hashable, Answer]], outcomes: Sequence[str] = SCORED) -> list[Tally]:
-    """Correct and counted answers of each cluster."""
-    marks: dict[Hashable, list[bool]] = defaultdict(list)
-    for cluster, answer in answers:
-        if answer.outcome in outcomes:
-            marks[cluster].append(answer.outcome == "correct")
-    return [(sum(found), len(found)) for found in marks.values()]
-
-
-def clustered(requests: Iterable[Graded]) -> list[tuple[Hashable, Answer]]:
-    """Answers that are not independent: those about one guide, or those to one scenario in its several trials."""
-    return [
-        (answer.question.key if answer.question.check else request.record.cell.trial, answer)
-        for request in requests
-        for answer in request.answers
-    ]
-
-
-def asked_separately(requests: Iterable[Graded]) -> bool:
-    """Only lookups were measured on real models, so only they get the narrower intervals."""
-    return all(len(request.answers) == 1 and request.record.cell.task == "lookup" for request in requests)
+def marks_of(requests: Iterable[Graded], outcomes: Sequence[str] = SCORED) -> list[stats.Mark]:
+    """The answers with these outcomes. Those to one scenario, in its several trials, may all fail together."""
+    marks = []
+    for request in requests:
+        record = request.record
+        for answer in request.answers:
+            question, correct = answer.question, answer.outcome == "correct"
+            if answer.outcome in outcomes and question.check:
+                marks.append(stats.Mark(question.key, question.key, record.request, correct))
+            elif answer.outcome in outcomes:
+                marks.append(stats.Mark(record.cell.guide, record.request, (question.key, question.text), correct))
+    return marks
 
 
 def point_of(requests: Sequence[Graded], price: Price | None = None) -> Point:
@@ -76,12 +67,18 @@ def point_of(requests: Sequence[Graded], price: Price | None = None) -> Point:
     answers = [answer for request in requests for answer in request.answers]
     outcomes = Counter(answer.outcome for answer in answers)
     scored = sum(count for outcome, count in outcomes.items() if outcome in SCORED)
-    low, high = interval(tallies(clustered(requests)), asked_separately(requests)) if scored else (None, None)
+    score = stats.Score.of(stats.Counts(records[0].cell.size, marks_of(requests), 0)) if scored else None
     errors = [error for answer in answers if (error := answer.error) is not None]
     counts = [reply.usage.input for reply in replies if reply.usage.input]
     seconds = [request.seconds for request in requests if request.record.reply]
-    cold, warm = ([r for r in requests if r.record.reply and r.first_read is first] for first in (True, False))
-    shares = [reply.loaded.gpu_share for reply in replies if reply.loaded.gpu_share is not None]
+    cold = [
+        (r, r.earlier_seconds) for r in requests if r.record.reply and r.first_read and r.earlier_seconds is not None
+    ]
+    warm = [r for r in requests if r.record.reply and not r.first_read]
+    # A later guide keeps the window of the longest size, so the smallest one shows what this size takes.
+    smallest = min((record.evidence.window for record in records if record.evidence.window), default=None)
+    loaded = [record.reply.loaded for record in records if record.reply and record.evidence.window == smallest]
+    shares = [one.gpu_share for one in loaded if one.gpu_share is not None]
     costs = [usd for reply in replies if (usd := cost_of(reply.usage, price)) is not None]
     found = [answer.question.retrieved for answer in answers if answer.question.retrieved is not None]
     after = [
@@ -92,8 +89,8 @@ def point_of(requests: Sequence[Graded], price: Price | None = None) -> Point:
         tokens=round(median(map(tokens_sent, records))),
         scored=scored,
         accuracy=outcomes["correct"] / scored if scored else None,
-        low=low,
-        high=high,
+        low=score.low if score else None,
+        high=score.high if score else None,
         floor=fmean(answer.question.floor for answer in answers),
         correct=outcomes["correct"],
         wrong=outcomes["wrong"],
@@ -107,15 +104,17 @@ def point_of(requests: Sequence[Graded], price: Price | None = None) -> Point:
         trials=len({record.cell.trial for record in records}),
         delivery=dict(Counter(request.delivery for request in requests)),
         tokens_read=round(median(counts)) if counts else None,
-        window=max((record.evidence.window or 0 for record in records), default=0) or None,
-        memory_bytes=max((reply.loaded.memory_bytes or 0 for reply in replies), default=0) or None,
+        window=smallest,
+        memory_bytes=max((one.memory_bytes or 0 for one in loaded), default=0) or None,
         gpu_share=min(shares, default=None),
         seconds=fmean(seconds) if seconds else None,
-        cold_seconds=_median(request.seconds for request in cold),
+        cold_seconds=_median(request.seconds + earlier for request, earlier in cold),
         warm_seconds=_median(request.seconds for request in warm),
-        cold_first_token_seconds=_median(request.first_token_seconds for request in cold),
+        cold_first_token_seconds=_median(
+            r.first_token_seconds and r.first_token_seconds + earlier for r, earlier in cold
+        ),
         warm_first_token_seconds=_median(request.first_token_seconds for request in warm),
-        tokens_per_second=_reading_speed(requests),
+        tokens_per_second=_reading_speed(cold),
         cost_usd=fmean(costs) if costs else None,
         limit=next((record.limit for record in records if record.limit), None),
         reason=next((answer.reason for answer in answers if answer.outcome == "unscored"), None),
@@ -127,10 +126,10 @@ def _median(values: Iterable[float | None]) -> float | None:
     return median(known) if known else None
 
 
-def _reading_speed(requests: Sequence[Graded]) -> float | None:
+def _reading_speed(cold: Sequence[tuple[Graded, float]]) -> float | None:
     timed = [
-        (reply.usage.input, reply.read_seconds)
-        for request in requests
-        if request.first_read and (reply := request.record.reply) and reply.usage.input and reply.read_seconds
+        (reply.usage.input, reply.read_seconds + earlier)
+        for request, earlier in cold
+        if (reply := request.record.reply) and reply.usage.input and reply.read_seconds
     ]
     return sum(tokens for tokens, _ in timed) / sum(seconds for _, seconds in timed) if timed else None

@@ -1,7 +1,7 @@
 """Everything that a run's ledger says, graded afresh."""
 
-from collections import defaultdict
-from dataclasses import dataclass
+from collections import Counter, defaultdict
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 from lcbench.analysis.curves import Curve, curves_of
@@ -46,7 +46,18 @@ class GradedRun:
 
     @cached_property
     def curves(self) -> list[Curve]:
-        return list(curves_of(self.name, self.manifest, self.graded, self.target, self.finished, self.has_target))
+        is_whole = self.finished and not self._has_gaps
+        return list(curves_of(self.name, self.manifest, self.graded, self.target, is_whole, self.has_target))
+
+    @property
+    def _has_gaps(self) -> bool:
+        """Whether a line of the ledger is lost. Runs that kept no count numbered their trials and requests from 1."""
+        if self.manifest.requests:
+            return len(self.records) < self.manifest.requests
+        cells = Counter(request.record.cell for request in self.graded)
+        numbered = {cell.request(number) for cell, count in cells.items() for number in range(1, count + 1)}
+        skips = any(cell.trial > 1 and replace(cell, trial=cell.trial - 1) not in cells for cell in cells)
+        return skips or not numbered <= {request.record.request for request in self.graded}
 
     @property
     def intact(self) -> list[Curve]:

@@ -4,9 +4,9 @@ from dataclasses import dataclass
 from itertools import product
 from typing import get_args
 
-from lcbench.analysis.assessment import ATTEMPTED
 from lcbench.analysis.delivery import INTACT
 from lcbench.analysis.run import GradedRun
+from lcbench.analysis.sizes import ATTEMPTED
 from lcbench.ledger.records import PromptFormat
 from lcbench.spec import Ask, ReplyForm
 

@@ -32,14 +32,14 @@ def sweep(models: tuple[str, ...], out: Path | None, json: bool, dry_run: bool, 
 def limit(model: str, out: Path | None, json: bool, dry_run: bool, **options: Any) -> None:
     """Find the effective context with the fewest tokens.
 
-    Each guide has the size that is expected to tell the most for its cost. The same command resumes
-    a search, and a finer --precision or a higher --max-cards extends it.
+    It is the search of a sweep, without the rest of the curve. The same command resumes it,
+    and a finer --precision or a higher --max-cards extends it.
     """
     from lcbench.cli.present import measure
-    from lcbench.experiments.limit import Limit
+    from lcbench.experiments.sweep import Sweep
     from lcbench.options import spec_of
 
-    measure([model], Limit(spec_of("limit", **options)), out, as_json=json, dry_run=dry_run)
+    measure([model], Sweep(spec_of("limit", **options)), out, as_json=json, dry_run=dry_run)
 
 
 @flags.command("memory gemma3:4b --messages 10,100,500", "memory gemma3:4b --extractor verbatim")

@@ -12,7 +12,7 @@ from lcbench.analysis.decision import Decision
 from lcbench.analysis.gate import enforce
 from lcbench.analysis.run import GradedRun
 from lcbench.analysis.spending import dollars
-from lcbench.common.terminal import note
+from lcbench.common.terminal import duration, note
 from lcbench.ledger.records import OUTPUT_FORMAT
 from lcbench.options import changed, paths_of
 from lcbench.report.document import Table, number
@@ -96,11 +96,13 @@ def print_estimates(estimates: Sequence[CostEstimate], *, as_json: bool = False)
         if estimate.price:
             earlier = f" Already spent: {dollars(estimate.spent_usd)}." if estimate.spent_usd else ""
             say(f"{estimate.model}: prices from {estimate.price.source}, as of {estimate.price.date}.{earlier}")
+        if estimate.seconds is not None:
+            say(f"{estimate.model}: about {duration(estimate.seconds)}, at the speed of its earlier answers.")
         if estimate.high_if_passing_usd is not None:
             say(
-                f"{estimate.model}: if it passes on short guides at once, these are the requests, and they cost "
-                f"at most {dollars(estimate.high_if_passing_usd)}. The high cost allows for trying other ways of "
-                "asking, and for keeping the dearest. --reply json rules that out."
+                f"{estimate.model}: if it never misses, these are the requests, and they cost at most "
+                f"{dollars(estimate.high_if_passing_usd)}. The high cost allows for the dearest way of asking, which "
+                "--reply json rules out, and for a search that uses up its budget, which --trials rules out."
             )
     if any(estimate.price for estimate in estimates):
         say("The low cost has terse replies and a cache that always hits. The high one has neither.")

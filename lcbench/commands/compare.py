@@ -62,7 +62,7 @@ def compare_runs(baseline: str, candidate: str, spec: RunSpec, out: Path | None)
     spec.warn_of_unused("on runs that are finished", *(parameters("compare").keys() - {"cards", "margin"}))
     runs = [load_run(Path(name)) for name in (baseline, candidate)]
     stop = next((f"{run.name} stopped at its budget, so resume it." for run in runs if run.manifest.stopped), "")
-    compared = Compared(runs[0], runs[1], spec.margin, (spec.cards or (None,))[0], stop)
+    compared = Compared(runs[0], runs[1], spec.margin, spec.cards or (), stop)
     compared.check_comparable()
     folder = out or default_folder(runs, slug(runs[0].name, "vs", runs[1].name), COMPARISON_FILES)
     compared.write(folder, derived=False)
@@ -73,7 +73,7 @@ def compare_deployments(
     baseline: Named, candidate: Named, compare: Compare, out: Path | None, confirm: Confirm | None
 ) -> tuple[Compared, Path]:
     pair = run_pair((baseline, candidate), compare, out, confirm)
-    if pair.stop and not (compare.cards and all(RunFolder(path).exists() for path in pair.runs)):
+    if pair.stop and not (compare.sizes and all(RunFolder(path).exists() for path in pair.runs)):
         sentence = f"{UNFINISHED} {pair.stop}"
         write_verdict(
             pair.folder, {"format": OUTPUT_FORMAT, "verdict": "undecided", "sentence": sentence}, [Paragraph(sentence)]
@@ -81,6 +81,6 @@ def compare_deployments(
         raise Incomplete(sentence)
     before, after = map(load_run, pair.runs)
     stop = str(pair.stop or "")
-    compared = Compared(before, after, compare.spec.margin, compare.cards, stop, compare.never_slipped, compare.series)
+    compared = Compared(before, after, compare.spec.margin, compare.sizes, stop, compare.never_slipped, compare.series)
     compared.write(pair.folder, derived=True)
     return compared, pair.folder

@@ -11,8 +11,16 @@ Name = TypeVar("Name")
 
 STARTER_MODEL = "granite-4.0-350m"
 _OPTIONS: dict[str, dict[str, Any]] = {
-    # This model never reaches 90%. The control would choose this way of asking, and take minutes to do it.
-    "sweep": {"cards": (10, 25, 70), "ask": "separately", "reply": "plain", "relative_target": 0.85},
+    # This model misses even on short guides, so all the time goes to its curve. That is sharpest with many guides
+    # and few questions at each size. The control would choose this way of asking, and the model's counts are guesses.
+    "sweep": {
+        "cards": (3, 5, 8, 12, 17, 23, 30, 40),
+        "tasks": ("lookup",),
+        "trials": 7,
+        "lookups": 3,
+        "ask": "separately",
+        "reply": "plain",
+    },
     # The budget is tight enough that trim and compact must drop something.
     "memory": {"trials": 1, "messages": (10, 40), "history_tokens": 800},
 }
@@ -27,6 +35,8 @@ def with_starter(command: str, models: Sequence[Name], given: dict[str, Any]) ->
         f"{STARTER_MODEL} is a very small model that runs anywhere, so expect low scores. "
         f"To test your own: make {command} MODEL=gemma3:4b (or lcbench {command} gemma3:4b)."
     )
-    replaced = {"relative_target": spec.target, "cards": spec.tokens}
+    # The trials and lookups are a design for those sizes.
+    own_sizes = spec.cards or spec.tokens
+    replaced = {"cards": own_sizes, "trials": own_sizes or spec.is_gate, "lookups": own_sizes, "tasks": own_sizes}
     usual = {name: value for name, value in _OPTIONS[command].items() if not (given.get(name) or replaced.get(name))}
     return [STARTER_MODEL], spec_of(command, **given | usual)

@@ -28,6 +28,7 @@ from lcbench.runner.estimates import guess
 from lcbench.runner.policy import Batch, Groups, Policy, RunState
 from lcbench.runner.request import Request
 from lcbench.runner.scheduler import Scheduler
+from lcbench.runner.speed import Work
 from lcbench.sources.wording import fill
 from lcbench.spec import DEFAULT_TRIALS, RunSpec, known
 from lcbench.tasks.base import Question
@@ -81,7 +82,7 @@ class Conversation(Policy):
         judging: dict[str, tuple[Cell, Question, str]] = {}
         for place, cell in enumerate(cells, 1):
             groups = self._replayed(run, cell) if isinstance(run, Scheduler) else self._imagined(run, cell)
-            yield Batch(run, groups, [later.size for later in cells[place:]])
+            yield Batch(run, groups, [Work.of(later, 0, len(numbers)) for later in cells[place:]])
             for request in chain(*groups) if run.is_dry else ():
                 if request.questions:
                     judging[request.id] = (cell, request.questions[0], "word " * 40)

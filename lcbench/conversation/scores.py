@@ -9,13 +9,13 @@ from typing import get_args
 
 from lcbench.analysis.delivery import DAMAGED, delivery_of, tokens_sent
 from lcbench.analysis.grading import Graded, Outcome
-from lcbench.analysis.points import clustered, tallies
+from lcbench.analysis.points import marks_of
 from lcbench.conversation.records import HistoryState
 from lcbench.conversation.run import ConversationRun
 from lcbench.conversation.strategies import is_plugin
 from lcbench.ledger.records import Record
 from lcbench.models.base import Usage
-from lcbench.stats import interval
+from lcbench.stats import interval, tallied
 
 
 @dataclass(frozen=True)
@@ -74,7 +74,7 @@ def _score(run: ConversationRun, requests: Sequence[Graded], ratio: float) -> St
     answers = [request.answers[0] for request in requests]
     fair = [answer for answer in answers if not answer.lucky]
     outcomes = Counter(answer.outcome for answer in answers)
-    low, high = interval(tallies(clustered(requests), get_args(Outcome)))
+    low, high = interval(list(tallied((m.guide, m.correct) for m in marks_of(requests, get_args(Outcome))).values()))
     trials = {request.record.cell.trial for request in run.graded if request.record.cell.size == cell.size}
     scenarios = max((one.questions for one in run.carried.values()), default=0)
     facts = [r.answers[0].question.retrieved for r in requests if r.answers[0].question.retrieved is not None]

@@ -1,45 +1,48 @@
 """`compare`: the same guides go to a baseline and a candidate until it is known whether the change did harm."""
 
 import math
-from collections.abc import Generator, Iterator
+from collections.abc import Generator, Iterator, Sequence
 from dataclasses import replace
-from itertools import chain
-from typing import Any
+from itertools import chain, groupby, pairwise
+from typing import Any, Literal
 
 from lcbench.analysis.assessment import assess
 from lcbench.analysis.change import ABOVE_THE_FLOOR, PairedGuide, change_of, mark_guides
 from lcbench.analysis.grading import Graded
 from lcbench.analysis.probability import forced_chances, needs_forcing
+from lcbench.analysis.sizes import Size
 from lcbench.common.errors import InputError
 from lcbench.common.terminal import note
+from lcbench.experiments.ladder import CLOSE, Ladder
 from lcbench.experiments.plan import Plan
 from lcbench.ledger.records import FORCED_TASK, Record, forced_request
 from lcbench.models.base import PRIVATE_ADDRESS
 from lcbench.runner.policy import Batch, RunState, server_of
 from lcbench.runner.request import Request
-from lcbench.spec import DEFAULT_CARDS, RunSpec
+from lcbench.runner.speed import Work
+from lcbench.spec import RunSpec
 from lcbench.stats.sequential import FEWEST_GUIDES
 from lcbench.tasks.reply_format import only_the_truth
 
 MOST_GUIDES = 200
-# The search for a size asks this many guides of each. They are left out of the comparison, since they were chosen
+# The search for the sizes asks up to this many guides. They are left out of the comparison, since they were chosen
 # for the baseline's misses and would flatter the candidate.
 SEARCH_GUIDES = 2
 SLIPPING = 0.8
 # Both sides get the same wording, so it only has to work. Looking for the best would take longer than comparing.
 WORKABLE_WORDING = 0.5
 MOST_CHOICES = 50
+State = Literal["holds", "slips", "lost", "doesn't fit"]
 
 
 class Compare(Plan):
     def __init__(self, spec: RunSpec) -> None:
         super().__init__(spec)
-        if len(spec.cards or ()) > 1 or (spec.cards and spec.max_cards):
-            raise InputError("compare works at one size. Give one --cards N, or --max-cards N to have it find one.")
-        smallest, largest = self._range()
-        self._ladder = sorted({smallest, *(n for n in DEFAULT_CARDS if smallest < n < largest / 1.2), largest})
+        if spec.cards and spec.max_cards:
+            raise InputError("--cards and --max-cards both give the sizes. Give one of them.")
+        self._ladder = sorted(set(spec.cards)) if spec.cards else Ladder.between(*self._range()).coarse
         self._forcing_works = True
-        self.cards = spec.cards[0] if spec.cards else None  # the size of the comparison, once that is known
+        self.sizes: Sequence[int] = self._ladder if spec.cards else ()  # of the comparison, once they are known
         self.never_slipped = False
 
     def requests(self, *arguments: Any, **options: Any) -> list[list[Request]]:
@@ -55,15 +58,15 @@ class Compare(Plan):
         return [list(map(with_probabilities, group)) for group in super().requests(*arguments, **options)]
 
     def batches(self, *runs: RunState) -> Iterator[Batch]:
-        """The baseline alone settles the wording and the size."""
+        """The baseline alone settles the wording and the sizes."""
         baseline, candidate = runs
         if candidate.info.is_function:
             baseline.remember(prompt_format=self.pilot.for_a_function())
         prompt_format = yield from self.pilot.choose(baseline, WORKABLE_WORDING)
         candidate.remember(prompt_format=prompt_format)
-        cards = self.spec.cards[0] if self.spec.cards else (yield from self._find_size(baseline))
+        sizes = self._ladder if self.spec.cards else (yield from self._find_sizes(baseline))
         one_schema = any(run.info.one_schema for run in runs)
-        step = math.ceil(self.spec.concurrency / len(self.requests(cards, 1, prompt_format)[0]))
+        step = math.ceil(self.spec.concurrency / len(self.requests(sizes[0], 1, prompt_format)[0]))
         # Models that take turns on one machine get several guides a turn, since each turn may reload them.
         servers = [server_of(run.info) for run in runs]
         take_turns = servers[0] == servers[1] or PRIVATE_ADDRESS in servers
@@ -75,57 +78,75 @@ class Compare(Plan):
             count = max(step, (2 + len(guides) // 5 if guides else FEWEST_GUIDES) if take_turns else 1)
             turn, trials, before = trials[:count], trials[count:], []
             for start in range(0, len(turn), step):
-                before += yield from self._ask(baseline, cards, turn[start : start + step], one_schema, force=True)
+                before += yield from self._ask(baseline, sizes, turn[start : start + step], one_schema, force=True)
             for start in range(0, len(turn), step):
-                after = yield from self._ask(candidate, cards, turn[start : start + step], one_schema, force=True)
+                after = yield from self._ask(candidate, sizes, turn[start : start + step], one_schema, force=True)
                 guides += mark_guides(before, after, [run.records for run in runs])
                 if guides and change_of(guides, self.spec.margin).is_settled:
                     return
 
     def _ask(
-        self, run: RunState, cards: int, trials: range, one_schema: bool = False, *, force: bool = False
+        self, run: RunState, sizes: Sequence[int], trials: range, one_schema: bool = False, *, force: bool = False
     ) -> Generator[Batch, None, list[Graded]]:
-        requests: dict[str, Request] = {}
-        for trial in trials:
-            yield (batch := self._guide(run, cards, trial, [cards] * FEWEST_GUIDES, one_schema=one_schema))
-            requests |= {request.id: request for request in chain(*batch.groups)}
-        graded = run.graded({request.cell for request in requests.values()}.__contains__, complete=True)
-        if force and self._forcing_works and not one_schema:
-            # The guide is still in the server's cache. It is asked again with a schema that allows only the truth.
-            wanted = [one for one in graded if _can_force(one.record) and needs_forcing(one)]
-            names = requests if run.is_dry else [one.record.request for one in wanted]
-            yield Batch(run, [[_forced(requests[name])] for name in names if requests[name].prompt.schema])
-            run.drain()
-            self._forcing_works = not wanted or any(forced_chances(one, run.records) for one in wanted)
-        return graded
+        """These trials' guides grow through the sizes side by side."""
+        found, longest = [], sizes[-1] if force else self._ladder[-1]
+        to_come = [Work(cards, cards - last, self.spec.lookups) for last, cards in pairwise([0, *sizes])]
+        for cards in sizes:
+            requests: dict[str, Request] = {}
+            for trial in trials:
+                groups = self.groups(run, trial, {cards: dict.fromkeys(self.series, 1)}, longest, one_schema=one_schema)
+                yield Batch(run, groups, to_come * FEWEST_GUIDES, goes_on=groups[0][0].grows and longest > sizes[0])
+                requests |= {request.id: request for request in chain(*groups)}
+            graded = run.graded({request.cell for request in requests.values()}.__contains__, complete=True)
+            if force and self._forcing_works and not one_schema:
+                # The guide is still in the server's cache. It is asked again with a schema that allows only the truth.
+                wanted = [one for one in graded if _can_force(one.record) and needs_forcing(one)]
+                names = [one.record.request for one in wanted] if graded else requests
+                forced = (_forced(requests[name]) for name in names if requests[name].prompt.schema)
+                groups = [list(group) for _, group in groupby(forced, lambda request: request.prompt.context)]
+                yield Batch(run, groups, to_come * FEWEST_GUIDES)
+                run.drain()
+                self._forcing_works = not wanted or any(forced_chances(one, run.records) for one in wanted)
+            found += graded
+        return found
 
-    def _find_size(self, baseline: RunState) -> Generator[Batch, None, int]:
-        """Harm shows where a model has begun to miss, and not where it is flawless or only guesses."""
+    def _find_sizes(self, baseline: RunState) -> Generator[Batch, None, Sequence[int]]:
+        """Up to the longest guide that the baseline handles. Where it only guesses, it has nothing to lose."""
+        states: dict[int, State] = {}
 
-        def state(cards: int) -> Generator[Batch, None, str]:
-            if not (graded := (yield from self._ask(baseline, cards, range(1, SEARCH_GUIDES + 1)))):
-                return "holds"  # a dry run climbs to the largest size
-            if (size := assess(graded, self.spec.goal).sizes[cards]).blocked or not size.answered:
-                return "doesn't fit"
-            accuracy, floor = size.sample.accuracy, size.sample.floor
-            return "holds" if accuracy > SLIPPING else "slips" if accuracy >= floor + ABOVE_THE_FLOOR else "lost"
+        def handles(cards: int) -> Generator[Batch, None, bool]:
+            # Only the first guide grows. The second is read where that one may have been unlucky.
+            for trials in range(1, SEARCH_GUIDES + 1):
+                graded = yield from self._ask(baseline, [cards], range(1, trials + 1))
+                states[cards] = _state(assess(graded, self.spec.goal).sizes[cards]) if graded else "holds"
+                if states[cards] != "lost":
+                    break
+            return states[cards] in ("holds", "slips")
 
-        holds = None
-        for cards in self._ladder:
-            if (found := (yield from state(cards))) != "holds":
+        sizes: list[int] = []
+        for beyond in self._ladder:
+            if not (yield from handles(beyond)):
                 break
-            holds = cards
-        while found == "lost" and holds and cards > 1.2 * holds:
-            middle = round(math.sqrt(holds * cards))
-            if (between := (yield from state(middle))) == "holds":
-                holds = middle
-            else:
-                cards, found = middle, between
-        cards = cards if found == "slips" or not holds else holds
+            sizes.append(beyond)
+        longest = sizes[-1] if sizes else beyond
+        while beyond > 1.5 * longest or (beyond > CLOSE * longest and states[longest] == "holds"):
+            middle = round(math.sqrt(longest * beyond))
+            longest, beyond = (middle, beyond) if (yield from handles(middle)) else (longest, middle)
+        sizes = sorted({*sizes, longest})
         if not baseline.is_dry:
-            self.cards, self.never_slipped = cards, bool(holds) and found in ("holds", "doesn't fit")
-            note(f"Comparing at {cards:,} cards.")
-        return cards
+            self.sizes, self.never_slipped = (
+                sizes,
+                all(states[cards] == "holds" for cards in sizes) and "lost" not in states.values(),
+            )
+            note(f"Comparing at {', '.join(f'{cards:,}' for cards in sizes)} cards.")
+        return sizes
+
+
+def _state(size: Size) -> State:
+    if size.blocked or not size.answered:
+        return "doesn't fit"
+    accuracy, floor = size.sample.accuracy, size.sample.floor
+    return "holds" if accuracy > SLIPPING else "slips" if accuracy >= floor + ABOVE_THE_FLOOR else "lost"
 
 
 def _forced(request: Request) -> Request:

@@ -1,29 +1,28 @@
 """The requests of the guide benchmark. A guide is built when its turn comes, and not kept."""
 
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Mapping
 from dataclasses import replace
-from functools import partial
+from functools import cache, partial
 from itertools import chain
 
-from lcbench.analysis.assessment import SHORT_GUIDE, Assessment, assess
-from lcbench.analysis.delivery import INTACT, window_ended_reply
-from lcbench.analysis.grading import REPETITION
 from lcbench.common.errors import InputError
 from lcbench.common.seeded_random import SeededRandom
 from lcbench.experiments.pilot import FormatPilot
 from lcbench.experiments.prompts import Prompts
 from lcbench.ledger.records import Cell, PromptFormat
 from lcbench.options import warn_of_idle_options
-from lcbench.runner.policy import Batch, Policy, RunState
+from lcbench.runner.policy import Policy, RunState
 from lcbench.runner.request import Request
 from lcbench.sources.choice import check_size, open_source
 from lcbench.spec import DEFAULT_CARDS, RunSpec, known
 from lcbench.tasks import TASKS
+from lcbench.tasks.base import Sample
 from lcbench.tasks.lookup import Lookup
 from lcbench.tasks.strategies import GUIDE_STRATEGIES, Embed, can_serve
 
 DEFAULT_TASKS = ("lookup", "count")
 Series = tuple[str, str]  # a task and a strategy
+Wanted = Mapping[int, Mapping[Series, int]]  # the fewest questions to ask, by size in the order of asking
 
 
 class Plan(Policy):
@@ -56,7 +55,11 @@ class Plan(Policy):
                 f"{self.tasks[0]} needs the whole guide, so retrieval can't serve it. Use --strategy full."
             )
         self.fewest_cards = max(TASKS[name].fewest_cards(spec) for name in self.tasks)
-        self.sizes = self._sizes()
+        self._check_sizes()
+        if spec.command != "sweep" and (len(self.tasks) > 1 or len(self.strategies) > 1):
+            raise InputError(
+                f"{spec.command} takes one task with one strategy. Give one of each, or use `lcbench sweep`."
+            )
         self._prompts = Prompts(spec, self.source)
         self.pilot = FormatPilot(spec, self.source, self._prompts, separately=retrieves)
         warn_of_idle_options(self.spec)
@@ -71,67 +74,69 @@ class Plan(Policy):
         cards: int,
         trial: int,
         prompt_format: PromptFormat,
-        series: Collection[Series] | None = None,
+        questions: Mapping[Series, int] | None = None,
         *,
+        lookups: int | None = None,
         one_schema: bool = False,
         embed: Embed | None = None,
     ) -> list[list[Request]]:
-        """One guide's requests, in groups that share a context. `series` picks some tasks and strategies."""
-        spec, guide = self.spec, self.source.guide(cards, self.spec.seed, trial)
+        """The requests at one size of a trial, in groups that share a context.
+
+        Each task and strategy gets the rounds that hold at least its `questions`, as far as the guide has them.
+        """
         groups: dict[str, list[Request]] = {}
-        for task, name in self.series:
-            if series is None or (task, name) in series:
-                sample = TASKS[task].generate(guide, self.source, SeededRandom(spec.seed, task, cards, trial), spec)
-                strategy, cell = GUIDE_STRATEGIES[name], Cell(task, name, cards, trial)
-                way = prompt_format if strategy.sends_everything else replace(prompt_format, ask="separately")
-                select = strategy.prepare(sample.guide, spec, embed)
-                for request in self._prompts.requests(TASKS[task], sample, cell, way, select, one_schema=one_schema):
-                    groups.setdefault(request.prompt.context, []).append(request)
+        guide_of = cache(partial(self.source.guide, cards, trial=trial))
+        for (name, way), fewest in (questions or dict.fromkeys(self.series, 1)).items():
+            task, strategy, seed = TASKS[name], GUIDE_STRATEGIES[way], self.spec.seed
+            spec = replace(self.spec, lookups=lookups) if lookups and task.grows else self.spec
+            guide = guide_of(seed if task.grows else SeededRandom(seed, cards).below(2**50))
+            rounds: list[Sample] = []
+            for sample in task.generate(guide, self.source, SeededRandom(seed, name, cards, trial), spec):
+                rounds.append(sample)
+                if sum(len(one.questions) for one in rounds) >= fewest:
+                    break
+            form = prompt_format if strategy.sends_everything else replace(prompt_format, ask="separately")
+            select, cell = strategy.prepare(rounds[0].guide, spec, embed), Cell(name, way, cards, trial, task.grows)
+            for request in self._prompts.requests(task, rounds, cell, form, select, one_schema=one_schema):
+                groups.setdefault(request.prompt.context, []).append(request)
         return list(groups.values())
 
-    def _guide(
-        self,
-        run: RunState,
-        cards: int,
-        trial: int,
-        to_come: Sequence[int] = (),
-        series: Collection[Series] | None = None,
-        *,
-        one_schema: bool = False,
-    ) -> Batch:
-        assert run.manifest.prompt_format
-        requests = partial(self.requests, cards, trial, run.manifest.prompt_format, series)
-        groups = requests(one_schema=one_schema or run.info.one_schema)
-        # Embedding is billed, so it waits until something is known to be left to send.
-        if (embedder := self.helpers.get("embedder")) and not all(run.has_finished(r.id) for r in chain(*groups)):
-            embed = partial(run.embed, embedder.name)
-            groups = requests(one_schema=one_schema or run.info.one_schema, embed=lambda texts: embed(texts)[0])
-        return Batch(run, groups, to_come)
-
-    def _assessed(self, run: RunState, series: Series) -> Assessment:
-        return assess(run.graded(lambda cell: (cell.task, cell.strategy) == series), self.spec.goal)
-
-    def _required(self, run: RunState, found: Assessment, series: Series) -> Iterator[int]:
-        """The sizes that `--require-cards` and `--require-tokens` stand for."""
-        if self.spec.require_cards:
-            yield self.spec.require_cards
-        # With other strategies a larger guide doesn't make a longer prompt.
-        if self.spec.require_tokens and series[1] == "full":
-            yield found.cards_for(self.spec.require_tokens, run.manifest.cards_for_tokens, series[0])
+    def groups(
+        self, run: RunState, trial: int, wanted: Wanted, longest: int, *, one_schema: bool = False
+    ) -> list[list[Request]]:
+        """One trial's requests, size after size, as this run asks them. Its guides may reach `longest` cards."""
+        groups, manifest = [], run.manifest
+        assert manifest.prompt_format
+        for cards, questions in wanted.items():
+            requests = partial(
+                self.requests,
+                *(cards, trial, manifest.prompt_format, questions),
+                lookups=manifest.lookups,
+                one_schema=one_schema or run.info.one_schema,
+            )
+            found = requests()
+            # Embedding is billed, so it waits until something is known to be left to send.
+            if (embedder := self.helpers.get("embedder")) and not all(run.has_finished(r.id) for r in chain(*found)):
+                found = requests(embed=partial(run.vectors, embedder.name, trial))
+            groups += [[replace(request, growth=longest / cards) for request in group] for group in found]
+        return groups
 
     def _range(self) -> tuple[int, int]:
         """The smallest and largest size for a command that chooses its own sizes."""
-        if len(self.tasks) > 1 or len(self.strategies) > 1:
-            raise InputError(
-                f"{self.spec.command} takes one task with one strategy. Give one of each, or use `lcbench sweep`."
-            )
         most, max_cards = self.source.max_cards, self.spec.max_cards
-        smallest = min(max(DEFAULT_CARDS[0], self.fewest_cards), most)
+        smallest = next((n for n in DEFAULT_CARDS if n >= self.fewest_cards), self.fewest_cards)
+        if self.spec.command != "sweep":
+            smallest = max(DEFAULT_CARDS[0], self.fewest_cards)
+        smallest = min(smallest, most)
         if max_cards is not None and not smallest <= max_cards <= most:
             raise InputError(f"--max-cards is {max_cards}. Give a size from {smallest} to {most:,}.")
-        return smallest, max_cards or min(DEFAULT_CARDS[-1], most)
+        # A sweep tests the user's own material up to its whole.
+        largest = max_cards or (self.spec.command == "sweep" and self.source.whole) or min(DEFAULT_CARDS[-1], most)
+        if largest < self.fewest_cards:
+            raise InputError(f"{self.source.name} has too few rows for {self.fewest_cards} questions. Lower --lookups.")
+        return min(smallest, largest), largest
 
-    def _sizes(self) -> tuple[int, ...]:
+    def _check_sizes(self) -> None:
         for cards in self.spec.cards or ():
             check_size(cards, self.source)
             if cards < self.fewest_cards:
@@ -141,31 +146,3 @@ class Plan(Policy):
                 )
         if self.spec.cards and self.spec.tokens:
             raise InputError("--cards and --tokens both give the sizes. Give one of them.")
-        if self.spec.cards:
-            return tuple(sorted(set(self.spec.cards)))
-        # The user's own material is tested up to its whole, which takes the place of a size just under it.
-        whole = self.source.whole
-        usual = [*(cards for cards in DEFAULT_CARDS if cards * 1.2 <= whole), whole] if whole else DEFAULT_CARDS
-        if sizes := tuple(cards for cards in usual if cards >= self.fewest_cards):
-            return sizes
-        raise InputError(f"{self.source.name} has too few rows for {self.fewest_cards} questions. Lower --lookups.")
-
-
-def check_set_up(run: RunState, cards: int) -> None:
-    """Stop if no reply about a short guide could be read: larger guides would only measure that."""
-    graded = run.graded(lambda cell: cell.size == cards and cell.purpose == "answer") if cards <= SHORT_GUIDE else []
-    requests = [
-        request for request in graded if request.delivery in INTACT and request.answers[0].outcome != "unscored"
-    ]
-    answers = [answer for request in requests for answer in request.answers]
-    # A model that loops is at fault itself, and is measured like any other.
-    if answers and all(a.outcome in ("unreadable", "out_of_tokens") and a.reason != REPETITION for a in answers):
-        fix = "check the chat template"
-        if any(window_ended_reply(request.record) for request in requests):
-            fix = "raise the window, which ended the replies, or set --thinking off"
-        elif any(answer.outcome == "out_of_tokens" for answer in answers):
-            fix = "raise --max-output or set --thinking off"
-        raise InputError(
-            f"No reply at {cards} cards could be read, so the set-up is at fault, not the context. "
-            f"See `lcbench show {run.path}`, then {fix}."
-        )

@@ -3,7 +3,7 @@
 import hashlib
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from itertools import accumulate
+from itertools import accumulate, chain
 from pathlib import Path
 
 from lcbench.common.errors import InputError
@@ -20,7 +20,7 @@ from lcbench.tasks.lookup import Lookup
 from lcbench.tasks.strategies import Selector
 
 # Raise this when the same settings would give other prompts, so that old runs are not extended.
-PROMPT_VERSION = 1
+PROMPT_VERSION = 2
 # Enough for indented JSON.
 REPLY_TOKENS, TOKENS_PER_ANSWER = 96, 40
 
@@ -48,20 +48,27 @@ class Prompts:
         }
 
     def requests(
-        self, task: Task, sample: Sample, cell: Cell, prompt_format: PromptFormat, select: Selector, *, one_schema: bool
+        self,
+        task: Task,
+        rounds: Sequence[Sample],
+        cell: Cell,
+        prompt_format: PromptFormat,
+        select: Selector,
+        *,
+        one_schema: bool,
     ) -> Iterator[Request]:
-        """`select` picks the passages that are sent with a question."""
+        """The rounds are about one guide, and `select` picks the passages that are sent with a question."""
         template = self._spec.question if isinstance(task, Lookup) else None
         verbatim = template is not None and prompt_format.reply == "plain"
         may_abstain = (task.has_unanswerable and not verbatim) or prompt_format.reply == "json-or-null"
-        questions = [replace(question, may_abstain=may_abstain) for question in sample.questions]
+        batches = [[replace(question, may_abstain=may_abstain) for question in one.questions] for one in rounds]
         together = prompt_format.ask == "together" and not task.one_at_a_time
-        layout = None
-        for number, batch in enumerate([questions] if together else [[question] for question in questions], 1):
-            asked = fill(template, {"id": batch[0].key}) if template else task.word(batch, sample.guide, self._source)
+        guide, layout = rounds[0].guide, None
+        for number, batch in enumerate(batches if together else [[question] for question in chain(*batches)], 1):
+            asked = fill(template, {"id": batch[0].key}) if template else task.word(batch, guide, self._source)
             cards = select(asked)
             if layout is None or layout.cards is not cards:
-                layout = Layout(self._source.wording.intro, cards, sample.guide)
+                layout = Layout(self._source.wording.intro, cards, guide)
             instruction, schema = ("", None) if verbatim else self._reply_format(task, batch, prompt_format, one_schema)
             prompt = Prompt(
                 question=f"{asked} {instruction}" if instruction else asked,

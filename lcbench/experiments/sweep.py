@@ -1,82 +1,78 @@
-"""The sweep: every size in turn, small first, until more would teach nothing."""
+"""`sweep` and `limit`: which sizes each task gets, and the run as their search sees it."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import replace
 from functools import cache, partial
+from itertools import chain
 
-from lcbench.analysis.assessment import MOST_GUIDES_TO_SETTLE, assess
+from lcbench.analysis.assessment import SHORT_GUIDE, Assessment, assess
+from lcbench.analysis.cache import has_cache
+from lcbench.analysis.delivery import INTACT, window_ended_reply
+from lcbench.analysis.grading import REPETITION
 from lcbench.common.errors import InputError
-from lcbench.common.terminal import note
-from lcbench.experiments.plan import Plan, Series, check_set_up
+from lcbench.experiments.ladder import Ladder
+from lcbench.experiments.plan import Plan, Series, Wanted
+from lcbench.experiments.search import Rounds, Search
 from lcbench.runner.policy import Batch, RunState
-from lcbench.spec import DEFAULT_TRIALS
+from lcbench.runner.speed import Work
+from lcbench.spec import DEFAULT_TRIALS, RunSpec
+from lcbench.tasks import TASKS
+from lcbench.tasks.count import counts_a_round
 
-HOPELESS_SIZES = 2
 FILL = 0.95  # the share of a size in tokens that its longest prompt takes, which leaves room for guides to vary
 FIRST_TRY = 20  # cards
 SIZING_STEPS = 12
+USUAL_CACHED_PRICE = 0.1  # as a share of the price of a token that is read anew
 
 
 class Sweep(Plan):
+    def __init__(self, spec: RunSpec) -> None:
+        super().__init__(spec)
+        self._ladder = None if spec.cards or spec.tokens else Ladder.between(*self._range(), spec.precision)
+        self.ceiling = spec.max_cards or self.source.max_cards
+        if spec.command == "limit" and (spec.require_cards or 0) > self.ceiling:
+            raise InputError(
+                f"--require-cards is {spec.require_cards}, but no guide may pass {self.ceiling:,} cards. "
+                f"Lower it{', or raise --max-cards' if spec.max_cards else ''}."
+            )
+
     def batches(self, *runs: RunState) -> Iterator[Batch]:
-        (run,), trials = runs, self.spec.trials or DEFAULT_TRIALS
-        yield from self.pilot.choose(run)
-        sizes = self._sizes_in_cards(run)
-        strikes = dict.fromkeys(self.series, 0)
-        to_come = [cards for cards in sizes for _ in range(trials)]
-        for cards, series in sizes.items():
-            for trial in range(1, trials + 1):
-                del to_come[0]
-                yield self._guide(run, cards, trial, to_come, series & strikes.keys())
-            if cards == min(sizes):
-                check_set_up(run, cards)
-            if not (self.spec.cards or self.spec.tokens) and cards != max(sizes):
-                self._drop_hopeless(run, strikes, cards)
-            if not strikes:
-                break
-        if self.spec.is_gate and not self.spec.trials:
-            for one in self.series:
-                yield from self._settle(run, one, [cards for cards in sizes if one in sizes[cards]])
+        (run,) = runs
+        longest = self._ladder.fine[-1] if self._ladder else max(self.spec.cards or [self.source.max_cards])
+        yield from self.pilot.choose(run, probe_up_to=0 if self.spec.trials else longest)
+        # A server may keep only one guide, so those that share their guides finish before the others begin.
+        families: dict[object, dict[Series, Ladder]] = defaultdict(dict)
+        for (task, strategy), ladder in self._ladders(run).items():
+            families[(strategy == "full" and TASKS[task].grows) or (task, strategy)][task, strategy] = ladder
+        for ladders in families.values():
+            subject = _Subject(self, run, ladders)
+            yield from (search := Search(self.spec, subject, ladders)).batches()
+            yield from subject.finish()
+            settled = {" ".join(series): series not in search.unsettled for series in ladders}
+            others = {name: was for name, was in run.manifest.settled.items() if name not in settled}
+            run.remember(settled=others if self.spec.trials else others | settled)
 
-    def _settle(self, run: RunState, series: Series, sizes: list[int]) -> Iterator[Batch]:
-        """More guides at the swept sizes that a requirement rests on, until it is confirmed or refuted."""
-        if run.is_dearest:
-            cards = min((cards for cards in sizes if cards >= (self.spec.require_cards or sizes[-1])), default=0)
-            trials = range(DEFAULT_TRIALS + 1, MOST_GUIDES_TO_SETTLE + 1) if cards else ()
-            yield from (self._guide(run, cards, trial, series=[series]) for trial in trials)
-        while (found := self._assessed(run, series)).sizes:
-            required = self._required(run, found, series)
-            swept = (min((size for size in sizes if size >= cards), default=0) for cards in required)
-            if not (cards := next(filter(None, map(found.to_settle, filter(None, swept))), 0)):
-                return
-            yield self._guide(run, cards, found.sizes[cards].trials + 1 if cards in found.sizes else 1, series=[series])
-
-    def _drop_hopeless(self, run: RunState, strikes: dict[Series, int], cards: int) -> None:
-        for series in list(strikes):
-            graded = run.graded(lambda cell: (cell.task, cell.strategy, cell.size) == (*series, cards))  # noqa: B023
-            if all(request.record.limit for request in graded):
-                # Sizes that are not sent cost nothing, and the table then shows them as not fitting.
-                if graded and all(request.record.status == "too_long" for request in graded):
-                    del strikes[series]
-                continue
-            size = assess(graded, self.spec.goal).sizes[cards]
-            strikes[series] = strikes[series] + 1 if size.is_mostly_out_of_tokens or size.is_at_floor else 0
-            if strikes[series] >= HOPELESS_SIZES:
-                del strikes[series]
-                reason = "out of tokens" if size.is_mostly_out_of_tokens else "at its guessing floor"
-                note(f"{series[0]} ({series[1]}) stayed {reason}, so larger sizes are skipped. --cards runs any size.")
+    def _ladders(self, run: RunState) -> dict[Series, Ladder]:
+        if not (usual := self._ladder):
+            sizes = self._sizes_in_cards(run)
+            return {one: Ladder.of([cards for cards in sizes if one in sizes[cards]]) for one in self.series}
+        # Sizes in between are nearly free only where a round is asked of a guide that the server has read.
+        is_fine = {(t, s): TASKS[t].grows and s == "full" and not TASKS[t].one_at_a_time for t, s in self.series}
+        coarse = replace(usual, fine=usual.coarse)
+        return {one: usual if is_fine[one] and not self.spec.trials else coarse for one in self.series}
 
     def _sizes_in_cards(self, run: RunState) -> dict[int, set[Series]]:
         """What is asked at each size. The run keeps what its sizes in tokens came to."""
         if not self.spec.tokens:
-            return {cards: set(self.series) for cards in self.sizes}
+            return {cards: set(self.series) for cards in sorted(self.spec.cards or ())}
         prompt_format, known = run.manifest.prompt_format, dict(run.manifest.cards_for_tokens)
         assert prompt_format
 
         @cache
         def longest(task: str, cards: int) -> int:
             # Counting may leave a guide in the server's cache, so this one is never asked about.
-            groups = self.requests(cards, 0, prompt_format, [(task, "full")])
+            groups = self.requests(cards, 0, prompt_format, {(task, "full"): 1}, lookups=run.manifest.lookups)
             return run.measure(
                 max((r for group in groups for r in group), key=lambda request: request.prompt.characters)
             )
@@ -109,3 +105,99 @@ class Sweep(Plan):
                 f"and {found:,} tokens, so change --tokens."
             )
         return cards
+
+
+class _Subject:
+    """It shows a search only the answers that it has asked for, since a resumed run already holds later ones."""
+
+    def __init__(self, plan: Sweep, run: RunState, ladders: Mapping[Series, Ladder]) -> None:
+        self._plan, self._run, self._ladders = plan, run, ladders
+        self._longest = max(ladder.fine[-1] for ladder in ladders.values())
+        self._asked = dict.fromkeys(name for name, r in run.records.items() if r.cell.purpose in ("control", "probe"))
+        self._assessed: dict[Series, Assessment] = {}
+        self._repeat_cost: float | None = None
+        task, self._strategy = next(iter(ladders))
+        self._grows = TASKS[task].grows
+
+    def ask(self, trial: int, wanted: Wanted, to_come: Sequence[Work], *, goes_on: bool) -> Iterator[Batch]:
+        groups = self._plan.groups(self._run, trial, wanted, self._longest)
+        self._asked |= dict.fromkeys(request.id for request in chain(*groups))
+        self._assessed.clear()
+        if not self._plan.spec.trials or trial == 1:
+            self._repeat_cost = None
+        yield Batch(self._run, groups, to_come, goes_on and self._grows and self._strategy == "full")
+
+    def finish(self) -> Iterator[Batch]:
+        """Retry what failed on a course that the search has left, now that it has other answers."""
+        self._run.drain()
+        left = [r.cell for r in self._run.records.values() if r.status == "failed" and r.request not in self._asked]
+        for cell in dict.fromkeys(left):
+            if (series := (cell.task, cell.strategy)) in self._ladders and cell.size in self._ladders[series].finest:
+                questions = sum(len(record.questions) for record in self._run.records.values() if record.cell == cell)
+                yield from self.ask(cell.trial, {cell.size: {series: questions}}, (), goes_on=False)
+
+    def assess(self, series: Series) -> Assessment:
+        if series not in self._assessed:
+            graded = self._run.graded(lambda cell: (cell.task, cell.strategy) == series)
+            self._assessed[series] = assess(
+                (g for g in graded if g.record.request in self._asked), self._plan.spec.goal
+            )
+        return self._assessed[series]
+
+    def required(self, series: Series, found: Assessment) -> list[int]:
+        spec, ladder = self._plan.spec, self._ladders[series]
+        sizes = [spec.require_cards] if spec.require_cards else []
+        # With other strategies a larger guide doesn't make a longer prompt.
+        if spec.require_tokens and series[1] == "full":
+            sizes.append(found.cards_for(spec.require_tokens, self._run.manifest.cards_for_tokens, series[0]))
+        shortest = found.reference.size + 1 if found.reference else ladder.fine[0]
+        if ladder.may_stop:
+            most = self._plan.ceiling if spec.command == "limit" else ladder.fine[-1]
+            return [min(max(cards, shortest), most) for cards in sizes]
+        larger = (min((size for size in ladder.fine if size >= max(cards, shortest)), default=0) for cards in sizes)
+        return list(filter(None, larger))
+
+    def repeat_cost(self) -> float:
+        if self._strategy != "full":
+            return 0
+        if self._repeat_cost is None:
+            run, price = self._run, self._run.manifest.prices.get(self._run.manifest.name)
+            run.drain()
+            records = (run.records[name] for name in self._asked if name in run.records)
+            if run.is_dearest or has_cache(records, run.manifest) is False:
+                self._repeat_cost = 1
+            else:
+                self._repeat_cost = USUAL_CACHED_PRICE if price or run.info.billing != "free" else 0
+        return self._repeat_cost
+
+    def rounds(self, series: Series) -> Rounds:
+        manifest, spec = self._run.manifest, self._plan.spec
+        a_round = counts_a_round(spec) if series[0] == "count" else (self._grows and manifest.lookups) or spec.lookups
+        together = manifest.prompt_format and manifest.prompt_format.ask == "together" and series[1] == "full"
+        rounds = Rounds(a_round if together and not TASKS[series[0]].one_at_a_time else 1, a_round)
+        return rounds if self._grows and not spec.documents else rounds._replace(most=a_round)
+
+    def is_unreadable(self, cards: int) -> bool:
+        """Raises once enough guides have shown it: larger ones would only measure that."""
+        wanted = cards <= SHORT_GUIDE and self._run.graded(lambda cell: (cell.size, cell.purpose) == (cards, "answer"))
+        requests = [r for r in wanted or () if r.delivery in INTACT and r.answers[0].outcome != "unscored"]
+        answers = [answer for request in requests for answer in request.answers]
+        # A model that loops is at fault itself, and is measured like any other.
+        if not answers or any(
+            a.outcome not in ("unreadable", "out_of_tokens") or a.reason == REPETITION for a in answers
+        ):
+            return False
+        if len({request.record.cell.trial for request in requests}) < min(self._plan.spec.trials or 3, DEFAULT_TRIALS):
+            return True
+        fix = "check the chat template"
+        if any(window_ended_reply(request.record) for request in requests):
+            fix = "raise the window, which ended the replies, or set --thinking off"
+        elif any(answer.outcome == "out_of_tokens" for answer in answers):
+            fix = "raise --max-output or set --thinking off"
+        raise InputError(
+            f"No reply at {cards} cards could be read, so the set-up is at fault, not the context. "
+            f"See `lcbench show {self._run.path}`, then {fix}."
+        )
+
+    def is_dearest(self) -> bool:
+        return self._run.is_dearest

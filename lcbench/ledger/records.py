@@ -32,6 +32,12 @@ class Cell:
     strategy: str
     size: int  # cards in the guide, or messages of padding
     trial: int
+    grows: bool = False  # every size of this trial is the start of one guide
+
+    @property
+    def guide(self) -> tuple[int, int]:
+        """The same for cells whose answers are about one guide, and so are not independent."""
+        return 0 if self.grows else self.size, self.trial
 
     @property
     def purpose(self) -> Purpose:
@@ -124,6 +130,7 @@ class Record:
     temporary: bool = False  # it failed in a way that another try may not
     room_fitted: bool = False  # `max_output` was lowered to what the window had left
     schema_fault: str = ""  # why the schema was given up: at this request if it failed, and else at an earlier one
+    reused: float = 0.0  # the share of its context that the server had just been sent, and may have cached
     spent_usd: float = 0.0  # by the whole run so far, so that the cap survives the loss of spend.jsonl
 
     @property
@@ -141,6 +148,7 @@ class Record:
                 self.max_output,
                 self.seconds,
                 self.spent_usd,
+                self.reused,
                 self.prompt.context_characters,
             ),
             *(sent.tokens - 1, sent.low, sent.high, self.evidence.window, self.evidence.room),
@@ -221,6 +229,10 @@ class Manifest:
     prompt_format: Annotated[PromptFormat | None, Field(alias="asking")] = None
     cards_for_tokens: dict[str, int] = field(default_factory=dict)  # the size that each of --tokens came to
     all_cards: int | None = None  # the size of all of the user's own material, if the guides are made of it
+    lookups: int | None = None  # in place of --lookups, for a server that reads the guide anew for each request
+    # For each task and strategy that was asked until its verdict was settled: whether the budget allowed that.
+    settled: dict[str, bool] = field(default_factory=dict)
+    requests: int = 0  # in the ledger when the last command ended, so that a lost line shows
 
     def __post_init__(self) -> None:
         info = self.deployment

@@ -54,6 +54,9 @@ def continued(earlier: Manifest, now: Manifest) -> Manifest:
         created=earlier.created,
         prompt_format=earlier.prompt_format,
         cards_for_tokens=earlier.cards_for_tokens,
+        lookups=earlier.lookups,
+        settled=earlier.settled,
+        requests=earlier.requests,
     )
 
 
@@ -65,5 +68,6 @@ def _spec_of_both(earlier: RunSpec, now: RunSpec) -> RunSpec:
         elif parameter.is_list and not parameter.option.changes:
             both = list(dict.fromkeys([*(before[name] or ()), *(after[name] or ())]))
             after[name] = tuple(both if name in ("tasks", "strategy") else sorted(both)) or None
-    trials = max(spec.trials or DEFAULT_TRIALS for spec in (earlier, now)) if earlier.trials or now.trials else None
+    usual = DEFAULT_TRIALS if now.command == "memory" else 0
+    trials = max(spec.trials or usual for spec in (earlier, now)) if now.trials or (earlier.trials and usual) else None
     return replace(changed(now, after), trials=trials, judge=now.judge or earlier.judge)

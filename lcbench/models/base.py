@@ -4,6 +4,7 @@ import re
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass, field
+from itertools import pairwise
 from typing import Any, Literal
 
 from lcbench.common.errors import InputError
@@ -12,7 +13,9 @@ from lcbench.spec import ContextRole, NumCtx, Thinking
 Finish = Literal["stop", "length", "refused", "repetition"]  # repetition: the server aborted a loop
 # An agent reads the context through this tool, a page a call. The last words close its turn before the question.
 TOOL, TOOL_DONE = "read_guide", "OK."
-LINES_A_PAGE, MOST_PAGES = 10, 20
+LINES_A_PAGE, PAGE_GROWTH = 10, 1.4
+# A hosted cache ends at a block. Blocks end at fixed places, so that a guide that grows keeps its earlier ones.
+FIRST_BLOCK, BLOCK_GROWTH = 2000, 1.1
 PRIVATE_ADDRESS = "a private server"  # its port changes with every start
 CODE_NAME = r"python/(.+\.py):([^\W\d]\w*)"
 # Some services refuse to write fewer tokens than this.
@@ -26,6 +29,16 @@ def nearest_level(level: str, offered: Collection[object]) -> str | None:
     """The offered level of thinking that is closest to `level`. Only "none" itself may turn thinking off."""
     known = [name for name in _LEVELS if name in offered and (name != "none" or level == "none")]
     return min(known, key=lambda name: abs(_LEVELS.index(name) - _LEVELS.index(level)), default=None)
+
+
+def blocks_of(text: str) -> list[str]:
+    """The text in parts, of which all but the last also begin any longer text that starts with this one."""
+    ends, least, last = [0], float(FIRST_BLOCK), len(text.rstrip())
+    while (line_break := text.find("\n", int(least), last)) >= 0:
+        if text[ends[-1] : line_break].strip():
+            ends.append(line_break + 1)
+        least = max(least * BLOCK_GROWTH, line_break + 1)
+    return [text[start:stop] for start, stop in pairwise([*ends, len(text)])]
 
 
 def normal_address(address: str) -> str:
@@ -75,10 +88,11 @@ class Prompt:
         if self.context_in != "tool":
             return []
         lines = self.context.partition("\n\n")[2].strip("\n").split("\n")
-        count = min(MOST_PAGES, max(2, len(lines) // LINES_A_PAGE))
-        pages = (
-            "\n".join(lines[len(lines) * n // count : len(lines) * (n + 1) // count]).strip("\n") for n in range(count)
-        )
+        # Pages get longer, so that there are few, and end at the same lines whatever the size of the guide.
+        ends = [0]
+        while ends[-1] < len(lines):
+            ends.append(max(ends[-1] + LINES_A_PAGE, int(ends[-1] * PAGE_GROWTH)))
+        pages = ("\n".join(lines[start:stop]).strip("\n") for start, stop in pairwise(ends))
         return [page for page in pages if page]
 
     def messages(self) -> list[dict[str, Any]]:

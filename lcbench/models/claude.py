@@ -24,6 +24,7 @@ from lcbench.models.base import (
     ServerInfo,
     TooLong,
     Usage,
+    blocks_of,
 )
 from lcbench.models.failures import smaller_reply
 from lcbench.models.hosted import (
@@ -145,8 +146,11 @@ class Claude(Model):
         history += _tool_turns(prompt)
         context, question = _blocks(prompt.context if prompt.context_in == "user" else ""), _blocks(prompt.question)
         common = [*system, *(block for _, blocks in history for block in blocks), *context]
-        if shared and common:
-            common[-1]["cache_control"] = {"type": "ephemeral"}
+        if shared:
+            # The last mark serves the next question, and the one before it the next size of the guide.
+            pages = [block for block in common if block["type"] == "tool_result"]
+            for block in (*(pages or common)[-2:-1], *common[-1:]):
+                block["cache_control"] = {"type": "ephemeral"}
         turns = [*history, ("user", context + question)]
         messages = [{"role": role, "content": blocks} for role, blocks in turns if blocks]
         fields = {"model": self._name, "messages": messages, **self._thinking}
@@ -184,7 +188,7 @@ def _tool_turns(prompt: Prompt) -> list[tuple[Literal["user", "assistant"], list
 
 def _blocks(text: str) -> list[dict[str, Any]]:
     """The API rejects a blank block."""
-    return [{"type": "text", "text": text}] if text.strip() else []
+    return [{"type": "text", "text": block} for block in blocks_of(text) if block.strip()]
 
 
 def _rejection(error: anthropic.APIStatusError, prompt: Prompt | None) -> Rejection:

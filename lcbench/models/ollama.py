@@ -326,11 +326,12 @@ def read_reply(body: Json) -> Reply | None:
         return None
     if not (body.get("done") or aborted or ends_in_a_loop(text or thinking)):
         raise IncompleteReply("the reply ended before it was complete")
+    read, written, cached = (positive(body.get(f"{n}_count")) for n in ("prompt_eval", "eval", "prompt_eval_cached"))
     return Reply(
         text=text,
         thinking=thinking,
         finish="repetition" if not body.get("done") else "length" if body.get("done_reason") == "length" else "stop",
-        usage=Usage(positive(body.get("prompt_eval_count")), positive(body.get("eval_count"))),
+        usage=Usage(read, written, cache_read=cached),
         load_seconds=seconds(body.get("load_duration"), 10**9),
         read_seconds=seconds(body.get("prompt_eval_duration"), 10**9),
         write_seconds=seconds(body.get("eval_duration"), 10**9),

@@ -1,22 +1,23 @@
 """Simulated models, with a known curve, window and way of truncating. They see only the prompt."""
 
-import hashlib
 import json
 import math
-import random
 import re
 import tomllib
 import zlib
+from bisect import bisect_left
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import cache
+from itertools import islice
 from typing import Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
 from lcbench.common.errors import InputError
 from lcbench.common.files import GENERATORS
+from lcbench.common.seeded_random import SeededRandom
 from lcbench.models.base import Call, Loaded, Model, ModelOptions, Prompt, Reply, ServerInfo, TooLong, Usage
 
 PRESETS: dict[str, dict[str, Any]] = {
@@ -24,11 +25,12 @@ PRESETS: dict[str, dict[str, Any]] = {
     "forgetful": {},
     "cliff": {"slope": 200},
     "plateau": {"top": 0.85, "point": None},
-    "guessing": {"top": 0.125, "point": None, "correlation": 0},
+    "guessing": {"top": 0.125, "point": None, "correlation": 0, "guide_correlation": 0},
     "truncating": {"top": 1, "point": None, "window": 4096},
 }
 CHARACTERS_PER_TOKEN = 3.5
 DIMENSIONS = 256
+SAME_LUCK = 0.85  # how often a card has the luck that it has at other sizes, which correlates those answers
 _CARD = re.compile(r"^Produi?c?t (\S+?) ?: ([^.]*)\. ([^.]*)\. (?:Ships from|Expédié de) (\w+)\.", re.M)
 _NOTICE = re.compile(r"^(?:Notice|Avis) ?: .*? ([A-Z]+-\d+) \D*(\d+)", re.M)
 _COUNT = re.compile(r"(?:ship from|expédiés de) (\w+) \D+(\d+)")
@@ -51,7 +53,9 @@ class Traits(BaseModel):
     top: float = Field(0.995, ge=0, le=1)
     floor: float = Field(0.125, ge=0, lt=0.9)
     dip: float = Field(0, ge=0, le=1)  # the share of right answers that the middle third of the guide loses
-    correlation: float = Field(0.1, ge=0, lt=1)  # between answers about one guide
+    correlation: float = Field(0.1, ge=0, lt=1)  # between the answers of one request
+    guide_correlation: float = Field(0.02, ge=0, lt=1)  # between answers about one guide, at any size
+    cache: bool = True  # whether it keeps the last prompt, and so reads only what differs in the next
     advertised: int = Field(1_000_000, ge=64)
     window: int | None = Field(None, ge=64)
     cut: Literal["start", "half", "middle", "refuse"] = "start"
@@ -64,6 +68,31 @@ class Traits(BaseModel):
         odds = (self.top - 0.9) / (0.9 - self.floor) if self.top > 0.9 else 1 / 9
         steps = min(700.0, self.slope * math.log(cards / self.point))
         return self.floor + (self.top - self.floor) / (1 + odds * math.exp(steps))
+
+    def knows(self, cards: int, guide: str, request: str) -> Callable[[str, float], bool]:
+        """Whether it gets an item right, of which it can know only a share. The names seed the luck of each."""
+
+        def luck(*names: object) -> float:
+            return SeededRandom(repr(self), guide, *names).fraction()
+
+        skill = _varied(self.accuracy(cards), self.guide_correlation, luck())
+        skill = _varied(skill, self.correlation, luck("request", cards, request))
+
+        def knows(item: str, share: float) -> bool:
+            is_as_before = luck("fresh", item, cards) < SAME_LUCK
+            return luck("item", item, 0 if is_as_before else cards) < skill * share
+
+        return knows
+
+
+def _varied(mean: float, correlation: float, quantile: float) -> float:
+    """A draw from the beta distribution that gives answers this correlation."""
+    from scipy.special import betaincinv  # SciPy is slow to import, and most commands don't come here.
+
+    if not (correlation and 1e-9 < mean < 1 - 1e-9):
+        return mean
+    weight = 1 / correlation - 1
+    return float(betaincinv(mean * weight, (1 - mean) * weight, quantile))
 
 
 def traits_of(name: str) -> Traits:
@@ -93,6 +122,7 @@ class Simulated(Model):
         asked = options.num_ctx if isinstance(options.num_ctx, int) else None
         self._window = min(asked or traits.window or traits.advertised, traits.advertised)
         self._loaded = Loaded(self._window if traits.counts else None)
+        self._cached = ""
 
     def describe(self) -> ServerInfo:
         return ServerInfo(
@@ -111,7 +141,9 @@ class Simulated(Model):
         seen = self._fit(("\n\n" if prompt.context else "\n").join(message["content"] for message in prompt.messages()))
         text = chat(prompt, seen) or answer(seen, self._traits)
         allowed = text[: int(call.max_output * CHARACTERS_PER_TOKEN)]
-        usage = Usage(_tokens(seen), _tokens(allowed)) if self._traits.counts else Usage()
+        shared = bisect_left(range(len(seen)), True, key=lambda end: not self._cached.startswith(seen[: end + 1]))
+        cached, self._cached = _tokens(seen[:shared]), seen * self._traits.cache
+        usage = Usage(_tokens(seen), _tokens(allowed), cache_read=cached) if self._traits.counts else Usage()
         return Reply(allowed, "stop" if allowed == text else "length", usage, loaded=self._loaded)
 
     def embed(self, texts: Sequence[str]) -> tuple[list[list[float]], Usage]:
@@ -140,38 +172,26 @@ def answer(text: str, traits: Traits) -> str:
         if " | " in guide[-2000:] or guide.startswith("Here is a catalog")
         else Reader(guide, question)
     )
-    seed = hashlib.sha256(f"{traits!r}{guide}".encode()).hexdigest()
-    skill = _skill(traits, reader.size, random.Random(seed))
+    knows = traits.knows(reader.size, reader.start, question)
 
     if (count := reader.count()) is not None:
-        draw = random.Random(seed + question)
-        count += 0 if draw.random() < skill else draw.choice((1, 2, 3))
+        count += 0 if knows(question, 1) else SeededRandom(reader.size, question).pick((1, 2, 3))
         return json.dumps({"count": count}) if "JSON" in question else str(count)
     if found := reader.referrers():
-        target, keys = found[0], found[1][random.Random(seed + question).random() >= skill :]
+        target, keys = found[0], found[1][not knows(question, 1) :]
         return json.dumps({target: keys}) if "JSON" in question else f"{target}: {', '.join(keys) or 'none'}"
     replies: dict[str, object] = {}
     for label, key in reader.asked().items():
-        draw, truth = random.Random(seed + label), reader.value(key)
-        if truth is None:
+        if (value := reader.value(key)) is None:
             replies[label] = None
             continue
         in_the_middle = 1 / 3 <= reader.depth(key) < 2 / 3
-        remembers = draw.random() < skill * (1 - traits.dip * in_the_middle)
-        value = truth if remembers else draw.choice([other for other in reader.values if other != truth] or ["0"])
+        if not knows(key, 1 - traits.dip * in_the_middle):
+            value = SeededRandom(key).pick([other for other in reader.values if other != value] or ["0"])
         replies[label] = int(value) if value.isdecimal() and value[0] != "0" and len(value) < 16 else value
     if "JSON" in question:
         return json.dumps(replies)
     return "\n".join(f"{label}: {'unknown' if value is None else value}" for label, value in replies.items())
-
-
-def _skill(traits: Traits, cards: int, draw: random.Random) -> float:
-    """The chance of a right answer about one guide. It varies between guides, which correlates their answers."""
-    mean = traits.accuracy(cards)
-    if not (traits.correlation and 0 < mean < 1):
-        return mean
-    weight = 1 / traits.correlation - 1
-    return draw.betavariate(mean * weight, (1 - mean) * weight)
 
 
 def stems(text: str) -> set[str]:
@@ -225,6 +245,11 @@ class Reader:
         self.values = sorted(set(self._values.values()))
         # Prose tires a model as much as cards of the same length do.
         self.size = len(cards) if guide.count("\n\n") < 2 else len(guide) // 138
+
+    @property
+    def start(self) -> str:
+        """What tells this guide from others, and stays as it grows."""
+        return " ".join(islice(self._places, 3))
 
     def asked(self) -> dict[str, str]:
         """The key of the card behind each label of the reply."""

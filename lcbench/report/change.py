@@ -35,7 +35,7 @@ class Compared:
     baseline: GradedRun
     candidate: GradedRun
     margin: float
-    cards: int | None = None  # only this size counts
+    cards: Collection[int] = ()  # only these sizes count, if any are given
     stop: str = ""  # why it ended early
     never_slipped: bool = False
     series: Collection[tuple[str, str]] = ()  # only these tasks and strategies count, if any are given
@@ -52,7 +52,9 @@ class Compared:
 
     @cached_property
     def _counted(self) -> list[Graded]:
-        sized = (request for request in self.baseline.graded if self.cards in (None, request.record.cell.size))
+        sized = (
+            request for request in self.baseline.graded if not self.cards or request.record.cell.size in self.cards
+        )
         return [r for r in sized if not self.series or (r.record.cell.task, r.record.cell.strategy) in self.series]
 
     @cached_property
@@ -63,7 +65,9 @@ class Compared:
     def unasked(self) -> str | None:
         """What only the baseline was asked. A candidate that crashes on long prompts leaves just such a gap."""
         paired = set(map(part_of, self._cells))
-        return next((part for request in self._counted if (part := part_of(request.record.cell)) not in paired), None)
+        return next(
+            (str(part) for request in self._counted if (part := part_of(request.record.cell)) not in paired), None
+        )
 
     @cached_property
     def unfinished(self) -> str:
@@ -88,7 +92,11 @@ class Compared:
         if change.cause == "lost text":
             return f"Worse: {new} cuts or refuses prompts of {change.lost_at:,} cards, which {old} takes whole."
         if change.verdict == "worse":
-            return f"Worse: {new} does harm {f'to {change.worst_part}' if change.worst_part else at}, against {old}."
+            if len({(cell.task, cell.strategy) for cell in self._cells}) > 1 and change.worst_part:
+                at = f"to {change.worst_part}"
+            elif len(self.sizes) > 1:
+                at = f"that begins at {change.harm_from:,} cards"
+            return f"Worse: {new} does harm {at}, against {old}."
         if change.verdict == "no worse":
             return f"No worse: {new} is within {margin} of {old} {at}, or better."
         easier = "Give smaller --cards, or use" if max(self.sizes, default=0) > SHORT_GUIDE else "Use"
@@ -101,9 +109,9 @@ class Compared:
             "no answers": f"neither gave an answer {at}. {easier}. `lcbench show {self.baseline.folder.path}` has why.",
             "guessing": f"{old} got {percent(change.baseline.accuracy)} right {at}, where guessing gets "
             f"{change.floor:.0%}, so it may have too little to lose. {easier}.",
-            "one part": f"{new} lost more than {margin} on {change.worst_part}, on too few guides to be sure. "
-            "Add trials there.",
-            "unasked": f"{new} has no answers for {self.unasked}. Finish its run, or name one size with --cards.",
+            "one part": f"{new} may have lost more than {margin} on {change.worst_part}, and {change.guides:,} guides "
+            "are too few to be sure. Add trials there, or give a larger --margin.",
+            "unasked": f"{new} has no answers for {self.unasked}. Finish its run, or name the sizes with --cards.",
             None: f"{change.guides:,} guides can't show whether {new} is within {margin} of {old} {at}, and a pass "
             f"takes at least {guides_to_pass(self.margin)}. Add --trials to two sweeps, or compare the two run "
             "folders with a larger --margin, which sends nothing.",

@@ -7,6 +7,7 @@ from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
+from lcbench.analysis.cache import with_readings
 from lcbench.analysis.grading import Graded, grade
 from lcbench.analysis.run import GradedRun
 from lcbench.analysis.spending import Spending, bill_of
@@ -57,13 +58,8 @@ def load_run(path: Path, target: Target | None = None, prices: Mapping[str, Pric
             f"{path} holds the task or strategy {min(unknown)!r}, which this lcbench lacks for such a run. "
             "Upgrade lcbench, or restore run.json."
         )
-    cuts_from_start, seen = manifest.deployment.cuts_from_start, set()
-    graded = []
-    for record in records:
-        shared = (record.prompt.context, record.prompt.history)
-        graded.append(grade(record, cuts_from_start=cuts_from_start, first_read=not any(shared) or shared not in seen))
-        if record.reply:
-            seen.add(shared)
+    graded = [grade(record, cuts_from_start=manifest.deployment.cuts_from_start) for record in records]
+    graded = list(with_readings(graded, manifest))
     graded.sort(key=partial(_place, tasks, strategies))
     target, finished = target or manifest.spec.goal, is_finished(folder.path) is not False
     parts = (folder, manifest, graded, target, everything, pilot, spending, bool(prices), finished)

@@ -14,6 +14,7 @@ from lcbench.ledger.records import OUTPUT_FORMAT
 from lcbench.report.sections.conversation import conversation_summary
 from lcbench.report.sections.remarks import remarks
 from lcbench.report.sections.verdict import short_verdict, verdict
+from lcbench.stats import Fit
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -76,7 +77,7 @@ def _curve(run: GradedRun, curve: Curve) -> dict[str, Any]:
         "limited_by": found.cause,
         "confirmed_cards": found.confirmed,
         "confirmed_tokens": found.tokens(found.confirmed),
-        "more_trials": found.more_trials,
+        "more_trials": found.more_trials if curve.settled is None else None,
         "next_cards": found.next_cards,
         "within_noise": found.within_noise,
     }
@@ -88,8 +89,14 @@ def _curve(run: GradedRun, curve: Curve) -> dict[str, Any]:
         "relative_target": found.target.value if found.target.relative and found.sizes else None,
         "effective": effective if found.cause and (found.cause != "unanswered" or answered) else None,
         "crossing": fit and {"cards": round(fit.size), "low": round(fit.low), "high": round(fit.high)},
+        "fitted": curve.fit and [_fitted(curve.fit, sample.size) for sample in found.samples],
         "verdict": " ".join(verdict(run, curve)) if found.sizes else None,
     }
+
+
+def _fitted(fit: Fit, cards: int) -> dict[str, float]:
+    band = fit.accuracy(cards)
+    return {"cards": cards, "accuracy": round(band.value, 4), "low": round(band.low, 4), "high": round(band.high, 4)}
 
 
 def _about(run: GradedRun) -> dict[str, Any]:
@@ -126,7 +133,11 @@ def answer_rows(run: GradedRun) -> Iterator[tuple[object, ...]]:
         place = (*deployment, cell.task, cell.strategy, cell.size, cell.trial, record.request)
         count, seconds = (record.reply.usage.input, record.seconds) if record.reply else (None, None)
         arrival = (request.delivery, count, tokens_sent(record), record.evidence.window, seconds)
-        timing = (record.reply.first_token_seconds, request.first_read) if record.reply else (None, None)
+        timing = (
+            (record.reply.first_token_seconds, request.first_read and not record.reused)
+            if record.reply
+            else (None, None)
+        )
         for answer in request.answers:
             question = answer.question
             result = (question.key, question.depth, question.truth, answer.read, answer.outcome)

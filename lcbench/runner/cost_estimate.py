@@ -1,11 +1,17 @@
 """What a run would send and cost, worked out before anything is generated."""
 
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
+from itertools import chain
+from math import inf
 
-from lcbench.analysis.grading import Graded
+from lcbench.analysis.grading import Graded, grade
 from lcbench.analysis.spending import bill_of
-from lcbench.ledger.records import Cell
+from lcbench.common.errors import LcbenchError
+from lcbench.ledger.claim import numbered_folders, slug
+from lcbench.ledger.folder import RunFolder
+from lcbench.ledger.records import Cell, Manifest, Record
 from lcbench.ledger.resuming import continued
 from lcbench.models.base import SHORTEST_HOSTED_REPLY, Prompt, RequestError, ServerInfo, Usage
 from lcbench.models.prices import Price
@@ -13,7 +19,8 @@ from lcbench.models.registry import tokens_per_character
 from lcbench.runner.budget import is_paid, unknown_price
 from lcbench.runner.job import Job
 from lcbench.runner.policy import RunState
-from lcbench.runner.request import Request
+from lcbench.runner.request import Request, Sent
+from lcbench.runner.speed import Speed, Work
 
 # How far the tokens may be from the figure shown, with the provider's count of a sample and without it.
 COUNTED_MARGIN, ESTIMATED_MARGIN = 0.03, 0.25
@@ -33,6 +40,7 @@ class CostEstimate:
     low_usd: float | None = None
     high_usd: float | None = None
     high_if_passing_usd: float | None = None  # the high cost if the answers call for no further requests
+    seconds: float | None = None  # on the user's own hardware, if an earlier run shows its speed
     estimated: bool = True  # the provider didn't count the tokens
 
     @property
@@ -72,15 +80,17 @@ def estimate_costs(jobs: Sequence[Job]) -> list[CostEstimate]:
         runs = [_DryRun(*side, dearest) for side in zip(jobs, estimates, counters, strict=True)]
         for batch in jobs[0].policy.batches(*runs):
             assert isinstance(batch.run, _DryRun)
-            for group in batch.groups:
-                batch.run.add(group)
+            for request in chain(*chain(*batch.chains())):
+                batch.run.add(request)
         return [estimate for run in runs for estimate in run.estimates.values()]
 
     usual = course(dearest=False)
     if not any(estimate.price for estimate in usual):
         return usual
     return [
-        one if most.high_usd == one.high_usd else replace(one, high_usd=most.high_usd, high_if_passing_usd=one.high_usd)
+        one
+        if (most.high_usd or 0) <= (one.high_usd or 0)
+        else replace(one, high_usd=most.high_usd, high_if_passing_usd=one.high_usd)
         for one, most in zip(usual, course(dearest=True), strict=True)
     ]
 
@@ -105,40 +115,65 @@ class _DryRun(RunState):
         }
         self._job, self._counters = job, counters
         self._probed: set[tuple[str, int]] = set()
+        self._sent, self._speed = Sent(), _speed_of(job, self.manifest, self.records.values())
+        self._is_ahead = False  # of the answers that are stored
 
     def graded(self, wanted: Callable[[Cell], bool], *, complete: bool = False) -> list[Graded]:
-        return []
+        records = () if self._is_ahead else self.records.values()
+        return [grade(record) for record in records if record.questions and wanted(record.cell)]
 
     def measure(self, request: Request) -> int:
         return self._counters[self.manifest.name].tokens(request)
 
     def embed(self, model: str, texts: Sequence[str]) -> tuple[list[list[float]], int]:
-        self.add([Request("", Cell("embed", "", 0, 0), Prompt(" ".join(texts)), [], 0, model=model)])
+        self.add(Request("", Cell("embed", "", 0, 0), Prompt(" ".join(texts)), [], 0, model=model))
         return [[1.0]] * len(texts), 0
 
-    def add(self, group: Sequence[Request]) -> None:
-        name = group[0].model or self.manifest.name
-        info, counter = self._job.info(name), self._counters[name]
-        waiting = [request for request in group if not self.has_finished(request.id)]
-        for request, least, most in _usages(waiting, info, counter, self._job.deployments[name].spec.max_output):
-            estimate = self.estimates[name]
-            if price := estimate.price:
-                cached = (least.cache_read or least.cache_write or 0) >= price.cache_minimum
-                low, high = price.cost(least if cached else Usage(least.input, least.output)), price.at_most(most)
-                # A server that can't count and doesn't report its window is probed, with up to two more prompts a size.
-                told = info.loaded.window or info.refuses_overflow
-                if counter.estimated and not told and (name, request.cell.size) not in self._probed:
-                    self._probed.add((name, request.cell.size))
-                    high += 2 * price.at_most(Usage((most.input or 0) + PROBE_TOKENS, SHORTEST_HOSTED_REPLY))
-                low, high = round(low + (estimate.low_usd or 0), 10), round(high + (estimate.high_usd or 0), 10)
-                estimate = replace(estimate, low_usd=low, high_usd=high)
-            self.estimates[name] = replace(
-                estimate,
-                requests=estimate.requests + 1,
-                input_tokens=estimate.input_tokens + counter.tokens(request),
-                max_output_tokens=estimate.max_output_tokens + (most.output or 0),
-                estimated=counter.estimated,
-            )
+    def add(self, request: Request) -> None:
+        name, reused = request.model or self.manifest.name, self._sent.share_of(request)
+        info, counter, estimate = self._job.info(name), self._counters[name], self.estimates[name]
+        self._sent.add(request)
+        self._is_ahead = True
+        least, most = _usages(request, reused, info, counter, self._job.deployments[name].spec.max_output)
+        if price := estimate.price:
+            cached = (least.cache_read or 0) + (least.cache_write or 0) >= price.cache_minimum
+            low, high = price.cost(least if cached else Usage(least.input, least.output)), price.at_most(most)
+            # A server that can't count and doesn't report its window is probed, with up to two more prompts a size.
+            told = info.loaded.window or info.refuses_overflow
+            if counter.estimated and not told and (name, request.cell.size) not in self._probed:
+                self._probed.add((name, request.cell.size))
+                high += 2 * price.at_most(Usage((most.input or 0) + PROBE_TOKENS, SHORTEST_HOSTED_REPLY))
+            low, high = round(low + (estimate.low_usd or 0), 10), round(high + (estimate.high_usd or 0), 10)
+            estimate = replace(estimate, low_usd=low, high_usd=high)
+        if self._speed.is_known and not request.model and counter.tokens(request) <= (info.advertised_tokens or inf):
+            work = Work.of(request.cell, reused, len(request.questions))
+            estimate = replace(estimate, seconds=(estimate.seconds or 0) + self._speed.seconds(work.terms))
+        self.estimates[name] = replace(
+            estimate,
+            requests=estimate.requests + 1,
+            input_tokens=estimate.input_tokens + counter.tokens(request),
+            max_output_tokens=estimate.max_output_tokens + (most.output or 0),
+            estimated=counter.estimated,
+        )
+
+
+def _speed_of(job: Job, manifest: Manifest, records: Iterable[Record]) -> Speed:
+    """Of a local model: from the run that would be resumed, or else from the latest of it on the same material."""
+    if manifest.deployment.billing != "free" or manifest.deployment.simulated:
+        return Speed()
+    speed = Speed(records)
+    names = (slug(job.deployment.model, manifest.label, command) for command in (None, "limit"))
+    for folder in map(RunFolder, chain(*(numbered_folders(name).values() for name in names))):
+        with suppress(LcbenchError):  # A damaged run is no reason to refuse an estimate.
+            if not speed.is_known and _is_alike(folder.manifest(), manifest):
+                speed = Speed(folder.records().values())
+    return speed
+
+
+def _is_alike(earlier: Manifest, now: Manifest) -> bool:
+    """Only a run that counts its requests has recorded which of them could use the cache."""
+    same = all(earlier.identity.get(key) == now.identity.get(key) for key in ("guide", "scenarios"))
+    return same and earlier.name == now.name and earlier.requests > 0
 
 
 class _Counter:
@@ -165,17 +200,16 @@ class _Counter:
 
 
 def _usages(
-    group: Sequence[Request], info: ServerInfo, counter: _Counter, max_output: int | None
-) -> Iterator[tuple[Request, Usage, Usage]]:
+    request: Request, reused: float, info: ServerInfo, counter: _Counter, max_output: int | None
+) -> tuple[Usage, Usage]:
     """At best the cache always hits and replies are terse. At worst it never does and they use every token."""
-    for place, request in enumerate(group):
-        ratio, prompt = counter.ratio(request), request.prompt
-        margin = ESTIMATED_MARGIN if counter.estimated else COUNTED_MARGIN
-        fewest, most = (round(ratio * prompt.characters * (1 + sign * margin)) for sign in (-1, 1))
-        shared = max(0, fewest - round(ratio * len(prompt.question))) if len(group) > 1 else 0
-        terse = FEWEST_TOKENS_PER_ANSWER * len(request.questions)
-        least = Usage(fewest, terse, cache_read=shared) if place else Usage(fewest, terse, cache_write=shared)
-        yield request, least, Usage(most, request.output_allowance(info, max_output), cache_write=shared)
+    ratio, prompt = counter.ratio(request), request.prompt
+    margin = ESTIMATED_MARGIN if counter.estimated else COUNTED_MARGIN
+    fewest, most = (round(ratio * prompt.characters * (1 + sign * margin)) for sign in (-1, 1))
+    shared = max(0, fewest - round(ratio * len(prompt.question))) if request.shared else 0
+    read = round(reused * shared)
+    least = Usage(fewest, FEWEST_TOKENS_PER_ANSWER * len(request.questions), cache_read=read, cache_write=shared - read)
+    return least, Usage(most, request.output_allowance(info, max_output), cache_write=shared)
 
 
 def check_cap(estimates: Iterable[CostEstimate]) -> None:

@@ -108,6 +108,7 @@ class Job:
             try:
                 yield scheduler
                 scheduler.drain()
+                scheduler.remember(requests=len(scheduler.records))
             except OSError as error:
                 message = f"Can't write to {folder.path}: {error.strerror}. Mend that, then run the same command."
                 raise Incomplete(message) from None

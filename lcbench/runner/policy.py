@@ -2,7 +2,8 @@
 
 import re
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -12,12 +13,11 @@ from lcbench.ledger.records import Cell, Manifest, Record
 from lcbench.models.base import ServerInfo
 from lcbench.runner.deployment import Deployment
 from lcbench.runner.request import Request
+from lcbench.runner.speed import Work
 from lcbench.spec import RunSpec
 
 # The requests about one guide or history, in groups that share a context.
 Groups = Sequence[Sequence[Request]]
-# Writing the replies of one guide takes about as long as reading this many cards.
-REPLY_WORK = 20
 
 
 class RunState(ABC):
@@ -29,6 +29,7 @@ class RunState(ABC):
     failed: Sequence[Record] = ()  # the requests of this command that got no reply
     is_dry = False
     is_dearest = False  # a dry run that takes the most costly course wherever the answers would decide
+    _embedded: tuple[int, dict[str, list[float]]] | None = None
 
     @property
     def info(self) -> ServerInfo:
@@ -56,6 +57,15 @@ class RunState(ABC):
     def embed(self, model: str, texts: Sequence[str]) -> tuple[list[list[float]], int]:
         """The vectors, and the tokens that they took."""
 
+    def vectors(self, model: str, trial: int, texts: Sequence[str]) -> list[list[float]]:
+        """Those of the latest trial are kept, so that a guide that grows has each card embedded once."""
+        if self._embedded is None or self._embedded[0] != trial:
+            self._embedded = trial, {}
+        known = self._embedded[1]
+        if new := [text for text in dict.fromkeys(texts) if text not in known]:
+            known |= zip(new, self.embed(model, new)[0], strict=True)
+        return [known[text] for text in texts]
+
 
 @dataclass(frozen=True)
 class Batch:
@@ -63,7 +73,19 @@ class Batch:
 
     run: RunState
     groups: Groups
-    cards_to_come: Sequence[int] = ()  # the guides that are likely to follow, for the time that is left
+    to_come: Sequence[Work] = ()  # what is likely to follow, for the time that is left
+    goes_on: bool = False  # later batches may ask about the same guide
+
+    def chains(self) -> list[Groups]:
+        """What is left to send. The groups of a chain are sizes of one guide, which go to the server in order."""
+        chains: dict[Hashable, list[list[Request]]] = defaultdict(list)
+        for place, group in enumerate(self.groups):
+            if waiting := [request for request in group if not self.run.has_finished(request.id)]:
+                chains[waiting[0].cell.guide if waiting[0].grows else place].append(waiting)
+        for groups in chains.values():
+            if sum(map(len, groups)) > 1 or self.goes_on:
+                groups[:] = [[replace(request, shared=True) for request in group] for group in groups]
+        return list(chains.values())
 
 
 class Policy(ABC):

@@ -5,6 +5,8 @@ from collections import deque
 from collections.abc import Callable, Sequence
 
 Job = Callable[[], object]
+# Once the first job of a step has finished, the rest of that step start, and then the next step.
+Steps = Sequence[Sequence[Job]]
 
 
 class Pool:
@@ -12,16 +14,16 @@ class Pool:
         self._on_error = on_error
         self._size = size
         self._changed = threading.Condition()
-        self._waiting: deque[tuple[Job, Sequence[Job]]] = deque()
+        self._waiting: deque[Steps] = deque()
         self._running = 0
         self._error: BaseException | None = None
 
-    def submit(self, first: Job, followers: Sequence[Job] = ()) -> None:
-        """Start `first` as soon as there is room, and its followers once it has finished."""
+    def submit(self, steps: Steps) -> None:
+        """Start the first job as soon as there is room."""
         with self._changed:
             self._wait(lambda: self._running < self._size or self._error is not None)
             if self._error is None:
-                self._waiting.append((first, followers))
+                self._waiting.append(steps)
                 self._start()
                 return
         self.drain()
@@ -45,9 +47,10 @@ class Pool:
     def _start(self) -> None:
         while self._waiting and self._running < self._size and self._error is None:
             self._running += 1
-            threading.Thread(target=self._run, args=self._waiting.popleft(), daemon=True).start()
+            threading.Thread(target=self._run, args=[self._waiting.popleft()], daemon=True).start()
 
-    def _run(self, job: Job, followers: Sequence[Job]) -> None:
+    def _run(self, steps: Steps) -> None:
+        (job, *followers), *later = steps
         error = None
         try:
             job()
@@ -57,6 +60,6 @@ class Pool:
         with self._changed:
             self._error = self._error or error
             self._running -= 1
-            self._waiting.extend((follower, ()) for follower in followers)
+            self._waiting.extend(filter(None, [*([[follower]] for follower in followers), later]))
             self._start()
             self._changed.notify_all()

@@ -2,15 +2,21 @@
 
 import threading
 import time
+from collections.abc import Sequence
 from contextlib import suppress
 from functools import cache
 from types import TracebackType
 from typing import Self
 
+import numpy as np
 from rich.progress import BarColumn, TextColumn, TimeElapsedColumn
 from rich.progress import Progress as Bar
 
 from lcbench.common.terminal import duration, note, printable, stderr
+from lcbench.ledger.records import Record
+from lcbench.runner.request import Request, Sent
+from lcbench.runner.speed import Speed, Work
+from lcbench.stats.samples import Floats
 
 SECONDS_BETWEEN_LINES = 10
 _STARTING = threading.Lock()
@@ -32,12 +38,11 @@ def _bar() -> Bar:
 
 
 class Progress:
-    """Work is in any unit that is roughly proportional to time."""
-
     def __init__(self, title: str) -> None:
         self._title = printable(title)
-        self._submitted = self._done = 0.0
-        self.to_come = 0.0  # the work that is expected, and not yet submitted
+        self._speed, self._sent = Speed(), Sent()
+        self._waiting: dict[str, Floats] = {}
+        self._done, self._to_come = np.zeros(4), np.zeros(4)
         self._started = time.monotonic()
         self._last_line = 0.0
         self._lock = threading.Lock()
@@ -56,18 +61,27 @@ class Progress:
             if not (self._bar.disable or self._bar.tasks):
                 self._bar.stop()
 
-    def add(self, work: float) -> None:
+    def add(self, request: Request) -> None:
         with self._lock:
-            self._submitted += work
+            work = Work.of(request.cell, self._sent.share_of(request), len(request.questions))
+            self._sent.add(request)
+            self._waiting[request.id] = work.terms
 
-    def advance(self, work: float, place: str) -> None:
+    def expect(self, to_come: Sequence[Work]) -> None:
+        """The work that is likely to follow what has been added."""
+        self._to_come = sum((work.terms for work in to_come), np.zeros(4))
+
+    def advance(self, record: Record, place: str) -> None:
         with self._lock:
-            self._done += work
-            now, total = time.monotonic(), self._submitted + self.to_come
-            left = (now - self._started) * max(0.0, total - self._done) / self._done
+            self._speed.add(record)
+            self._done += self._waiting.pop(record.request, 0)
+            done, ahead = map(self._speed.seconds, (self._done, sum(self._waiting.values(), self._to_come)))
+            # The clock allows for requests in flight together, and for all that a run does between them.
+            now = time.monotonic()
+            left = (now - self._started) * ahead / max(done, 1e-9)
             line = f"{self._title}: {place}, ETA {duration(left)}"
             with suppress(KeyError):  # a reply can come in after its run has stopped
-                self._bar.update(self._task, description=line, completed=self._done, total=total)
+                self._bar.update(self._task, description=line, completed=done, total=done + ahead)
             if self._bar.disable and now - self._last_line >= SECONDS_BETWEEN_LINES:
                 self._last_line = now
                 note(line)

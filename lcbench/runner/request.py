@@ -1,5 +1,6 @@
 """A request, as an experiment hands it to the scheduler."""
 
+from collections.abc import Hashable
 from dataclasses import dataclass, replace
 from typing import Self
 
@@ -23,6 +24,12 @@ class Request:
     model: str | None = None  # a helper, in place of the model under test
     shared: bool = False  # other requests that are still to be sent have the same context
     logprobs: bool = False
+    growth: float = 1  # how many times as long its guide is going to get
+
+    @property
+    def grows(self) -> bool:
+        """Whether its context is the start of that of its trial's larger sizes."""
+        return self.cell.grows and self.cell.strategy == "full"
 
     def without_schema(self) -> Self:
         return replace(self, prompt=replace(self.prompt, schema=None), reply_tokens=self.reply_tokens + ROOM_TO_RAMBLE)
@@ -34,3 +41,24 @@ class Request:
         # --max-output is about the answers under test.
         wanted = (max_output if self.questions else None) or self.reply_tokens + thinking * info.thinks
         return min(wanted, info.output_limit or wanted)
+
+
+class Sent:
+    """What a server was last sent of each guide or history, and so may have in its cache."""
+
+    def __init__(self) -> None:
+        self._characters: dict[Hashable, int] = {}
+
+    def share_of(self, request: Request) -> float:
+        """Of the part of its prompt that is not the question."""
+        key, characters = self._shared_part(request)
+        return min(1.0, self._characters.get(key, 0) / characters) if characters else 0.0
+
+    def add(self, request: Request) -> None:
+        self._characters.update([self._shared_part(request)])
+
+    @staticmethod
+    def _shared_part(request: Request) -> tuple[Hashable, int]:
+        prompt = request.prompt
+        key = request.cell.guide if request.grows else hash((prompt.context, prompt.history))
+        return key, prompt.characters - len(prompt.question) if prompt.context or prompt.history else 0

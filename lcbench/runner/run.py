@@ -1,10 +1,11 @@
 """Follows a policy on each deployment, under one consent and one cap. The CLI and Python both start here."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager, suppress
 from dataclasses import replace
 from functools import partial
+from itertools import chain
 from pathlib import Path
 
 from lcbench.analysis.spending import dollars
@@ -13,16 +14,17 @@ from lcbench.common.output import check_writable
 from lcbench.ledger.claim import RUNS, check_folder, slug
 from lcbench.ledger.discovery import is_set_aside
 from lcbench.ledger.folder import RunFolder
+from lcbench.ledger.records import Record
 from lcbench.models.base import PRIVATE_ADDRESS, NoCredentials
 from lcbench.models.prices import read_prices
 from lcbench.runner.cost_estimate import CostEstimate, check_cap, estimate_costs, prices_only
 from lcbench.runner.deployment import Deployment, Named
 from lcbench.runner.job import Job
-from lcbench.runner.policy import REPLY_WORK, Policy, server_of
+from lcbench.runner.policy import Policy, server_of
 from lcbench.runner.pool import Pool
 from lcbench.runner.progress import Progress
-from lcbench.runner.request import Request
 from lcbench.runner.scheduler import Allowance, Scheduler
+from lcbench.runner.speed import Work
 from lcbench.spec import RunSpec
 
 Confirm = Callable[[Sequence[CostEstimate]], bool]
@@ -47,32 +49,29 @@ def follow(jobs: Sequence[Job], allowance: Allowance) -> None:
                 current.drain()
                 current.client.unload()
             current = batch.run
-            progress.to_come = _work_of(batch.cards_to_come, current)
-            for group in batch.groups:
-                if not (waiting := [request for request in group if not current.has_finished(request.id)]):
-                    continue
-                # The request that reads a context first does most of the work, in a resumed run too.
-                work = {request.id: REPLY_WORK / sum(map(len, batch.groups)) for request in waiting}
-                work[waiting[0].id] += waiting[0].cell.size / len(batch.groups)
-                progress.add(sum(work.values()))
-                current.submit(waiting, partial(_advance, progress, work, policy.unit))
+            progress.expect(_fitting(batch.to_come, current))
+            chains = batch.chains()
+            for request in chain(*chain(*chains)):
+                progress.add(request)
+            for groups in chains:
+                current.submit(groups, partial(_advance, progress, policy.unit))
         current.drain()
 
 
-def _work_of(guides: Sequence[int], run: Scheduler) -> float:
-    """The work of guides of these sizes. One that is longer than the model's window is not read."""
+def _fitting(to_come: Sequence[Work], run: Scheduler) -> Sequence[Work]:
+    """A guide that is longer than the model's window is not read."""
     # Replies come in meanwhile, so the records are copied.
     asked = (record for record in reversed(list(run.records.values())) if record.questions and record.model is None)
     latest = next((r for r in asked if r.cell.strategy == "full" or r.cell.purpose == "control"), None)
     if latest and (window := run.info.advertised_tokens):
-        guides = [cards for cards in guides if cards * latest.evidence.sent.tokens <= window * latest.cell.size]
-    return sum(guides) + REPLY_WORK * len(guides)
+        return [work for work in to_come if work.size * latest.evidence.sent.tokens <= window * latest.cell.size]
+    return to_come
 
 
-def _advance(progress: Progress, work: Mapping[str, float], unit: str, request: Request) -> None:
-    cell = request.cell
+def _advance(progress: Progress, unit: str, record: Record) -> None:
+    cell = record.cell
     place = f"{cell.size:,} {unit}" if cell.purpose in ("answer", "forced") else cell.purpose
-    progress.advance(work[request.id], f"{place}, trial {cell.trial}")
+    progress.advance(record, f"{place}, trial {cell.trial}")
 
 
 def dry_run(names: Sequence[Named], policy: Policy, out: Path | None) -> list[CostEstimate]:
@@ -194,7 +193,7 @@ def _side_by_side(queues: Sequence[Callable[[], None]], allowance: Allowance) ->
 
     pool = Pool(len(queues), interrupt)
     for queue in queues:
-        pool.submit(queue)
+        pool.submit([[queue]])
     pool.drain()
 
 

@@ -88,15 +88,13 @@ class Scheduler(RunState):
     def embed(self, model: str, texts: Sequence[str]) -> tuple[list[list[float]], int]:
         return self.clients[model].embed(texts)
 
-    def submit(self, group: Sequence[Request], done: Callable[[Request], None]) -> None:
-        """Send unfinished requests that share a context. The first fills the server's cache, and the rest follow."""
+    def submit(self, groups: Sequence[Sequence[Request]], done: Callable[[Record], None]) -> None:
+        """Send unfinished requests. The first of each group fills the server's cache for all that follow."""
 
         def job(request: Request) -> None:
-            self.ask(request)
-            done(request)
+            done(self.ask(request))
 
-        first, *rest = (partial(job, replace(request, shared=len(group) > 1)) for request in group)
-        self._pool.submit(first, rest)
+        self._pool.submit([[partial(job, request) for request in group] for group in groups])
 
     def measure(self, request: Request) -> int:
         self._allowance.check()

@@ -1,5 +1,7 @@
 """Sends one request to one model: sizes the window and the reply, and records what happened."""
 
+import math
+from contextlib import suppress
 from dataclasses import replace
 from datetime import UTC, datetime
 
@@ -25,9 +27,10 @@ from lcbench.models.windows import first_window, window_for
 from lcbench.runner.client import Client
 from lcbench.runner.estimates import guess
 from lcbench.runner.probes import LARGE_REPLY, Cause, Prober, cause_of_rejection
-from lcbench.runner.request import Request
+from lcbench.runner.request import Request, Sent
 
 MEASURING_CHARACTERS = 6000
+MOST_GROWTH_AHEAD = 4
 
 
 class Sender:
@@ -39,6 +42,9 @@ class Sender:
         self._warned_of_version = False
         self._samples: dict[str, tuple[Prompt, int]] = {}
         self._out_of_memory_at: int | None = None
+        self._most_room = math.inf  # the largest window worth trying before it is needed
+        self._spilled_at = math.inf  # the smallest window that moved more of the model off the GPU
+        self._sent = Sent()
         self._gpu_share = info.loaded.gpu_share
 
     def send(self, request: Request, stored: StoredPrompt) -> Record:
@@ -105,12 +111,20 @@ class Sender:
             detail = f"about {sent.tokens:,} tokens don't fit the model's window of {self._largest:,}"
             return replace(record, status="not_sent", limit="window", detail=detail)
         tokens = sent.tokens if sent.basis == "guessed" else sent.high
-        window = max(loaded, window_for(tokens + record.max_output, self._largest))
+        needed = window_for(tokens + record.max_output, self._largest)
+        window = (
+            loaded if needed <= loaded else self._roomy_window(needed, int(tokens * request.growth) + record.max_output)
+        )
+        if needed < self._spilled_at <= window and not self._sent.share_of(request):
+            window = needed  # A new guide has no cache to lose, and its short sizes must be timed at their true speed.
         while True:
             if self._out_of_memory_at and window >= self._out_of_memory_at:
                 detail = f"the server ran out of memory at a window of {self._out_of_memory_at:,}"
                 return replace(record, status="not_sent", limit="memory", detail=detail)
             result = self._exchange(request, record, window)
+            if result.limit == "memory" and window > needed:  # The room to grow must not be what fails a size.
+                window = self._most_room = needed
+                continue
             if result.limit == "memory":
                 self._out_of_memory_at = window
                 warn(f"Out of memory at a window of {window:,} tokens. Larger sizes are not sent.")
@@ -121,11 +135,26 @@ class Sender:
             larger = window_for(window + 1, self._largest)
             if larger <= window or not _was_cramped(result, window):
                 return result
-            window = larger
+            window = needed = larger
+
+    def _roomy_window(self, needed: int, longest: int) -> int:
+        """A new window empties the cache, so it gets room for the guide to grow, if the memory and the GPU have it."""
+        window = window_for(min(longest, MOST_GROWTH_AHEAD * needed), self._largest)
+        while window > needed:
+            with suppress(RequestError):
+                loaded = self._client.probe(Prompt("Hello"), window).loaded if window <= self._most_room else None
+                if loaded and (loaded.gpu_share or 0) >= (self._gpu_share or 0) - 0.01:
+                    return window
+            window = window_for(window // 2, self._largest)
+            self._most_room = min(self._most_room, window)
+        return needed
 
     def _exchange(self, request: Request, record: Record, window: int | None) -> Record:
         prompt, sent = request.prompt, record.evidence.sent
         call = Call(record.max_output, window=window, shared=request.shared, logprobs=request.logprobs)
+        if window != self._prober.window:
+            self._sent = Sent()
+        record = replace(record, reused=round(self._sent.share_of(request), 4))
         try:
             reply, seconds = self._client.send(request.id, prompt, sent, call)
         except OutOfMemory as error:
@@ -133,7 +162,9 @@ class Sender:
         except (TooLong, Rejected) as error:
             return self._after_refusal(request, record, call, error)
         self._prober.window = window
-        self._watch_gpu(reply)
+        if not self._info.is_function:  # The user's own code makes its own prompts.
+            self._sent.add(request)
+        self._watch_gpu(reply, window)
         self._watch_version(reply)
         if prompt.schema and reply.finish == "stop" and reply.thinking and not reply.text.strip():
             fault = "with a schema, the server put the whole reply into the thinking"
@@ -171,12 +202,13 @@ class Sender:
             self._warned_of_version = True
             warn(f"{self._info.model} was asked for, but {reply.model_version} answered.")
 
-    def _watch_gpu(self, reply: Reply) -> None:
+    def _watch_gpu(self, reply: Reply, window: int | None) -> None:
         share, before = reply.loaded.gpu_share, self._gpu_share
         if share is not None and before is not None and share < before - 0.01:
-            window = f" at a window of {reply.loaded.window:,} tokens" if reply.loaded.window else ""
-            warn(f"The GPU's share of the model fell from {before:.0%} to {share:.0%}{window}. Expect it to be slower.")
-        self._gpu_share = before if share is None else share
+            at = f" at a window of {reply.loaded.window:,} tokens" if reply.loaded.window else ""
+            warn(f"The GPU's share of the model fell from {before:.0%} to {share:.0%}{at}. Expect it to be slower.")
+            self._spilled_at = min(self._spilled_at, window or math.inf)
+        self._gpu_share = min((known for known in (share, before) if known is not None), default=None)
 
 
 def _with_room(record: Record, room: int) -> Record:

@@ -21,19 +21,8 @@ class Card:
 
 
 @dataclass(frozen=True)
-class Counted:
-    """The cards that a count question asks about, and how often the best fixed guess is right."""
-
-    values: Mapping[str, str]
-    floor: float
-    options: Sequence[Sequence[str]]  # every value of each of those fields
-    is_planted: bool  # the guide is too small for chance alone to give varied counts
-
-
-@dataclass(frozen=True)
 class Guide:
     passages: Sequence[Card]
-    counted: Counted | None = None
     is_prose: bool = False  # passages are paragraphs of any length, not lines of about the same
 
     @cached_property
@@ -71,7 +60,8 @@ class Source(Protocol):
     whole: int | None  # the size of all of the user's material
     notes: Sequence[str]  # what the user should be told about it
 
-    def guide(self, cards: int, seed: int, trial: int) -> Guide: ...
+    def guide(self, cards: int, seed: int, trial: int) -> Guide:
+        """It is the start of every larger guide of the same seed and trial."""
 
     def card(self, key: str, values: Mapping[str, str]) -> Card:
         """A card with these values."""

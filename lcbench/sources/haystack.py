@@ -1,9 +1,10 @@
 """A few cards planted in the user's own prose: the needle-in-a-haystack test."""
 
 import hashlib
-from bisect import bisect_left
-from collections import defaultdict
-from itertools import accumulate, count
+import math
+import re
+from collections.abc import Iterator
+from itertools import count, cycle, takewhile
 from pathlib import Path
 
 from lcbench.common.seeded_random import SeededRandom
@@ -19,7 +20,7 @@ class Haystack(Generator):
     """A size of N cards is a text as long as a guide of N cards, so that both kinds of run share an axis."""
 
     def __init__(self, recipe: Recipe, path: Path, needles: int) -> None:
-        # Ten needles leave nothing worth counting, and planting matches would make them alike.
+        # A few needles leave nothing worth counting.
         wording = recipe.wording.model_copy(
             update={"count": None, "referrers": None, "intro": recipe.wording.documents_intro or recipe.wording.intro}
         )
@@ -30,34 +31,44 @@ class Haystack(Generator):
         self._card_length = len(super().guide(_TYPICAL, 0, 1).text) // _TYPICAL
         self.name = path.resolve().name
         self.fingerprint = hashlib.sha256("\n".join([self.fingerprint, *prose.paragraphs]).encode()).hexdigest()[:16]
-        self.whole = needles + sum(map(len, prose.paragraphs)) // self._card_length
+        # The most needles that the whole text can come to hold are those of the earliest places.
+        self.whole = math.ceil(sum(map(len, prose.paragraphs)) / self._card_length)
+        for place in self._places(0):
+            self.whole += place <= self.whole
         self.notes = [*prose.notes, f"With the planted cards, {self.name} is as long as {self.whole:,} cards."]
 
     def guide(self, cards: int, seed: int, trial: int) -> Guide:
-        rng = SeededRandom(seed, "haystack", cards, trial)
-        needles = super().guide(min(cards, self._needles), rng.below(2**50), trial).cards
-        hay = self._hay((cards - len(needles)) * self._card_length, {needle.key for needle in needles}, rng)
-        boundaries = list(accumulate((len(paragraph.text) for paragraph in hay), initial=0))
-        planted: dict[int, list[Card]] = defaultdict(list)  # by the paragraph that they precede
-        for stretch, needle in enumerate(needles):
-            wanted = boundaries[-1] * (stretch + rng.fraction()) / len(needles)
-            after = bisect_left(boundaries, wanted)
-            planted[min(max(0, after - 1), after, key=lambda place: abs(boundaries[place] - wanted))].append(needle)
-        passages = [passage for place in range(len(hay) + 1) for passage in (*planted[place], *hay[place : place + 1])]
+        rng = SeededRandom(seed, "haystack", trial)
+        places = self._places(rng.fraction())
+        needles = super().guide(len(places), rng.below(2**50), trial).cards
+        hay = self._hay({needle.key for needle in needles}, rng.below(len(self._paragraphs)))
+        passages: list[Card] = []
+        paragraph, length, end = next(hay), 0, cards * self._card_length
+        for place, needle in zip([*places, math.inf], [*needles, None], strict=True):
+            # A needle goes into the break between paragraphs that is nearest to its place.
+            while length + len(paragraph) / 2 < place * self._card_length and length < end:
+                fitting = paragraph if length + len(paragraph) <= end else _shortened(paragraph, end - length)
+                passages.append(Card(f"paragraph {len(passages) + 1}", {}, fitting))
+                length, paragraph = length + len(paragraph), next(hay)
+            if needle is None or length >= end:
+                break
+            passages.append(needle)
+            length += self._card_length
         return Guide(passages, is_prose=True)
 
-    def _hay(self, characters: int, keys: set[str], rng: SeededRandom) -> list[Card]:
-        """Consecutive paragraphs from a random start, going round again if there are too few."""
-        hay: list[Card] = []
-        for place in count(rng.below(len(self._paragraphs))):
-            if characters <= 0:
-                break
-            text = self._paragraphs[place % len(self._paragraphs)]
-            if len(text) > characters:
-                text = text[:characters].rpartition(" ")[0] or text[:characters]
-                characters = 0
-            for key in keys:  # a second mention would give a question two answers
-                text = text.replace(key, "...")
-            hay.append(Card(f"paragraph {len(hay) + 1}", {}, text))
-            characters -= len(text)
-        return hay
+    def _places(self, phase: float) -> list[float]:
+        """Where the needles stand, in cards. They thin out, so that a text of any length has one in each stretch."""
+        growth = 1 + 1 / self._needles
+        later = (self._needles * growth ** (step + phase) for step in count())
+        return [*range(self._needles), *takewhile(lambda place: place < self.max_cards, later)]
+
+    def _hay(self, keys: set[str], start: int) -> Iterator[str]:
+        """Consecutive paragraphs, going round again if there are too few."""
+        ids = re.compile(rf"{re.escape(self.recipe.id_prefix)}\d{{5}}")
+        for paragraph in cycle([*self._paragraphs[start:], *self._paragraphs[:start]]):
+            # A second mention of a needle's ID would give its question two answers.
+            yield ids.sub(lambda found: "..." if found[0] in keys else found[0], paragraph)
+
+
+def _shortened(paragraph: str, characters: int) -> str:
+    return paragraph[:characters].rpartition(" ")[0] or paragraph.partition(" ")[0][:characters]

@@ -1,23 +1,21 @@
-"""Pure functions from counts of answers to intervals, effective context and the fitted crossing."""
+"""Pure functions from answers to intervals, effective context and the fitted curve."""
 
-from .crossings import Crossing, crossing
-from .goal import Score, disproves, proves
-from .intervals import interval
+from .fit import Crossing, Fit
+from .intervals import Score, disproves, interval, proves
 from .isotonic import effective_context, passing_size
-from .samples import Counts, Tally
-from .search import Search, Step
+from .samples import Counts, Mark, Tally, tallied
 
 __all__ = [
     "Counts",
     "Crossing",
+    "Fit",
+    "Mark",
     "Score",
-    "Search",
-    "Step",
     "Tally",
-    "crossing",
     "disproves",
     "effective_context",
     "interval",
     "passing_size",
     "proves",
+    "tallied",
 ]

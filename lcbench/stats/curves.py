@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from .samples import Floats, Indices
+from .samples import Floats
 
 # At its knee a curve has made a tenth of its fall. Data pin the knee almost apart from the slope,
 # which suits a grid; the midpoint would not.
@@ -31,22 +31,12 @@ class Curves:
     def from_prior(cls, quantiles: list[Floats], span: tuple[float, float]) -> "Curves":
         """Every combination of these quantiles of the four priors; knees are log-uniform over `span`."""
         knee, slope, ceiling, landing = np.ix_(*quantiles)
-        return cls.at(knee, slope, ceiling, landing, span)
-
-    @classmethod
-    def at(cls, knee: Floats, slope: Floats, ceiling: Floats, landing: Floats, span: tuple[float, float]) -> "Curves":
-        """The curves at these quantiles of the four priors."""
         return cls(
             np.interp(knee, [0, 1], np.log(span)),
             np.exp(np.interp(slope, *LOG_SLOPE)),
             np.interp(ceiling, *CEILING),
             np.interp(landing, *LANDING),
         )
-
-    def pick(self, chosen: Indices) -> "Curves":
-        """Some of the curves, by their places in the flattened grid."""
-        traits = np.broadcast_arrays(self.log_knee, self.slope, self.ceiling, self.landing)
-        return Curves(*(trait.ravel()[chosen] for trait in traits))
 
     def accuracy(self, size: float, floor: float) -> Floats:
         with np.errstate(over="ignore"):  # Far past a cliff the odds are infinite, and nothing is left.

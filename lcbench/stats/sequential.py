@@ -22,6 +22,8 @@ FEWEST_ONE_WAY = 3
 # The test stops for harm no earlier than this, and at this one-sided level, which simulation set for 5% over all looks.
 FEWEST_GUIDES = 5
 ALPHA_PER_LOOK = 0.001
+# One part of many is harmed at once if its interval lies this many margins under zero.
+SURE_HARM = 2
 # A fault that strikes this share of the guides must not pass at the default margin.
 FAULT_RATE = 0.1
 # The rule of three: a fault of rate r stays hidden for 3/r guides 5% of the time. The rest allows for later looks.
@@ -70,10 +72,10 @@ class PairedGains:
         found: Flags = (needed <= 1) & (self.difference - self._t(0.025) * self._error >= (needed - 1) * loss)
         return found
 
-    def is_harmed(self, margin: float) -> Flags:
-        """Wald's test, of a loss of the margin or more against none. It allows for a look after every guide."""
+    def is_harmed(self, margin: float, tests: int = 1) -> Flags:
+        """Wald's test, of a loss of the margin or more against none. It allows for many looks and `tests`."""
         evidence = np.minimum(self.difference, 0) ** 2 - np.maximum(self.difference + margin, 0) ** 2
-        reach = self._t(ALPHA_PER_LOOK) * np.hypot(self._error, self._prior_error)
+        reach = self._t(ALPHA_PER_LOOK / tests) * np.hypot(self._error, self._prior_error)
         found: Flags = (self.guides >= FEWEST_GUIDES) & (evidence > reach**2) & (self.interval[0] < -margin)
         return found
 
@@ -95,3 +97,10 @@ def judge(scores: Sequence[PairedGains], margin: float, headroom: ArrayLike) -> 
     # Where the guides end before the test does, the interval decides, as it does in a report.
     fell = np.any([(score.interval[1] < 0) & (score.difference < -margin) for score in scores], axis=0)
     return passes, ~passes & (harmed | fell), passes | harmed
+
+
+def judge_part(scores: Sequence[PairedGains], margin: float, parts: int) -> tuple[Flags, Flags]:
+    """Whether one of several sizes or tasks is within the margin, and whether it is surely harmed."""
+    is_within = np.all([score.interval[0] >= -margin for score in scores], axis=0)
+    # A loss that is surely past the margin needs no more guides, as when two sweeps of three trials are compared.
+    return is_within, np.any([s.is_harmed(margin, parts) | (s.interval[1] < -SURE_HARM * margin) for s in scores], 0)

@@ -3,37 +3,34 @@
 import re
 import string
 from collections.abc import Iterator
-from dataclasses import replace
 
 from lcbench.common.seeded_random import SeededRandom
 from lcbench.parsing.keys import plain_key
 from lcbench.sources.guide import Guide, Source
 from lcbench.spec import RunSpec
 from lcbench.tasks.base import Question, Sample
-from lcbench.tasks.lookup import Lookup, near_keys, question_about, spread
+from lcbench.tasks.lookup import Lookup, near_keys, question_about, rounds
 
 
 class Absent(Lookup):
     has_unanswerable = True
 
-    def generate(self, guide: Guide, source: Source, rng: SeededRandom, spec: RunSpec) -> Sample:
-        places = spread(len(guide.cards), spec.lookups, rng)
-        # Half are absent, so abstaining on everything scores one half, and so does never abstaining.
-        absent = set(rng.sample(places, (len(places) + rng.below(2)) // 2))
-        taken = {_loosely(key) for key in guide.by_key}
-        questions = []
-        for place in places:
-            card = guide.cards[place]
-            unused = (key for key in _lookalikes(card.key, rng) if _loosely(key) not in taken)
-            if place in absent and (key := next(unused, None)):
-                taken.add(_loosely(key))
-                questions.append(
-                    Question(key, None, source.kind, 0, distractors={"similar_id": [card.values[source.kind.field]]})
-                )
-            else:
-                questions.append(question_about(guide, place, source, 0))
-        floor = max(0.5, source.floor / 2)
-        return Sample(guide, [replace(question, floor=floor) for question in questions])
+    def generate(self, guide: Guide, source: Source, rng: SeededRandom, spec: RunSpec) -> Iterator[Sample]:
+        taken, floor = {_loosely(key) for key in guide.by_key}, max(0.5, source.floor / 2)
+        for places in rounds(guide, spec.lookups, rng):
+            # Half are absent, so abstaining on everything scores one half, and so does never abstaining.
+            absent = set(rng.sample(places, (len(places) + rng.below(2)) // 2))
+            questions = []
+            for place in places:
+                card = guide.cards[place]
+                unused = (key for key in _lookalikes(card.key, rng) if _loosely(key) not in taken)
+                if place in absent and (key := next(unused, None)):
+                    taken.add(_loosely(key))
+                    distractors = {"similar_id": [card.values[source.kind.field]]}
+                    questions.append(Question(key, None, source.kind, floor, distractors=distractors))
+                else:
+                    questions.append(question_about(guide, place, source, floor))
+            yield Sample(guide, questions)
 
 
 def _loosely(key: str) -> str:

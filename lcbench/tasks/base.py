@@ -1,7 +1,7 @@
 """What a task is: it asks about a guide, knows the truth, and reads the reply."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Annotated
 
@@ -71,6 +71,8 @@ class Sample:
 class Task(ABC):
     needs_whole_guide = False  # then retrieval can't serve it
     has_unanswerable = False  # then the prompt says how to abstain
+    # It leaves the guide as it is, so one guide can grow through all sizes. Otherwise each size has its own.
+    grows = False
     options: tuple[TaskOption, ...] = ()
     one_at_a_time = False  # its questions never share a request
 
@@ -79,8 +81,8 @@ class Task(ABC):
         """Whether the source has the wording and the data that this task needs."""
 
     @abstractmethod
-    def generate(self, guide: Guide, source: Source, rng: SeededRandom, spec: RunSpec) -> Sample:
-        """Draw questions about the guide, in the order in which they are asked."""
+    def generate(self, guide: Guide, source: Source, rng: SeededRandom, spec: RunSpec) -> Iterator[Sample]:
+        """Rounds of questions about the guide, none asked twice. A task that changes the guide has only one."""
 
     @abstractmethod
     def word(self, questions: Sequence[Question], guide: Guide, source: Source) -> str:

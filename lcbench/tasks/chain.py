@@ -1,5 +1,6 @@
 """Chain: a card says "same as product X", and so does X. Only the last card of the chain holds the value."""
 
+from collections.abc import Iterator
 from dataclasses import replace
 
 from lcbench.common.seeded_random import SeededRandom
@@ -13,6 +14,7 @@ HOPS = TaskOption("hops", 2, whole(2, 20), "References to follow in the chain ta
 
 
 class Chain(Lookup):
+    grows = False
     options = (HOPS,)
 
     def wording(self, source: Source) -> LookupWording | None:
@@ -21,10 +23,10 @@ class Chain(Lookup):
     def fewest_cards(self, spec: RunSpec) -> int:
         return HOPS.of(spec) + 1
 
-    def generate(self, guide: Guide, source: Source, rng: SeededRandom, spec: RunSpec) -> Sample:
+    def generate(self, guide: Guide, source: Source, rng: SeededRandom, spec: RunSpec) -> Iterator[Sample]:
         # Chains share no card, so a small guide holds fewer of them.
         hops = min(HOPS.of(spec), len(guide.cards) - 1)
-        ends = spread(len(guide.cards), min(spec.lookups, len(guide.cards) // (hops + 1)), rng)
+        ends = spread(guide, min(spec.lookups, len(guide.cards) // (hops + 1)), rng)
         drawn = rng.sample(range(len(guide.cards)), len(ends) * (hops + 1))
         links = [guide.cards[place] for place in drawn if place not in ends]
         changed, questions = [], []
@@ -38,4 +40,4 @@ class Chain(Lookup):
             )
         guide = guide.with_cards(changed)
         floor = guessing_floor(guide, source)
-        return Sample(guide, [replace(question, floor=floor) for question in questions])
+        yield Sample(guide, [replace(question, floor=floor) for question in questions])

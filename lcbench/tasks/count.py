@@ -1,8 +1,8 @@
 """Count: how many cards meet two conditions? The answer depends on the whole guide."""
 
-from collections import Counter
-from collections.abc import Sequence
-from itertools import islice, product
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Sequence
+from itertools import islice, product, zip_longest
 
 from lcbench.common.seeded_random import SeededRandom
 from lcbench.parsing import AnswerKind, Reading, read_count
@@ -16,8 +16,12 @@ COUNTS_BY_TRIALS = {3: 4, 4: 3} | dict.fromkeys(range(5, 10), 2)
 MOST_COMBINATIONS = 10_000
 
 
+def counts_a_round(spec: RunSpec) -> int:
+    return COUNTS_BY_TRIALS.get(spec.trials or DEFAULT_TRIALS, 1)
+
+
 class Count(Task):
-    needs_whole_guide = one_at_a_time = True
+    needs_whole_guide = one_at_a_time = grows = True
 
     def supports(self, source: Source) -> bool:
         return source.wording.count is not None
@@ -25,26 +29,24 @@ class Count(Task):
     def fewest_cards(self, spec: RunSpec) -> int:
         return 1
 
-    def generate(self, guide: Guide, source: Source, rng: SeededRandom, spec: RunSpec) -> Sample:
-        assert guide.counted and source.wording.count
-        fields, counted = list(guide.counted.values), guide.counted
+    def generate(self, guide: Guide, source: Source, rng: SeededRandom, spec: RunSpec) -> Iterator[Sample]:
+        assert source.wording.count
+        fields, template = source.wording.count.fields, source.wording.count.question
         matches = Counter(tuple(card.values[name] for name in fields) for card in guide.cards)
-        asked = [tuple(counted.values.values())]
-        others = rng.shuffled(islice(product(*counted.options), MOST_COMBINATIONS))
-        for _ in range(COUNTS_BY_TRIALS.get(spec.trials or DEFAULT_TRIALS, 1) - 1):
-            # In a small guide most counts are 0, so each next question has the answer that was used least.
-            used = Counter(matches[values] for values in asked if counted.is_planted)
-            unasked = [values for values in others if values not in asked]
-            asked += sorted(unasked, key=lambda values: used[matches[values]])[:1]
-        floor = counted.floor
-        if counted.is_planted and len(asked) > 1:
-            floor = max(floor, max(Counter(matches[values] for values in asked).values()) / len(asked))
-        template = source.wording.count.question
-        texts = {values: fill(template, dict(zip(fields, values, strict=True))) for values in asked}
-        kind = AnswerKind("number")
-        return Sample(
-            guide, [Question(COUNT_KEY, str(matches[v]), kind, floor, text=text) for v, text in texts.items()]
-        )
+        seen = (dict.fromkeys(values) for values in zip(*matches, strict=True))
+        by_count = defaultdict(list)
+        for values in rng.shuffled(dict.fromkeys([*matches, *islice(product(*seen), MOST_COMBINATIONS)])):
+            by_count[matches[values]].append(values)
+        # In a small guide most counts are 0, so the questions take the different answers in turn.
+        turns = zip_longest(*(by_count[count] for count in rng.shuffled(sorted(by_count))))
+        questions, kind = list[Question](), AnswerKind("number")
+        for turn in (list(filter(None, turn)) for turn in turns):
+            for values in turn if len(turn) > 1 or not questions else ():
+                text = fill(template, dict(zip(fields, values, strict=True)))
+                questions.append(Question(COUNT_KEY, str(matches[values]), kind, 1 / len(turn), text=text))
+        a_round = counts_a_round(spec)
+        for start in range(0, len(questions), a_round):
+            yield Sample(guide, questions[start : start + a_round])
 
     def word(self, questions: Sequence[Question], guide: Guide, source: Source) -> str:
         return questions[0].text

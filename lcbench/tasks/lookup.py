@@ -3,6 +3,7 @@
 import string
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from itertools import accumulate, pairwise
 
 from lcbench.common.seeded_random import SeededRandom
 from lcbench.sources.guide import Guide, Source
@@ -12,16 +13,18 @@ from lcbench.tasks.base import Question, Sample, Task
 
 
 class Lookup(Task):
+    grows = True
+
     def wording(self, source: Source) -> LookupWording | None:
         return source.wording.lookup
 
     def supports(self, source: Source) -> bool:
         return self.wording(source) is not None
 
-    def generate(self, guide: Guide, source: Source, rng: SeededRandom, spec: RunSpec) -> Sample:
+    def generate(self, guide: Guide, source: Source, rng: SeededRandom, spec: RunSpec) -> Iterator[Sample]:
         floor = guessing_floor(guide, source)
-        places = spread(len(guide.cards), spec.lookups, rng)
-        return Sample(guide, [question_about(guide, place, source, floor) for place in places])
+        for places in rounds(guide, spec.lookups, rng):
+            yield Sample(guide, [question_about(guide, place, source, floor) for place in places])
 
     def word(self, questions: Sequence[Question], guide: Guide, source: Source) -> str:
         wording = self.wording(source)
@@ -30,14 +33,34 @@ class Lookup(Task):
         return fill(wording.one if len(questions) == 1 else wording.many, {"id": keys, "ids": keys})
 
 
-def spread(cards: int, parts: int, rng: SeededRandom) -> list[int]:
-    """One position from each of `parts` equal stretches of the guide, in shuffled order.
+def rounds(guide: Guide, parts: int, rng: SeededRandom) -> Iterator[list[int]]:
+    """The places of the cards to ask about. Each round covers the depths of the guide evenly."""
+    if not guide.is_prose:
+        yield from stratified(len(guide.cards), parts, rng)
+        return
+    # Most needles stand near the start, so a second round could not be even.
+    ends = list(accumulate(len(passage.text) for passage in guide.passages))
+    unasked = dict(enumerate(end for end, passage in zip(ends, guide.passages, strict=True) if passage.values))
+    places = []
+    for part in reversed(range(min(parts, len(unasked)))):
+        depth = ends[-1] * (part + rng.fraction()) / parts
+        places.append(min(unasked, key=lambda place: abs(unasked[place] - depth)))
+        del unasked[places[-1]]
+    yield rng.shuffled(places)
 
-    The first and last cards are the easiest, so no position is favoured within a stretch.
-    """
+
+def spread(guide: Guide, parts: int, rng: SeededRandom) -> list[int]:
+    return next(rounds(guide, parts, rng))
+
+
+def stratified(cards: int, parts: int, rng: SeededRandom) -> Iterator[list[int]]:
+    """The first and last cards are the easiest, so no position is favoured within a stretch."""
+    parts = min(parts, cards)
     # A card belongs to the stretch that holds its middle.
     starts = [-((parts - 2 * part * cards) // (2 * parts)) for part in range(parts + 1)]
-    return rng.shuffled(rng.pick(range(starts[part], starts[part + 1])) for part in range(parts))
+    stretches = [list(range(start, stop)) for start, stop in pairwise(starts)]
+    while any(stretches):
+        yield rng.shuffled(stretch.pop(rng.below(len(stretch))) for stretch in stretches if stretch)
 
 
 def guessing_floor(guide: Guide, source: Source) -> float:

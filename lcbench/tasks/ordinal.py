@@ -2,7 +2,7 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from lcbench.common.seeded_random import SeededRandom
@@ -21,14 +21,14 @@ class Ordinal(Task):
     def supports(self, source: Source) -> bool:
         return source.wording.ordinal is not None
 
-    def generate(self, guide: Guide, source: Source, rng: SeededRandom, spec: RunSpec) -> Sample:
+    def generate(self, guide: Guide, source: Source, rng: SeededRandom, spec: RunSpec) -> Iterator[Sample]:
         assert source.wording.ordinal
         wording, count, choices = source.wording.ordinal, NOTICES.of(spec), source.choices
         # Values repeat only once all are used, so the commonest one is hardly a better guess than any other.
         floor = math.ceil(count / len(choices)) / count
         following: dict[int, list[Card]] = defaultdict(list)  # by the passage that they follow
         questions = []
-        for index in spread(len(guide.cards), spec.lookups, rng):
+        for index in spread(guide, spec.lookups, rng):
             key, order = guide.cards[index].key, rng.shuffled(choices)
             values = rng.shuffled(order[number % len(order)] for number in range(count))
             notices = [
@@ -52,7 +52,7 @@ class Ordinal(Task):
                 )
             )
         passages = [passage for place, card in enumerate(guide.passages) for passage in (card, *following[place])]
-        return Sample(replace(guide, passages=passages), questions)
+        yield Sample(replace(guide, passages=passages), questions)
 
     def word(self, questions: Sequence[Question], guide: Guide, source: Source) -> str:
         assert source.wording.ordinal

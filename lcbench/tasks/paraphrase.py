@@ -1,7 +1,7 @@
 """Paraphrase: the question describes a product without its ID or its card's words, as in NoLiMa."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 
 from lcbench.common.seeded_random import SeededRandom
@@ -16,13 +16,13 @@ class Paraphrase(Task):
     def supports(self, source: Source) -> bool:
         return source.wording.paraphrase is not None
 
-    def generate(self, guide: Guide, source: Source, rng: SeededRandom, spec: RunSpec) -> Sample:
+    def generate(self, guide: Guide, source: Source, rng: SeededRandom, spec: RunSpec) -> Iterator[Sample]:
         assert source.wording.paraphrase
         wording = source.wording.paraphrase
         options = {name: list(words) for name, words in wording.fields.items()}
         # Each product asked about has a description of its own. The other half are left for the rest.
         asked = min(spec.lookups, math.prod(map(len, options.values())) // 2)
-        places = spread(len(guide.cards), asked, rng)
+        places = spread(guide, asked, rng)
 
         reserved: set[tuple[str, ...]] = set()
         changed = []
@@ -47,7 +47,7 @@ class Paraphrase(Task):
             )
         for place in sorted(set(range(len(guide.cards))) - set(places)):
             make_distinct(place)
-        return Sample(guide.with_cards(changed), questions)
+        yield Sample(guide.with_cards(changed), questions)
 
     def word(self, questions: Sequence[Question], guide: Guide, source: Source) -> str:
         assert source.wording.paraphrase

@@ -1,7 +1,7 @@
 """Referrers: which products refer to this one? Only the whole set is right."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from lcbench.common.seeded_random import SeededRandom
@@ -25,11 +25,11 @@ class Referrers(Task):
     def fewest_cards(self, spec: RunSpec) -> int:
         return 2 * LINKS.of(spec) + 4
 
-    def generate(self, guide: Guide, source: Source, rng: SeededRandom, spec: RunSpec) -> Sample:
+    def generate(self, guide: Guide, source: Source, rng: SeededRandom, spec: RunSpec) -> Iterator[Sample]:
         """Every card refers to one product and merely names another, so finding an ID is not enough."""
         assert source.wording.referrers
         wording, keys, usual = source.wording.referrers, [card.key for card in guide.cards], LINKS.of(spec)
-        targets = [keys[place] for place in spread(len(keys), min(spec.lookups, len(keys) // (usual + 2)), rng)]
+        targets = [keys[place] for place in spread(guide, min(spec.lookups, len(keys) // (usual + 2)), rng)]
         others = [key for key in keys if key not in targets]
         # Each target is named by `usual` decoys, and referred to by one card fewer, as many, or one more.
         links: dict[str, str] = {}
@@ -59,7 +59,7 @@ class Referrers(Task):
             decoy = decoys.get(card.key) or another(card.key, link)
             sentences = rng.shuffled([fill(wording.link, {"other": link}), fill(wording.decoy, {"other": decoy})])
             changed.append(replace(card, text=" ".join([card.text, *sentences])))
-        return Sample(guide.with_cards(changed), questions)
+        yield Sample(guide.with_cards(changed), questions)
 
     def word(self, questions: Sequence[Question], guide: Guide, source: Source) -> str:
         assert source.wording.referrers

@@ -1,6 +1,7 @@
 """Update: later notices change cards. The newest value counts."""
 
 from collections import defaultdict
+from collections.abc import Iterator
 from dataclasses import replace
 
 from lcbench.common.seeded_random import SeededRandom
@@ -14,15 +15,17 @@ CHANGED_TWICE = 1 / 3
 
 
 class Update(Lookup):
+    grows = False
+
     def wording(self, source: Source) -> LookupWording | None:
         return source.wording.update if len(source.choices) > 1 else None
 
-    def generate(self, guide: Guide, source: Source, rng: SeededRandom, spec: RunSpec) -> Sample:
+    def generate(self, guide: Guide, source: Source, rng: SeededRandom, spec: RunSpec) -> Iterator[Sample]:
         assert source.wording.update
         places = {card.key: place for place, card in enumerate(guide.passages)}
         notices: dict[int, list[Card]] = defaultdict(list)  # by the passage that they follow
         questions = []
-        for index in spread(len(guide.cards), spec.lookups, rng):
+        for index in spread(guide, spec.lookups, rng):
             card = guide.cards[index]
             place, values = places[card.key], [card.values[source.kind.field]]
             changes = 2 if rng.fraction() < CHANGED_TWICE and len(source.choices) > 2 else 1
@@ -37,4 +40,4 @@ class Update(Lookup):
             floor = max(source.floor, 1 / len(source.choices))
             questions.append(Question(card.key, values[-1], source.kind, floor, (notice.key,), {"stale": values[:-1]}))
         passages = [passage for place, card in enumerate(guide.passages) for passage in (card, *notices.get(place, ()))]
-        return Sample(replace(guide, passages=passages), questions)
+        yield Sample(replace(guide, passages=passages), questions)

@@ -4,8 +4,9 @@ import numpy as np
 import pytest
 
 from lcbench.analysis.assessment import assess
+from lcbench.experiments.deciding import is_open
 from lcbench.spec import Target
-from tests.graded import curve, guides
+from tests.graded import curve, guides, run_of
 
 NINETY, RELATIVE = Target(0.9), Target(0.85, relative=True)
 PERFECT = [10] * 8
@@ -18,7 +19,7 @@ def limits(found):
 def test_nothing_was_asked():
     found = assess([], NINETY)
     assert limits(found) == (None, None, None, None)
-    assert (found.status(10), found.to_settle(10), found.wall) == ("not tested", 10, None)
+    assert (found.status(10), found.wall) == ("not tested", None)
 
 
 def test_each_size_has_a_status():
@@ -40,7 +41,7 @@ def test_larger_sizes_vouch_for_smaller_ones_but_never_the_reverse():
 def test_larger_sizes_do_not_make_up_for_one_that_clearly_fails():
     found = assess(curve({10: PERFECT, 20: [5, 6, 4], 40: [10] * 30}), NINETY)
     assert (found.confirmed, found.estimate, found.dip) == (10, 40, 20)
-    assert (found.status(40), found.to_settle(40)) == ("unclear", 20)
+    assert found.status(40) == "unclear"
 
 
 @pytest.mark.parametrize("scores", [{25: [10] * 3}, {25: [10] * 3, 50: [10] * 3, 100: [8] * 3}])
@@ -72,10 +73,10 @@ def test_an_outage_or_an_unfinished_run_is_undecided():
         assess(guides(50, *[6] * 30, miss="outage"), NINETY),
         assess(flawless, NINETY, finished=False),
         assess(flawless, NINETY, over_budget=True),
-        assess(flawless[1:], NINETY),
-        assess(guides(50, 9, *PERFECT * 3, miss="raised")[1:], NINETY),
+        run_of(flawless[1:]).curves[0].assessment,
+        run_of(guides(50, 9, *PERFECT * 3, miss="raised")[1:]).curves[0].assessment,
     ):
-        assert (found.confirmed, found.status(50), found.to_settle(50)) == (None, "estimated", None)
+        assert (found.confirmed, found.status(50)) == (None, "estimated")
 
 
 @pytest.mark.parametrize(
@@ -94,13 +95,16 @@ def test_a_low_target_passes_only_as_far_as_the_model_beats_guessing():
 
 def test_a_size_is_never_its_own_reference():
     alone = assess(guides(50, *[7] * 40), RELATIVE)
-    assert (*limits(alone), alone.status(50), alone.to_settle(50)) == (None, None, None, None, "reference", None)
+    assert (
+        *limits(alone),
+        alone.status(50),
+    ) == (None, None, None, None, "reference")
     assert limits(assess(curve({10: PERFECT, 50: [7] * 8}), RELATIVE)) == (None, None, "recall", 50)
 
 
-def test_an_unsure_reference_confirms_nothing_and_gets_the_next_guide():
+def test_an_unsure_reference_confirms_nothing():
     unsure = assess(curve({10: [8], 50: [7, 8] * 25}), RELATIVE)
-    assert (unsure.estimate, unsure.confirmed, unsure.to_settle(50)) == (50, None, 10)
+    assert (unsure.estimate, unsure.confirmed) == (50, None)
     assert assess(curve({10: [8] * 50, 50: [8] * 50}), RELATIVE).confirmed == 50
 
 
@@ -112,7 +116,7 @@ def test_a_relative_target_needs_a_short_guide_that_beats_guessing():
 def test_unreadable_replies_neither_pass_nor_fail():
     found = assess([*guides(10, *PERFECT), *guides(50, 0, 1, 0, miss="unreadable"), *guides(90, 1, 2, 1)], NINETY)
     assert (*limits(found), found.status(50), found.status(90)) == (10, 10, "unreadable", 50, "unreadable", "fails")
-    assert found.to_settle(50) is None
+    assert not is_open(found, 50)
 
 
 def test_a_few_answers_can_fail_but_not_pass():
@@ -127,21 +131,20 @@ def test_larger_guides_cannot_vouch_for_a_blocked_one(blocked):
 
 
 @pytest.mark.parametrize(
-    ("scores", "wall", "size"),
+    ("scores", "wall", "expected"),
     [
-        ({10: [10] * 3}, None, 100),
-        ({100: PERFECT}, None, None),
-        ({200: PERFECT}, None, None),
-        ({10: [10] * 3, 50: [2, 3]}, None, None),
-        ({10: [10] * 3, 200: [2, 3]}, None, 100),
-        ({100: [9] * 60}, None, None),
-        ({10: [10] * 3, 50: [10]}, 63, None),
-        ({10: [10] * 3, 50: [8]}, 63, 50),
+        ({10: [10] * 3}, None, True),
+        ({100: PERFECT}, None, False),
+        ({200: PERFECT}, None, False),
+        ({10: [10] * 3, 50: [2, 3]}, None, False),
+        ({10: [10] * 3, 200: [2, 3]}, None, True),
+        ({100: [9] * 60}, None, True),
+        ({10: [10] * 3, 50: [10]}, 63, False),
     ],
 )
-def test_a_required_size_is_tried_until_it_is_settled(scores, wall, size):
+def test_a_required_size_is_open_until_it_is_settled(scores, wall, expected):
     too_long = guides(wall, 0, miss="too long") if wall else []
-    assert assess([*curve(scores), *too_long], NINETY).to_settle(100) == size
+    assert is_open(assess([*curve(scores), *too_long], NINETY), 100) == expected
 
 
 @pytest.mark.parametrize(

@@ -227,3 +227,19 @@ def test_a_loss_that_is_surely_within_the_margin_is_not_worse():
     change = compared(guides([10] * 120), guides([10, 10, 9] * 40)).change
     assert -0.05 < change.overall["right or wrong"].low < change.overall["right or wrong"].high < 0
     assert change.verdict == "undecided"
+
+
+def along_a_curve(scores):
+    """Guides that grow through the sizes, with the scores that `scores` gives for each size and trial."""
+    asked = [
+        guide(t, scores(cards, t), ("lookup", "full", cards)) for t in range(1, 101) for cards in (10, 25, 50, 100)
+    ]
+    return [replace(r, record=replace(r.record, cell=replace(r.record.cell, grows=True))) for r in asked]
+
+
+@pytest.mark.parametrize("harmed", [10, 50, 100])
+def test_harm_at_any_size_rules_out_a_pass(harmed):
+    old = along_a_curve(lambda cards, trial: 10)
+    assert (when_settled(old, old).verdict, when_settled(old, old).guides) == ("no worse", 35)
+    change = when_settled(old, along_a_curve(lambda cards, trial: 10 - (cards == harmed)))
+    assert (change.verdict, change.harm_from) == ("worse", harmed)

@@ -107,7 +107,7 @@ def test_stored_runs_are_said_to_be_old(capsys):
     ("requests", "status", "words"),
     [
         (guides(100, *PERFECT), "confirmed", "meets the target"),
-        (guides(100, 10, 10, 10), "estimated", "and more --trials"),
+        (guides(100, 10, 10, 10), "estimated", "--require-cards 100"),
         (guides(100, 9, 8, 8), "unclear", "no decision yet"),
         (guides(200, *PERFECT), "not tested", "--cards 100"),
         (guides(100, *[6] * 8, miss="refused"), "misses", "Every tested option fails"),

@@ -13,7 +13,7 @@ from lcbench.runner.scheduler import Scheduler
 pytestmark = pytest.mark.slow
 
 FIXTURES = Path(__file__).parents[1] / "fixtures"
-SMALL = "--cards 10,25 --tasks lookup"
+SMALL = "--cards 10,25 --tasks lookup --trials 3"
 
 
 def listed(lcbench, folder="runs"):
@@ -70,7 +70,7 @@ def test_nested_runs_are_listed_and_reported(lcbench):
 
 
 def test_an_interrupted_run_stays_unfinished_until_it_is_resumed(lcbench, monkeypatch):
-    lcbench("sweep sim/perfect --cards 10 --tasks lookup")
+    lcbench("sweep sim/perfect --cards 10 --trials 3 --tasks lookup")
     send = Scheduler._send
 
     def until_50(self, request):
@@ -80,13 +80,13 @@ def test_an_interrupted_run_stays_unfinished_until_it_is_resumed(lcbench, monkey
 
     with monkeypatch.context() as patch:
         patch.setattr(Scheduler, "_send", until_50)
-        lcbench("sweep sim/perfect --cards 10,25,50 --tasks lookup", status=130)
+        lcbench("sweep sim/perfect --cards 10,25,50 --trials 3 --tasks lookup", status=130)
     for _ in ("with the summary of the first command", "with a new one"):
         run = listed(lcbench)["sim-perfect"]
         assert run["finished"] is False
         assert run["finding"].startswith("lookup has no confirmed size, estimated 25 cards")
         lcbench("report runs")
-    lcbench("sweep sim/perfect --cards 10,25,50 --tasks lookup")
+    lcbench("sweep sim/perfect --cards 10,25,50 --trials 3 --tasks lookup")
     assert listed(lcbench)["sim-perfect"]["finished"] is True
 
 

@@ -145,7 +145,7 @@ def test_missing_or_degenerate_probabilities_fall_back(lcbench, pair, candidate)
 def test_a_candidate_that_loses_long_prompts_is_worse(lcbench, cut):
     small = f"sim/truncating,cut={cut}"
     assert "cuts or refuses prompts of 200 cards" in lcbench(f"compare sim/perfect {small} --cards 200", status=1).error
-    lcbench(f"sweep sim/perfect {small} --cards 10,20,40,60,200 --out both")
+    lcbench(f"sweep sim/perfect {small} --cards 10,20,40,60,200 --trials 20 --tasks lookup --out both")
     lcbench(f"compare both/sim-perfect both/sim-truncating-cut-{cut}", status=1)
     lcbench(f"compare both/sim-truncating-cut-{cut} both/sim-perfect --margin 0.3")
 
@@ -174,15 +174,16 @@ def test_an_earlier_pass_does_not_outlive_a_comparison_that_fails_to_start(lcben
 @pytest.mark.parametrize(
     ("baseline", "sizes", "never"),
     [
-        ("forgetful,point=60", (100, 200), False),
+        ("forgetful,point=60", (100, 280), False),
         ("cliff,point=70", (55, 75), False),
         ("perfect", (400, 400), True),
-        ("truncating,cut=refuse", (50, 100), True),
+        ("truncating,cut=refuse", (80, 100), True),
     ],
 )
-def test_it_finds_where_the_baseline_slips(lcbench, baseline, sizes, never):
+def test_it_goes_up_to_the_longest_guide_that_the_baseline_handles(lcbench, baseline, sizes, never):
     found = lcbench(f"compare sim/{baseline} sim/guessing --max-cards 400 --out r --json", status=1).json
-    assert sizes[0] <= found["cards"][0] <= sizes[1]
+    assert found["cards"][:3] == [10, 25, 50]
+    assert sizes[0] <= found["cards"][-1] <= sizes[1]
     assert found["never_slipped"] == any("never slipped" in line for line in found["notes"]) == never
     assert min(int(row["trial"]) for row in answers("r/candidate")) == 3
 
@@ -231,3 +232,15 @@ def test_bad_input(lcbench, arguments, said):
     for seed, name in enumerate(("one", "two")):
         lcbench(f"sweep sim/perfect --cards 10 --trials 1 --reply json --seed {seed} --out {name}")
     assert said in lcbench(f"compare {arguments}", status=2).error
+
+
+@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize(
+    ("fault", "words"), [("point=130,slope=200", "begins at 200 cards"), ("window=4096", "of 200")]
+)
+def test_harm_on_long_prompts_is_found_though_the_baseline_slips_on_short_ones(lcbench, seed, fault, words):
+    flat = "sim/plateau,top=0.8"
+    found = lcbench(f"compare {flat} {flat},{fault} --max-cards 400 --reply json --seed {seed} --json", status=1).json
+    assert (found["verdict"], found["cards"][-1]) == ("worse", 400)
+    assert words.replace("200", str(found["harm_from"])) in found["sentence"]
+    assert 100 <= found["harm_from"] <= 200

@@ -36,8 +36,7 @@ def test_easy_sizes_do_not_hide_a_hard_one(lcbench, trials, status):
     lcbench(f"{sweep} --cards 10,15,20,25 --trials 25")
     lcbench(f"{sweep} --cards 100 --trials {trials}")
     assert (
-        "lookup at 100 cards"
-        in lcbench("compare both/sim-perfect both/sim-cliff-point-50", status=status).out.split("\n")[0]
+        " at 100 cards" in lcbench("compare both/sim-perfect both/sim-cliff-point-50", status=status).out.split("\n")[0]
     )
 
 

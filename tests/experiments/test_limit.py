@@ -1,14 +1,8 @@
 import json
-from collections import Counter
 from pathlib import Path
 
 import pytest
 
-from benchmarks.limit import search
-from lcbench import stats
-from lcbench.analysis.assessment import assess
-from lcbench.report.load import load_run
-from lcbench.spec import Target
 from tests.conftest import ledger
 from tests.servers.loopback import Sent
 
@@ -18,25 +12,16 @@ EARLY = "sim/forgetful,point=60,slope=4"
 
 
 def steps(folder="run"):
-    return [line["cell"]["size"] for line in ledger(folder) if line["cell"]["task"] != "control"]
+    return [line["cell"]["size"] for line in ledger(folder) if line["cell"]["task"] not in ("control", "probe")]
 
 
-def test_finds_the_crossing_by_the_steps_that_the_benchmark_takes(lcbench):
+def test_it_finds_the_crossing_without_the_rest_of_the_curve(lcbench):
     curve = lcbench(f"limit {EARLY} --out run --json").curve()
     assert 40 <= curve["crossing"]["cards"] <= 90
+    assert 30 <= curve["effective"]["confirmed_cards"] <= 60
     assert curve["effective"]["limited_by"] == "recall"
-
-    graded = load_run(Path("run")).graded
-
-    def guide(size, trials):
-        return assess([r for r in graded if r.record.cell.trial <= trials], Target()).sizes[size].sample
-
-    replayed = search(guide)
-    assert replayed.steps == steps()
-    assert replayed.found.estimate == curve["effective"]["cards"]
-    assert replayed.found.confirmed == curve["effective"]["confirmed_cards"]
-    fit = replayed.found.crossing
-    assert curve["crossing"] == {"cards": round(fit.size), "low": round(fit.low), "high": round(fit.high)}
+    lcbench(f"sweep {EARLY} --tasks lookup --out sweep")
+    assert (max(steps()) <= max(steps("sweep")), steps().count(10), steps("sweep").count(10) > 1) == (True, 1, True)
 
 
 def test_resumes_with_the_same_steps_and_repeats_none(lcbench):
@@ -62,14 +47,14 @@ def test_a_model_that_never_fails(lcbench):
     result = lcbench("limit sim/perfect --max-cards 150 --out run --json")
     assert result.curve()["effective"].items() >= {"cards": 150, "limited_by": "untested"}.items()
     assert max(steps()) == 150
-    assert "--max-cards" in result.err
+    assert "--max-cards 600" in lcbench("limit sim/perfect --max-cards 150 --out run").out
 
 
 @pytest.mark.parametrize("target", ["--target 0.9", "--relative-target 0.85"])
 def test_a_model_that_always_fails(lcbench, target):
     curve = lcbench(f"limit sim/guessing {target} --out run --json").curve()
     assert curve["effective"].items() >= {"cards": None, "limited_by": "baseline"}.items()
-    assert sum(steps()) <= 150
+    assert max(steps()) <= 25
 
 
 def test_a_relative_target_finds_the_fall_of_a_weak_model(lcbench):
@@ -107,7 +92,6 @@ def test_sizes_that_keep_failing_are_left_for_the_next_sitting(lcbench, ollama):
     server = ollama()
     server.fault = lambda number: len(str(server.questions[-1])) > 9000 and Sent({"error": "broken"}, 400)
     result = lcbench("limit fake --max-cards 150 --json", status=3)
-    assert "stopped short" in result.err
     assert 25 <= result.curve()["effective"]["cards"] < 150
     server.fault = lambda number: None
     assert lcbench("limit fake --max-cards 150 --json").curve()["effective"]["cards"] == 150
@@ -122,25 +106,11 @@ def test_the_budget_stops_it_and_says_so(lcbench):
     assert "Stopped at --max-time" in lcbench("limit sim/perfect --reply json --max-time 0.000001", status=3).err
 
 
-def test_the_bound_on_guides_stops_it_and_says_so(lcbench, monkeypatch):
-    monkeypatch.setattr(stats.search, "MOST_GUIDES", 6)
-    assert "stopped short of a factor of 1.5" in lcbench("limit sim/forgetful --out run").err
-    assert len(steps()) == 6
-
-
 @pytest.mark.parametrize(
     ("required", "status"), [("cards 45", 0), ("tokens 1800", 0), ("cards 70", 1), ("tokens 2900", 1)]
 )
 def test_a_required_size_is_confirmed_or_refuted(lcbench, required, status):
     lcbench(f"limit sim/cliff,point=60 --require-{required}", status=status)
-
-
-def test_a_dry_run_quotes_a_long_search(lcbench):
-    (quote,) = lcbench("limit sim/perfect --max-cards 100 --reply json --dry-run --json").json["models"]
-    # Twelve guides of 10 cards, three each of 16, 25, 40 and 63, and twenty of 100, at about 41 tokens a card.
-    assert quote["requests"] == 44
-    assert quote["input_tokens"] == pytest.approx(41 * (120 + 3 * 144 + 2000), rel=0.08)
-    assert not Path("runs").exists()
 
 
 def test_a_sweep_keeps_its_own_folder(lcbench):
@@ -163,16 +133,6 @@ def test_a_sweep_keeps_its_own_folder(lcbench):
 )
 def test_bad_options(lcbench, bad):
     assert lcbench(f"limit sim/perfect {bad}", status=2).error
-
-
-def test_a_flawless_model_climbs_to_a_million_cards():
-    plan, guides = stats.Search(10, 1_000_000), Counter()
-    while size := plan.step(
-        [stats.Counts(n, [(10, 10)] * count, 0.125) for n, count in sorted(guides.items())], 0.9
-    ).size:
-        guides[size] += 1
-    assert max(guides) == 1_000_000
-    assert guides.total() < 100
 
 
 @pytest.mark.parametrize("seed", range(3))

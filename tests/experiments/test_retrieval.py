@@ -103,7 +103,9 @@ def test_retrieval_by_embeddings(lcbench):
 
 def test_a_messy_catalog_from_end_to_end(lcbench):
     shutil.copy(Path(__file__).parents[2] / "examples/catalog.csv", "mine.csv")
-    result = lcbench("sweep sim/perfect --guide mine.csv --tasks lookup,absent,update,chain --strategy full,retrieve")
+    result = lcbench(
+        "sweep sim/perfect --guide mine.csv --tasks lookup,absent,update,chain --strategy full,retrieve --trials 3"
+    )
     assert "duplicate ID" in result.err
     rows = answers("runs/sim-perfect", strategy="full")
     assert (column(rows, "cards"), column(rows, "outcome")) == ({"10", "25", "50", "60"}, {"correct"})

@@ -20,7 +20,7 @@ def sizes(curve):
 @pytest.mark.figures
 def test_a_sweep_writes_the_whole_run(lcbench, ollama):
     ollama(model=fails_from(100))
-    result = lcbench("sweep fake --cards 25,50,100 --json")
+    result = lcbench("sweep fake --cards 25,50,100 --trials 3 --json")
     assert result.json == json.loads(Path("runs/fake/summary.json").read_text())
     assert (result.json["format"], result.json["cost_usd"]) == (1, 0.0)
     curve = result.curve()
@@ -56,14 +56,16 @@ def test_the_table_and_the_verdict(lcbench, ollama):
 def test_counts_report_the_size_of_the_error(lcbench, ollama):
     ollama(model=always('{"count": 3}'))
     point = lcbench("sweep fake --cards 25 --tasks count --trials 10 --json").curve("count")["points"][0]
-    assert (point["accuracy"], point["floor"], point["mean_error"]) == pytest.approx((0.2, 0.2, 1.2))
+    errors = [abs(3 - int(row["truth"])) for row in answers()]
+    assert (point["accuracy"], point["mean_error"]) == pytest.approx((errors.count(0) / 10, sum(errors) / 10))
+    assert point["mean_error"] > 1
 
 
 def test_each_task_stops_at_its_own_floor(lcbench, ollama):
     ollama(model=lambda text: fails_from(25 if "How many" in text else 100)(text))
-    result = lcbench("sweep fake --json")
+    result = lcbench("sweep fake --trials 3 --json")
     assert sizes(result.curve()) == [10, 25, 50, 100, 200]
-    assert sizes(result.curve("count")) == [10, 25, 50]
+    assert sizes(result.curve("count")) == [10, 25, 50, 100]
 
 
 def test_sizes_that_were_asked_for_all_run(lcbench, ollama):
@@ -75,14 +77,16 @@ def test_sizes_that_were_asked_for_all_run(lcbench, ollama):
 
 def test_running_out_of_tokens_is_a_gap_and_stops_the_task(lcbench, ollama):
     ollama(model=fails_from(50, " " * 3000))
-    curve = lcbench("sweep fake --json").curve()
+    curve = lcbench("sweep fake --trials 3 --json").curve()
     assert [point["accuracy"] for point in curve["points"]] == [1, 1, None, None]
     assert (curve["effective"]["cards"], curve["effective"]["limited_by"]) == (25, "output")
 
 
 def test_a_size_cannot_pass_on_the_answers_that_got_through(lcbench, ollama):
-    server = ollama(model=lambda text: answer(text) if len(server.questions) <= 4 else " " * 3000)
-    curve = lcbench("sweep fake --reply json --cards 10,20 --tasks lookup --json").curve()
+    server = ollama(
+        model=lambda text: answer(text) if len(server.questions) <= 2 or text.count("Product LF-") < 20 else " " * 3000
+    )
+    curve = lcbench("sweep fake --reply json --cards 10,20 --trials 3 --tasks lookup --json").curve()
     assert (curve["points"][1]["accuracy"], curve["points"][1]["out_of_tokens"]) == (1, 20)
     assert (curve["effective"]["cards"], curve["effective"]["limited_by"]) == (10, "output")
 
@@ -102,10 +106,14 @@ def test_a_share_of_a_guessing_score_is_no_verdict(lcbench, ollama):
 def test_max_time_stops_and_resumes(lcbench, ollama, monkeypatch):
     server = ollama()
     monkeypatch.setattr("lcbench.runner.scheduler.monotonic", lambda: 10.0 * len(server.questions))
-    result = lcbench("sweep fake --reply json --cards 10,20,30 --tasks lookup --max-time 0.9 --json", status=3)
+    result = lcbench(
+        "sweep fake --reply json --cards 10,20,30 --trials 3 --tasks lookup --max-time 0.3 --json", status=3
+    )
     assert (sizes(result.curve()), result.curve()["effective"]["limited_by"]) == ([10, 20], "budget")
     assert (
-        lcbench("sweep fake --reply json --cards 10,20,30 --tasks lookup --json").curve()["effective"]["limited_by"]
+        lcbench("sweep fake --reply json --cards 10,20,30 --trials 3 --tasks lookup --json").curve()["effective"][
+            "limited_by"
+        ]
         == "untested"
     )
     assert len(server.questions) == len(ledger()) == 9
@@ -113,7 +121,7 @@ def test_max_time_stops_and_resumes(lcbench, ollama, monkeypatch):
 
 def test_report_and_show_need_no_server(lcbench, ollama):
     server = ollama(model=fails_from(20, '{"count": 99} \x1b[31m'))
-    swept = lcbench("sweep fake --reply json --cards 10,20 --json").json
+    swept = lcbench("sweep fake --reply json --cards 10,20 --trials 3 --json").json
     server.stop()
     Path("runs/fake/answers.csv").unlink()
     assert lcbench("report runs/fake --json").json["curves"] == swept["curves"]

@@ -57,7 +57,7 @@ def test_sizes_in_tokens_are_at_most_that_and_within_a_tenth(lcbench, start, ser
 def test_a_small_size_holds_too_and_a_new_task_repeats_nothing(lcbench, ollama):
     server = ollama()
     for tasks in ("lookup", "lookup,update,ordinal"):
-        lcbench(f"sweep fake --tokens 2k --tasks {tasks} --reply json --out run")
+        lcbench(f"sweep fake --tokens 2k --trials 3 --tasks {tasks} --reply json --out run")
     assert len(server.questions) == 9
     prompts = [seen.body["messages"][-1]["content"] for seen in server.seen if seen.path == "/api/chat"]
     assert all(prompts.count(body["messages"][-1]["content"]) == 1 for body in server.questions)

@@ -75,7 +75,7 @@ def test_a_model_that_dislikes_one_wording_gets_its_true_curve(lcbench, ollama, 
 def test_the_control_shows_each_way_and_uses_guides_of_its_own(lcbench, ollama):
     ollama(model=cannot_write_json)
     out = " ".join(lcbench("sweep fake --cards 10").out.split())
-    assert "JSON, all questions together 0 of 20 0% plain text, all questions together 20 of 20 100% kept" in out
+    assert "JSON, all questions together 0 of 10 0% plain text, all questions together 20 of 20 100% kept" in out
     guides = {
         task: {r["prompt"]["context"] for r in ledger() if r["cell"]["task"] == task} for task in ("control", "lookup")
     }
@@ -88,9 +88,12 @@ def test_a_model_that_passes_costs_two_short_requests(lcbench, ollama):
     assert [record["cell"]["size"] for record in pilot()] == [10, 10]
 
 
-def test_ways_that_score_alike_keep_the_first(lcbench):
-    (run,) = lcbench("sweep sim/plateau,top=0.6 --cards 10 --json").json["runs"]
-    assert [(way["asked"], way["kept"]) for way in run["asking"]["control"]] == [(40, True), *[(40, False)] * 3]
+@pytest.mark.parametrize(("cache", "kept"), [("yes", ("plain", "separately")), ("no", ("json", "together"))])
+def test_of_ways_that_score_alike_the_cache_decides(lcbench, ollama, cache, kept):
+    ollama(model=lambda text: re.sub(r"(?<=: )(12|24|36)", "99", answer(text)), cache_limit=1e9 * (cache == "yes"))
+    (run,) = lcbench("sweep fake --cards 10 --trials 1 --json").json["runs"]
+    assert (run["asking"]["reply"], run["asking"]["ask"]) == kept
+    assert [way["asked"] for way in run["asking"]["control"]] == [20] * 4
     assert not any("Wording" in line for line in run["remarks"])
 
 
@@ -129,7 +132,7 @@ def test_a_paid_control_is_quoted_and_capped(lcbench, serve, monkeypatch):
     server = serve(FakeAnthropic(model=cannot_do_either))
     for name, value in server.env.items():
         monkeypatch.setenv(name, value)
-    command = f"sweep {server.name} --cards 40 --max-output 120 --tasks lookup --out run"
+    command = f"sweep {server.name} --cards 40 --trials 3 --max-output 120 --tasks lookup --out run"
     (quote,) = lcbench(command, "--dry-run", "--json").json["models"]
     assert quote["requests"] == 2 + 3
     assert lcbench(command, "--max-cost", 0.001, "--json", status=3).json["cost_usd"] <= 0.001
@@ -183,7 +186,7 @@ def test_a_miss_is_confident_only_where_it_could_abstain(lcbench, ollama):
 )
 def test_mass_abstention_is_pointed_out(lcbench, ollama, model, reply, advice):
     ollama(model=model)
-    out = lcbench(f"sweep fake --cards 10 --tasks lookup --reply {reply}").out
+    out = lcbench(f"sweep fake --cards 10 --trials 3 --tasks lookup --reply {reply}").out
     assert re.search(f"abstained on 30 of 30 lookup questions whose answer is in the guide.*{advice}", out)
 
 
@@ -266,11 +269,8 @@ def test_an_option_without_effect_is_named(lcbench, command):
 
 
 @pytest.mark.parametrize("cards", [10, 50, 400])
-def test_counts_have_a_verdict_and_no_fixed_answer_beats_the_floor(lcbench, ollama, cards):
+def test_counts_have_a_verdict_on_three_trials(lcbench, ollama, cards):
     ollama()
-    curve = lcbench(f"sweep fake --cards {cards} --tasks count --reply json --json").curve("count")
+    curve = lcbench(f"sweep fake --cards {cards} --trials 3 --tasks count --reply json --json").curve("count")
     assert (curve["points"][0]["correct"], curve["effective"]["cards"]) == (12, cards)
     assert len({(record["cell"]["trial"], record["prompt"]["question"]) for record in ledger()}) == 12
-    truths = [row["truth"] for row in answers()]
-    if cards < 280:  # past that the floor is a probability, which twelve answers can exceed
-        assert max(map(truths.count, truths)) / 12 <= curve["points"][0]["floor"] + 1e-9

@@ -53,7 +53,7 @@ def test_a_bad_manifest_is_one_line(lcbench, part, change, said):
 
 
 def test_a_line_of_size_zero_is_skipped(lcbench):
-    lcbench(SWEEP)
+    lcbench(SWEEP, "--trials", 3)
     path = Path("run/requests.jsonl")
     path.write_text(path.read_text().replace('"size":10', '"size":0', 1))
     assert "1 damaged line" in lcbench("report run").err

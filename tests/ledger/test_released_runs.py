@@ -1,4 +1,4 @@
-"""Runs of each format open whole. Those of bc0f8c0 are never written to, and record what a command must still ask."""
+"""Runs of each format open whole. Those of bc0f8c0 are never written to."""
 
 import csv
 import json
@@ -12,21 +12,11 @@ from tests.conftest import answers, ledger
 
 pytestmark = pytest.mark.slow
 
-COMMANDS = {
-    "sweep": "sweep sim/forgetful,point=20 --cards 10,40",
-    "limit": "limit sim/cliff,point=20 --max-cards 40 --precision 2",
-    "compare": "compare sim/perfect sim/guessing --cards 10",
-    "memory": "memory sim/perfect --strategy none,trim,memory --extractor verbatim --embedder sim/perfect --messages 4 "
-    "--trials 1",
-    "function": "sweep python/shop.py:answer --cards 10,30 --trials 1 --tasks lookup",
-    "tool-results": "sweep sim/truncating,window=1500 --tokens 1k,2k --trials 1 --tasks lookup --guide-in tool "
-    "--reply plain",
-    "tasks": "sweep sim/plateau --cards 12 --trials 1 --lookups 3 --strategy full,retrieve --reply json "
-    "--tasks lookup,count,absent,update,chain,paraphrase,ordinal,referrers",
-}
-RUNS = [*(name for name in COMMANDS if name != "compare"), "compare/baseline", "compare/candidate"]
+SWEEP = "sweep sim/forgetful,point=20 --cards 10,40 --trials 3"
+MEMORY = "memory sim/perfect --strategy none,trim,memory --extractor verbatim --embedder sim/perfect --messages 4"
+RUNS = ["sweep", "limit", "memory", "function", "tool-results", "tasks", "compare/baseline", "compare/candidate"]
 GRADES = ("request", "key", "truth", "read", "outcome", "delivery", "tokens_sent", "depth", "confused_with")
-FIGURES = ("cards", "tokens", "scored", "correct", "accuracy", "low", "high", "floor")
+FIGURES = ("cards", "tokens", "scored", "correct", "accuracy", "floor")
 
 
 @pytest.fixture(autouse=True)
@@ -66,36 +56,31 @@ def test_it_opens_whole_and_is_left_as_it_is(lcbench, run):
     assert changed <= (set() if run in RUNS else {"answers.csv", "summary.json", ".lcbench"})
 
 
-@pytest.mark.parametrize("name", COMMANDS)
-def test_the_same_command_asks_the_same_and_gets_the_same_grades(lcbench, name):
-    lcbench(COMMANDS[name], "--out", f"new/{name}", status=1 if name == "compare" else 0)
-    for run in (run for run in RUNS if run.partition("/")[0] == name):
-        old, new = (
-            {r["request"]: r["prompt"] for r in ledger(folder) if r["questions"]} for folder in (run, f"new/{run}")
-        )
-        assert new == old
-        assert grades(answers(f"new/{run}")) == grades(answers(run))
-        assert json.loads(Path("new", run, "run.json").read_text())["format"] == 2
+def test_a_conversation_asks_the_same_and_gets_the_same_grades(lcbench):
+    lcbench(MEMORY, "--trials", 1, "--out", "new")
+    old, new = ({r["request"]: r["prompt"] for r in ledger(folder) if r["questions"]} for folder in ("memory", "new"))
+    assert new == old
+    assert grades(answers("new")) == grades(answers("memory"))
 
 
 def test_the_same_command_starts_a_new_run_beside_it(lcbench):
     old = shutil.copytree("sweep", "runs/sim-forgetful-point-20")
     before = files(old)
-    assert "earlier release" in lcbench(COMMANDS["sweep"]).err
+    assert "earlier release" in lcbench(SWEEP).err
     assert (files(old), len(answers(f"{old}--2"))) == (before, len(answers(old)))
-    assert lcbench("compare --json", old, f"{old}--2", status=3).json["changed"] == 0
+    assert "versions of lcbench that write different guides" in lcbench("compare", old, f"{old}--2", status=2).error
 
 
 @pytest.mark.parametrize("more", ["", "--trials 5", "--require-cards 10"])
 def test_with_out_it_says_what_to_do(lcbench, more):
     before = files("sweep")
-    assert "Choose another --out, or add --fresh" in lcbench(f"{COMMANDS['sweep']} {more} --out sweep", status=2).error
+    assert "Choose another --out, or add --fresh" in lcbench(f"{SWEEP} {more} --out sweep", status=2).error
     assert files("sweep") == before
 
 
 def test_fresh_moves_it_whole(lcbench):
     before = {path.relative_to("memory"): data for path, data in files("memory").items()}
-    lcbench(f"{COMMANDS['memory']} --out memory --fresh")
+    lcbench(f"{MEMORY} --out memory --fresh")
     assert {path.relative_to("memory.old1"): data for path, data in files("memory.old1").items()} == before
 
 
@@ -108,6 +93,8 @@ def test_labels_are_compared_and_not_stored(lcbench):
 
 def test_a_recipe_of_format_2_opens(lcbench):
     assert (
-        lcbench("sweep sim/perfect --recipe format-2/recipe.toml --cards 10 --json").curve()["points"][0]["correct"]
+        lcbench("sweep sim/perfect --recipe format-2/recipe.toml --cards 10 --trials 3 --json").curve()["points"][0][
+            "correct"
+        ]
         == 30
     )

@@ -1,39 +1,18 @@
 """`openai/NAME` against real llama-server and real Ollama, with the 135M model and small windows."""
 
-import re
-import threading
-from contextlib import closing, contextmanager
+from contextlib import closing
 
 import pytest
 
 from lcbench.models.base import Call, ModelOptions, Prompt, Turn
 from lcbench.models.compatible import Compatible
-from lcbench.models.embedded import find_program, model_blob
-from lcbench.models.embedded.programs import failure_line, output, supervised
 from lcbench.models.registry import open_model
 from tests.conftest import answers
-from tests.real import MODEL, real_ollama, skip_if_unavailable
+from tests.real import MODEL, llama_server, real_ollama
 
 pytestmark = pytest.mark.real
 WINDOW = 512
 SWEEP = f"sweep openai/{MODEL} --reply json --cards 4,30 --tasks count --trials 1 --out run"
-
-
-@contextmanager
-def llama_server(*options):
-    with skip_if_unavailable():
-        command = [find_program("llama.cpp", "llama-server", "9222=cpu*"), "-m", model_blob(MODEL)]
-    with supervised([*command, "--alias", MODEL, "--host", "127.0.0.1", "--port", "0", *options]) as process:
-        lines, log = output(process), []
-        for line in lines:
-            log.append(line)
-            if listening := re.search(r"server is listening on (http://\S+)", line):
-                break
-        else:
-            pytest.fail(f"llama-server did not start: {failure_line(log)}")
-        # A full pipe would stall the server.
-        threading.Thread(target=log.extend, args=[lines], daemon=True).start()
-        yield listening[1]
 
 
 def deliveries():

@@ -16,9 +16,9 @@ def overall(comparison, series="intact"):
 
 
 def test_a_worse_model_is_found_and_an_equal_one_is_not(swept):
-    runs = [swept(f"sim/{model} {LOOKUPS}") for model in ("perfect", "guessing", "perfect")]
+    runs = [swept(f"sim/{model} {LOOKUPS} --trials 6 --reply json") for model in ("perfect", "guessing", "perfect")]
     worse, same = comparisons(runs)
-    assert (overall(worse).finding, overall(worse).pairs, overall(worse).guides) == ("worse", 60, 6)
+    assert (overall(worse).finding, overall(worse).pairs, overall(worse).guides) == ("worse", 120, 6)
     assert (worse.changed, same.changed) == (["model"], [])
     assert (overall(same).finding, overall(same).difference) == ("unclear", 0)
     assert json.dumps(asdict(worse), allow_nan=False)
@@ -27,7 +27,7 @@ def test_a_worse_model_is_found_and_an_equal_one_is_not(swept):
 
 def test_lost_text_and_refusals_are_not_held_against_the_model(swept):
     models = ("perfect", "truncating", "truncating,cut=refuse")
-    cut, refused = comparisons([swept(f"sim/{model} --tasks lookup --cards 20,400") for model in models])
+    cut, refused = comparisons([swept(f"sim/{model} --tasks lookup --cards 20,400 --trials 3") for model in models])
     assert (overall(cut).difference, overall(cut, "damaged").finding) == (0, "worse")
     assert (overall(refused).pairs, refused.left_out) == (30, 30)
 

@@ -41,15 +41,18 @@ def mean_tokens(cards):
 
 def test_accuracy(lines):
     (axes,) = accuracy_plot(lines).axes
-    curve, target, floor = axes.lines
+    fitted, curve, target, floor = axes.lines
+    band, *marks = axes.collections
+    heights = band.get_paths()[0].vertices[:, 1]
+    assert heights.min() < fitted.get_ydata()[-1] < 0.3 < 0.8 < fitted.get_ydata()[0] < heights.max()
     assert list(curve.get_xdata()) == [10, 20, 50, 400]
     assert list(curve.get_ydata()) == pytest.approx([1, 0.5, 0.2, math.nan], nan_ok=True)
-    bars = [tuple(bar[:, 1]) for bar in axes.collections[0].get_segments()[:3]]
+    bars = [tuple(bar[:, 1]) for bar in marks[0].get_segments()[:3]]
     assert bars == [(point.low, point.high) for point in lines[0].curve.points]
-    assert axes.collections[1].get_offsets().tolist() == [[10, 1]]
+    assert marks[1].get_offsets().tolist() == [[10, 1]]
     assert (target.get_ydata()[0], [text.get_text() for text in axes.texts]) == (0.7, ["doesn't fit"])
     assert all(0.125 <= height < 0.3 for height in floor.get_ydata())
-    by_tokens = accuracy_plot(lines, by_tokens=True).axes[0].lines[0].get_xdata()
+    by_tokens = accuracy_plot(lines, by_tokens=True).axes[0].lines[1].get_xdata()
     assert list(by_tokens[:3]) == pytest.approx([mean_tokens(cards) for cards in (10, 20, 50)], rel=0.02)
 
 
@@ -72,7 +75,7 @@ def test_tokens_cost_and_context(lines):
     counts = {int(row["prompt_tokens"]) for row in answers("runs/run-0", delivery="whole")}
     assert set(tokens_plot(lines).axes[0].lines[0].get_ydata()) == counts
     costs = cost_plot(lines).axes[0].lines[0].get_ydata()
-    assert list(costs) == pytest.approx([2e-6 * mean_tokens(cards) for cards in (10, 20, 50)])
+    assert list(costs) == pytest.approx([2e-6 * mean_tokens(cards) for cards in (10, 20, 50)], rel=0.01)
     ends = [bar.get_x() + bar.get_width() for bar in context_plot(lines).axes[0].patches]
     assert ends == pytest.approx([131_072, 4096, mean_tokens(10)], rel=0.02)
 

@@ -61,7 +61,7 @@ def test_a_run_without_points_still_gets_a_report(swept):
 
 
 def test_the_verdict_comes_first_and_every_table_says_simulated(swept):
-    runs = [swept(f"sim/{model} --cards 20,200") for model in ("guessing", "truncating")]
+    runs = [swept(f"sim/{model} --cards 20,200 --trials 3") for model in ("guessing", "truncating")]
     document = document_of(runs, [], brief_of(runs, [], focus_of(runs, None), None))
     assert document.sections[0].title == "Recommendation"
     assert all("SIMULATED" in table.title for table in tables(document))
@@ -79,7 +79,7 @@ def test_sizes_of_a_conversation_are_messages(lcbench):
 
 
 def test_the_csv_files_hold_every_run_and_no_formula(swept):
-    runs = [swept("sim/perfect --cards 10,20 --label", label) for label in ("=1+1", "plain")]
+    runs = [swept("sim/perfect --cards 10,20 --trials 3 --label", label) for label in ("=1+1", "plain")]
     folder = publish(runs, pages=True)
     for name, count in (("answers.csv", 168), ("points.csv", 8)):
         found = rows(folder / name)

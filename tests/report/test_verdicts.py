@@ -58,7 +58,7 @@ def test_a_block_of_failures_hints_at_a_cut_and_leaves_delivery_alone(lcbench, c
 def test_scattered_failures_give_no_hint_and_no_dip(lcbench):
     for seed in range(8):
         result = lcbench(
-            f"sweep sim/top=0.7,point=40,counts=no --cards 10,20,40,80 --tasks lookup --json --seed {seed}"
+            f"sweep sim/top=0.7,point=40,counts=no --cards 10,20,40,80 --tasks lookup --trials 3 --json --seed {seed}"
         )
         assert "may have cut" not in remarks(result)
         assert result.curve()["middle_dip"] is None

@@ -70,11 +70,11 @@ def test_a_model_that_is_added_finds_the_first_one_paid_for(lcbench, gateway):
 
 def test_the_bill_is_rebuilt_from_the_ledger(lcbench, gateway):
     name, bill = gateway("a")
-    lcbench(f"sweep {name} --cards 10 {SWEEP} --out r --yes")
+    lcbench(f"sweep {name} --cards 10 --trials 3 {SWEEP} --out r --yes")
     Path("r/spend.jsonl").unlink()
     summary = lcbench("report r --json").json
     assert summary["cost_usd"] + summary["unsettled_usd"] == pytest.approx(bill())
-    lcbench(f"sweep {name} --cards 20 {SWEEP} --out r --max-cost {bill()}", status=3)
+    lcbench(f"sweep {name} --cards 20 --trials 3 {SWEEP} --out r --max-cost {bill()}", status=3)
     assert len(ledger("r")) == 3
 
 

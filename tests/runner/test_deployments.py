@@ -37,7 +37,10 @@ def test_one_model_on_two_servers_runs_side_by_side(lcbench, serve):
 
 def test_deployments_on_one_server_take_turns(lcbench, ollama):
     server = ollama()
-    lcbench(f"sweep one two,url={server.url} one,num_ctx=2048 --cards 10,20 --tasks lookup --reply json --out runs")
+    lcbench(
+        f"sweep one two,url={server.url} one,num_ctx=2048 --cards 10,20 --trials 3 --tasks lookup "
+        "--reply json --out runs"
+    )
     asked = [(body["model"], body["options"]["num_ctx"]) for body in server.questions]
     assert asked == [("one", 4096)] * 6 + [("two", 4096)] * 6 + [("one", 2048)] * 6
 
@@ -112,7 +115,7 @@ def test_a_dry_run_knows_what_a_local_run_has_finished(lcbench, ollama, model):
 
 
 def test_retrieval_can_be_added_and_a_typed_default_changes_nothing(lcbench):
-    sweep = "sweep sim/perfect --cards 20 --tasks lookup --out run"
+    sweep = "sweep sim/perfect --cards 20 --trials 3 --tasks lookup --out run"
     lcbench(sweep)
     assert "asked differently" in lcbench(sweep, "--strategy", "full,retrieve").out
     sent = len(ledger("run"))
@@ -126,7 +129,7 @@ def test_retrieval_can_be_added_and_a_typed_default_changes_nothing(lcbench):
 
 def test_resuming_adds_to_the_stored_settings(lcbench):
     lcbench("sweep sim/perfect --cards 10,20 --tasks chain --hops 3 --trials 4 --out run")
-    lcbench("sweep sim/perfect --cards 30 --tasks lookup --out run")
+    lcbench("sweep sim/perfect --cards 30 --tasks lookup --trials 2 --out run")
     words = shlex.split(command_line(load_run(Path("run"))))
     assert (
         " ".join(words)

@@ -99,7 +99,7 @@ def test_the_reservation_is_on_disk_before_the_request(lcbench, start):
 
 def test_one_cap_covers_all_models(lcbench, start):
     claude, gemini = start(FakeAnthropic), start(FakeGoogle)
-    command = f"sweep {gemini.name} {claude.name} --reply json --cards 100 --max-output 100"
+    command = f"sweep {gemini.name} {claude.name} --reply json --cards 100 --trials 3 --max-output 100"
     first, second = (run["cost_usd"] for run in lcbench(command, "--yes", "--json").json["runs"])
     claude, gemini = start(FakeAnthropic), start(FakeGoogle)
     cap = first + 0.9 * second
@@ -121,7 +121,7 @@ def test_an_unknown_price_refuses_a_cap_and_is_never_zero(lcbench, start, monkey
 )
 def test_one_request_warms_the_cache_and_the_rest_read_it(lcbench, start, options, writes, reads):
     server = start(FakeAnthropic, delay=0.01)
-    lcbench(f"sweep {server.name} --reply json --cards 60 --yes --concurrency 8 --out run {options}")
+    lcbench(f"sweep {server.name} --reply json --cards 60 --trials 3 --yes --concurrency 8 --out run {options}")
     assert [sum(used[kind] > 0 for used in server.billed) for kind in ("cache_write", "cache_read")] == [writes, reads]
     assert (column(answers("run"), "outcome"), column(answers("run"), "delivery")) == ({"correct"}, {"whole"})
 

@@ -18,6 +18,7 @@ THINKING_TYPES = {
     "claude-haiku-4-5": {"enabled", "disabled"},
 }
 EFFORTS = ("low", "medium", "high", "xhigh", "max")
+LOOKBACK = 20
 TURN_TOKENS = 3
 _FIELDS = {"tools", "tool_choice", "model", "messages", "system", "thinking", "output_config"}
 _VERTEX_PATH = re.compile(r"/v1/projects/dummy/locations/[\w-]+/publishers/anthropic/models/(.+):(\w+)")
@@ -114,23 +115,24 @@ class FakeAnthropic(Metered):
         _require({turn["role"] for turn in body["messages"]} <= {"user", "assistant"}, "messages: Unexpected role")
 
     def _read(self, body):
-        """The prompt's size and text, and the size and cache key of each prefix that is marked."""
+        """The prompt's size and text, and for each block the size and cache key up to it, and whether it is marked."""
         form = body.get("output_config", {}).get("format")
         size = len(tokenize(json.dumps(form["schema"]))) if form else 0
         key = hash(json.dumps([body["model"], body.get("thinking"), form]))
-        text, marked = "", []
+        text, prefixes = "", []
         for content in filter(None, [body.get("system"), *(turn["content"] for turn in body["messages"])]):
             size += TURN_TOKENS
             for block in [{"text": content}] if isinstance(content, str) else content:
+                is_marked = "cache_control" in block
                 if "text" not in block:
                     _require(body.get("tools"), "Requests with tool_use or tool_result blocks must define tools")
                     block = {"text": block.get("content") or block["name"]}
                 _require(block["text"].strip(), "messages: text content blocks must contain non-whitespace text")
                 size += len(tokenize(block["text"]))
                 key, text = hash((key, block["text"])), text + block["text"]
-                if "cache_control" in block and size >= self.cache_minimum:
-                    marked.append((size, key))
-        return size, text, marked
+                prefixes.append((size, key, is_marked and size >= self.cache_minimum))
+        _require(sum(is_marked for *_, is_marked in prefixes) <= 4, "A maximum of 4 blocks with cache_control")
+        return size, text, prefixes
 
     def _refuse(self, fault):
         wait = {} if self.retry_after is None else {"retry-after": self.retry_after}
@@ -147,9 +149,12 @@ class FakeAnthropic(Metered):
         _require(body["max_tokens"] <= self.output_limit, f"max_tokens: {body['max_tokens']} > {self.output_limit}")
         _require(body.get("stream"), "this loopback server only streams")
         self._refuse(fault)
-        size, text, marked = self._read(body)
+        size, text, prefixes = self._read(body)
+        marked = [(length, key) for length, key, is_marked in prefixes if is_marked]
+        # Entries are written at marks, and looked for in the blocks just before a mark too.
+        near = (prefixes[max(0, end - LOOKBACK) : end] for end, (*_, is_marked) in enumerate(prefixes, 1) if is_marked)
         _require(size <= self.window, f"prompt is too long: {size} tokens > {self.window} maximum")
-        read = max((length for length, key in marked if key in self._cache), default=0)
+        read = max((length for part in near for length, key, _ in part if key in self._cache), default=0)
         stored = max((length for length, _ in marked), default=0) - read
         default = "adaptive" if "adaptive" in self._types(body["model"]) else "disabled"
         thinks = body.get("thinking", {"type": default})["type"] in ("adaptive", "enabled")

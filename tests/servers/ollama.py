@@ -1,6 +1,7 @@
 """Ollama's native API, with each version's way of handling a prompt that is too long."""
 
 import json
+import math
 import re
 import zlib
 from collections.abc import Callable
@@ -12,6 +13,7 @@ from tests.servers.loopback import Generated, Loopback, Sent, pieces, token_choi
 from tests.servers.reader import answer, is_question, tokenize
 
 KEEP = 4
+NANOSECONDS_A_TOKEN = 10**6
 DIMENSIONS = 64
 TEMPLATE = ["<start>", "<system>", "<end>", "<user>"]
 
@@ -33,6 +35,9 @@ class FakeOllama(Loopback):
     memory_limit: int | None = None  # the largest window that loads
     gpu_limit: int | None = None  # the largest window that is all on the GPU
     model: Callable = answer
+    cached_model: Callable | None = None  # answers in its place where most of the prompt came from the cache
+    cache_limit: float = math.inf  # longer prompts are read anew, as past a sliding window
+    tokens_read: int = 0
     tokenizer: Callable = tokenize
     fault: Callable = lambda number: None  # called for each question or embedding; may return a response or raise Drop
     truths: list = field(default_factory=list)  # what really happened to each question
@@ -128,8 +133,13 @@ class FakeOllama(Loopback):
             return Sent({"error": "the input length exceeds the context length"}, 400)
         tokens = self._fit(body["messages"], window)
 
+        cached = sum(takewhile(bool, map(str.__eq__, self._cache, tokens[:-1])))
+        cached, self._cache = cached * (len(tokens) <= self.cache_limit), tokens
+        self.tokens_read += len(tokens) - cached
+        model = self.cached_model if self.cached_model and 2 * cached > len(tokens) else self.model
+
         thought = ["hm"] * self.thinking_tokens if body.get("think") is not False else []
-        written = [*thought, *self.tokenizer(self.model("".join(tokens))), ""]
+        written = [*thought, *self.tokenizer(model("".join(tokens))), ""]
         room = options.get("num_predict", 10**6)
         if self.obeys_fields and body.get("shift") is False:
             room = min(room, window - len(tokens) + 1)
@@ -138,8 +148,6 @@ class FakeOllama(Loopback):
             self.truths.append(
                 "cut" if len(tokens) < len(sent) else "shifted" if len(tokens) + count - 1 > window else "whole"
             )
-        cached = sum(takewhile(bool, map(str.__eq__, self._cache, tokens[:-1])))
-        self._cache = tokens
         reported = {"full": len(tokens), "zero": 0, "uncached": len(tokens) - cached}.get(self.counts)
         text = "".join(written[len(thought) : count])
         return Generated(
@@ -149,6 +157,7 @@ class FakeOllama(Loopback):
                 "done": True,
                 "done_reason": "length" if count < len(written) else "stop",
                 "eval_count": count,
+                "prompt_eval_duration": NANOSECONDS_A_TOKEN * (len(tokens) - cached),
                 **({} if reported is None else {"prompt_eval_count": reported}),
             }
         )

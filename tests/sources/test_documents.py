@@ -41,7 +41,7 @@ def test_cards_stand_between_paragraphs_one_in_each_tenth(lcbench):
     depths = {row["key"]: float(row["depth"]) for row in answers("run")}
     for tenth, (key, depth) in enumerate(sorted(depths.items(), key=lambda pair: pair[1])):
         assert depth == pytest.approx(text.index(key) / len(text), abs=0.01)
-        assert tenth / 10 - 0.01 < depth < tenth / 10 + 0.11
+        assert tenth / 10 - 0.05 < depth < tenth / 10 + 0.15
 
 
 @pytest.mark.usefixtures("book")

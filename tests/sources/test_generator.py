@@ -5,11 +5,15 @@ import sys
 import zipfile
 from collections import Counter
 from pathlib import Path
+from statistics import fmean
 
 import pytest
 from platformdirs import user_cache_path
 
 from lcbench.common.files import GENERATORS
+from lcbench.experiments.sweep import Sweep
+from lcbench.ledger.records import PromptFormat
+from lcbench.options import spec_of
 from lcbench.sources.generator import Generator
 from lcbench.sources.recipe import load_recipe
 from tests.conftest import answers, column
@@ -27,30 +31,30 @@ def test_cards_have_the_documented_form(lcbench):
     assert [len(set(values)) for values in zip(*cards, strict=True)] == [500, 8, 7]
 
 
-@pytest.mark.parametrize(("recipe", "digest"), [("en", "102bbb5e982e8ff6"), ("fr", "f641f317e10610e5")])
+@pytest.mark.parametrize(("recipe", "digest"), [("en", "2b74cdecc6c2806c"), ("fr", "f05dc205e7b7a79b")])
 def test_a_seed_gives_the_same_bytes_everywhere(lcbench, recipe, digest):
     text = lcbench("generate --cards 100 --seed 7 --recipe", recipe).out
     assert hashlib.sha256(text.encode()).hexdigest()[:16] == digest
 
 
-def test_each_seed_size_and_trial_has_its_own_guide(lcbench):
-    options = ["--cards 20", "--cards 21", "--cards 20 --seed 1", "--cards 20 --trial 2"]
-    assert len({lcbench(f"generate {chosen}").out.splitlines()[0] for chosen in options}) == 4
+def test_each_seed_and_trial_has_its_own_guide(lcbench):
+    options = ["--cards 20", "--cards 20 --seed 1", "--cards 20 --trial 2"]
+    assert len({lcbench(f"generate {chosen}").out.splitlines()[0] for chosen in options}) == 3
 
 
 def test_ids_do_not_run_out():
     assert len(Generator(load_recipe("en")).guide(250_000, 0, 1).by_key) == 250_000
 
 
-@pytest.mark.parametrize("cards", [3, 5, 10, 25, 100, 279, 280])
-def test_no_constant_count_scores_over_a_quarter(cards):
-    generator, truths = Generator(load_recipe("en")), Counter()
-    for trial in range(1, 201):
-        guide = generator.guide(cards, 0, trial)
-        truths[sum(guide.counted.values.items() <= card.values.items() for card in guide.cards)] += 1
-    best = max(truths.values()) / 200
-    assert best <= 0.25
-    assert guide.counted.floor == pytest.approx(best, abs=0.06)
+@pytest.mark.parametrize(("cards", "most"), [(3, 0.55), (10, 0.5), (25, 0.36), (100, 0.25), (300, 0.15)])
+@pytest.mark.parametrize("questions", [1, 100])
+def test_no_constant_count_beats_the_floor(cards, most, questions):
+    plan, way = Sweep(spec_of(tasks="count", trials=10)), PromptFormat("json", "together")
+    groups = (plan.requests(cards, trial, way, {("count", "full"): questions}) for trial in range(1, 301))
+    asked = [request.questions[0] for (group,) in groups for request in group]
+    best = max(Counter(question.truth for question in asked).values()) / len(asked)
+    assert best <= fmean(question.floor for question in asked) + 0.06
+    assert questions > 1 or best <= most + 0.06
 
 
 @pytest.mark.real

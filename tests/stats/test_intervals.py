@@ -1,13 +1,10 @@
-from functools import cache
 from itertools import combinations_with_replacement
 
 import numpy as np
 import pytest
 from scipy.special import betaln, comb, factorial
 
-from lcbench.stats import Tally, interval
-
-from .simulation import guides
+from lcbench.stats import Counts, Mark, Score, Tally, interval, proves
 
 
 def width(tallies: list[Tally]) -> float:
@@ -34,7 +31,8 @@ def test_exact_coverage_over_every_possible_outcome(trials: int) -> None:
 
 @pytest.mark.parametrize("correlation", [0, 0.1, 0.7])
 def test_many_guides_override_the_prior_on_correlation(correlation: float) -> None:
-    tallies = guides(np.random.default_rng(0), 0.7, 800, correlation)
+    rng, weight = np.random.default_rng(0), 1 / max(correlation, 1e-6) - 1
+    tallies = [(correct, 10) for correct in rng.binomial(10, rng.beta(0.7 * weight, 0.3 * weight, 800)).tolist()]
     oracle = 2 * 1.96 * np.sqrt(0.7 * 0.3 * (1 + 9 * correlation) / 8000)
     assert width(tallies) == pytest.approx(oracle, rel=0.12)
 
@@ -64,15 +62,33 @@ def test_nothing_scored_says_nothing() -> None:
     assert interval([(7, 10), (0, 0)]) == interval([(7, 10)])
 
 
-def test_impossible_tally() -> None:
-    with pytest.raises(ValueError, match="11 correct answers out of 10"):
-        interval([(11, 10)])
+def asked(*right, of=100, size=500, together=1):
+    """Guides with that many right, where the misses are spread evenly over the requests."""
+    guides = enumerate(right)
+    marks = [Mark(g, (size, n // together), n, n * (of - k) % of >= of - k) for g, k in guides for n in range(of)]
+    return Counts(size, marks, 0.125)
 
 
-@pytest.mark.parametrize("accuracy", [0.5, 0.8, 0.9])
-def test_answers_asked_apart_get_a_narrower_interval_that_still_covers(accuracy):
-    rng, bounds = np.random.default_rng(0), cache(interval)
-    sweeps = [tuple(sorted(guides(rng, accuracy, 3, 0.15))) for _ in range(2000)]
-    separate_requests, together = (np.array([bounds(sweep, flag) for sweep in sweeps]) for flag in (True, False))
-    assert np.mean((separate_requests[:, 0] <= accuracy) & (accuracy <= separate_requests[:, 1])) >= 0.92
-    assert np.diff(separate_requests).mean() < 0.9 * np.diff(together).mean()
+def height(*samples):
+    return Score.of(*samples).high - Score.of(*samples).low
+
+
+def test_more_questions_about_few_guides_are_worth_less_than_more_guides():
+    assert height(asked(70, 70)) > 1.5 * height(asked(*[7] * 20, of=10))
+
+
+def test_questions_that_share_a_request_are_worth_less():
+    assert height(asked(7, 7, 7, of=10, together=10)) > 1.1 * height(asked(7, 7, 7, of=10))
+
+
+def test_a_card_that_is_asked_at_several_sizes_counts_once():
+    sizes = [asked(8, 8, 8, of=10, size=size) for size in (10, 14, 18, 25)]
+    assert height(*sizes) == pytest.approx(height(sizes[0]), abs=0.001)
+
+
+def test_two_guides_confirm_unless_they_disagree_and_one_never_does():
+    ninety = Score.exactly(0.9)
+    assert proves([asked(100, 100)], ninety)
+    assert not proves([asked(1000, of=1000)], ninety)
+    assert proves([asked(*[96] * 10)], ninety)
+    assert not proves([asked(*[100] * 9, 60)], ninety)

@@ -124,7 +124,10 @@ def test_reading_a_set(reply, read):
 @pytest.mark.parametrize("language", WORDS)
 @pytest.mark.parametrize("way", ["--reply json", "--reply plain", "--reply plain --ask separately"])
 def test_a_flawless_model_is_read_as_flawless(lcbench, language, way):
-    lcbench(f"sweep sim/perfect --cards 30 --tasks ordinal,referrers --notices 12 --recipe {language} {way} --out run")
+    lcbench(
+        f"sweep sim/perfect --cards 30 --trials 3 --tasks ordinal,referrers --notices 12 "
+        f"--recipe {language} {way} --out run"
+    )
     assert (column(answers("run"), "outcome"), len(answers("run"))) == ({"correct"}, 3 * (10 + 6))
 
 
@@ -136,7 +139,8 @@ def test_what_a_set_missed_or_added_is_kept(lcbench, ollama):
 
     ollama(model=one_off)
     assert (
-        "12 left a product out and 12 added one" in lcbench("sweep fake --cards 20 --tasks referrers --reply json").out
+        "12 left a product out and 12 added one"
+        in lcbench("sweep fake --cards 20 --trials 3 --tasks referrers --reply json").out
     )
     assert all(
         (row["outcome"], row["missed"], row["added"]) == ("wrong", row["truth"].split()[0], "LF-1") for row in answers()
@@ -152,7 +156,7 @@ def test_limit_and_compare(lcbench, task):
 
 def test_a_model_that_never_fails_is_given_a_harder_test_and_its_price(lcbench):
     Path("prices.toml").write_text('["sim/perfect"]\ninput = 1\noutput = 1\n')
-    command, steps = shlex.split("sweep sim/perfect --cards 20,200 --prices prices.toml"), []
+    command, steps = shlex.split("sweep sim/perfect --cards 20,200 --trials 3 --prices prices.toml"), []
     for _ in range(3):
         result = lcbench("", *command, "--yes", "--json")
         (line,) = [line for line in result.json["runs"][0]["remarks"] if line.startswith("It never failed, up to 200")]
@@ -161,4 +165,4 @@ def test_a_model_that_never_fails_is_given_a_harder_test_and_its_price(lcbench):
     assert "--tasks ordinal,referrers" in steps[0][0]
     assert ["--notices 8" in steps[1][0], "--notices 16" in steps[2][0]] == [True, True]
     assert steps[0][1] == pytest.approx(steps[1][2] - steps[0][2], rel=0.2)
-    assert "never failed," not in lcbench("sweep sim/cliff,point=50 --cards 20,200").out
+    assert "never failed," not in lcbench("sweep sim/cliff,point=50 --cards 20,200 --trials 3").out

@@ -7,7 +7,7 @@ from lcbench.common.seeded_random import SeededRandom
 from lcbench.experiments.sweep import Sweep
 from lcbench.ledger.records import PromptFormat
 from lcbench.options import spec_of
-from lcbench.tasks.lookup import spread
+from lcbench.tasks.lookup import stratified
 from tests.conftest import answers, column
 from tests.servers.reader import answer
 
@@ -16,12 +16,13 @@ from tests.servers.reader import answer
 @given(st.integers(1, 30), st.integers(0, 300), st.integers())
 def test_one_card_is_drawn_from_each_stretch(parts, more, seed):
     cards = parts + more
-    places = spread(cards, parts, SeededRandom(seed))
+    places, *later = stratified(cards, parts, SeededRandom(seed))
+    assert sorted(place for one in (places, *later) for place in one) == list(range(cards))
     assert sorted((2 * place + 1) * parts // (2 * cards) for place in places) == list(range(parts))
 
 
 def test_the_edges_are_not_favoured_and_the_order_is_shuffled():
-    drawn = [spread(100, 10, SeededRandom(seed)) for seed in range(300)]
+    drawn = [next(stratified(100, 10, SeededRandom(seed))) for seed in range(300)]
     assert 15 < sum(0 in places for places in drawn) < 45
     assert 15 < sum(places[0] < 10 for places in drawn) < 45
 

@@ -106,5 +106,5 @@ def test_abstaining_on_everything_scores_only_the_floor(lcbench, ollama, reply, 
 
 def test_a_stale_value_is_recorded_as_such(lcbench, ollama):
     ollama(model=answer)  # reads the cards, and ignores the notices
-    assert "30 gave a stale value" in lcbench("sweep fake --cards 20 --tasks update").out
+    assert "30 gave a stale value" in lcbench("sweep fake --cards 20 --trials 3 --tasks update").out
     assert column(answers(), "confused_with") == {"stale"}

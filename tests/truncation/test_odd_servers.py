@@ -14,7 +14,7 @@ from tests.servers.reader import answer, fails_from, tokenize
 
 pytestmark = pytest.mark.slow
 
-LOOKUPS = "--tasks lookup --reply json --out run"
+LOOKUPS = "--trials 3 --tasks lookup --reply json --out run"
 
 
 @pytest.fixture
@@ -100,7 +100,7 @@ def test_thinking_that_is_counted_as_prompt(lcbench, serve):
     server = serve(RunsTwice(capabilities=("completion", "thinking"), thinking_tokens=1500))
     lcbench(f"sweep fake,url={server.url} --cards 12,100 {LOOKUPS}")
     assert [int(tokens) for tokens in by_size("tokens_sent").values()] == [
-        size(server.questions[n]) + 6 for n in (2, 5)
+        size(server.questions[n]) + 6 for n in (-2, -1)
     ]
     assert (column(answers("run"), "window"), column(answers("run"), "delivery")) == ({"16384"}, {"whole"})
 
@@ -116,7 +116,7 @@ def test_what_is_kept_is_not_taken_for_the_window(lcbench, ollama):
 @pytest.mark.parametrize(("spare", "expected"), [(0, "whole"), (-1, "whole"), (-2, "shifted")])
 def test_a_prompt_and_reply_that_just_fit(lcbench, ollama, tells_window, overflow, spare, expected):
     server = ollama(tells_window=tells_window, overflow=overflow)
-    command = f"sweep fake --cards 60 --trials 1 --num-ctx server {LOOKUPS}"
+    command = f"sweep fake --cards 60 --num-ctx server {LOOKUPS} --trials 1"
     lcbench(command)
     usage = ledger("run")[0]["reply"]["usage"]
     server.default_window = usage["input"] + usage["output"] + spare
@@ -188,7 +188,9 @@ def test_a_reply_that_loops_is_scored_and_named(lcbench, ollama, cards):
 
 
 def test_a_reply_that_the_server_aborts_is_scored_once(lcbench, ollama):
-    server = ollama(fault=lambda number: number > 3 and {"message": {"content": "G" * 40}, "done": False})
+    server = ollama(
+        fault=lambda number: len(str(server.questions[-1])) > 5000 and {"message": {"content": "G" * 40}, "done": False}
+    )
     curve = lcbench(f"sweep fake --cards 10,50 {LOOKUPS} --json").curve()
     assert (len(server.questions), by_size("reason")[50], by_size()[50]) == (6, "repetition", "whole")
     assert (curve["effective"]["cards"], curve["effective"]["limited_by"]) == (10, "recall")
@@ -247,7 +249,7 @@ def test_penalties_are_off_under_auto_and_recorded(lcbench, ollama, num_ctx, pen
 
 def test_cold_and_warm_times_are_apart(lcbench, ollama):
     ollama(fault=lambda number: threading.Event().wait(0.25) if number == 1 else None)
-    result = lcbench(f"sweep fake --cards 10 --trials 1 --ask separately {LOOKUPS} --json")
+    result = lcbench(f"sweep fake --cards 10 --ask separately {LOOKUPS} --trials 1 --json")
     (point,) = result.curve()["points"]
     assert point["cold_seconds"] >= point["cold_first_token_seconds"] >= 0.25
     assert point["warm_seconds"] >= point["warm_first_token_seconds"] > 0

@@ -27,7 +27,7 @@ def test_auto_loads_few_windows_and_forbids_cuts(lcbench, ollama):
     assert all(body["truncate"] is False and body["shift"] is False for body in server.questions)
     windows = [body["options"]["num_ctx"] for body in server.questions]
     assert windows == sorted(windows)
-    assert sorted(set(windows)) == [4096, 8192, 16384, 32768]
+    assert sorted(set(windows)) == [4096, 32768]
     assert len(server.questions) == 14
 
 
@@ -48,7 +48,7 @@ def test_a_low_estimate_grows_the_window(lcbench, ollama, monkeypatch, behaviour
 
 def test_sizes_past_the_advertised_window_do_not_fit(lcbench, ollama):
     server = ollama(advertised=8192)
-    curve = lcbench("sweep fake --reply json --tasks lookup --json").curve()
+    curve = lcbench("sweep fake --reply json --tasks lookup --trials 3 --json").curve()
     assert [cards for cards, delivery in deliveries().items() if delivery == "not_sent"] == [400, 800, 1600, 3000]
     assert column(answers(cards=800), "outcome") == {"unscored"}
     assert (curve["effective"]["cards"], curve["effective"]["limited_by"]) == (200, "window")

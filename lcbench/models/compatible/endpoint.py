@@ -250,6 +250,7 @@ def read_usage(body: dict[str, Any]) -> Usage:
         return positive(dig(body, "usage", *path))
 
     read = count("prompt_tokens_details", "cached_tokens") or count("prompt_cache_hit_tokens")
+    read = read or positive(dig(body, "timings", "cache_n"))
     written = count("prompt_tokens_details", "cache_write_tokens") or count("cache_creation_input_tokens")
     prompt, output = count("prompt_tokens"), count("completion_tokens")
     cached = (read or 0) + (written or 0)

@@ -23,6 +23,7 @@ from lcbench.models.base import (
     ServerInfo,
     TooLong,
     Usage,
+    blocks_of,
     nearest_level,
 )
 from lcbench.models.compatible.backends import Backend, OpenRouter, recognise
@@ -184,7 +185,7 @@ class Requests:
         if call.logprobs and "logprobs" not in self.dropped:
             body |= {"logprobs": True, "top_logprobs": TOP_LOGPROBS}
         if call.shared and "prompt_cache_options" in body:
-            body["messages"] = _with_breakpoint(prompt)
+            body["messages"] = _with_breakpoints(prompt)
         if call.max_price and isinstance(backend, OpenRouter):
             body["provider"] = {"max_price": dict(zip(("prompt", "completion"), call.max_price, strict=True))}
         if prompt.schema:
@@ -225,15 +226,16 @@ def _level_instead(sent: str | None, said: str) -> str | None:
     return nearest_level(sent, offered) or ("low" if sent in ("none", "minimal") else None)
 
 
-def _with_breakpoint(prompt: Prompt) -> list[dict[str, Any]]:
-    """The messages, with a mark for OpenAI's cache at the end of what other requests share."""
+def _with_breakpoints(prompt: Prompt) -> list[dict[str, Any]]:
+    """The messages, marked for OpenAI's cache. It matches only at marks, so earlier ones stay as the guide grows."""
 
-    def marked(text: str) -> dict[str, Any]:
-        return {"type": "text", "text": text, "prompt_cache_breakpoint": {"mode": "explicit"}}
+    def marked(text: str) -> list[dict[str, Any]]:
+        return [{"type": "text", "text": b, "prompt_cache_breakpoint": {"mode": "explicit"}} for b in blocks_of(text)]
 
     messages: list[dict[str, Any]] = list(prompt.messages())
     if prompt.context and prompt.context_in == "user":
-        messages[-1]["content"] = [marked(prompt.context), {"type": "text", "text": prompt.question}]
-    elif len(messages) > 1:
-        messages[-2]["content"] = [marked(messages[-2]["content"])]
+        messages[-1]["content"] = [*marked(prompt.context), {"type": "text", "text": prompt.question}]
+    else:
+        for message in [*(message for message in messages if message["role"] == "tool"), *messages[-2:-1]]:
+            message["content"] = marked(message["content"])
     return messages

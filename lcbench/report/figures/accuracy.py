@@ -4,6 +4,7 @@ import math
 import textwrap
 from collections import Counter, defaultdict
 from collections.abc import Callable, Sequence
+from dataclasses import astuple
 from operator import attrgetter
 
 import numpy as np
@@ -21,6 +22,7 @@ from lcbench.report.figures.style import GREY, legend, mark_size, panels, share_
 
 Size = Callable[[Point], int]
 MOST_TICKS = 10
+FITTED_STEPS = 48
 Columns = dict[tuple[int, bool], list[float]]  # by size, and whether text was lost
 
 
@@ -65,17 +67,28 @@ def _draw_curve(axes: Axes, line: Line, size: Size, span: float) -> Artist:
     shift = max(span, 2) ** (min(0.06, 0.012 * line.of) * line.nudge)
     sizes = [size(point) * shift for point in points]
     scores, lows, highs = ([_or_gap(point, name) for point in points] for name in ("accuracy", "low", "high"))
-    axes.vlines(sizes, lows, highs, color=line.colour, alpha=0.45, linewidth=1.4)
+    look = line.look
+    if fit := curve.fit:
+        # The band is the result. The points and their bars show what it rests on.
+        cards = np.geomspace(fit.samples[0].size, fit.samples[-1].size, FITTED_STEPS)
+        places = shift * np.interp(cards, [point.cards for point in curve.points], list(map(size, curve.points)))
+        middle, low, high = np.array([astuple(fit.accuracy(one)) for one in cards]).T
+        axes.fill_between(places, low, high, color=line.colour, alpha=0.18, linewidth=0)
+        axes.plot(places, middle, color=line.colour, linewidth=look["linewidth"])
+        look |= {"linestyle": "none", "markersize": 5}
+    axes.vlines(sizes, lows, highs, color=line.colour, alpha=0.25 if fit else 0.45, linewidth=0.8 if fit else 1.4)
     if passed := curve.point_at(curve.assessment.confirmed):
         ring = {"s": 190, "facecolors": "none", "edgecolors": line.colour, "linewidths": 1.3}
         axes.scatter([size(passed) * shift], [_or_gap(passed, "accuracy")], **ring)  # type: ignore[arg-type]
-    return axes.plot(sizes, scores, **line.look)[0]
+    return axes.plot(sizes, scores, **look)[0]
 
 
 def _draw_references(axes: Axes, lines: Sequence[Line], size: Size) -> dict[str, Artist]:
     entries: dict[str, Artist] = {}
     if any(line.curve.assessment.confirmed for line in lines):
         entries["confirmed limit"] = axes.scatter([], [], s=120, facecolors="none", edgecolors=GREY)
+    if any(line.curve.fit for line in lines):
+        entries["fitted curve, 95% band"] = axes.fill_between([], [], [], color=GREY, alpha=0.25, linewidth=0)
     targets = {line.curve.target: line.colour for line in lines if line.curve.target is not None}
     for target, colour in targets.items():
         entries["target"] = axes.axhline(

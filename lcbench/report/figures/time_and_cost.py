@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from statistics import fmean, median
 
 from matplotlib.artist import Artist
@@ -26,11 +27,17 @@ def cost_plot(lines: Sequence[Line]) -> Figure | None:
 
 
 def _seconds(line: Line, request: Graded) -> float | None:
-    return request.seconds if request.record.reply else None
+    earlier = request.earlier_seconds
+    return request.seconds + earlier if request.record.reply and earlier is not None else None
 
 
 def _dollars(line: Line, request: Graded) -> float | None:
-    return cost_of(request.record.reply.usage, line.run.price) if request.record.reply else None
+    if not (reply := request.record.reply):
+        return None
+    # A guide that grew was partly cached, which a first reading in an application would not be.
+    is_grown = request.first_read and request.record.reused
+    uncached = replace(reply.usage, cache_read=None, cache_write=None, usd=None)
+    return cost_of(uncached if is_grown else reply.usage, line.run.price)
 
 
 def _plot(

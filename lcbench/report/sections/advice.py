@@ -84,7 +84,7 @@ def next_step(run: GradedRun, curve: Curve) -> NextStep | None:
             return _confirm(run, curve)
         case "unreadable" | "unanswered":
             return NextStep(advice, shlex.join(["lcbench", "show", path, "--wrong"]))
-        case "memory":
+        case "memory" | "cache":
             return NextStep(advice)
         case "output":
             room = GROWTH * max(request.record.max_output for request in run.behind(curve))
@@ -95,7 +95,7 @@ def next_step(run: GradedRun, curve: Curve) -> NextStep | None:
             return NextStep(advice, shlex.join(["lcbench", "report", path, "--relative-target", "0.85"]))
     further = _larger(run, curve) if found.cause == "untested" else _sharper(run, curve)
     # A better estimate is worth little while the confirmed size lags far behind it.
-    lags = FINE_ENOUGH * (found.confirmed or 0) < (found.within_reach or 0)
+    lags = curve.settled is False or FINE_ENOUGH * (found.confirmed or 0) < (found.within_reach or 0)
     return (_confirm(run, curve) or further) if lags else (further or _confirm(run, curve))
 
 
@@ -134,6 +134,12 @@ def _larger(run: GradedRun, curve: Curve) -> NextStep | None:
 
 def _confirm(run: GradedRun, curve: Curve) -> NextStep | None:
     found = curve.assessment
+    if curve.settled is not None:
+        if curve.settled or not (close := found.estimate or found.next_cards) or close == found.confirmed:
+            return None
+        only = {"cards": [*([found.reference.size] if found.reference else ()), close], "tasks": [curve.task]}
+        command = command_line(run, **only, command="sweep", tokens=None, require_cards=close)
+        return NextStep(f"Spend more guides on {close:,} cards:", command)
     if found.dip:
         return NextStep("Add trials:", _more(run, curve, [found.dip], GROWTH * found.sizes[found.dip].trials))
     if not ((size := found.within_reach or found.estimate) and size != found.confirmed):
@@ -151,9 +157,11 @@ def _sharper(run: GradedRun, curve: Curve) -> NextStep | None:
     if found.may_be_noise:
         return (
             None
-            if found.estimate
+            if found.estimate or curve.settled is not None
             else NextStep("Add trials:", _more(run, curve, [failed.cards], GROWTH * failed.trials))
         )
+    if curve.settled and found.crossing and not (run.manifest.spec.cards or run.manifest.spec.tokens):
+        return None
     if passed := found.estimate or (found.reference.size if found.reference else None):
         between = _more(run, curve, [round(math.sqrt(passed * failed.cards))])
         return NextStep("Test a size in between:", between) if failed.cards > FINE_ENOUGH * passed else None

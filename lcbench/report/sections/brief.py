@@ -137,7 +137,7 @@ def _row(name: str, curve: Curve) -> tuple[str, ...]:
 
 
 def _caption(focus: Focus | None) -> str:
-    caption = "Higher is better. The bars are 95% intervals."
+    caption = "Higher is better. Bars and bands are 95% intervals."
     if focus and focus.priced:
         caption += f" Costs assume {focus.requests_per_day:,.10g} requests a day, with caching where it is cheaper."
     return caption

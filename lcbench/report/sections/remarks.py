@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Iterator
 from itertools import product
 
-from lcbench.analysis.assessment import ATTEMPTED
+from lcbench.analysis.cache import has_cache
 from lcbench.analysis.curves import Curve
 from lcbench.analysis.delivery import (
     DAMAGED,
@@ -18,6 +18,7 @@ from lcbench.analysis.delivery import (
 from lcbench.analysis.depth import lost_block
 from lcbench.analysis.grading import REPETITION, Graded
 from lcbench.analysis.run import GradedRun
+from lcbench.analysis.sizes import ATTEMPTED
 from lcbench.analysis.spending import dollars
 from lcbench.analysis.wording import in_words, pilot_scores, ways_used
 from lcbench.models.sellers import is_another_model
@@ -33,12 +34,13 @@ _DISTRACTORS = {
     "other_notice": "the value of another notice about the product",
 }
 KEYS_NAMED = 10
+WORDING_GAP = 0.25  # the control's few answers leave smaller gaps to chance
 # From this share of a size's answerable questions, abstaining is more than the odd honest doubt.
 MASS_ABSTENTION, FEWEST_ABSTENTIONS = 0.25, 3
 
 
 def remarks(run: GradedRun) -> list[str]:
-    kinds = (_mass_abstention, _retrieval, _mistakes, _sets, _depths)
+    kinds = (_mass_abstention, _cold_answers, _retrieval, _mistakes, _sets, _depths)
     patterns = (line for curve in run.assessed for kind in kinds for line in kind(run, curve))
     of_answers = [*_wording(run), *patterns, *_unserved(run)]
     return [
@@ -49,6 +51,7 @@ def remarks(run: GradedRun) -> list[str]:
         *_reply_faults(run),
         *_unverified(run),
         *_gpu(run),
+        *_no_cache(run),
         *of_answers,
         *_versions(run),
         *_other_target(run),
@@ -168,6 +171,33 @@ def _gpu(run: GradedRun) -> Iterator[str]:
             return
 
 
+def _no_cache(run: GradedRun) -> Iterator[str]:
+    manifest = run.manifest
+    if run.assessed and not manifest.deployment.is_function and _has_cache(run) is False:
+        line = "A further question about a guide was not cheap, so the server seems to read it anew each time."
+        if manifest.settled:
+            together = f", with up to {manifest.lookups} questions in a request" if manifest.lookups else ""
+            line += f" The search used fewer sizes and more guides{together}."
+        is_apart = manifest.prompt_format and manifest.prompt_format.ask == "separately"
+        yield f"{line} --ask together takes far fewer readings." if is_apart else line
+
+
+def _cold_answers(run: GradedRun, curve: Curve) -> Iterator[str]:
+    found = curve.assessment
+    is_cached = any(request.record.reused for request in run.behind(curve)) and curve.strategy == "full"
+    if is_cached and found.fails_at and (cards := found.to_check_cold) and _has_cache(run) is not False:
+        cold = found.sizes[cards].part(cold=True)
+        seen = f"it got {cold.correct:,} of {cold.scored:,} right" if cold.scored else "nothing was asked"
+        yield (
+            f"At {cards:,} cards, where {curve.subject} falls short, {seen} on a guide that the server read anew. "
+            "So a fault of its cache is not ruled out."
+        )
+
+
+def _has_cache(run: GradedRun) -> bool | None:
+    return has_cache(run.records.values(), run.manifest)
+
+
 def _versions(run: GradedRun) -> Iterator[str]:
     asked, versions = run.manifest.deployment.model, run.model_versions
     if len(versions) > 1 or any(is_another_model(asked, version) for version in versions):
@@ -262,8 +292,8 @@ def _depths(run: GradedRun, curve: Curve) -> Iterator[str]:
 
 def _wording(run: GradedRun) -> Iterator[str]:
     scores = pilot_scores(run)
-    if kept := next((score for score in scores[1:] if score.kept), None):
-        first = scores[0]
+    kept = next((score for score in scores[1:] if score.kept), None)
+    if kept and kept.correct / kept.asked - (first := scores[0]).correct / first.asked >= WORDING_GAP:
         yield (
             f"Wording mattered: on short guides it scored {kept.correct / kept.asked:.0%} with {in_words(kept)}, and "
             f"{first.correct / first.asked:.0%} with {in_words(first)}. The curve uses the better way."

@@ -21,7 +21,7 @@ def command_line(run: GradedRun, **changes: Any) -> str:
     if run.target != Target():  # a report may judge a run by another target than it was made with
         values["relative_target" if run.target.relative else "target"] = run.target.value
     values = {name: tuple(value) if isinstance(value, list) else value for name, value in (values | changes).items()}
-    if values.get("trials") == DEFAULT_TRIALS and not spec.is_gate:
+    if values.get("trials") == DEFAULT_TRIALS and spec.command == "memory":
         del values["trials"]
     command, model = values["command"], run.manifest.name
     given = {

@@ -3,11 +3,13 @@
 import math
 from typing import NamedTuple
 
-from lcbench.analysis.assessment import FEWEST_ANSWERS, REFUTED, Cause
+from lcbench.analysis.assessment import REFUTED, Cause
 from lcbench.analysis.curves import Curve
 from lcbench.analysis.delivery import lost_tool_results
 from lcbench.analysis.run import GradedRun
+from lcbench.analysis.sizes import FEWEST_ANSWERS
 from lcbench.spec import Target
+from lcbench.stats import Counts, Score
 from lcbench.tasks.count import COUNTS_BY_TRIALS
 
 
@@ -21,7 +23,7 @@ CAUSES: dict[Cause, Words] = {
     "recall": Words("accuracy falls", "At {size} it got only {score} right. {arrival}"),
     "baseline": Words(
         "short guides fail too",
-        "Even at {size} it got only {score} right, so length is not the cause.",
+        "Even at {size} it got only {score} right, so length is not the {only}cause.",
         "Use a stronger model, or see what length alone costs this one:",
     ),
     "window": Words(
@@ -54,6 +56,12 @@ CAUSES: dict[Cause, Words] = {
         "At {size}, {unanswered} questions got no answer, and those count as misses ({reason}).",
         "See which requests they were:",
     ),
+    "cache": Words(
+        "the cache is at fault",
+        "At {size} it got {cold} right on guides that the server read anew, and only {warm} from its cache. "
+        "So the server's prompt cache is at fault, not the model.",
+        "Turn the server's prompt cache off, or update the server. Then measure again with --fresh.",
+    ),
     "budget": Words("the budget ran out", "The budget ran out before it failed.", "Go on with a higher cap:"),
     "untested": Words(
         "not tested further", "It never fell short of the target at the sizes that were tested.", "Test a larger guide:"
@@ -65,7 +73,7 @@ def verdict(run: GradedRun, curve: Curve) -> list[str]:
     """How far it can be relied on, what is only estimated, where it fails and why, and the user's whole file."""
     if (cause := curve.assessment.cause) is None:
         return [f"Not enough data: {_too_few(run, curve)}."]
-    lines = (_reach(curve), _estimate(curve), _failure(run, curve, cause), _whole_file(run, curve))
+    lines = (_reach(curve), _fall(curve), _estimate(curve), _failure(run, curve, cause), _whole_file(run, curve))
     return list(filter(None, lines))
 
 
@@ -79,7 +87,7 @@ def short_verdict(run: GradedRun) -> str:
             words = f"{holds} to {size_in_words(curve, found.confirmed)}"
         if found.estimate != found.confirmed:
             words += f", estimated {found.estimate:,} cards"
-        where = f"at {found.next_cards:,} cards" if found.next_cards else "then"
+        where = f"at {found.shown_at:,} cards" if found.shown_at else "then"
         findings.append(f"{curve.subject} {words}, {where} {cause_in_words(curve)}")
     if not findings:
         return "too few answers to say" if any(curve.points for curve in run.curves) else "no answers"
@@ -105,7 +113,10 @@ def drops_tool_results(run: GradedRun) -> bool:
 
 
 def _score(curve: Curve, cards: int) -> str:
-    sample = curve.assessment.sizes[cards].sample
+    return _right(curve.assessment.sizes[cards].sample)
+
+
+def _right(sample: Counts) -> str:
     return f"{sample.correct:,} of {sample.scored:,}"
 
 
@@ -129,17 +140,32 @@ def _reach(curve: Curve) -> str:
     return words
 
 
+def _fall(curve: Curve) -> str:
+    """What is left to say of a model that meets the target nowhere."""
+    if curve.assessment.confirmed or not curve.fit or curve.assessment.cause not in ("recall", "baseline"):
+        return ""
+
+    def at(cards: int, band: Score) -> str:
+        return f"{band.value:.0%} ({100 * band.low:.0f}-{100 * band.high:.0f}) at {size_in_words(curve, cards)}"
+
+    first, last = (at(s.size, curve.fit.accuracy(s.size)) for s in (curve.fit.samples[0], curve.fit.samples[-1]))
+    ends = "has fallen to" if curve.fit.falls else "ends on"
+    return f"By the fitted curve, its accuracy starts from {first}, and {ends} {last}."
+
+
 def _estimate(curve: Curve) -> str:
     found, sentences = curve.assessment, []
-    if found.estimate and found.estimate != found.confirmed:
+    if found.estimate and found.estimate != found.confirmed and not (curve.settled and found.crossing):
         size, score = size_in_words(curve, found.estimate), _score(curve, found.estimate)
         sentences.append(f"The estimate is {size}, where it got {score} right, but that is not confirmed.")
         if found.dip:
             sentences.append(f"At {found.dip:,} cards it got only {_score(curve, found.dip)} right.")
-        elif more := found.more_trials:
+        elif curve.settled is None and (more := found.more_trials):
             sentences.append(f"About {more:,} more trial{'s' * (more > 1)} would settle it.")
-        elif found.is_complete:
+        elif curve.settled is None and found.is_complete:
             sentences.append("Its score is so close to the target that more trials would not settle it soon.")
+    if curve.settled is False and found.is_complete:
+        sentences.append("The search used up its budget, since the score is too close to the target to tell more.")
     if fit := found.crossing:
         sentences.append(
             f"A fitted curve estimates that accuracy crosses the target near {round(fit.size):,} cards "
@@ -150,7 +176,7 @@ def _estimate(curve: Curve) -> str:
 
 def _failure(run: GradedRun, curve: Curve, cause: Cause) -> str:
     found = curve.assessment
-    if (cards := found.next_cards) is None:
+    if (cards := found.shown_at) is None:
         dipped = any(sample.accuracy < (found.goal or 0) for sample in found.samples)
         return (
             "It fell short of the target at a smaller size, but not at the largest." if dipped else CAUSES[cause].long
@@ -176,6 +202,9 @@ def _failure(run: GradedRun, curve: Curve, cause: Cause) -> str:
         "size": size,
         "score": score,
         "arrival": arrival,
+        "only": "only " * bool(found.fit and found.fit.falls),
+        "cold": _right(found.sizes[cards].part(cold=True)),
+        "warm": _right(found.sizes[cards].part(cold=False)),
         "unanswered": unanswered,
         "reason": _reason(curve, cards),
     }

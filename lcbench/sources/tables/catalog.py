@@ -73,15 +73,10 @@ class Catalog:
                 f"{self.name}: Only {len(self._answers):,} of its rows can be asked about, and {needed:,} are needed. "
                 f"Give --lookups {len(self._answers)}, or another --key or --field."
             )
-        rng = SeededRandom(seed, "catalog", cards, trial)
-        rows = rng.sample(range(self.max_cards), cards)
-        if (short := needed - sum(row in self._answers for row in rows)) > 0:
-            drawn = set(rows)
-            spare = rng.sample([row for row in self._answers if row not in drawn], short)
-            places = rng.sample([place for place, row in enumerate(rows) if row not in self._answers], short)
-            for place, row in zip(places, spare, strict=True):
-                rows[place] = row
-        return Guide([self._passage(row) for row in rows])
+        # The first rows can be asked about, so that even the shortest guide has enough of them.
+        first = SeededRandom(seed, "first rows", trial).sample(list(self._answers), needed)
+        drawn = SeededRandom(seed, "catalog", trial).sample(range(self.max_cards), cards)
+        return Guide([self._passage(row) for row in list(dict.fromkeys([*first, *drawn]))[:cards]])
 
     def card(self, key: str, values: Mapping[str, str]) -> Card:
         return Card(key, values, self._line({**values, self._key: key}))

@@ -1,0 +1,246 @@
+"""The course of a sweep: one guide grows through the sizes, and further guides go where they decide the verdict.
+
+Each step follows from the answers to the steps before it, so a resumed run takes the same course.
+"""
+
+import math
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from itertools import chain, count
+from typing import NamedTuple, Protocol
+
+from lcbench.analysis.assessment import Assessment
+from lcbench.analysis.sizes import FEWEST_ANSWERS
+from lcbench.experiments.deciding import deciding_sizes, is_open
+from lcbench.experiments.ladder import Ladder, Until
+from lcbench.experiments.plan import Series, Wanted
+from lcbench.runner.policy import Batch
+from lcbench.runner.speed import Work
+from lcbench.spec import DEFAULT_TRIALS, RunSpec
+from lcbench.stats.intervals import FEWEST_GUIDES, FIRST_LOOK, effective_answers
+from lcbench.stats.likelihood import USUAL_GUIDE_CORRELATION
+
+# Work is counted in cards that the server reads, and a question counts as one. A search may take this many times the
+# work of its first guide, or if that is more, the least work or twice what would confirm a flawless model.
+BUDGET, LEAST_BUDGET, MOST_GUIDES = 5, 2500, 60
+# Up to this much work, a sweep reads whole guides for as long as the curve's band is taller than this.
+CHEAP, TALL_BAND = 600, 0.2
+MOST_QUESTIONS = 100  # about one guide at one size
+QUESTIONS_WHILE_SLIPPING = 30
+MOST_COLD_REQUESTS = 5
+FLAWLESS_ANSWERS = 30  # independent ones, which confirm 90%
+SLIPPING = 0.7  # a score from here up to flawless means that the crossing may be near
+
+
+class Rounds(NamedTuple):
+    """How many questions about a guide come at once."""
+
+    a_request: int
+    a_round: int
+    most: int = MOST_QUESTIONS
+
+
+class Subject(Protocol):
+    """A run, as a search sees it."""
+
+    def ask(self, trial: int, wanted: Wanted, to_come: Sequence[Work], *, goes_on: bool) -> Iterator[Batch]: ...
+
+    def assess(self, series: Series) -> Assessment:
+        """Of what this search has asked. In a dry run, it holds no size once a request is not answered."""
+
+    def required(self, series: Series, found: Assessment) -> list[int]:
+        """The sizes that a gate rests on."""
+
+    def repeat_cost(self) -> float:
+        """What a request costs when the server has just read its guide, as a share of reading that."""
+
+    def rounds(self, series: Series) -> Rounds: ...
+
+    def is_unreadable(self, cards: int) -> bool:
+        """Whether no reply about a short guide could be read."""
+
+    def is_dearest(self) -> bool: ...
+
+
+class Search:
+    """For tasks and strategies that share their guides."""
+
+    def __init__(self, spec: RunSpec, subject: Subject, ladders: Mapping[Series, Ladder]) -> None:
+        self._spec, self._subject, self._ladders = spec, subject, ladders
+        self._climbed: dict[Series, list[int]] = {series: [] for series in ladders}
+        self._asked: dict[tuple[int, int, Series], int] = defaultdict(int)  # questions, by trial and size
+        self._held: dict[int, int] = defaultdict(int)  # the size of each trial's guide that was sent last
+        self._work = self._budget = 0.0
+        self.unsettled: set[Series] = set()  # those that the budget ended
+
+    def batches(self) -> Iterator[Batch]:
+        yield from self._climb()
+        if self._spec.trials:
+            yield from self._repeat(self._spec.trials)
+        else:
+            finer = max(1, math.log(RunSpec.precision) / math.log(self._spec.precision))
+            flawless = (
+                self._guides_if_flawless(one) * self._guide_work(one, own[-1]) for one, own in self._climbed.items()
+            )
+            self._budget = max(BUDGET * self._work, LEAST_BUDGET, 2 * min(flawless)) * finer**2
+            yield from self._settle()
+
+    def _climb(self) -> Iterator[Batch]:
+        """The first guide, which grows until more length would teach nothing."""
+        spec, ladders = self._spec, dict(self._ladders)
+        # A verdict needs ten answers, and without --trials the first guide gives them.
+        fewest = 1 if spec.trials else FEWEST_ANSWERS
+        for step, cards in enumerate(sizes := sorted({*chain(*(ladder.fine for ladder in ladders.values()))})):
+            is_cheap = self._subject.repeat_cost() < 1
+            # A guide does not grow on just to draw the curve of a second task that has failed.
+            is_led = spec.command == "sweep" and next(iter(self._ladders)) in ladders
+            until: Until = "floor" if spec.trials else "halfway" if is_led else "failure"
+            wanted = {}
+            for series, ladder in list(ladders.items()):
+                if cards not in (ladder.fine if is_cheap else ladder.coarse):
+                    continue
+                found = self._subject.assess(series) if ladder.may_stop or not spec.trials else None
+                if found and ladder.may_stop and ladder.ends_after(found, until=until):
+                    del ladders[series]
+                elif not (found and found.wall) or cards in ladder.coarse:
+                    is_slipping = found and is_cheap and not spec.trials and _is_slipping(found)
+                    wanted[series] = min(QUESTIONS_WHILE_SLIPPING, self._depth(series, cards)) if is_slipping else 0
+                    wanted[series] = max(wanted[series], fewest)
+                    self._climbed[series].append(cards)
+            if wanted:
+                later = self._works(cards, sizes[step + 1 :]) + self._works(0, sizes) * ((spec.trials or 2) - 1)
+                yield from self._ask(1, {cards: wanted}, later, goes_on=len(sizes) > 1 or not spec.trials)
+            # One garbled reply is no proof that the set-up is at fault.
+            for trial in range(2, DEFAULT_TRIALS + 2) if wanted and not step else ():
+                if self._subject.is_unreadable(cards) and trial <= DEFAULT_TRIALS:
+                    yield from self._ask(trial, {cards: wanted})
+
+    def _repeat(self, trials: int) -> Iterator[Batch]:
+        sizes = sorted({*chain(*self._climbed.values())})
+        is_checked = len(sizes) == 1
+        for trial in range(2, trials + 1):
+            # Waiting for answers holds up the requests in flight, so that ends with the check of the cache.
+            if not is_checked:
+                yield from self._check_cold(trial)
+                is_checked = not self._held[trial]
+            wanted = {cards: {series: 1 for series, own in self._climbed.items() if cards in own} for cards in sizes}
+            yield from self._ask(trial, wanted, self._works(0, sizes) * (trials - trial), goes_on=False)
+
+    def _settle(self) -> Iterator[Batch]:
+        for trial in count(1):
+            if 1 < trial <= MOST_GUIDES and self._work < self._budget:
+                yield from self._check_cold(trial)
+            wanted: dict[int, dict[Series, int]] = defaultdict(dict)
+            for series in self._ladders:
+                for cards, questions in self._wanted(series, trial).items():
+                    wanted[cards][series] = questions
+            if trial == 1:  # It has been read, so going back costs only the questions.
+                wanted = {cards: asked for cards, asked in wanted.items() if cards <= self._held[1]}
+            elif not (wanted or self._held[trial]):
+                return
+            yield from self._ask(trial, wanted, self._works(0, sorted(wanted)))
+
+    def _check_cold(self, trial: int) -> Iterator[Batch]:
+        """Nothing of a new guide is in any cache, so its first request is asked cold."""
+        for series in self._ladders:
+            found = self._subject.assess(series)
+            if (cards := found.to_check_cold) and len(found.sizes[cards].cold) < MOST_COLD_REQUESTS:
+                # The questions after the first are asked warm, of the same guide.
+                questions = 1 if self._spec.trials else min(QUESTIONS_WHILE_SLIPPING, self._depth(series, cards))
+                yield from self._ask(trial, {cards: {series: questions}})
+                return
+
+    def _wanted(self, series: Series, trial: int) -> dict[int, int]:
+        """The questions to ask about this trial's guide, by size."""
+        found, ladder = self._subject.assess(series), self._ladders[series]
+        if not found.sizes:
+            return self._guessed(series, trial)
+        if not found.is_complete:
+            return {}  # Nothing can be confirmed until the same command has retried what failed.
+        required = [cards for cards in self._subject.required(series, found) if is_open(found, cards)]
+        sizes = [cards for cards in ladder.finest if cards <= self._climbed[series][-1]]
+        deciding = [*deciding_sizes(found, sizes, self._spec.precision, lambda c: self._guides_left(series, c))]
+        climbed = [size for size in found.sizes.values() if size.cards < (found.wall or math.inf)]
+        thin = [size.cards for size in climbed if not size.is_measured]
+        is_spent = self._work >= self._budget or trial > MOST_GUIDES
+        (self.unsettled.add if is_spent and (deciding or required or thin) else self.unsettled.discard)(series)
+        if is_spent:
+            deciding, thin, required = [], [], required if trial <= MOST_GUIDES else []
+        if (deciding := deciding + required) and found.reference:
+            deciding.append(found.reference.size)
+        if self._spec.command == "sweep" and not is_spent:
+            thin += self._for_the_curve(series, found, 0 if self._held[trial] else max(deciding, default=0))
+        return dict.fromkeys(thin, 1) | {cards: self._depth(series, cards) for cards in deciding}
+
+    def _for_the_curve(self, series: Series, found: Assessment, passed: int) -> Iterator[int]:
+        """Sizes that get a second guide: those that the user named, and those on the way to `passed`."""
+        sizes = [found.sizes[cards] for cards in self._climbed[series] if cards < (found.wall or math.inf)]
+        bands = (found.fit.accuracy(size.cards) for size in sizes if found.fit)
+        is_vague = self._work < CHEAP and any(band.high - band.low > TALL_BAND for band in bands)
+        is_named = not self._ladders[series].may_stop
+        return (size.cards for size in sizes if is_vague or (size.trials < 2 and (is_named or size.cards < passed)))
+
+    def _guessed(self, series: Series, trial: int) -> dict[int, int]:
+        """The course of a dry run: that of a flawless model, or else one that uses up the budget."""
+        sizes, depth = self._climbed[series], self._depth(series, self._climbed[series][-1])
+        if self._subject.is_dearest():
+            goes_on = self._work < self._budget or self._spec.is_gate
+        else:
+            goes_on = trial <= self._guides_if_flawless(series)
+        if not goes_on or trial > MOST_GUIDES:
+            return {}
+        return dict.fromkeys(sizes if trial == 2 and self._spec.command == "sweep" else (), 1) | {sizes[-1]: depth}
+
+    def _depth(self, series: Series, cards: int) -> int:
+        """The questions to ask of a guide before another is the better buy: Cochran's optimal size of a cluster."""
+        reading, question = self._costs(series, cards)
+        best = math.sqrt(reading / question / USUAL_GUIDE_CORRELATION)
+        rounds = self._subject.rounds(series)
+        return min(max(min(round(best), rounds.most), rounds.a_round), cards)
+
+    def _guide_work(self, series: Series, cards: int) -> float:
+        reading, question = self._costs(series, cards)
+        return reading + question * self._depth(series, cards)
+
+    def _guides_if_flawless(self, series: Series) -> int:
+        """About how many guides of the largest size confirm a model that never misses."""
+        depth = self._depth(series, self._climbed[series][-1])
+        needed = FIRST_LOOK if self._subject.rounds(series).a_request > 1 else FLAWLESS_ANSWERS
+        return FEWEST_GUIDES if depth >= needed else math.ceil(needed / effective_answers(depth))
+
+    def _costs(self, series: Series, cards: int) -> tuple[float, float]:
+        """The work of a guide of this size, and of each question about it."""
+        repeat = self._subject.repeat_cost()
+        return (1 - repeat) * cards, 1 + repeat * cards / self._subject.rounds(series).a_request
+
+    def _guides_left(self, series: Series, cards: int) -> float:
+        if len(self._held) == 1:  # Questions about the first guide are cheap, and show what more guides would do.
+            return math.inf
+        return min(MOST_GUIDES - len(self._held), (self._budget - self._work) / self._guide_work(series, cards))
+
+    def _ask(
+        self, trial: int, wanted: Wanted, to_come: Sequence[Work] = (), *, goes_on: bool = True
+    ) -> Iterator[Batch]:
+        """Upwards from the size that the server holds, and then down, so that it reads no card twice."""
+        held = self._held[trial]
+        order = sorted(wanted, key=lambda cards: (cards < held, abs(cards - held)))
+        for cards in order:
+            for series, questions in wanted[cards].items():
+                reading, question = self._costs(series, cards)
+                questions = max(questions, self._subject.rounds(series).a_round)
+                self._work += question * max(0, questions - self._asked[trial, cards, series])
+                self._asked[trial, cards, series] = max(questions, self._asked[trial, cards, series])
+            self._work += reading * max(0, 1 - self._held[trial] / cards)
+            self._held[trial] = cards
+        yield from self._subject.ask(trial, {cards: wanted[cards] for cards in order}, to_come, goes_on=goes_on)
+
+    def _works(self, held: int, sizes: Sequence[int]) -> list[Work]:
+        """Of a guide that grows on through these sizes, for the time that is left."""
+        questions = self._spec.lookups * len(self._ladders)
+        return [Work(cards, cards - last, questions) for last, cards in zip([held, *sizes], sizes, strict=False)]
+
+
+def _is_slipping(found: Assessment) -> bool:
+    """It goes by the sizes before. Asking on because of a size's own misses would bias its score."""
+    last = found.samples[-2:]
+    return bool(last) and last[-1].accuracy >= SLIPPING and any(sample.accuracy < 1 for sample in last)
