@@ -20,6 +20,7 @@ BENCHMARKS = (
     "overhead",
     "wording",
     "growth",
+    "peer",
     "cache_types",
     "watch",
 )

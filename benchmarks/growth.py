@@ -17,7 +17,7 @@ from tests.real import llama_server
 MODELS = ("granite-4.0-350m", "smollm2-360m")
 SIZES = (15, 30)
 # The way of asking is the one that the control chooses for both models.
-OPTIONS = {"tasks": "lookup", "trials": 6, "lookups": 15, "reply": "plain", "ask": "separately"}
+OPTIONS = {"tasks": "lookup", "trials": 4, "lookups": 15, "reply": "plain", "ask": "separately"}
 
 
 def run() -> Iterator[Figure]:
@@ -25,7 +25,9 @@ def run() -> Iterator[Figure]:
         tallies: dict[object, list[Tally]] = defaultdict(list)
         for seed, server in ((0, "Ollama"), (2, "llama.cpp")):
             started = (
-                private_ollama(model) if server == "Ollama" else llama_server("-c", "4096", "-np", "1", model=model)
+                private_ollama(model)
+                if server == "Ollama"
+                else llama_server("-c", "4096", "-np", "1", "--device", "none", model=model)
             )
             with started as url, tempfile.TemporaryDirectory() as scratch, chdir(scratch):
                 name = f"ollama/{model},url={url}" if server == "Ollama" else f"openai/{model},url={url}/v1"

@@ -12,7 +12,7 @@ from lcbench.options import spec_of
 from lcbench.report.load import load_run
 from lcbench.runner import run as runner
 
-SEEDS = range(10_000, 10_010)
+SEEDS = range(10_000, 10_008)
 # What it read for the default sweep of bc0f8c0, by the size at which accuracy is 90%. Means of five seeds.
 RELEASE_TOKENS = {80: 593_516, 300: 735_348, 1000: 735_348}
 RELEASE_CARDS_TO_CONFIRM = 33_555

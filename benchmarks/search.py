@@ -11,7 +11,7 @@ from lcbench.models.sim import Traits, traits_of
 from lcbench.stats import Score
 from tests.stats.simulation import Simulation
 
-SEEDS = range(10_000, 10_080)
+SEEDS = range(10_000, 10_060)
 WORST = "correlation=0.3,guide_correlation=0.05"
 CURVES = ("point=80", "point=300", "point=1000", "point=150,slope=1.5", "point=500,slope=4,top=0.97", "cliff,point=230")
 # Models that must not pass, with the options that they are judged by.

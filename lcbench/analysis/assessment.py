@@ -44,6 +44,7 @@ SHORT_GUIDE = 10  # cards; only a failure up to here says more about the task or
 LARGEST_REFERENCE = 100  # cards; a relative target is a share of the score on a guide no larger than this
 # This far under the goal, a size is soon seen to fail, and a fault of the cache shows in a few answers.
 CLEAR_MISS = 0.2
+FEWEST_COLD_MISSES = 2  # to clear the cache
 FEW_GUIDES = 24
 MOST_TRIALS_TO_ADVISE = 300
 
@@ -145,16 +146,19 @@ class Assessment:
     @cached_property
     def to_check_cold(self) -> int | None:
         """The first size whose misses may yet be the fault of the server's cache, for want of cold ones."""
-        goal, larger = self.goal or 0, (size for size in self._open if size.cards > (self.estimate or 0))
-        parts = ((size.part(cold=True), size.part(cold=False)) for size in larger if size.sample.scored)
+        # A model that starts under the goal is held to its own start.
+        level = min(self.goal or 0, self.samples[0].accuracy if self.samples else 0)
+        larger = (size for size in self._open if size.cards > (self.estimate or 0) and size.sample.scored)
+        parts = ((size.part(cold=True), size.part(cold=False)) for size in larger)
         poor = [
-            (cold, warm) for cold, warm in parts if (warm if warm.scored else cold).accuracy <= goal - CLEAR_MISS / 2
+            (cold, warm) for cold, warm in parts if (warm if warm.scored else cold).accuracy <= level - CLEAR_MISS / 2
         ]
-        if self.cause == "cache" or sum(cold.correct - goal * cold.scored for cold, _ in poor) < 0:
+        right, asked = (sum(getattr(cold, count) for cold, _ in poor) for count in ("correct", "scored"))
+        if self.cause == "cache" or (right < level * asked and asked - right >= FEWEST_COLD_MISSES):
             return None
         if checked := [warm for cold, warm in poor if cold.scored and warm.scored]:
             # Good cold answers speak against the cache only where the warm ones are far worse.
-            return next((warm.size for warm in checked if warm.accuracy <= goal - CLEAR_MISS), None)
+            return next((warm.size for warm in checked if warm.accuracy <= level - CLEAR_MISS), None)
         return poor[0][0].size if poor else None
 
     @cached_property

@@ -64,6 +64,7 @@ def with_readings(requests: Sequence[Graded], manifest: Manifest) -> Iterator[Gr
     # What held at every size is taken to hold at the sizes that had no warm request.
     usual = next(iter(judged.values())) if len(set(judged.values())) == 1 else None
     seen: set[Hashable] = set()
+    windows: dict[Hashable, int | None] = {}
     spent: dict[Hashable, float | None] = {}  # on reading each guide, as far as the server holds it
     for request in requests:
         record, prompt = request.record, request.record.prompt
@@ -77,9 +78,14 @@ def with_readings(requests: Sequence[Graded], manifest: Manifest) -> Iterator[Gr
             yield replace(request, first_read=False)
             continue
         seen.add(shared)
-        counted = record.reply.usage.cache_read
-        cached = bool(record.reused) and (judged.get(prompt.context, usual) if counted is None else counted > 0)
-        earlier = None if cached is None else spent.get(guide) if cached else 0.0
+        if (counted := record.reply.usage.cache_read) is not None:
+            cached: bool | None = 2 * counted > (record.reused or 1) * (record.reply.usage.input or 0)
+        elif record.reused:
+            cached = judged.get(prompt.context, usual)
+        else:  # A resumed run doesn't know what the server still holds, unless a new window has emptied it.
+            cached = None if record.cell.is_prefix and windows.get(guide, 0) == record.evidence.window else False
+        windows[guide] = record.evidence.window
+        earlier = 0.0 if cached is False else spent.get(guide) if cached and record.reused else None
         new = (1 - record.reused * bool(cached)) * prompt.context_characters
         # Only the server's own timings can be added up. The client's would count the network once for each size.
         own = record.reply.read_seconds

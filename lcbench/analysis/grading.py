@@ -70,7 +70,8 @@ class Graded:
     def is_cold(self) -> bool:
         """Whether none of its context can have come from the server's cache."""
         usage = self.record.reply.usage if self.record.reply else Usage()
-        return self.first_read and not self.record.reused and 2 * (usage.cache_read or 0) <= (usage.input or 0)
+        is_new = self.first_read and self.earlier_seconds == 0 and not self.record.reused
+        return is_new and 2 * (usage.cache_read or 0) <= (usage.input or 0)
 
     @property
     def seconds(self) -> float:

@@ -14,7 +14,7 @@ _OPTIONS: dict[str, dict[str, Any]] = {
     # This model misses even on short guides, so all the time goes to its curve. That is sharpest with many guides
     # and few questions at each size. The control would choose this way of asking, and the model's counts are guesses.
     "sweep": {
-        "cards": (3, 5, 8, 12, 17, 23, 30, 40),
+        "cards": (3, 5, 8, 12, 16, 21, 28, 36),
         "tasks": ("lookup",),
         "trials": 7,
         "lookups": 3,

@@ -7,7 +7,7 @@ from itertools import chain, groupby, pairwise
 from typing import Any, Literal
 
 from lcbench.analysis.assessment import assess
-from lcbench.analysis.change import ABOVE_THE_FLOOR, PairedGuide, change_of, mark_guides
+from lcbench.analysis.change import PairedGuide, change_of, mark_guides
 from lcbench.analysis.grading import Graded
 from lcbench.analysis.probability import forced_chances, needs_forcing
 from lcbench.analysis.sizes import Size
@@ -21,13 +21,15 @@ from lcbench.runner.policy import Batch, RunState, server_of
 from lcbench.runner.request import Request
 from lcbench.runner.speed import Work
 from lcbench.spec import RunSpec
-from lcbench.stats.sequential import FEWEST_GUIDES
+from lcbench.stats.sequential import FEWEST_GUIDES, guides_to_pass
 from lcbench.tasks.reply_format import only_the_truth
 
 MOST_GUIDES = 200
 # The search for the sizes asks up to this many guides. They are left out of the comparison, since they were chosen
 # for the baseline's misses and would flatter the candidate.
-SEARCH_GUIDES = 2
+SEARCH_GUIDES, SEARCH_QUESTIONS = 2, 20
+# A size is left out if the baseline scores under this much over guessing. A mistake here would hide all longer ones.
+LOST = 0.2
 SLIPPING = 0.8
 # Both sides get the same wording, so it only has to work. Looking for the best would take longer than comparing.
 WORKABLE_WORDING = 0.5
@@ -91,11 +93,18 @@ class Compare(Plan):
         """These trials' guides grow through the sizes side by side."""
         found, longest = [], sizes[-1] if force else self._ladder[-1]
         to_come = [Work(cards, cards - last, self.spec.lookups) for last, cards in pairwise([0, *sizes])]
+        to_come *= 2 * max(FEWEST_GUIDES, guides_to_pass(self.spec.margin) - trials[-1])
         for cards in sizes:
             requests: dict[str, Request] = {}
             for trial in trials:
-                groups = self.groups(run, trial, {cards: dict.fromkeys(self.series, 1)}, longest, one_schema=one_schema)
-                yield Batch(run, groups, to_come * FEWEST_GUIDES, goes_on=groups[0][0].grows and longest > sizes[0])
+                groups = self.groups(
+                    run,
+                    trial,
+                    {cards: dict.fromkeys(self.series, 1 if force else SEARCH_QUESTIONS)},
+                    longest,
+                    one_schema=one_schema,
+                )
+                yield Batch(run, groups, to_come, goes_on=groups[0][0].cell.is_prefix and longest > sizes[0])
                 requests |= {request.id: request for request in chain(*groups)}
             graded = run.graded({request.cell for request in requests.values()}.__contains__, complete=True)
             if force and self._forcing_works and not one_schema:
@@ -104,7 +113,7 @@ class Compare(Plan):
                 names = [one.record.request for one in wanted] if graded else requests
                 forced = (_forced(requests[name]) for name in names if requests[name].prompt.schema)
                 groups = [list(group) for _, group in groupby(forced, lambda request: request.prompt.context)]
-                yield Batch(run, groups, to_come * FEWEST_GUIDES)
+                yield Batch(run, groups, to_come)
                 run.drain()
                 self._forcing_works = not wanted or any(forced_chances(one, run.records) for one in wanted)
             found += graded
@@ -146,7 +155,7 @@ def _state(size: Size) -> State:
     if size.blocked or not size.answered:
         return "doesn't fit"
     accuracy, floor = size.sample.accuracy, size.sample.floor
-    return "holds" if accuracy > SLIPPING else "slips" if accuracy >= floor + ABOVE_THE_FLOOR else "lost"
+    return "holds" if accuracy > SLIPPING else "lost" if accuracy < floor + LOST and size.is_measured else "slips"
 
 
 def _forced(request: Request) -> Request:

@@ -45,7 +45,7 @@ class Ladder:
         if blocked := [size for size in sizes if size.is_hopeless]:
             return sum(size.was_sent for size in blocked) >= HOPELESS_SIZES
         last = _last(sizes)
-        if len(last) < HOPELESS_SIZES or sum(size.sample.scored for size in last) < FEWEST_ANSWERS:
+        if len(last) < HOPELESS_SIZES or not _is_enough(last):
             return False
         if all(size.is_mostly_out_of_tokens or size.is_at_floor for size in last):
             return True
@@ -66,10 +66,12 @@ def _divided(sizes: Sequence[int], step: float) -> list[int]:
 
 def _last(sizes: Sequence[Size]) -> Sequence[Size]:
     """The largest sizes, as many as it takes to hold enough answers."""
-    enough = (
-        n for n in range(HOPELESS_SIZES, len(sizes)) if sum(s.sample.scored for s in sizes[-n:]) >= FEWEST_ANSWERS
-    )
-    return sizes[-next(enough, len(sizes)) :]
+    return next((sizes[-n:] for n in range(HOPELESS_SIZES, len(sizes)) if _is_enough(sizes[-n:])), sizes)
+
+
+def _is_enough(sizes: Sequence[Size]) -> bool:
+    """With --trials, the first guide may give a size only one answer."""
+    return len(sizes) >= 2 * HOPELESS_SIZES or sum(size.sample.scored for size in sizes) >= FEWEST_ANSWERS
 
 
 def _accuracy(sizes: Sequence[Size]) -> float:

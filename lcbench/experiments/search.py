@@ -51,8 +51,8 @@ class Subject(Protocol):
     def required(self, series: Series, found: Assessment) -> list[int]:
         """The sizes that a gate rests on."""
 
-    def repeat_cost(self) -> float:
-        """What a request costs when the server has just read its guide, as a share of reading that."""
+    def costs(self, cards: int) -> tuple[float, float]:
+        """The work of a new guide of this size, and of each request about it. Without a cache, that is all of it."""
 
     def rounds(self, series: Series) -> Rounds: ...
 
@@ -74,7 +74,7 @@ class Search:
         self.unsettled: set[Series] = set()  # those that the budget ended
 
     def batches(self) -> Iterator[Batch]:
-        yield from self._climb()
+        yield from self._climb(1)
         if self._spec.trials:
             yield from self._repeat(self._spec.trials)
         else:
@@ -85,19 +85,21 @@ class Search:
             self._budget = max(BUDGET * self._work, LEAST_BUDGET, 2 * min(flawless)) * finer**2
             yield from self._settle()
 
-    def _climb(self) -> Iterator[Batch]:
-        """The first guide, which grows until more length would teach nothing."""
+    def _climb(self, trial: int) -> Iterator[Batch]:
+        """A guide grows until more length would teach nothing. A later one goes on if that was a false alarm."""
         spec, ladders = self._spec, dict(self._ladders)
         # A verdict needs ten answers, and without --trials the first guide gives them.
         fewest = 1 if spec.trials else FEWEST_ANSWERS
         for step, cards in enumerate(sizes := sorted({*chain(*(ladder.fine for ladder in ladders.values()))})):
-            is_cheap = self._subject.repeat_cost() < 1
+            is_cheap = self._subject.costs(cards)[1] < cards
             # A guide does not grow on just to draw the curve of a second task that has failed.
-            is_led = spec.command == "sweep" and next(iter(self._ladders)) in ladders
+            is_led = trial == 1 and spec.command == "sweep" and next(iter(self._ladders)) in ladders
             until: Until = "floor" if spec.trials else "halfway" if is_led else "failure"
             wanted = {}
             for series, ladder in list(ladders.items()):
-                if cards not in (ladder.fine if is_cheap else ladder.coarse):
+                if cards <= max(self._climbed[series], default=0) or cards not in (
+                    ladder.fine if is_cheap else ladder.coarse
+                ):
                     continue
                 found = self._subject.assess(series) if ladder.may_stop or not spec.trials else None
                 if found and ladder.may_stop and ladder.ends_after(found, until=until):
@@ -109,11 +111,11 @@ class Search:
                     self._climbed[series].append(cards)
             if wanted:
                 later = self._works(cards, sizes[step + 1 :]) + self._works(0, sizes) * ((spec.trials or 2) - 1)
-                yield from self._ask(1, {cards: wanted}, later, goes_on=len(sizes) > 1 or not spec.trials)
+                yield from self._ask(trial, {cards: wanted}, later, goes_on=len(sizes) > 1 or not spec.trials)
             # One garbled reply is no proof that the set-up is at fault.
-            for trial in range(2, DEFAULT_TRIALS + 2) if wanted and not step else ():
-                if self._subject.is_unreadable(cards) and trial <= DEFAULT_TRIALS:
-                    yield from self._ask(trial, {cards: wanted})
+            for other in range(2, DEFAULT_TRIALS + 2) if wanted and not step else ():
+                if self._subject.is_unreadable(cards) and other <= DEFAULT_TRIALS:
+                    yield from self._ask(other, {cards: wanted})
 
     def _repeat(self, trials: int) -> Iterator[Batch]:
         sizes = sorted({*chain(*self._climbed.values())})
@@ -129,7 +131,11 @@ class Search:
     def _settle(self) -> Iterator[Batch]:
         for trial in count(1):
             if 1 < trial <= MOST_GUIDES and self._work < self._budget:
-                yield from self._check_cold(trial)
+                before = self._work
+                yield from self._climb(trial)
+                self._budget += BUDGET * (self._work - before)
+                if not self._held[trial]:
+                    yield from self._check_cold(trial)
             wanted: dict[int, dict[Series, int]] = defaultdict(dict)
             for series in self._ladders:
                 for cards, questions in self._wanted(series, trial).items():
@@ -182,14 +188,14 @@ class Search:
 
     def _guessed(self, series: Series, trial: int) -> dict[int, int]:
         """The course of a dry run: that of a flawless model, or else one that uses up the budget."""
-        sizes, depth = self._climbed[series], self._depth(series, self._climbed[series][-1])
+        sizes, required = self._climbed[series], self._subject.required(series, Assessment({}, self._spec.goal))
         if self._subject.is_dearest():
-            goes_on = self._work < self._budget or self._spec.is_gate
+            # A guide is asked at up to three sizes: to confirm, to refute and to place the crossing.
+            deciding = [*required, *sizes[-3:]] if self._work < self._budget else required
         else:
-            goes_on = trial <= self._guides_if_flawless(series)
-        if not goes_on or trial > MOST_GUIDES:
-            return {}
-        return dict.fromkeys(sizes if trial == 2 and self._spec.command == "sweep" else (), 1) | {sizes[-1]: depth}
+            deciding = [max([*required, sizes[-1]])] if trial <= self._guides_if_flawless(series) else []
+        wanted = dict.fromkeys(sizes if trial == 2 and self._spec.command == "sweep" else (), 1)
+        return wanted | {cards: self._depth(series, cards) for cards in deciding if trial <= MOST_GUIDES}
 
     def _depth(self, series: Series, cards: int) -> int:
         """The questions to ask of a guide before another is the better buy: Cochran's optimal size of a cluster."""
@@ -210,8 +216,8 @@ class Search:
 
     def _costs(self, series: Series, cards: int) -> tuple[float, float]:
         """The work of a guide of this size, and of each question about it."""
-        repeat = self._subject.repeat_cost()
-        return (1 - repeat) * cards, 1 + repeat * cards / self._subject.rounds(series).a_request
+        reading, request = self._subject.costs(cards)
+        return reading, 1 + request / self._subject.rounds(series).a_request
 
     def _guides_left(self, series: Series, cards: int) -> float:
         if len(self._held) == 1:  # Questions about the first guide are cheap, and show what more guides would do.

@@ -23,6 +23,7 @@ from lcbench.tasks.count import counts_a_round
 FILL = 0.95  # the share of a size in tokens that its longest prompt takes, which leaves room for guides to vary
 FIRST_TRY = 20  # cards
 SIZING_STEPS = 12
+USUAL_TOKENS_A_CARD = 36  # for a dry run, which has measured none
 USUAL_CACHED_PRICE = 0.1  # as a share of the price of a token that is read anew
 
 
@@ -57,6 +58,10 @@ class Sweep(Plan):
         if not (usual := self._ladder):
             sizes = self._sizes_in_cards(run)
             return {one: Ladder.of([cards for cards in sizes if one in sizes[cards]]) for one in self.series}
+        if run.is_dry and run.info.billing == "free" and (window := run.info.advertised_tokens):
+            # The time of a local model's search is that of the longest guide that fits.
+            fitting = min(usual.fine[-1], max(usual.fine[0], int(FILL * window) // USUAL_TOKENS_A_CARD))
+            usual = usual if run.records else Ladder.between(usual.fine[0], fitting, self.spec.precision)
         # Sizes in between are nearly free only where a round is asked of a guide that the server has read.
         is_fine = {(t, s): TASKS[t].grows and s == "full" and not TASKS[t].one_at_a_time for t, s in self.series}
         coarse = replace(usual, fine=usual.coarse)
@@ -112,6 +117,7 @@ class _Subject:
 
     def __init__(self, plan: Sweep, run: RunState, ladders: Mapping[Series, Ladder]) -> None:
         self._plan, self._run, self._ladders = plan, run, ladders
+        run.drain()
         self._longest = max(ladder.fine[-1] for ladder in ladders.values())
         self._asked = dict.fromkeys(name for name, r in run.records.items() if r.cell.purpose in ("control", "probe"))
         self._assessed: dict[Series, Assessment] = {}
@@ -148,7 +154,9 @@ class _Subject:
         spec, ladder = self._plan.spec, self._ladders[series]
         sizes = [spec.require_cards] if spec.require_cards else []
         # With other strategies a larger guide doesn't make a longer prompt.
-        if spec.require_tokens and series[1] == "full":
+        if spec.require_tokens and not found.sizes:
+            sizes.append(spec.require_tokens // USUAL_TOKENS_A_CARD)
+        elif spec.require_tokens and series[1] == "full":
             sizes.append(found.cards_for(spec.require_tokens, self._run.manifest.cards_for_tokens, series[0]))
         shortest = found.reference.size + 1 if found.reference else ladder.fine[0]
         if ladder.may_stop:
@@ -157,18 +165,20 @@ class _Subject:
         larger = (min((size for size in ladder.fine if size >= max(cards, shortest)), default=0) for cards in sizes)
         return list(filter(None, larger))
 
-    def repeat_cost(self) -> float:
-        if self._strategy != "full":
-            return 0
+    def costs(self, cards: int) -> tuple[float, float]:
+        if self._strategy != "full":  # The guide is not sent, though it may be embedded.
+            return cards * bool(self._plan.spec.embedder), 0
         if self._repeat_cost is None:
             run, price = self._run, self._run.manifest.prices.get(self._run.manifest.name)
             run.drain()
             records = (run.records[name] for name in self._asked if name in run.records)
-            if run.is_dearest or has_cache(records, run.manifest) is False:
+            if run.lacks_cache or has_cache(records, run.manifest) is False:
                 self._repeat_cost = 1
+            elif price and (rates := price.tiers[0]).input:
+                self._repeat_cost = min(1, max(USUAL_CACHED_PRICE, rates.cache_read / rates.input))
             else:
-                self._repeat_cost = USUAL_CACHED_PRICE if price or run.info.billing != "free" else 0
-        return self._repeat_cost
+                self._repeat_cost = 0 if run.info.billing == "free" else USUAL_CACHED_PRICE
+        return (1 - self._repeat_cost) * cards, self._repeat_cost * cards
 
     def rounds(self, series: Series) -> Rounds:
         manifest, spec = self._run.manifest, self._plan.spec

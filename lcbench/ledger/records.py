@@ -35,6 +35,11 @@ class Cell:
     grows: bool = False  # every size of this trial is the start of one guide
 
     @property
+    def is_prefix(self) -> bool:
+        """Whether its context is the start of that of its trial's larger sizes."""
+        return self.grows and self.strategy == "full"
+
+    @property
     def guide(self) -> tuple[int, int]:
         """The same for cells whose answers are about one guide, and so are not independent."""
         return 0 if self.grows else self.size, self.trial

@@ -133,11 +133,7 @@ def answer_rows(run: GradedRun) -> Iterator[tuple[object, ...]]:
         place = (*deployment, cell.task, cell.strategy, cell.size, cell.trial, record.request)
         count, seconds = (record.reply.usage.input, record.seconds) if record.reply else (None, None)
         arrival = (request.delivery, count, tokens_sent(record), record.evidence.window, seconds)
-        timing = (
-            (record.reply.first_token_seconds, request.first_read and not record.reused)
-            if record.reply
-            else (None, None)
-        )
+        timing = (record.reply.first_token_seconds, request.is_cold) if record.reply else (None, None)
         for answer in request.answers:
             question = answer.question
             result = (question.key, question.depth, question.truth, answer.read, answer.outcome)

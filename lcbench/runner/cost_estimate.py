@@ -76,8 +76,10 @@ def estimate_costs(jobs: Sequence[Job]) -> list[CostEstimate]:
         for job in jobs
     ]
 
-    def course(*, dearest: bool) -> list[CostEstimate]:
+    def course(*, dearest: bool, lacks_cache: bool = False) -> list[CostEstimate]:
         runs = [_DryRun(*side, dearest) for side in zip(jobs, estimates, counters, strict=True)]
+        for run in runs:
+            run.lacks_cache = lacks_cache
         for batch in jobs[0].policy.batches(*runs):
             assert isinstance(batch.run, _DryRun)
             for request in chain(*chain(*batch.chains())):
@@ -87,11 +89,12 @@ def estimate_costs(jobs: Sequence[Job]) -> list[CostEstimate]:
     usual = course(dearest=False)
     if not any(estimate.price for estimate in usual):
         return usual
+    # A search asks more where it finds a cache, and pays more for each request where it doesn't.
+    dearest = [course(dearest=True, lacks_cache=lacks) for lacks in (False, True)]
+    highs = (max(most.high_usd or 0 for most in courses) for courses in zip(*dearest, strict=True))
     return [
-        one
-        if (most.high_usd or 0) <= (one.high_usd or 0)
-        else replace(one, high_usd=most.high_usd, high_if_passing_usd=one.high_usd)
-        for one, most in zip(usual, course(dearest=True), strict=True)
+        one if high <= (one.high_usd or 0) else replace(one, high_usd=high, high_if_passing_usd=one.high_usd)
+        for one, high in zip(usual, highs, strict=True)
     ]
 
 

@@ -29,6 +29,7 @@ class RunState(ABC):
     failed: Sequence[Record] = ()  # the requests of this command that got no reply
     is_dry = False
     is_dearest = False  # a dry run that takes the most costly course wherever the answers would decide
+    lacks_cache = False  # a dry run that takes the course for a server without a cache
     _embedded: tuple[int, dict[str, list[float]]] | None = None
 
     @property
@@ -81,7 +82,7 @@ class Batch:
         chains: dict[Hashable, list[list[Request]]] = defaultdict(list)
         for place, group in enumerate(self.groups):
             if waiting := [request for request in group if not self.run.has_finished(request.id)]:
-                chains[waiting[0].cell.guide if waiting[0].grows else place].append(waiting)
+                chains[waiting[0].cell.guide if waiting[0].cell.is_prefix else place].append(waiting)
         for groups in chains.values():
             if sum(map(len, groups)) > 1 or self.goes_on:
                 groups[:] = [[replace(request, shared=True) for request in group] for group in groups]

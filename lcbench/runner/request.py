@@ -26,11 +26,6 @@ class Request:
     logprobs: bool = False
     growth: float = 1  # how many times as long its guide is going to get
 
-    @property
-    def grows(self) -> bool:
-        """Whether its context is the start of that of its trial's larger sizes."""
-        return self.cell.grows and self.cell.strategy == "full"
-
     def without_schema(self) -> Self:
         return replace(self, prompt=replace(self.prompt, schema=None), reply_tokens=self.reply_tokens + ROOM_TO_RAMBLE)
 
@@ -60,5 +55,5 @@ class Sent:
     @staticmethod
     def _shared_part(request: Request) -> tuple[Hashable, int]:
         prompt = request.prompt
-        key = request.cell.guide if request.grows else hash((prompt.context, prompt.history))
+        key = request.cell.guide if request.cell.is_prefix else hash((prompt.context, prompt.history))
         return key, prompt.characters - len(prompt.question) if prompt.context or prompt.history else 0

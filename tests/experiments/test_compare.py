@@ -174,7 +174,7 @@ def test_an_earlier_pass_does_not_outlive_a_comparison_that_fails_to_start(lcben
 @pytest.mark.parametrize(
     ("baseline", "sizes", "never"),
     [
-        ("forgetful,point=60", (100, 280), False),
+        ("forgetful,point=60", (100, 300), False),
         ("cliff,point=70", (55, 75), False),
         ("perfect", (400, 400), True),
         ("truncating,cut=refuse", (80, 100), True),
@@ -244,3 +244,9 @@ def test_harm_on_long_prompts_is_found_though_the_baseline_slips_on_short_ones(l
     assert (found["verdict"], found["cards"][-1]) == ("worse", 400)
     assert words.replace("200", str(found["harm_from"])) in found["sentence"]
     assert 100 <= found["harm_from"] <= 200
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_a_few_unlucky_answers_do_not_keep_long_prompts_out(lcbench, seed):
+    sides = "sim/plateau,top=0.6 sim/plateau,top=0.6,num_ctx=4096"
+    lcbench(f"compare {sides} --lookups 1 --max-cards 200 --reply json --seed {seed}", status=1)

@@ -218,3 +218,57 @@ def test_a_paid_search_stays_within_its_quote(lcbench, serve, monkeypatch, minim
     assert result.curve()["effective"]["confirmed_cards"] == 400
     assert 0.8 * quote["low_usd"] <= result.json["cost_usd"] <= quote["high_usd"]
     assert ("not cheap" in remarks(result)) == (minimum > 512)
+
+
+@slow
+def test_it_grows_on_after_a_failure_that_was_bad_luck(lcbench, ollama):
+    server = ollama(model=lambda text: fails_from(0)(text) if len(server.questions) == 4 else answer(text))
+    effective = lcbench("limit fake --max-cards 200 --reply json --json").curve()["effective"]
+    assert (effective["cards"], effective["limited_by"]) == (200, "untested")
+
+
+@slow
+@pytest.mark.parametrize("options", ["--tasks count --trials 10", "--tasks lookup --lookups 1 --trials 10"])
+def test_many_trials_of_few_questions_still_stop_at_the_floor(lcbench, ollama, options):
+    ollama(model=fails_from(0))
+    lcbench(f"sweep fake --reply json {options}")
+    assert max(map(int, column(answers(), "cards"))) == 100
+
+
+@slow
+def test_a_weak_model_has_its_fall_checked_cold_too(lcbench, ollama):
+    def weak(text):
+        right = json.loads(answer(text))
+        return json.dumps(right | dict.fromkeys(list(right)[:3], 99))
+
+    ollama(model=weak, cached_model=lambda text: fails_from(0)(text) if text.count("Product LF-") > 45 else weak(text))
+    curve = lcbench("sweep fake --cards 20,30,40,50,60 --tasks lookup --reply json --json").curve()
+    assert curve["effective"]["limited_by"] == "cache"
+
+
+@slow
+def test_a_resumed_run_does_not_take_a_guide_that_is_still_cached_for_a_cold_one(lcbench, ollama):
+    ollama()
+    sweep = "sweep fake --trials 1 --tasks lookup --ask separately --reply plain --json --cards"
+    lcbench(sweep, "20,40")
+    speeds = [point["tokens_per_second"] for point in lcbench(sweep, "20,40,50,60").curve()["points"]]
+    assert speeds == [pytest.approx(1000, rel=0.06)] * 2 + [None] * 2
+
+
+@slow
+@pytest.mark.parametrize("prices", ["", "cache_read = 0.3"])
+@pytest.mark.parametrize(
+    "options", ["--cards 100", "--cards 30,400 --strategy retrieve", "--cards 50 --require-cards 50"]
+)
+def test_a_search_that_uses_up_its_budget_stays_within_the_quote(lcbench, prices, options):
+    Path("prices.toml").write_text(f'["sim/plateau,top=0.91"]\ninput = 3.0\noutput = 0.0\n{prices}')
+    sweep = f"sweep sim/plateau,top=0.91 --tasks lookup --reply json --prices prices.toml {options} --json"
+    (quote,) = lcbench(sweep, "--dry-run").json["models"]
+    assert lcbench(sweep, "--yes", status=None).json["cost_usd"] <= quote["high_usd"]
+
+
+@slow
+def test_the_quote_holds_a_required_size_past_the_default_ones(lcbench):
+    quotes = (f"limit sim/perfect --reply json --dry-run --json --require-cards {cards}" for cards in (100, 9000))
+    usual, larger = (lcbench(line).json["models"][0]["input_tokens"] for line in quotes)
+    assert larger > 1.3 * usual

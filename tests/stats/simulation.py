@@ -61,8 +61,8 @@ class Simulation:
     def required(self, series, found):
         return [self.spec.require_cards] if self.spec.require_cards else []
 
-    def repeat_cost(self):
-        return 0 if self.traits.cache else 1
+    def costs(self, cards):
+        return (cards, 0) if self.traits.cache else (0, cards)
 
     def rounds(self, series):
         return Rounds(self.spec.lookups if self.together else 1, self.spec.lookups)

@@ -16,7 +16,7 @@ def test_a_sound_cache(lcbench, ollama):
     ollama()
     found = lcbench(DOCTOR).json["cache"]
     assert (found["requests"], found["own_values"], found["leaks"], found["cache_hit"]) == (24, 24, [], True)
-    assert "That proves little" not in lcbench(DOCTOR.removesuffix(" --json")).out
+    assert "That proves little" in lcbench(DOCTOR.removesuffix(" --json")).out
 
 
 def test_a_server_that_counts_only_new_tokens_shows_its_hits(lcbench, ollama):

@@ -3,7 +3,7 @@
 import math
 from typing import NamedTuple
 
-from lcbench.analysis.assessment import REFUTED, Cause
+from lcbench.analysis.assessment import REFUTED, SHORT_GUIDE, Cause
 from lcbench.analysis.curves import Curve
 from lcbench.analysis.delivery import lost_tool_results
 from lcbench.analysis.run import GradedRun
@@ -141,8 +141,9 @@ def _reach(curve: Curve) -> str:
 
 
 def _fall(curve: Curve) -> str:
-    """What is left to say of a model that meets the target nowhere."""
-    if curve.assessment.confirmed or not curve.fit or curve.assessment.cause not in ("recall", "baseline"):
+    """What is left to say of a model that can't be relied on even for a short guide."""
+    found = curve.assessment
+    if (found.confirmed or 0) >= SHORT_GUIDE or not curve.fit or found.cause not in ("recall", "baseline"):
         return ""
 
     def at(cards: int, band: Score) -> str:
@@ -155,7 +156,9 @@ def _fall(curve: Curve) -> str:
 
 def _estimate(curve: Curve) -> str:
     found, sentences = curve.assessment, []
-    if found.estimate and found.estimate != found.confirmed and not (curve.settled and found.crossing):
+    # The crossing says it better, unless further trials are the way to a limit that is worth having.
+    is_placed = found.crossing and (curve.settled or found.crossing.low < SHORT_GUIDE)
+    if found.estimate and found.estimate != found.confirmed and not is_placed:
         size, score = size_in_words(curve, found.estimate), _score(curve, found.estimate)
         sentences.append(f"The estimate is {size}, where it got {score} right, but that is not confirmed.")
         if found.dip:
