@@ -85,7 +85,7 @@ def error_rates(
     return equal[1], harmed[0], equal[2]
 
 
-def along_a_curve(kind: str, accuracy: float, loss: float, draws: int = 400, sizes: int = 9) -> tuple[float, float]:
+def along_a_curve(kind: str, accuracy: float, loss: float, draws: int = 800, sizes: int = 9) -> tuple[float, float]:
     """The shares that pass and that fail, when only one of the sizes has the loss."""
     rng, margin = np.random.default_rng(SEED), RunSpec.margin
     parts = [scores(rng, (draws, MOST_GUIDES, ANSWERS), kind, accuracy, 0.1, loss * (not n)) for n in range(sizes)]

@@ -10,8 +10,8 @@ from lcbench.stats import Score
 from tests.stats.simulation import Simulation
 
 ACCURACIES = (0.2, 0.5, 0.7, 0.85, 0.95)
-CORRELATIONS = ((0.0, 0.0), (0.3, 0.05))  # within a request, and within a guide
-SEEDS = range(10_000, 10_400)
+CORRELATIONS = ((0.3, 0.05),)  # within a request and within a guide: the highest that are allowed for
+SEEDS = range(10_000, 11_500)
 
 
 def run() -> Iterator[Figure]:

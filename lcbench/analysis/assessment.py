@@ -268,7 +268,13 @@ class Assessment:
     def _largest_proved(self, goal: stats.Score, most: int) -> int | None:
         judged = self._judged
         candidates = (first for first in reversed(range(len(judged))) if judged[first].size <= most)
-        return next((judged[first].size for first in candidates if stats.proves(judged[first:], goal)), None)
+        for first in candidates:
+            if stats.proves(judged[first:], goal):
+                # Shorter guides are no harder. If they lean under the goal, the guides that passed were lucky ones.
+                shorter = stats.Score.of(*judged[: first + 1])
+                if not first or shorter.low + shorter.high >= 2 * goal.value:
+                    return judged[first].size
+        return None
 
     @cached_property
     def _limit(self) -> tuple[Cause | None, int | None]:

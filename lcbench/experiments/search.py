@@ -70,6 +70,7 @@ class Search:
         self._climbed: dict[Series, list[int]] = {series: [] for series in ladders}
         self._asked: dict[tuple[int, int, Series], int] = defaultdict(int)  # questions, by trial and size
         self._held: dict[int, int] = defaultdict(int)  # the size of each trial's guide that was sent last
+        self._lead = next(iter(ladders))
         self._work = self._budget = 0.0
         self.unsettled: set[Series] = set()  # those that the budget ended
 
@@ -93,7 +94,7 @@ class Search:
         for step, cards in enumerate(sizes := sorted({*chain(*(ladder.fine for ladder in ladders.values()))})):
             is_cheap = self._subject.costs(cards)[1] < cards
             # A guide does not grow on just to draw the curve of a second task that has failed.
-            is_led = trial == 1 and spec.command == "sweep" and next(iter(self._ladders)) in ladders
+            is_led = trial == 1 and spec.command == "sweep" and self._lead in ladders
             until: Until = "floor" if spec.trials else "halfway" if is_led else "failure"
             wanted = {}
             for series, ladder in list(ladders.items()):
@@ -138,8 +139,12 @@ class Search:
                     yield from self._check_cold(trial)
             wanted: dict[int, dict[Series, int]] = defaultdict(dict)
             for series in self._ladders:
-                for cards, questions in self._wanted(series, trial).items():
-                    wanted[cards][series] = questions
+                own = self._wanted(series, trial)
+                # A later task has the guide read no further than its smallest open size, or the first task, needs.
+                least = min((cards for cards, questions in own.items() if questions > 1), default=math.inf)
+                longest = max(least, self._held[trial], *wanted) if series != self._lead else math.inf
+                for cards in (cards for cards in own if cards <= longest or self._spec.is_gate):
+                    wanted[cards][series] = own[cards]
             if trial == 1:  # It has been read, so going back costs only the questions.
                 wanted = {cards: asked for cards, asked in wanted.items() if cards <= self._held[1]}
             elif not (wanted or self._held[trial]):
@@ -154,6 +159,8 @@ class Search:
                 # The questions after the first are asked warm, of the same guide.
                 questions = 1 if self._spec.trials else min(QUESTIONS_WHILE_SLIPPING, self._depth(series, cards))
                 yield from self._ask(trial, {cards: {series: questions}})
+                return
+            if found.fails_at:  # The cache is the server's, so one task's check serves all.
                 return
 
     def _wanted(self, series: Series, trial: int) -> dict[int, int]:

@@ -22,8 +22,8 @@ FEWEST_ONE_WAY = 3
 # The test stops for harm no earlier than this, and at this one-sided level, which simulation set for 5% over all looks.
 FEWEST_GUIDES = 5
 ALPHA_PER_LOOK = 0.001
-# One part of many is harmed at once if its interval lies this many margins under zero.
-SURE_HARM = 2
+# One size of many must clear this share of the margin, which allows for a look after every guide.
+PART_OF_MARGIN = 0.9
 # A fault that strikes this share of the guides must not pass at the default margin.
 FAULT_RATE = 0.1
 # The rule of three: a fault of rate r stays hidden for 3/r guides 5% of the time. The rest allows for later looks.
@@ -79,6 +79,11 @@ class PairedGains:
         found: Flags = (self.guides >= FEWEST_GUIDES) & (evidence > reach**2) & (self.interval[0] < -margin)
         return found
 
+    def has_collapsed(self, margin: float) -> Flags:
+        """Whether the loss is so far past the margin that two or three guides show it."""
+        found: Flags = self.interval[1] + 2 * self._prior_error < -2 * margin
+        return found
+
     def _t(self, alpha: float) -> Floats:
         from scipy.special import stdtrit  # SciPy is slow to import, and a sweep has no use for it.
 
@@ -101,6 +106,5 @@ def judge(scores: Sequence[PairedGains], margin: float, headroom: ArrayLike) -> 
 
 def judge_part(scores: Sequence[PairedGains], margin: float, parts: int) -> tuple[Flags, Flags]:
     """Whether one of several sizes or tasks is within the margin, and whether it is surely harmed."""
-    is_within = np.all([score.interval[0] >= -margin for score in scores], axis=0)
-    # A loss that is surely past the margin needs no more guides, as when two sweeps of three trials are compared.
-    return is_within, np.any([s.is_harmed(margin, parts) | (s.interval[1] < -SURE_HARM * margin) for s in scores], 0)
+    is_within = np.all([score.interval[0] >= -PART_OF_MARGIN * margin for score in scores], axis=0)
+    return is_within, np.any([s.is_harmed(margin, parts) | s.has_collapsed(margin) for s in scores], axis=0)

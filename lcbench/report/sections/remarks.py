@@ -185,7 +185,8 @@ def _no_cache(run: GradedRun) -> Iterator[str]:
 def _cold_answers(run: GradedRun, curve: Curve) -> Iterator[str]:
     found = curve.assessment
     is_cached = any(request.record.reused for request in run.behind(curve)) and curve.strategy == "full"
-    if is_cached and found.fails_at and (cards := found.to_check_cold) and _has_cache(run) is not False:
+    checked = next((one for one in run.assessed if one.assessment.fails_at and one.strategy == "full"), None)
+    if is_cached and curve is checked and (cards := found.to_check_cold) and _has_cache(run) is not False:
         cold = found.sizes[cards].part(cold=True)
         seen = f"it got {cold.correct:,} of {cold.scored:,} right" if cold.scored else "nothing was asked"
         yield (
