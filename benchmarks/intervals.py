@@ -11,7 +11,7 @@ from tests.stats.simulation import Simulation
 
 ACCURACIES = (0.2, 0.5, 0.7, 0.85, 0.95)
 CORRELATIONS = ((0.3, 0.05),)  # within a request and within a guide: the highest that are allowed for
-SEEDS = range(10_000, 11_500)
+SEEDS = range(10_000, 10_400)
 
 
 def run() -> Iterator[Figure]:

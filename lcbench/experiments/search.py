@@ -120,12 +120,10 @@ class Search:
 
     def _repeat(self, trials: int) -> Iterator[Batch]:
         sizes = sorted({*chain(*self._climbed.values())})
-        is_checked = len(sizes) == 1
         for trial in range(2, trials + 1):
-            # Waiting for answers holds up the requests in flight, so that ends with the check of the cache.
-            if not is_checked:
+            # Waiting for answers holds up the requests in flight, so only the first guides check the cache.
+            if len(sizes) > 1 and trial <= 2 * MOST_COLD_REQUESTS:
                 yield from self._check_cold(trial)
-                is_checked = not self._held[trial]
             wanted = {cards: {series: 1 for series, own in self._climbed.items() if cards in own} for cards in sizes}
             yield from self._ask(trial, wanted, self._works(0, sizes) * (trials - trial), goes_on=False)
 

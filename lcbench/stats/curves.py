@@ -9,6 +9,7 @@ from .samples import Floats
 # At its knee a curve has made a tenth of its fall. Data pin the knee almost apart from the slope,
 # which suits a grid; the midpoint would not.
 KNEE = float(np.log(9))
+GOLDEN_RATIO = (1 + 5**0.5) / 2  # its multiples fill an interval evenly
 
 # Each prior is given as (quantiles, values), with straight lines between them.
 # A fifth of the slopes are cliffs, as when a server cuts the prompt.
@@ -31,6 +32,9 @@ class Curves:
     def from_prior(cls, quantiles: list[Floats], span: tuple[float, float]) -> "Curves":
         """Every combination of these quantiles of the four priors; knees are log-uniform over `span`."""
         knee, slope, ceiling, landing = np.ix_(*quantiles)
+        # A few landings would be the only plateaus that there are, so each curve takes its own place in its cell.
+        places = np.arange(knee.size * slope.size * ceiling.size).reshape(knee.size, slope.size, ceiling.size, 1)
+        landing = landing + np.diff(quantiles[3])[0] * (places * GOLDEN_RATIO % 1 - 0.5)
         return cls(
             np.interp(knee, [0, 1], np.log(span)),
             np.exp(np.interp(slope, *LOG_SLOPE)),

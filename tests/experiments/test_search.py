@@ -145,7 +145,7 @@ def test_a_cache_that_stops_working_is_noticed_on_the_way(lcbench, ollama):
 
 
 @slow
-@pytest.mark.parametrize("options", ["", "--ask separately", "--trials 4"])
+@pytest.mark.parametrize("options", ["", "--ask separately", "--trials 4", "--trials 8 --lookups 3"])
 def test_a_fault_of_the_cache_is_not_called_forgetting(lcbench, ollama, options):
     ollama(cached_model=fails_from(45))
     sweep = f"sweep fake --cards 20,30,40,50,60,70 --tasks lookup --reply json {options} --json"

@@ -76,3 +76,9 @@ def test_the_same_cards_at_many_sizes_narrow_the_band_less_than_new_ones():
 
 def test_a_model_that_abstains_ends_under_the_guessing_floor():
     assert Fit(steady(10, 8, 2, 0, 0, trials=10)).accuracy(400).high < 0.08
+
+
+@pytest.mark.parametrize("plateau", [4, 5, 6, 7])
+def test_a_plateau_may_lie_at_any_height(plateau):
+    band = Fit(steady(10, 10, 10, *[plateau] * 5, trials=20)).accuracy(1600)
+    assert band.value == pytest.approx(plateau / 10, abs=0.02)
