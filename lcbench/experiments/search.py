@@ -120,10 +120,13 @@ class Search:
 
     def _repeat(self, trials: int) -> Iterator[Batch]:
         sizes = sorted({*chain(*self._climbed.values())})
+        is_suspect = True
         for trial in range(2, trials + 1):
             # Waiting for answers holds up the requests in flight, so only the first guides check the cache.
-            if len(sizes) > 1 and trial <= 2 * MOST_COLD_REQUESTS:
+            is_waiting = self._spec.concurrency == 1 or is_suspect
+            if len(sizes) > 1 and trial <= 2 * MOST_COLD_REQUESTS and is_waiting:
                 yield from self._check_cold(trial)
+                is_suspect = bool(self._held[trial])
             wanted = {cards: {series: 1 for series, own in self._climbed.items() if cards in own} for cards in sizes}
             yield from self._ask(trial, wanted, self._works(0, sizes) * (trials - trial), goes_on=False)
 
