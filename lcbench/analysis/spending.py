@@ -96,7 +96,7 @@ def charges_of(folder: RunFolder, records: Mapping[str, Record] | None = None) -
                 Charge(record.request, model, record.request, usage, None, known, answered if is_another else None)
             )
     # Probes and failed attempts have no line in the ledger, but they are in its running total.
-    total = max((record.spent_usd for record in records.values()), default=0.0)
+    total = max([manifest.spent_usd, *(record.spent_usd for record in records.values())])
     if (lost := total - spending_of(charges, manifest.prices).at_most) > 1e-9:
         charges.append(Charge("lost", manifest.name, "lost", Usage(), lost))
     return charges

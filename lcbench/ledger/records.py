@@ -238,11 +238,14 @@ class Manifest:
     # For each task and strategy that was asked until its verdict was settled: whether the budget allowed that.
     settled: dict[str, bool] = field(default_factory=dict)
     requests: int = 0  # in the ledger when the last command ended, so that a lost line shows
+    spent_usd: float = 0.0  # when it last stopped at its budget, which may be after paid calls that left no record
 
     def __post_init__(self) -> None:
         info = self.deployment
         if not are_amounts(info.advertised_tokens, info.output_limit, info.fixed_window, *vars(info.loaded).values()):
             raise ValueError("deployment holds an impossible number")
+        if not are_amounts(self.spent_usd):
+            raise ValueError("spent_usd is an impossible number")
         for name, price in self.prices.items():
             if not _is_price(price):
                 raise ValueError(f"the price of {name} needs tiers that start at 0, with rates of 0 or more")

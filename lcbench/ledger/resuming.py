@@ -57,6 +57,7 @@ def continued(earlier: Manifest, now: Manifest) -> Manifest:
         lookups=earlier.lookups,
         settled=earlier.settled,
         requests=earlier.requests,
+        spent_usd=earlier.spent_usd,
     )
 
 

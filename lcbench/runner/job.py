@@ -115,7 +115,7 @@ class Job:
             except Exception as error:
                 scheduler.abandon()
                 if isinstance(error, OverBudget):
-                    scheduler.remember(stopped="budget")
+                    scheduler.remember(stopped="budget", spent_usd=scheduler.spent_usd)
                 raise
             if finished and not scheduler.sent:
                 note(

@@ -71,6 +71,10 @@ class Scheduler(RunState):
         self._failures_in_a_row = 0
         self._versions = {_version(record) for record in self.records.values()} - {None}
 
+    @property
+    def spent_usd(self) -> float:
+        return self._account.total
+
     def remember(self, **changes: Any) -> None:
         super().remember(**changes)
         self.folder.write_manifest(self.manifest)
