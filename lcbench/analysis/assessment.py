@@ -153,7 +153,7 @@ class Assessment:
         poor = [
             (cold, warm) for cold, warm in parts if (warm if warm.scored else cold).accuracy <= level - CLEAR_MISS / 2
         ]
-        right, asked = (sum(getattr(cold, count) for cold, _ in poor) for count in ("correct", "scored"))
+        right, asked = sum(cold.correct for cold, _ in poor), sum(cold.scored for cold, _ in poor)
         if self.cause == "cache" or (right < level * asked and asked - right >= FEWEST_COLD_MISSES):
             return None
         if checked := [warm for cold, warm in poor if cold.scored and warm.scored]:

@@ -13,7 +13,7 @@ AIM, NEAR_ENOUGH = 1, 1.71
 SEARCH_TAIL = 0.1
 SAME_ACCURACY = 0.003
 # More guides than this won't tell a score from guessing, or mend a size that fails between two that pass.
-FEW_GUIDES = 4
+MOST_GUIDES_IF_FUTILE = 4
 # A size passes when it is about this many standard errors over the target, and a guide brings this many answers' worth.
 STANDARD_ERRORS, ANSWERS_A_GUIDE = 2.2, 20
 
@@ -25,7 +25,7 @@ def is_open(found: Assessment, cards: int) -> bool:
     if cards >= (found.wall or math.inf):
         return False
     is_futile = found.goal == 1 or found.is_guessing or cards >= (found.dip or math.inf)
-    return not (is_futile and cards in found.sizes and found.sizes[cards].trials >= FEW_GUIDES)
+    return not (is_futile and cards in found.sizes and found.sizes[cards].trials >= MOST_GUIDES_IF_FUTILE)
 
 
 def deciding_sizes(

@@ -17,7 +17,7 @@ from lcbench.experiments.plan import Series, Wanted
 from lcbench.runner.policy import Batch
 from lcbench.runner.speed import Work
 from lcbench.spec import DEFAULT_TRIALS, RunSpec
-from lcbench.stats.intervals import FEWEST_GUIDES, FIRST_LOOK, effective_answers
+from lcbench.stats.intervals import FEWEST_GUIDES_TO_CONFIRM, FIRST_LOOK, effective_answers
 from lcbench.stats.likelihood import USUAL_GUIDE_CORRELATION
 
 # Work is counted in cards that the server reads, and a question counts as one. A search may take this many times the
@@ -220,7 +220,7 @@ class Search:
         """About how many guides of the largest size confirm a model that never misses."""
         depth = self._depth(series, self._climbed[series][-1])
         needed = FIRST_LOOK if self._subject.rounds(series).a_request > 1 else FLAWLESS_ANSWERS
-        return FEWEST_GUIDES if depth >= needed else math.ceil(needed / effective_answers(depth))
+        return FEWEST_GUIDES_TO_CONFIRM if depth >= needed else math.ceil(needed / effective_answers(depth))
 
     def _costs(self, series: Series, cards: int) -> tuple[float, float]:
         """The work of a guide of this size, and of each question about it."""

@@ -19,7 +19,7 @@ CONTINUITY = 0.15
 # Questions are added until a size passes, and each look is a chance to pass by luck. So past the effective answers
 # that a flawless model needs, the tail of the bound that must pass shrinks in proportion, down to the least.
 FIRST_LOOK, LEAST_TAIL = 56, 0.02
-FEWEST_GUIDES = 2  # to meet a goal; one can show that a score beats guessing
+FEWEST_GUIDES_TO_CONFIRM = 2  # One can show that a score beats guessing.
 
 
 @dataclass(frozen=True)
@@ -68,7 +68,7 @@ def proves(samples: Sequence[Counts], goal: Score) -> bool:
             evidence = evidence_of(samples[:last])
             answers = sum(times * effective_answers(guide.novelty * guide.scored) for guide, times in evidence)
             low = _score(evidence, max(LEAST_TAIL, TAIL * min(1, FIRST_LOOK / answers))).low
-            is_repeated = not goal.high or sum(times for _, times in evidence) >= FEWEST_GUIDES
+            is_repeated = not goal.high or sum(times for _, times in evidence) >= FEWEST_GUIDES_TO_CONFIRM
             if meets(low, goal.high) and low > floor and is_repeated:
                 return True
     return False
