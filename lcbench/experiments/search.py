@@ -182,17 +182,20 @@ class Search:
             deciding, thin, required = [], [], required if trial <= MOST_GUIDES else []
         if (deciding := deciding + required) and found.reference:
             deciding.append(found.reference.size)
+        wanted = dict.fromkeys(thin, 1)
         if self._spec.command == "sweep" and not is_spent:
-            thin += self._for_the_curve(series, found, 0 if self._held[trial] else max(deciding, default=0))
-        return dict.fromkeys(thin, 1) | {cards: self._depth(series, cards) for cards in deciding}
+            wanted |= self._for_the_curve(series, found, 0 if self._held[trial] else max(deciding, default=0))
+        return wanted | {cards: self._depth(series, cards) for cards in deciding}
 
-    def _for_the_curve(self, series: Series, found: Assessment, passed: int) -> Iterator[int]:
-        """Sizes that get a second guide: those that the user named, and those on the way to `passed`."""
+    def _for_the_curve(self, series: Series, found: Assessment, passed: int) -> dict[int, int]:
+        """The questions that only the curve needs. Named sizes get a second guide, as do those short of `passed`."""
         sizes = [found.sizes[cards] for cards in self._climbed[series] if cards < (found.wall or math.inf)]
         bands = (found.fit.accuracy(size.cards) for size in sizes if found.fit)
-        is_vague = self._work < CHEAP and any(band.high - band.low > TALL_BAND for band in bands)
+        if self._work < CHEAP and any(band.high - band.low > TALL_BAND for band in bands):
+            # A guide that is already read narrows the band more cheaply than a new one.
+            return {size.cards: self._depth(series, size.cards) for size in sizes}
         is_named = not self._ladders[series].may_stop
-        return (size.cards for size in sizes if is_vague or (size.trials < 2 and (is_named or size.cards < passed)))
+        return {size.cards: 1 for size in sizes if size.trials < 2 and (is_named or size.cards < passed)}
 
     def _guessed(self, series: Series, trial: int) -> dict[int, int]:
         """The course of a dry run: that of a flawless model, or else one that uses up the budget."""
