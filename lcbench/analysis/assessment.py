@@ -26,6 +26,7 @@ Cause = Literal[
     "unreadable",
     "unanswered",
     "cache",
+    "embedder",
 ]
 Status = Literal[
     "confirmed",  # the only pass

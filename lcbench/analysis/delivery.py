@@ -4,18 +4,24 @@ from dataclasses import dataclass
 from typing import Literal
 
 from lcbench.ledger.records import Evidence, Record
-from lcbench.models.base import Reply
+from lcbench.models.base import Reply, ServerInfo
 
 Delivery = Literal["whole", "cut", "shifted", "unverified", "too_long", "not_sent", "failed"]
 INTACT = ("whole", "unverified")
 DAMAGED = ("cut", "shifted")
+SMALLEST_EMBEDDER = 256  # tokens, of which two mark the start and the end of the text
 SHORTEST_MESSAGE = 30  # tokens. An estimate with a wider range than this could miss a dropped message.
 
 
 def delivery_of(record: Record) -> Delivery:
     if record.status != "answered":
         return record.status
-    return weigh_evidence(record.evidence, record.reply or Reply(""))
+    return "cut" if record.limit == "embedder" else weigh_evidence(record.evidence, record.reply or Reply(""))
+
+
+def may_be_cut_when_embedded(text: str, info: ServerInfo) -> bool:
+    """A byte takes at most a token. An embedder's advertised window proves nothing, as its batch may be smaller."""
+    return len(text.encode(errors="replace")) + 2 > min(SMALLEST_EMBEDDER, info.advertised_tokens or SMALLEST_EMBEDDER)
 
 
 def ceilings(window: int | None) -> set[int]:
@@ -27,9 +33,10 @@ def weigh_evidence(evidence: Evidence, reply: Reply) -> Delivery:
     """The one place that weighs the window, the server's count, our estimate and the prompt's bytes."""
     sent, count, written = evidence.sent, reply.usage.input or 0, reply.usage.output or 0
     window = evidence.window or reply.loaded.window
+    room = (window or 0) + evidence.spare_room
     if evidence.most and count > evidence.most:
         return "unverified"  # this count can't be of our prompt, so it says nothing
-    if window and count > window:
+    if window and count > room:
         # Either the server counted a prompt that it could not hold, or it didn't load the window that we asked for.
         return "too_long" if reply.loaded.window else "unverified"
     full = count == window or evidence.pinned
@@ -40,7 +47,7 @@ def weigh_evidence(evidence: Evidence, reply: Reply) -> Delivery:
         if overflows or full or surely_short:
             return "cut"
         # What is left is a missing count, or one that leaves out cached tokens.
-        return "shifted" if window and not _fits(sent.low, written, window) else "unverified"
+        return "shifted" if window and not _fits(sent.low, written, room) else "unverified"
 
     if full and sent.basis in ("counted", "weighed") and sent.low <= count and _fits(count, written, count):
         return "whole" if sent.tokens == count and sent.basis == "counted" else "unverified"
@@ -50,10 +57,11 @@ def weigh_evidence(evidence: Evidence, reply: Reply) -> Delivery:
     if evidence.reply_overflows:
         return "shifted"
     if window is None:
-        return "whole" if evidence.refuses_overflow or _fits(count, written, evidence.room) else "unverified"
-    if not _fits(count, written, window):
+        has_held = _fits(count, written, evidence.room) and not evidence.unconfirmed
+        return "whole" if evidence.refuses_overflow or has_held else "unverified"
+    if not _fits(count, written, room):
         return "shifted"
-    if not evidence.full_counts and not _fits(sent.high, written, window):
+    if not evidence.full_counts and not _fits(sent.high, written, room):
         return "unverified"
     # A server that drops whole messages leaves a count under the window, so a prompt that may not fit needs proof.
     is_proved = sent.basis == "counted" or (
@@ -74,8 +82,12 @@ class Loss:
     lost_keys: list[str] | None  # the questions whose card was dropped, where the side of the cut is known
 
 
+def has_cut_prompt(record: Record) -> bool:
+    return delivery_of(record) == "cut" and record.limit != "embedder"
+
+
 def was_cut_though_it_fitted(record: Record) -> bool:
-    return record.evidence.sent.high < (record.evidence.window or 0) and delivery_of(record) == "cut"
+    return record.evidence.sent.high < (record.evidence.window or 0) and has_cut_prompt(record)
 
 
 def lost_tool_results(record: Record) -> bool:
@@ -99,7 +111,7 @@ def loss_of(record: Record, *, cuts_from_start: bool) -> Loss:
 def tokens_sent(record: Record) -> int:
     """The size of the prompt as we sent it: the server's count where that is the whole of it."""
     count = record.reply.usage.input if record.reply else None
-    if count and record.evidence.sent.low <= count <= (record.evidence.most or count) and delivery_of(record) != "cut":
+    if count and record.evidence.sent.low <= count <= (record.evidence.most or count) and not has_cut_prompt(record):
         return count
     return record.evidence.sent.tokens
 
@@ -111,5 +123,9 @@ def window_ended_reply(record: Record) -> bool:
         return False
     written = reply.usage.output or 0
     if window and written < record.max_output:
-        return tokens_sent(record) + written >= 0.98 * window
+        return fills(window, tokens_sent(record) + written)
     return record.room_fitted or 0 < written < 0.8 * record.max_output
+
+
+def fills(window: int, tokens: int) -> bool:
+    return tokens >= 0.98 * window

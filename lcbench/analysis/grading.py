@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from functools import cache
 from typing import Literal
 
-from lcbench.analysis.delivery import Delivery, delivery_of, loss_of
+from lcbench.analysis.delivery import Delivery, delivery_of, has_cut_prompt, loss_of
 from lcbench.common import patterns
 from lcbench.ledger.records import PILOT_TASK, Record
 from lcbench.models.base import Usage
@@ -98,16 +98,17 @@ def grade(record: Record, *, cuts_from_start: bool = False) -> Graded:
     if check := record.questions[0].check:
         answers = [_by_patterns(record.questions[0], check, reply.text, cut_off=cut_off)]
     else:
-        answers = _by_values(record, reply.text, delivery, cuts_from_start=cuts_from_start, cut_off=cut_off)
+        answers = _by_values(record, reply.text, cuts_from_start=cuts_from_start, cut_off=cut_off)
     # A model that loops has failed, and more room would not have helped it.
-    if reply.finish == "repetition" or (cut_off and reply.text.strip() and is_repetition(reply.text)):
+    written = reply.text if reply.text.strip() else reply.thinking
+    if reply.finish == "repetition" or (cut_off and written.strip() and is_repetition(written)):
         answers = [
             replace(a, outcome="unreadable", reason=REPETITION) if a.outcome == "out_of_tokens" else a for a in answers
         ]
     return Graded(record, delivery, answers)
 
 
-def _by_values(record: Record, reply: str, delivery: Delivery, *, cuts_from_start: bool, cut_off: bool) -> list[Answer]:
+def _by_values(record: Record, reply: str, *, cuts_from_start: bool, cut_off: bool) -> list[Answer]:
     task = TASKS["lookup" if record.cell.task == PILOT_TASK else record.cell.task]
 
     @cache
@@ -115,7 +116,7 @@ def _by_values(record: Record, reply: str, delivery: Delivery, *, cuts_from_star
         questions = [replace(question, kind=kind) for question in record.questions]
         return task.read(reply, questions, cut_off=cut_off, asked=record.prompt.question)
 
-    lost_keys = loss_of(record, cuts_from_start=cuts_from_start).lost_keys if delivery == "cut" else None
+    lost_keys = loss_of(record, cuts_from_start=cuts_from_start).lost_keys if has_cut_prompt(record) else None
     answers = []
     for place, question in enumerate(record.questions):
         truth = question.truth or ""

@@ -5,13 +5,12 @@ from collections import Counter
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, replace
 from statistics import fmean, median
-from typing import Literal
 
 from lcbench import stats
 from lcbench.analysis.delivery import DAMAGED, INTACT, tokens_sent, window_ended_reply
 from lcbench.analysis.grading import REPETITION, SCORED, Graded
 from lcbench.analysis.points import marks_of
-from lcbench.ledger.records import Record
+from lcbench.ledger.records import Limit, Record
 
 FEWEST_ANSWERS = 10
 # A size is given up when this many times the answers that it needs were asked for, and most got no reply.
@@ -27,7 +26,7 @@ class Size:
     sample: stats.Counts
     tokens: int = 0
     trials: int = 0
-    blocked: Literal["window", "memory"] | None = None  # the server cut or refused a prompt, even once
+    blocked: Limit | None = None  # the server cut or refused a prompt, even once
     cold: frozenset[Hashable] = frozenset()  # the requests that the server can't have answered from its cache
     was_sent: bool = True
     # Of the misses:

@@ -38,7 +38,7 @@ def doctor(model: str, tokens: int | None, cache: bool, json: bool, **values: An
 
     It calls the model as applications do: with default settings and through Ollama's /v1, or with
     the --num-ctx N that you give. Exit 1 means lost text, a window other than the one requested,
-    or an answer from another request's prompt.
+    or a cache that spoils answers.
     """
     from lcbench.cli.present import can_ask
     from lcbench.commands.doctor import examine
@@ -56,7 +56,7 @@ def doctor(model: str, tokens: int | None, cache: bool, json: bool, **values: An
     checkups, cached = examine(model, spec_of("doctor", **values), tokens, confirm, cache=cache)
     model = without_credentials(model)
     faults = [f"With {checkup.route}, {fault}." for checkup in checkups for fault in checkup.faults]
-    if cached and cached.leaks:
+    if cached and (cached.leaks or cached.spoils_answers):
         faults.append(_cache_verdict(cached))
     unsure = any(checkup.delivery == "unverified" for checkup in checkups)
     if json:
@@ -112,6 +112,11 @@ def _cache_verdict(check: "CacheCheck") -> str:
             "requests sent "
             f"{phases}. Asked about {first.key}, it gave {first.value}, which only another request held. "
             "Turn off the server's prompt cache or its parallel slots, and check again."
+        )
+    if check.spoils_answers:
+        return (
+            f"THE CACHE SPOILS ANSWERS: {check.right_cold} prompts were answered rightly when the server read them "
+            "anew, and none when they were sent again. Turn off the server's prompt cache, and check again."
         )
     hit = {
         True: "The cache was hit.",

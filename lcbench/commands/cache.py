@@ -5,9 +5,11 @@ Token counts can't show that. So guides that start alike get values of their own
 
 import random
 import re
+from collections import defaultdict
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from operator import and_
 from statistics import median
 
 from lcbench.analysis.delivery import INTACT, delivery_of
@@ -15,6 +17,7 @@ from lcbench.common.errors import Incomplete
 from lcbench.ledger.records import Cell, Record, StoredPrompt
 from lcbench.models.base import Prompt
 from lcbench.runner.client import Client
+from lcbench.runner.probes import nonce
 from lcbench.runner.request import Request
 from lcbench.runner.sender import Sender
 from lcbench.sources.choice import open_source
@@ -25,6 +28,7 @@ GUIDES, QUESTIONS = 4, 3
 # This is above the length from which most hosted caches start.
 USUAL_CARDS, TOKENS_PER_CARD = 40, 40
 REPLY_TOKENS = 200
+FEWEST_SPOILT = 3  # Fewer answers than this may change by chance.
 _VALUE = re.compile(r"(?<!\d)\d{9}(?!\d)")
 
 
@@ -42,6 +46,12 @@ class CacheCheck:
     lost_text: int
     cache_hit: bool | None  # None: the server reports neither cached tokens nor the time that reading took
     leaks: list[Leak]
+    right_cold: int  # of the prompts that were sent twice: those answered rightly when the server read them anew
+    right_again: int  # and those of them that were still right from its cache
+
+    @property
+    def spoils_answers(self) -> bool:
+        return self.right_cold >= FEWEST_SPOILT and not self.right_again
 
 
 def check_cache(client: Client, tokens: int | None) -> CacheCheck:
@@ -51,8 +61,9 @@ def check_cache(client: Client, tokens: int | None) -> CacheCheck:
         Sender(client),
     )
 
-    def ask(turn: tuple[int, int]) -> Record:
-        request = Request("cache", Cell("probe", "full", 0, 1), guides.prompt(*turn), [], REPLY_TOKENS, shared=True)
+    def ask(turn: tuple[int, int], start: str = "") -> Record:
+        prompt = replace(guides.prompt(*turn), system=start)
+        request = Request("cache", Cell("probe", "full", 0, 1), prompt, [], REPLY_TOKENS, shared=True)
         record = sender.send(request, StoredPrompt(""))
         if record.status != "answered":
             raise Incomplete(
@@ -61,12 +72,15 @@ def check_cache(client: Client, tokens: int | None) -> CacheCheck:
         return record
 
     everything = [(guide, question) for question in range(QUESTIONS) for guide in range(GUIDES)]
-    phases = {"cold": [(0, 0)], "warm": [(0, 1), (0, 2), (0, 0)], "in turn": everything[1 : 2 * GUIDES + 1]}
-    records = {phase: list(map(ask, turns)) for phase, turns in phases.items()}
-    phases["at once"] = everything
+    twice = [(guide, guide % QUESTIONS) for guide in range(GUIDES)]
+    phases = {"cold": twice, "warm": twice, "in turn": everything[: 2 * GUIDES], "at once": everything[GUIDES:]}
+    # A start of its own keeps each first request out of the cache, and the second finds all of its prompt there.
+    pairs = [(ask(turn, start := f"Session {nonce()}"), ask(turn, start)) for turn in twice]
+    records = {"cold": [cold for cold, _ in pairs], "warm": [warm for _, warm in pairs]}
+    records["in turn"] = list(map(ask, phases["in turn"]))
     with ThreadPoolExecutor(GUIDES) as threads:
-        records["at once"] = list(threads.map(ask, everything))
-    leaks, own = [], 0
+        records["at once"] = list(threads.map(ask, phases["at once"]))
+    leaks, right = [], defaultdict[str, list[bool]](list)
     for phase, turns in phases.items():
         for (guide, question), record in zip(turns, records[phase], strict=True):
             assert record.reply
@@ -74,11 +88,13 @@ def check_cache(client: Client, tokens: int | None) -> CacheCheck:
                 _VALUE.findall(re.sub(r"(?<=\d)[, ](?=\d{3}\b)", "", f"{record.reply.thinking}\n{record.reply.text}"))
             )
             key = guides.asked[question]
-            own += guides.values[guide][key] in said
+            right[phase].append(guides.values[guide][key] in said)
             leaks += [Leak(phase, key, value) for value in sorted(said & guides.foreign_to(guide))]
     sent = [record for found in records.values() for record in found]
     lost = sum(delivery_of(record) not in INTACT for record in sent)
-    return CacheCheck(len(sent), own, lost, _was_hit(records["cold"][0], records["warm"]), leaks)
+    own, again = sum(map(sum, right.values())), sum(map(and_, right["cold"], right["warm"]))
+    hit = _was_hit(records["cold"][0], records["warm"])
+    return CacheCheck(len(sent), own, lost, hit, leaks, sum(right["cold"]), again)
 
 
 class _SimilarGuides:

@@ -1,6 +1,5 @@
 """Is this deployment losing text? A few one-token requests, judged on token counts alone."""
 
-import re
 from collections.abc import Callable
 from contextlib import closing
 from dataclasses import dataclass, replace
@@ -152,8 +151,7 @@ def _check(route: str, client: Client, asked: int | None, tokens: int | None) ->
 
 def _keeps_a_full_window(info: ServerInfo) -> bool:
     """Ollama up to 0.24 cuts a prompt to exactly its window. Later versions may keep about half."""
-    version = re.search(r"(\d+)\.(\d+)", info.server_version or "")
-    return bool(info.cuts_from_start and version and (0, 1) <= (int(version[1]), int(version[2])) <= (0, 24))
+    return info.cuts_from_start and (0, 1) <= info.version[:2] <= (0, 24)
 
 
 def _fix(info: ServerInfo, window: int) -> str:

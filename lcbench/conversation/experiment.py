@@ -110,7 +110,8 @@ class Conversation(Policy):
         run.drain()  # This history's calls would push the last one out of the server's cache.
         code = self._plugins.get(cell.strategy)
         strategy = partial(Plugin, code=code) if code else HISTORY_STRATEGIES[cell.strategy]
-        calls = ModelCalls(ask, partial(run.embed, self._helper("embedder") or ""), measure)
+        embedder = self._helper("embedder") or ""
+        calls = ModelCalls(ask, partial(run.embed, embedder), measure, lambda text: text in run.cut_texts(embedder))
         store = partial(run.folder.new_store, cell)
         with closing(Replay(self._script, self.spec, cell, calls, store, strategy)) as replay:
             carried, groups = replay.play()

@@ -1,7 +1,7 @@
 """Replays one history under one strategy, and builds the requests that follow it."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Literal
@@ -32,6 +32,7 @@ class ModelCalls:
     ask: Callable[[Request], str]
     embed: Callable[[Sequence[str]], tuple[list[list[float]], int]]  # the vectors, and the tokens that they took
     measure: Callable[[Request], int]  # a prompt's tokens
+    is_cut: Callable[[str], bool] = lambda text: False  # whether only a part of a text was embedded
 
 
 def _framed(prompt: Prompt) -> int:
@@ -94,6 +95,7 @@ class Replay:
             self._keep_to_budget(user)
         for number, scenario in enumerate(self._script.scenarios, 1):
             request = self._question(number, scenario)
+            request = replace(request, embedding_cut=any(map(self._model_calls.is_cut, self._vectors)))
             groups.setdefault((request.prompt.system, request.prompt.history), []).append(request)
         audited = self._strategy.is_audited
         carried = HistoryState(

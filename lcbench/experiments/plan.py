@@ -1,6 +1,6 @@
 """The requests of the guide benchmark. A guide is built when its turn comes, and not kept."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Set
 from dataclasses import replace
 from functools import cache, partial
 from itertools import chain
@@ -79,6 +79,7 @@ class Plan(Policy):
         lookups: int | None = None,
         one_schema: bool = False,
         embed: Embed | None = None,
+        cut_texts: Set[str] = frozenset(),
     ) -> list[list[Request]]:
         """The requests at one size of a trial, in groups that share a context.
 
@@ -97,7 +98,8 @@ class Plan(Policy):
                     break
             form = prompt_format if strategy.sends_everything else replace(prompt_format, ask="separately")
             select, cell = strategy.prepare(rounds[0].guide, spec, embed), Cell(name, way, cards, trial, task.grows)
-            for request in self._prompts.requests(task, rounds, cell, form, select, one_schema=one_schema):
+            found = self._prompts.requests(task, rounds, cell, form, select, one_schema=one_schema, cut_texts=cut_texts)
+            for request in found:
                 groups.setdefault(request.prompt.context, []).append(request)
         return list(groups.values())
 
@@ -117,7 +119,9 @@ class Plan(Policy):
             found = requests()
             # Embedding is billed, so it waits until something is known to be left to send.
             if (embedder := self.helpers.get("embedder")) and not all(run.has_finished(r.id) for r in chain(*found)):
-                found = requests(embed=partial(run.vectors, embedder.name, trial))
+                found = requests(
+                    embed=partial(run.vectors, embedder.name, trial), cut_texts=run.cut_texts(embedder.name)
+                )
             groups += [[replace(request, growth=longest / cards) for request in group] for group in found]
         return groups
 

@@ -1,7 +1,7 @@
 """Turns the questions about a guide into requests, in our wording or the user's."""
 
 import hashlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Sequence, Set
 from dataclasses import replace
 from itertools import accumulate, chain
 from pathlib import Path
@@ -56,6 +56,7 @@ class Prompts:
         select: Selector,
         *,
         one_schema: bool,
+        cut_texts: Set[str] = frozenset(),
     ) -> Iterator[Request]:
         """The rounds are about one guide, and `select` picks the passages that are sent with a question."""
         template = self._spec.question if isinstance(task, Lookup) else None
@@ -83,7 +84,12 @@ class Prompts:
                 + (0 if schema else ROOM_TO_RAMBLE)
                 + TOKENS_PER_ANSWER * sum(len(q.needs) if q.kind.type == "ids" else 1 for q in batch)
             )
-            yield Request(cell.request(number), cell, prompt, list(map(layout.locate, batch)), room)
+            request = Request(cell.request(number), cell, prompt, list(map(layout.locate, batch)), room)
+            if cut_texts and cards is not guide.passages:
+                needed = {key for question in batch for key in question.needs}
+                embedded = [asked, *(card.text for card in guide.passages if card.key in needed)]
+                request = replace(request, embedding_cut=not cut_texts.isdisjoint(embedded))
+            yield request
 
     def _reply_format(
         self, task: Task, questions: Sequence[Question], prompt_format: PromptFormat, one_schema: bool

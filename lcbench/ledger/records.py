@@ -21,6 +21,7 @@ PILOT_TASK = "control"
 FORCED_TASK = "forced"
 # Only an answer is scored. The other requests choose the wording, or serve a strategy, a score or a count.
 Purpose = Literal["answer", "control", "forced", "extract", "summary", "measure", "judge", "embed", "probe"]
+Limit = Literal["window", "memory", "output", "embedder"]
 _PURPOSES: dict[str, Purpose] = {purpose: purpose for purpose in get_args(Purpose)}
 
 
@@ -112,6 +113,8 @@ class Evidence:
     pinned: bool = False
     reply_overflows: bool = False  # a prompt as long as this one and its reply together did not fit
     observable: bool = True  # False for the user's own function, where losing text is part of what is measured
+    spare_room: int = 0  # past the window, where the server rounds that up
+    unconfirmed: bool = False  # the count is a gateway's, and nothing has shown that it follows what the model reads
     most: int | None = None  # no honest count of this prompt is higher, given its bytes
 
 
@@ -127,7 +130,7 @@ class Record:
     evidence: Evidence
     reply: Reply | None = None
     model: str | None = None  # a helper, in place of the run's own model
-    limit: Literal["window", "memory"] | None = None  # what stood in the way, if it was a limit
+    limit: Limit | None = None  # what stood in the way, if it was a limit
     detail: str = ""
     max_output: int = 0
     seconds: float = 0.0

@@ -175,6 +175,16 @@ class Reply:
 
 
 @dataclass(frozen=True)
+class Modelfile:
+    """What Ollama adds to every request to a model."""
+
+    parameters: dict[str, str] = field(default_factory=dict)
+    added_bytes: int = 0  # its system prompt and messages
+    template_bytes: int = 0
+    has_vision: bool = False
+
+
+@dataclass(frozen=True)
 class ServerInfo:
     """What a server reports about a model, and what is known of how it behaves."""
 
@@ -194,13 +204,16 @@ class ServerInfo:
     fixed_window: int | None = None  # the window that every request asks for, capped at the model's own
     refuses_overflow: bool = False  # the service answers a prompt that is too long with an error
     cuts_from_start: bool = False  # on overflow, the server is known to keep the end
+    window_step: int = 1  # it rounds its window up to a multiple of this, and only a reply can use the extra room
+    is_gateway: bool = False  # its counts may be estimates, made before the server behind it cuts
+    modelfile: Modelfile = field(default_factory=Modelfile)
     window_fix: str | None = None  # how to get a larger window; {tokens} stands for its size
     one_schema: bool = False  # another schema would invalidate the prompt cache
     simulated: bool = False
     is_function: bool = False  # the user's own code, whose prompts and costs can't be observed
     thinks: bool = False
     thinking_sent: dict[str, Any] = field(default_factory=dict)
-    sampling: dict[str, float] = field(default_factory=dict)  # what is set in place of the server's own penalties
+    sampling: dict[str, float] = field(default_factory=dict)  # what is set in place of the model's own
     takes_schema: bool = True  # False where the server declares that it takes none
     # A request with a schema may be run a second time after its thinking. `Usage.input` then counts the prompt and
     # the thinking, and `Usage.output` only the answer.
@@ -209,6 +222,13 @@ class ServerInfo:
     @property
     def shortest_reply(self) -> int:
         return 1 if self.billing == "free" else SHORTEST_HOSTED_REPLY
+
+    @property
+    def version(self) -> tuple[int, ...]:
+        return tuple(map(int, re.findall(r"\d{1,9}", self.server_version or "")[:3]))
+
+    def spare_room(self, window: int | None) -> int:
+        return -(window or 0) % self.window_step
 
     def fix_for(self, window: int) -> str:
         return (self.window_fix or "give the server a window of {tokens} tokens").replace("{tokens}", str(window))
@@ -293,6 +313,10 @@ class TimedOut(IncompleteReply):
     """No complete reply came in time."""
 
 
+class Crashed(IncompleteReply):
+    """The process that runs the model died during the request, most often for want of memory."""
+
+
 class Unreachable(Transient):
     """No connection could be made. The message says how to start the server."""
 
@@ -334,6 +358,10 @@ class Model(ABC):
         raise InputError(
             "This provider gives no embeddings. Use --embedder minilm, or an Ollama, Gemini or openai/ model."
         )
+
+    def cuts_any(self, texts: Sequence[str]) -> bool | None:
+        """Whether it would embed only a part of one of these texts. None if it can't be asked for nothing."""
+        return None
 
     @abstractmethod
     def close(self) -> None:

@@ -10,8 +10,10 @@ from dataclasses import dataclass
 from lcbench.common.errors import Incomplete, InputError
 from lcbench.common.terminal import one_line
 from lcbench.models.base import (
+    Crashed,
     IncompleteReply,
     KvCacheFull,
+    OutOfMemory,
     OverQuota,
     Prompt,
     RateLimited,
@@ -33,11 +35,21 @@ _TOO_LONG = re.compile(
     r"|`inputs` (tokens \+ `max_new_tokens` must be|must have less than)",
     re.I,
 )
+_OUT_OF_MEMORY = re.compile(
+    r"requires more \w+ memory|out of (\w+ )?memory|OutOfDeviceMemory|(failed|unable) to allocate"
+    r"|(cuda|hip)Malloc failed|insufficient memory|memory layout cannot be allocated|signal: killed"
+    r"|allocation failed|not enough memory|out_of_device_memory|ErrorOutOfMemory",
+    re.I,
+)
+_CRASHED = re.compile(r"unexpected EOF|unexpectedly stopped|runner process (has terminated|no longer running)", re.I)
 _OVERLOADED = re.compile(r"overloaded|server busy|loading model|slow.down", re.I)
 _SCHEMA = re.compile(
     r"schema|response.format|structured.output|guided.(json|decoding)|grammar|output_config\.format|union types", re.I
 )
 _NEVER_FITS = re.compile(r"request too large.{0,200}(per min|TPM)", re.I)
+_LIMIT_AND_REQUEST = re.compile(r"\blimit:? (\d{1,12}),.{0,40}\brequested:? ~?(\d{1,12})", re.I)
+_DAILY = re.compile(r"[\w-]{0,80}(?:per[ _-]?day|daily|\b[TR]PD\b)[\w-]{0,80}", re.I)
+_FEWEST_TOKENS_A_CHARACTER = 0.2
 _TOKENS_A_MINUTE = re.compile(
     r"(\d[\d,]{0,14}) input tokens per minute|InputTokens\w{0,40}PerMinute.{0,300}?quotaValue\W+(\d{1,12})"
 )
@@ -67,12 +79,23 @@ class Failure:
         return bool(_CROWDED.search(self.said))
 
     @property
+    def lacks_memory(self) -> bool:
+        return self.is_free and bool(_OUT_OF_MEMORY.search(self.said)) and not self.is_crowded
+
+    @property
     def blames_schema(self) -> bool:
         refused = self.status in (*REFUSED, 200, 403, 501) or (self.status == 500 and self.is_free)
         return bool(refused and self.prompt and self.prompt.schema and _SCHEMA.search(self.said))
 
     def error(self, count_tokens: Callable[[Prompt], int | None] = lambda prompt: None) -> Exception:
         error = self._error(count_tokens)
+        # A daily quota that frees up bit by bit names a short wait.
+        daily = isinstance(error, RateLimited) and not 0 < (error.retry_after or 0) <= 60 and _DAILY.search(self.said)
+        if daily:
+            return InputError(
+                f"A daily quota is spent ({daily[0]}): {one_line(self.said).rstrip('.')}. "
+                "Raise it or wait for it to reset, then run the same command."
+            )
         # Anthropic also sends this header with a plain 400, where it is no reason to stop.
         if isinstance(error, Transient) and self.headers.get("x-should-retry") == "false":
             # An InputError would be taken for a request that was not billed.
@@ -85,6 +108,10 @@ class Failure:
         wait = retry_after(self.headers) if self.wait is None else self.wait
         if self.is_crowded:
             return KvCacheFull(message)
+        if self.lacks_memory:
+            return OutOfMemory(one_line(self.said))
+        if self.is_free and _CRASHED.search(self.said):
+            return Crashed(f"the model's process died, most likely for want of memory ({one_line(self.said)})")
         if _NEVER_FITS.search(self.said) or (status == 429 and self._exceeds_quota(count_tokens)):
             return OverQuota(message)
         if status == 429:
@@ -105,11 +132,14 @@ class Failure:
         return RequestError(message)
 
     def _exceeds_quota(self, count_tokens: Callable[[Prompt], int | None]) -> bool:
-        """Anthropic and Google use the same words for a passing rate limit and for a prompt larger than the limit."""
+        """Services use the same words for a passing rate limit and for a prompt larger than the limit."""
+        if both := _LIMIT_AND_REQUEST.search(self.said):
+            return int(both[2]) > int(both[1])
         quota = _TOKENS_A_MINUTE.search(self.said)
         if quota and self.prompt:
             with suppress(RequestError):
-                return (count_tokens(self.prompt) or 0) > int((quota[1] or quota[2]).replace(",", ""))
+                tokens = count_tokens(self.prompt) or _FEWEST_TOKENS_A_CHARACTER * self.prompt.characters
+                return tokens > int((quota[1] or quota[2]).replace(",", ""))
         return False
 
 

@@ -34,9 +34,7 @@ class MiniLM(Model):
     def embed(self, texts: Sequence[str]) -> tuple[list[list[float]], Usage]:
         if not texts:
             return [], Usage()
-        with self._lock:
-            tokenizer, session = self._parts = self._parts or _load()
-        tokens = [_cut(tokenizer.encode(text_of(text), padding=None, truncation=None).ids) for text in texts]
+        tokens, session = list(map(_cut, self._tokens(texts))), self._loaded()[1]
         # Texts of like length go together, so that little of a batch is padding.
         order = sorted(range(len(texts)), key=lambda position: len(tokens[position]))
         vectors: dict[int, list[float]] = {}
@@ -45,8 +43,19 @@ class MiniLM(Model):
             vectors.update(zip(batch, _pooled(session, [tokens[position] for position in batch]), strict=True))
         return [vectors[position] for position in range(len(texts))], Usage(sum(map(len, tokens)), 0)
 
+    def cuts_any(self, texts: Sequence[str]) -> bool:
+        return any(len(ids) > MAX_TOKENS for ids in self._tokens(texts))
+
     def close(self) -> None:
         self._parts = None
+
+    def _tokens(self, texts: Sequence[str]) -> list[list[int]]:
+        return [self._loaded()[0].encode(text_of(text), padding=None, truncation=None).ids for text in texts]
+
+    def _loaded(self) -> tuple[Any, Any]:
+        with self._lock:
+            self._parts = self._parts or _load()
+            return self._parts
 
 
 def _cut(ids: list[int]) -> list[int]:

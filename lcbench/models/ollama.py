@@ -22,6 +22,7 @@ from lcbench.models.base import (
     IncompleteReply,
     Loaded,
     Model,
+    Modelfile,
     ModelOptions,
     OutOfMemory,
     Prompt,
@@ -58,12 +59,8 @@ CLOUD_URL = "https://ollama.com"
 NO_PENALTIES = {"repeat_penalty": 1.0, "presence_penalty": 0.0, "frequency_penalty": 0.0}
 _ADDRESS = re.compile(r"(?:(\w+)://)?([^/]*@)?([^/?]*)(.*)", re.S)
 _NO_EMBEDDINGS = re.compile(r"not support embedding", re.I)
-_OUT_OF_MEMORY = re.compile(
-    r"requires more \w+ memory|out of (\w+ )?memory|OutOfDeviceMemory|(failed|unable) to allocate"
-    r"|(cuda|hip)Malloc failed|insufficient memory|memory layout cannot be allocated|signal: killed"
-    r"|allocation failed|not enough memory|out_of_device_memory|ErrorOutOfMemory",
-    re.I,
-)
+# From this version llama.cpp's server runs the model, and it rounds the window up.
+FIRST_WITH_LLAMA_SERVER, WINDOW_STEP = (0, 30), 256
 REQUEST_WINDOW_FIX = 'send "options": {"num_ctx": {tokens}} with each request'
 SERVER_WINDOW_FIX = "start the server with OLLAMA_CONTEXT_LENGTH={tokens}"
 
@@ -116,7 +113,8 @@ class Ollama(Model):
         version = text_of(self._server.request("/api/version").body.get("version"))
         shown = self._show() | ({"remote_host": CLOUD_URL} if is_cloud(self._route) else {})
         listed = find_model(self._server.request("/api/tags").body, self._name)
-        self._info = info = read_info(self._info, shown, listed, self._options.thinking)
+        known = replace(self._info, server_version=version or None)
+        self._info = info = read_info(known, shown, listed, self._options.thinking)
         asked = self._options.num_ctx
         if self._has_window:
             info = replace(
@@ -125,7 +123,9 @@ class Ollama(Model):
                 fixed_window=min(asked, info.advertised_tokens or asked) if isinstance(asked, int) else None,
                 window_fix=f"{REQUEST_WINDOW_FIX}, or {info.window_fix}",
             )
-        self._info = replace(info, server_version=version or None, sampling=NO_PENALTIES if asked == "auto" else {})
+        # Thinking loops under greedy decoding, so a model that thinks keeps its own sampling.
+        sampling = {"temperature": 0, **(NO_PENALTIES if asked == "auto" else {})}
+        self._info = replace(info, sampling={} if info.thinks else sampling)
         return self._info
 
     @property
@@ -155,8 +155,15 @@ class Ollama(Model):
         usage = Usage(count, 0) if count else Usage()
         return checked_vectors(response.body.get("embeddings"), len(texts), usage), usage
 
+    def cuts_any(self, texts: Sequence[str]) -> bool | None:
+        if self._info.billing != "free":
+            return None
+        asked = {"model": self._name, "input": [text_of(text) for text in texts], "truncate": False}
+        response = self._server.request("/api/embed", asked, LOAD_SECONDS)
+        return response.status == 400 or not self._checked(response)
+
     def body(self, prompt: Prompt, call: Call) -> dict[str, Any]:
-        options: dict[str, Any] = {"temperature": 0, "seed": 0, "num_predict": call.max_output, **call.sampling}
+        options: dict[str, Any] = {"seed": 0, "num_predict": call.max_output, **call.sampling}
         body = {
             "model": self._name,
             "messages": list(map(_native, prompt.messages())),
@@ -189,7 +196,7 @@ class Ollama(Model):
     def _loaded(self) -> Loaded:
         if self._has_window:
             with suppress(RequestError):  # The reply is worth keeping without it.
-                return read_loaded(self._server.request("/api/ps").body, self._name)
+                return read_loaded(self._server.request("/api/ps").body, self._info)
         return Loaded()
 
     def _show(self) -> dict[str, Any]:
@@ -231,11 +238,8 @@ class Ollama(Model):
             return InputError(f"Ollama refused access. Run `ollama signin`, or check {self._route.key_name}.")
         if not failure.is_free and response.first_token_seconds is not None:
             return IncompleteReply(f"the reply broke off: {one_line(said)}")
-        if response.status not in GATEWAY_GAVE_UP and not failure.is_crowded:
-            if _OUT_OF_MEMORY.search(said):
-                return OutOfMemory(one_line(said))
-            if says_too_long(said):
-                return TooLong(one_line(said))
+        if response.status not in GATEWAY_GAVE_UP and says_too_long(said) and not failure.lacks_memory:
+            return TooLong(one_line(said))
         return failure.error()
 
 
@@ -250,17 +254,15 @@ def _native(message: dict[str, Any]) -> dict[str, Any]:
     return message | {"tool_calls": calls} if calls else message
 
 
-def find_model(listing: Json, name: str) -> Json:
-    """This model's entry in /api/ps or /api/tags, which list every model."""
-    names = {name.lower(), f"{name.lower()}:latest"}
-    for entry in objects_in(listing.get("models")):
-        if names & {text_of(entry.get(key)).lower() for key in ("name", "model")}:
-            return entry
-    return {}
+def find_model(listing: Json, name: str, digest: str | None = None) -> Json:
+    """This model's entry in /api/tags or /api/ps. The latter lists it under whichever of its names loaded it."""
+    names, entries = {name.lower(), f"{name.lower()}:latest"}, objects_in(listing.get("models"))
+    named = (each for each in entries if names & {text_of(each.get(key)).lower() for key in ("name", "model")})
+    return next(named, None) or next((each for each in entries if digest and each.get("digest") == digest), {})
 
 
-def read_loaded(listing: Json, name: str) -> Loaded:
-    entry = find_model(listing, name)
+def read_loaded(listing: Json, info: ServerInfo) -> Loaded:
+    entry = find_model(listing, info.model, info.digest)
     size = positive(entry.get("size"))
     share = min(1.0, (positive(entry.get("size_vram")) or 0) / size) if size else None
     return Loaded(positive(entry.get("context_length")), size, share)
@@ -271,7 +273,8 @@ def read_info(known: ServerInfo, shown: Json, listed: Json, level: Thinking = "d
     # Ollama passes a model with a cloud tag on to its own service, whose description has no `remote_host`.
     is_hosted = shown.get("remote_host") or listed.get("remote_host") or CLOUD_TAG.search(known.model)
     # Cloud and MLX models take other code paths: neither a loaded window nor the usual cuts apply.
-    has_window = not is_hosted and dig(shown, "details", "format") != "safetensors"
+    is_mlx = not is_hosted and dig(shown, "details", "format") == "safetensors"
+    has_window = not (is_hosted or is_mlx)
     can_think = "thinking" in list_of(shown.get("capabilities"))
     think = _think_value(known.model, shown, level) if can_think and level != "default" else None
     architecture = dig(shown, "model_info", "general.architecture")
@@ -282,6 +285,14 @@ def read_info(known: ServerInfo, shown: Json, listed: Json, level: Thinking = "d
         quantisation=text_of(dig(shown, "details", "quantization_level")) or None,
         advertised_tokens=positive(dig(shown, "model_info", f"{architecture}.context_length")),
         cuts_from_start=has_window,
+        refuses_overflow=is_mlx,
+        window_step=WINDOW_STEP if has_window and known.version >= FIRST_WITH_LLAMA_SERVER else 1,
+        modelfile=Modelfile(
+            dict(re.findall(r"(?m)^(?!stop)(\w+) +(\S+)$", text_of(shown.get("parameters")))),
+            sum(len(json.dumps(shown[name])) for name in ("system", "messages") if shown.get(name)),
+            len(text_of(shown.get("template")).encode()),
+            "vision" in list_of(shown.get("capabilities")),
+        ),
         window_fix=SERVER_WINDOW_FIX if has_window else None,
         thinks=can_think and think is not False,
         count_includes_thinking=can_think and think is not False,

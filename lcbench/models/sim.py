@@ -149,6 +149,9 @@ class Simulated(Model):
     def embed(self, texts: Sequence[str]) -> tuple[list[list[float]], Usage]:
         return [vector(text) for text in texts], Usage(sum(map(_tokens, texts)))
 
+    def cuts_any(self, texts: Sequence[str]) -> bool:
+        return False
+
     def close(self) -> None:
         pass
 

@@ -53,7 +53,7 @@ LIST_MARKER = re.compile(r"^ *+(?:(?:[-+*•>]|#{1,6}|\d{1,4}[.)]) ++(?=\S))++")
 _CLAUSE_END = re.compile(r"[\n。।]|[.!?;,] |(?<!\d)[.!?;,]$")
 _SENTENCE_END = re.compile(r"(?<=[.!?])(?<!\bapprox\.)(?<!\be\.g\.)(?<!\b[Nn]o\.) (?![a-z]|\d{1,2}, \d{4})")
 _SHORT_REPLY, _LONGEST_REPLY, _ROOM_PER_ANSWER = 10_000, 200_000, 200  # These count characters.
-_LONGEST_PIECE = 500
+_LONGEST_PIECE = 2000
 _TABLE_RULES = "-=_*.─"
 _ONE_CHARACTER_LOOP = 30  # a short output limit leaves room for no more than this
 _SHORTEST_LOOP = 120

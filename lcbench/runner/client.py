@@ -1,21 +1,33 @@
 """Every call to a model goes through its client, which retries it, throttles it and pays for it."""
 
 import json
+import math
 import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from time import monotonic
 from typing import TypeVar
 
+from lcbench.analysis.delivery import may_be_cut_when_embedded
 from lcbench.common.errors import Incomplete, InputError
 from lcbench.common.redaction import redact
 from lcbench.common.terminal import warn
 from lcbench.ledger.records import Estimate
-from lcbench.models.base import Call, IncompleteReply, KvCacheFull, Prompt, Reply, RequestError, TooLong, Usage
+from lcbench.models.base import (
+    Call,
+    IncompleteReply,
+    KvCacheFull,
+    Prompt,
+    Rejected,
+    Reply,
+    RequestError,
+    TooLong,
+    Usage,
+)
 from lcbench.runner.budget import Account
 from lcbench.runner.connection import Connection
-from lcbench.runner.estimates import guess
+from lcbench.runner.estimates import PADDING, guess
 from lcbench.runner.retry import Throttle, with_retries
 
 T = TypeVar("T")
@@ -26,6 +38,7 @@ HOSTED_SPEED_UP = 20
 # What a service may add to a prompt to enforce a schema.
 SCHEMA_TOKENS = 500
 EMBEDDINGS_A_CALL = 64
+SAME_VECTOR = 0.003  # Rounding on a GPU moves a vector by less than this share of its length.
 ABSURD_COUNT = 2_000_000
 
 
@@ -38,6 +51,7 @@ class Client:
         self._account = account
         self._throttle = Throttle(concurrency)
         self._first_call = threading.Lock()
+        self.cut_texts: set[str] = set()  # those of which it embedded only a part
         # Only a reply shows what answers and at what price. That matters under a cap, and without consent.
         is_unlimited = account.budget.cap is None and self.name in account.budget.agreed
         self._knows_the_price = is_unlimited or connection.is_free or self.info.is_function
@@ -70,6 +84,8 @@ class Client:
         def attempt() -> tuple[tuple[Reply, float], Usage, str | None]:
             started = monotonic()
             reply = _sanitised(self._send_once(prompt, call, sent), most)
+            if reply.finish == "stop" and (reply.usage.output or 0) >= call.max_output and not self.info.is_function:
+                reply = replace(reply, finish="length")  # Some gateways say "stop" whatever ended the reply.
             # Where nothing was written, providers leave the count out.
             silent = reply.finish != "length" and not (reply.text or reply.thinking)
             usage = replace(reply.usage, output=reply.usage.output or 0) if silent else reply.usage
@@ -95,26 +111,49 @@ class Client:
 
     def embed(self, texts: Sequence[str]) -> tuple[list[list[float]], int]:
         """The vectors, and the tokens that they took."""
-
-        def attempt(batch: Sequence[str]) -> tuple[tuple[list[list[float]], int], Usage, str | None]:
-            found, usage = self._connection.model.embed(batch)
-            # Gemini doesn't say what embeddings used.
-            tokens = usage.input or guess(Prompt(" ".join(batch))).tokens
-            return (found, tokens), usage, self._connection.model.embedded_by
-
         vectors: list[list[float]] = []
         total = 0
         for start in range(0, len(texts), EMBEDDINGS_A_CALL):
             batch = texts[start : start + EMBEDDINGS_A_CALL]
             try:
-                found, tokens = self._pay_for(
-                    "embed", Usage(guess(Prompt(" ".join(batch))).high), partial(attempt, batch)
-                )
+                found, tokens = self._embed(batch)
+                cut = self._cut_among(dict(zip(batch, found, strict=True)))
             except RequestError as error:
                 raise Incomplete(f"{self.name} gave no embeddings: {error}. Run the same command to resume.") from None
+            if cut and not self.cut_texts:
+                warn(f"{self.name} embeds only the start of some texts. Shorten them, or choose another --embedder.")
+            self.cut_texts.update(cut)
             vectors += found
             total += tokens
         return vectors, total
+
+    def _embed(self, texts: Sequence[str]) -> tuple[list[list[float]], int]:
+        size = guess(Prompt(" ".join(texts)))
+
+        def attempt() -> tuple[tuple[list[list[float]], int], Usage, str | None]:
+            found, usage = self._connection.model.embed(texts)
+            # Gemini doesn't say what embeddings used.
+            return (found, usage.input or size.tokens), usage, self._connection.model.embedded_by
+
+        return self._pay_for("embed", Usage(size.high), attempt)
+
+    def _cut_among(self, vectors: Mapping[str, list[float]]) -> list[str]:
+        model = self._connection.model
+        texts = [text for text in vectors if may_be_cut_when_embedded(text, self.info)]
+        if not texts or (cuts := with_retries(partial(model.cuts_any, texts))) is False:
+            return []
+        if cuts:
+            return [text for text in texts if with_retries(partial(model.cuts_any, [text]))]
+        # The server can't be asked, so this goes by what it does: an ending that changes nothing was not read.
+        try:
+            longer = self._embed([text + PADDING * (len(text) // 40) for text in texts])[0]
+        except (TooLong, Rejected):
+            return []  # It refuses what doesn't fit.
+        return [
+            text
+            for text, vector in zip(texts, longer, strict=True)
+            if math.dist(vector, vectors[text]) < SAME_VECTOR * math.hypot(*vector)
+        ]
 
     def _pay_for(self, request: str, worst: Usage, attempt: Callable[[], tuple[T, Usage, str | None]]) -> T:
         def once() -> T:

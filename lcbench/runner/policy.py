@@ -3,7 +3,7 @@
 import re
 from abc import ABC, abstractmethod
 from collections import defaultdict
-from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence, Set
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -57,6 +57,10 @@ class RunState(ABC):
     @abstractmethod
     def embed(self, model: str, texts: Sequence[str]) -> tuple[list[list[float]], int]:
         """The vectors, and the tokens that they took."""
+
+    def cut_texts(self, model: str) -> Set[str]:
+        """Those of which the model has embedded only a part."""
+        return frozenset()
 
     def vectors(self, model: str, trial: int, texts: Sequence[str]) -> list[list[float]]:
         """Those of the latest trial are kept, so that a guide that grows has each card embedded once."""

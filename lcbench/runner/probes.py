@@ -1,4 +1,4 @@
-"""Sends extra prompts: for the token counts on which `delivery` decides, and to find why one was rejected."""
+"""Sends extra prompts for the token counts on which `delivery` decides."""
 
 import json
 import random
@@ -6,17 +6,15 @@ import string
 import threading
 from collections.abc import Iterator
 from dataclasses import replace
-from typing import Literal, Protocol
+from typing import Protocol
 
 from lcbench.analysis.delivery import ceilings, weigh_evidence
 from lcbench.common.errors import LcbenchError
 from lcbench.ledger.records import Estimate, Evidence
 from lcbench.models.base import (
     LINES_A_PAGE,
-    Call,
     OutOfMemory,
     Prompt,
-    Rejected,
     Reply,
     RequestError,
     ServerInfo,
@@ -37,9 +35,7 @@ from lcbench.runner.estimates import (
 SAMPLE_CHARACTERS = 1200
 TEMPLATE_TOKENS = 1000
 SMALL_ROOM = 1024
-Cause = Literal["schema", "prompt", "reply"]
-# Less room than this for a reply is not what keeps a request out, unless the prompt nearly fills the window.
-LARGE_REPLY = 2000
+SYSTEM_TOKENS = 100  # A few words in a system message add fewer than this.
 
 
 class Server(Protocol):
@@ -65,6 +61,8 @@ class Prober:
         # Of a window that the server doesn't report: the most that it has held, and counts that padding didn't raise.
         self._room = 0
         self._pinned: set[int] = set()
+        self._hides_cached = False  # its counts of long prompts leave out cached tokens, whatever short ones showed
+        self._cold_counts: set[int] = set()  # low counts that a reading without the cache has confirmed
 
     def expect(self, prompt: Prompt) -> Estimate:
         if self._server.info.is_function:
@@ -108,7 +106,10 @@ class Prober:
             )
             most += len(json.dumps(prompt.schema)) + TEMPLATE_TOKENS if prompt.schema else 0
             try:
-                if 0 < count <= min(most, window or most) and calibration and calibration.full_counts:
+                # Where the prompt surely overflows, a low count needs no other explanation.
+                if 0 < count < sent.low <= (window or sent.low) and self._has_full_counts(sent):
+                    self._check_low_count(prompt, count)
+                if 0 < count <= min(most, window or most) and calibration and self._has_full_counts(sent):
                     if not (window or refuses):
                         overflowed = self._find_room(calibration, prompt, count, written)
                     if self._is_too_coarse(prompt, sent, count, window):
@@ -120,17 +121,32 @@ class Prober:
             evidence = Evidence(
                 sent,
                 window=window,
-                full_counts=calibration.full_counts if calibration else sent.basis == "counted",
+                full_counts=self._has_full_counts(sent),
                 refuses_overflow=refuses,
                 room=self._room,
                 pinned=count in self._pinned and not (sent.basis == "weighed" and sent.low <= count < self._room),
                 reply_overflows=overflowed,
+                spare_room=self._server.info.spare_room(window),
+                # A count that stops growing is the one sign that a gateway passes on what the model read.
+                unconfirmed=self._server.info.is_gateway and not self._pinned,
                 most=most,
                 observable=not self._server.info.is_function,
             )
-            if calibration and weigh_evidence(evidence, reply) == "whole":
+            if calibration and weigh_evidence(replace(evidence, unconfirmed=False), reply) == "whole":
                 self._calibration = calibration.refined(prompt, count)
             return evidence
+
+    def _has_full_counts(self, sent: Estimate) -> bool:
+        return not self._hides_cached and (
+            self._calibration.full_counts if self._calibration else sent.basis == "counted"
+        )
+
+    def _check_low_count(self, prompt: Prompt, count: int) -> None:
+        """A cache hit must never pass for a cut, so the prompt is counted again with a start that is in no cache."""
+        if count not in self._cold_counts:
+            cold = self._probe(replace(prompt, system=nonce() + prompt.system, schema=None)) or 0
+            self._hides_cached = cold > count + SYSTEM_TOKENS
+            self._cold_counts.add(count)
 
     def _count_if_possible(self, prompt: Prompt) -> int | None:
         try:
@@ -154,16 +170,16 @@ class Prober:
         window = self._server.info.loaded.window
         length = min(SAMPLE_CHARACTERS, window or SAMPLE_CHARACTERS)
         # A random start is in no cache, whose tokens some servers leave out of their counts.
-        bare = self._probe(Prompt(_nonce()))
+        bare = self._probe(Prompt(nonce()))
         while bare and length >= 50:
-            sample = _nonce() + text[-length:]
+            sample = nonce() + text[-length:]
             count = self._probe(Prompt(sample))
             longer = self._probe(Prompt(sample + PADDING * 8)) if count else None
             if count and longer and longer != count and not {count, longer} & ceilings(window):
                 ratio = (count - bare) / len(text[-length:])
                 if not LOWEST_RATIO <= ratio <= HIGHEST_RATIO:
                     return None
-                template, measured = max(0, bare - len(_nonce().split())), min(length, len(prompt.context))
+                template, measured = max(0, bare - len(nonce().split())), min(length, len(prompt.context))
                 tool_tokens = self._tool_tokens() if prompt.context_in == "tool" else (0, 0)
                 return Calibration(
                     ratio, template, measured, longer > count, max(1.0, (longer - count) / 8), tool_tokens
@@ -175,7 +191,7 @@ class Prober:
         """From what the same few lines count for as two tool results, and as three."""
         added = []
         for pages in (2, 3):
-            plain = Prompt("?", _nonce() + "\n\n" + "\n".join(["a"] * pages * LINES_A_PAGE) + "\n\n")
+            plain = Prompt("?", nonce() + "\n\n" + "\n".join(["a"] * pages * LINES_A_PAGE) + "\n\n")
             counts = self._probe(replace(plain, context_in="tool")), self._probe(plain)
             if not (counts[0] and counts[1]):
                 return 0, 0
@@ -198,6 +214,9 @@ class Prober:
                 return None
             if longer is None:
                 raise RequestError("the server gave no count")
+            if longer < count // 2:
+                self._hides_cached = True
+                raise RequestError("the server's count leaves out cached tokens")
             self._room = max(self._room, longer)
             return longer
 
@@ -253,7 +272,7 @@ class Prober:
         return calibration.with_tool_calls(Estimate(total, total - pieces - 1, total + pieces + 1, "weighed"), prompt)
 
 
-def _nonce() -> str:
+def nonce() -> str:
     return " ".join(random.SystemRandom().choices(string.ascii_uppercase, k=3)) + " "
 
 
@@ -275,27 +294,3 @@ def _pieces(prompt: Prompt, characters: int) -> Iterator[Prompt]:
                 end = next(place for place in (line, space, end) if place > start)
             yield replace(empty, question=text[start:end])
             start = end
-
-
-def cause_of_rejection(server: Server, prompt: Prompt, sent: Estimate, call: Call) -> Cause | None:
-    """Why the server turned a request down. Its wording may be new to us, so this goes by what it accepts."""
-
-    def accepts(probe: Prompt) -> bool:
-        try:
-            server.probe(probe, call.window)
-        except (Rejected, TooLong):
-            return False
-        return True
-
-    try:
-        if not accepts(short := Prompt("Hello")):
-            return None
-        if prompt.schema and not accepts(replace(short, schema=prompt.schema)):
-            return "schema"
-        if call.max_output > LARGE_REPLY and accepts(replace(prompt, schema=None)):
-            return "reply"
-        # Filler shows whether it is the length that the server minds, and not the words.
-        filler = min(sent.high, sent.tokens * 11 // 10) + min(call.max_output, LARGE_REPLY)
-        return None if accepts(Prompt(PADDING * filler)) else "prompt"
-    except RequestError:
-        return None

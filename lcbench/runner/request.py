@@ -24,6 +24,7 @@ class Request:
     model: str | None = None  # a helper, in place of the model under test
     shared: bool = False  # other requests that are still to be sent have the same context
     logprobs: bool = False
+    embedding_cut: bool = False  # what its prompt holds was chosen by a vector that was made from part of a text
     growth: float = 1  # how many times as long its guide is going to get
 
     def without_schema(self) -> Self:

@@ -8,13 +8,13 @@ from typing import TypeVar
 
 from tenacity import RetryCallState, Retrying, retry_if_exception_type, wait_random_exponential
 
-from lcbench.models.base import IncompleteReply, RateLimited, TimedOut, Transient, Unreachable
+from lcbench.models.base import Crashed, IncompleteReply, RateLimited, TimedOut, Transient, Unreachable
 
 T = TypeVar("T")
 
 LONGEST_RETRY_AFTER = 60
 # A time-out has already cost minutes, a broken reply may be billed, and a stopped server should be reported soon.
-_ATTEMPTS = {TimedOut: 2, IncompleteReply: 4, Unreachable: 3, RateLimited: 10, Transient: 6}
+_ATTEMPTS = {TimedOut: 2, Crashed: 2, IncompleteReply: 4, Unreachable: 3, RateLimited: 10, Transient: 6}
 _BACK_OFF = wait_random_exponential(multiplier=0.5, max=20)
 
 

@@ -1,17 +1,18 @@
 """Sends what a policy asks for, skips what the ledger already holds, and records the rest."""
 
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence, Set
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from time import monotonic
 from typing import Any
 
+from lcbench.analysis.delivery import window_ended_reply
 from lcbench.analysis.grading import Graded, grade
 from lcbench.common.errors import Incomplete, InputError, OverBudget
 from lcbench.common.terminal import warn
 from lcbench.ledger.folder import RunFolder
-from lcbench.ledger.records import Cell, Record
+from lcbench.ledger.records import CONVERSATION_TASK, Cell, Record
 from lcbench.models.base import RequestError
 from lcbench.runner.budget import Account, Budget
 from lcbench.runner.client import Client
@@ -69,6 +70,10 @@ class Scheduler(RunState):
             if not client.info.takes_schema:
                 self._schema_faults[None if client is self.client else name] = "the server takes no JSON schema"
         self._failures_in_a_row = 0
+        # For a paid model: whether the first reply at each task, strategy and size ran out of tokens.
+        self._ran_out: dict[tuple[str, str, int], bool] = {}
+        for record in self.records.values():
+            self._note_first_reply(record)
         self._versions = {_version(record) for record in self.records.values()} - {None}
 
     @property
@@ -91,6 +96,9 @@ class Scheduler(RunState):
 
     def embed(self, model: str, texts: Sequence[str]) -> tuple[list[list[float]], int]:
         return self.clients[model].embed(texts)
+
+    def cut_texts(self, model: str) -> Set[str]:
+        return self.clients[model].cut_texts
 
     def submit(self, groups: Sequence[Sequence[Request]], done: Callable[[Record], None]) -> None:
         """Send unfinished requests. The first of each group fills the server's cache for all that follow."""
@@ -149,14 +157,29 @@ class Scheduler(RunState):
         if not (earlier and earlier.status == record.status == "not_sent"):
             self.folder.ledger.append(record)
         self.records[request.id] = record
+        self._note_first_reply(record)
         self._count_failures(record)
         return record
+
+    def _note_first_reply(self, record: Record) -> None:
+        cell, reply = record.cell, record.reply
+        is_guide_question = cell.purpose == "answer" and cell.task != CONVERSATION_TASK
+        if reply and is_guide_question and self.client.info.billing != "free":
+            is_cut_short = reply.finish == "length" and not window_ended_reply(record)
+            ran_out = is_cut_short and all(answer.outcome == "out_of_tokens" for answer in grade(record).answers)
+            self._ran_out.setdefault((cell.task, cell.strategy, cell.size), ran_out)
 
     def _send(self, request: Request) -> Record:
         fault = self._schema_faults.get(request.model, "") if request.prompt.schema else ""
         if fault:
             request = request.without_schema()
-        record = self._senders[request.model or self.client.name].send(request, self.folder.store(request.prompt))
+        sender, cell = self._senders[request.model or self.client.name], request.cell
+        stored = self.folder.store(request.prompt)
+        if self._ran_out.get((cell.task, cell.strategy, cell.size)):
+            detail = "the first reply at this size ran out of tokens, so no more were bought"
+            record = replace(sender.unsent(request, stored), status="not_sent", limit="output", detail=detail)
+        else:
+            record = sender.send(request, stored)
         return replace(record, spent_usd=self._account.total, schema_fault=fault or record.schema_fault)
 
     def _count_failures(self, record: Record) -> None:

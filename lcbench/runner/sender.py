@@ -11,10 +11,10 @@ from lcbench.common.terminal import warn
 from lcbench.ledger.records import Cell, Estimate, Evidence, Record, StoredPrompt
 from lcbench.models.base import (
     Call,
+    Crashed,
     OutOfMemory,
     OverQuota,
     Prompt,
-    Rejected,
     Reply,
     RequestError,
     SchemaRejected,
@@ -26,11 +26,13 @@ from lcbench.models.sellers import is_another_model
 from lcbench.models.windows import first_window, window_for
 from lcbench.runner.client import Client
 from lcbench.runner.estimates import guess
-from lcbench.runner.probes import LARGE_REPLY, Cause, Prober, cause_of_rejection
+from lcbench.runner.probes import Prober
+from lcbench.runner.refusals import LARGE_REPLY, Cause, Refusals
 from lcbench.runner.request import Request, Sent
 
 MEASURING_CHARACTERS = 6000
 MOST_GROWTH_AHEAD = 4
+SAME_SIZE = 0.95  # The prompts of one size are at least this share of each other.
 
 
 class Sender:
@@ -39,16 +41,17 @@ class Sender:
         self._info = info = client.info
         self._largest = info.advertised_tokens
         self._prober = Prober(client, first_window(self._largest) if info.sizes_window else None)
+        self._refusals = Refusals(client)
         self._warned_of_version = False
         self._samples: dict[str, tuple[Prompt, int]] = {}
-        self._out_of_memory_at: int | None = None
+        self._out_of_memory_at = math.inf  # in tokens of the prompt
         self._most_room = math.inf  # the largest window worth trying before it is needed
         self._spilled_at = math.inf  # the smallest window that moved more of the model off the GPU
         self._sent = Sent()
         self._gpu_share = info.loaded.gpu_share
 
-    def send(self, request: Request, stored: StoredPrompt) -> Record:
-        record = Record(
+    def unsent(self, request: Request, stored: StoredPrompt) -> Record:
+        return Record(
             request.id,
             request.cell,
             request.questions,
@@ -59,9 +62,21 @@ class Sender:
             max_output=request.output_allowance(self._info, self._client.spec.max_output),
             time=datetime.now(UTC).isoformat(timespec="seconds"),
         )
+
+    def send(self, request: Request, stored: StoredPrompt) -> Record:
+        record = self._send(request, self.unsent(request, stored))
+        if (record.status, record.limit) == ("failed", "memory"):
+            self._out_of_memory_at = tokens = record.evidence.sent.tokens
+            warn(f"Out of memory at about {tokens:,} tokens. Larger sizes are not sent.")
+        return record
+
+    def _send(self, request: Request, record: Record) -> Record:
         try:
             sent = self.expect(request.prompt)
             record = replace(record, evidence=Evidence(sent))
+            if sent.tokens >= SAME_SIZE * self._out_of_memory_at:
+                detail = f"the server ran out of memory on about {self._out_of_memory_at:,} tokens"
+                return replace(record, status="not_sent", limit="memory", detail=detail)
             if self._prober.window:
                 return self._send_in_growing_window(request, record, self._prober.window)
             if sent.basis == "counted" and self._largest and self._info.refuses_overflow and sent.low > self._largest:
@@ -118,16 +133,11 @@ class Sender:
         if needed < self._spilled_at <= window and not self._sent.share_of(request):
             window = needed  # A new guide has no cache to lose, and its short sizes must be timed at their true speed.
         while True:
-            if self._out_of_memory_at and window >= self._out_of_memory_at:
-                detail = f"the server ran out of memory at a window of {self._out_of_memory_at:,}"
-                return replace(record, status="not_sent", limit="memory", detail=detail)
             result = self._exchange(request, record, window)
             if result.limit == "memory" and window > needed:  # The room to grow must not be what fails a size.
                 window = self._most_room = needed
                 continue
             if result.limit == "memory":
-                self._out_of_memory_at = window
-                warn(f"Out of memory at a window of {window:,} tokens. Larger sizes are not sent.")
                 return result
             self._prober.window = window
             if result.evidence.window and result.evidence.window < window:
@@ -157,9 +167,10 @@ class Sender:
         record = replace(record, reused=round(self._sent.share_of(request), 4))
         try:
             reply, seconds = self._client.send(request.id, prompt, sent, call)
-        except OutOfMemory as error:
+            self._refusals.check_reply(sent, call, reply)
+        except (OutOfMemory, Crashed) as error:
             return replace(record, limit="memory", detail=str(error))
-        except (TooLong, Rejected) as error:
+        except RequestError as error:
             return self._after_refusal(request, record, call, error)
         self._prober.window = window
         if not self._info.is_function:  # The user's own code makes its own prompts.
@@ -175,9 +186,9 @@ class Sender:
         if delivery_of(record) == "too_long":
             detail = f"the server counts {reply.usage.input:,} tokens, and its window is {evidence.window:,}"
             return replace(record, limit="window", detail=detail)
-        return record
+        return replace(record, limit="embedder") if request.embedding_cut else record
 
-    def _after_refusal(self, request: Request, record: Record, call: Call, error: TooLong | Rejected) -> Record:
+    def _after_refusal(self, request: Request, record: Record, call: Call, error: RequestError) -> Record:
         prompt, sent = request.prompt, record.evidence.sent
         cause: Cause | None
         if isinstance(error, SchemaRejected) and prompt.schema:
@@ -185,7 +196,7 @@ class Sender:
         elif isinstance(error, TooLong) and (call.window or call.max_output <= LARGE_REPLY):
             cause = "prompt"
         else:
-            cause = cause_of_rejection(self._client, prompt, sent, call)
+            cause = self._refusals.cause(error, prompt, sent, call)
         if cause == "schema":
             return replace(record, detail=str(error), schema_fault=f"the server refused the schema ({error})")
         if cause == "reply" and call.max_output > request.reply_tokens:
@@ -195,7 +206,7 @@ class Sender:
         if cause == "prompt" or isinstance(error, TooLong):
             evidence = Evidence(sent, call.window or self._info.loaded.window)
             return replace(record, status="too_long", limit="window", detail=str(error), evidence=evidence)
-        return replace(record, detail=str(error))
+        raise error
 
     def _watch_version(self, reply: Reply) -> None:
         if not self._warned_of_version and is_another_model(self._info.model, reply.model_version):

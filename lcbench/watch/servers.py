@@ -239,7 +239,7 @@ class Servers:
             return None
         listing = await self._look_up(served.route, "/api/ps")
         name = served.info.model
-        return read_loaded(listing, name) if find_model(listing, name) else None
+        return read_loaded(listing, served.info) if find_model(listing, name) else None
 
     async def probe(self, served: Served, request: AppRequest, messages: list[Json], **more: object) -> ProbeReply:
         """Count these messages, with the settings of the request so that the model is not reloaded."""

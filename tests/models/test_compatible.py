@@ -87,7 +87,8 @@ def sweep(lcbench, server, options, status=0):
 def test_delivery(lcbench, start, kind, overflow, delivery):
     server = start(kind, window=4096, overflow=overflow)
     sweep(lcbench, server, "--cards 25,200")
-    assert column(answers("run", cards=25), "delivery") == {"whole"}
+    # An unknown gateway's count may be an estimate, so it clears nothing by itself.
+    assert column(answers("run", cards=25), "delivery") == {"unverified" if kind == "bare" else "whole"}
     assert column(answers("run", cards=25), "outcome") == {"correct"}
     assert column(answers("run", cards=200), "delivery") == {delivery}
     assert server.truths == (["whole", "cut"] if delivery == "cut" else ["whole"])

@@ -19,6 +19,7 @@ _THINKER = re.compile(
     r"|claude-([a-z]+-)?[5-9]\b",
     re.I,
 )
+_WINDOW_FIELDS = ("max_model_len", "context_length", "context_window", "max_context_length", "max_input_tokens")
 
 
 class Backend:
@@ -27,7 +28,8 @@ class Backend:
     def __init__(self, endpoint: Endpoint, name: str, level: Thinking, listing: Json) -> None:
         self.endpoint, self.name, self.level, self.listing = endpoint, name, level, listing
         self.entry = _find(listing.get("data"), name)
-        self.fields: Json = {"temperature": 0}  # sent with every request
+        self.fields: Json = {}  # sent with every request
+        self.takes_temperature = True
         self.limit_field = "max_tokens"
         self.loads_on_demand = False  # its window shows only after a request
 
@@ -36,9 +38,10 @@ class Backend:
         effort = "none" if self.level == "off" else self.level
         return replace(
             behind_gateway(known),
-            advertised_tokens=positive(self.entry.get("context_length") or self.entry.get("context_window")),
+            is_gateway=not known.price_list,
+            advertised_tokens=next(filter(None, (positive(self.entry.get(name)) for name in _WINDOW_FIELDS)), None),
             # A gateway may be unable to turn thinking off, so the reply keeps its room to think.
-            thinks=self._may_think(self.name),
+            thinks=self.may_think(self.name),
             thinking_sent={} if self.level == "default" else {"reasoning_effort": effort},
         )
 
@@ -49,7 +52,7 @@ class Backend:
         """The tokens in a chat request's prompt."""
         return None
 
-    def _may_think(self, names: str) -> bool:
+    def may_think(self, names: str) -> bool:
         return bool(_THINKER.search(names)) or self.level not in ("default", "off")
 
     def _self_hosted(self, known: ServerInfo) -> ServerInfo:
@@ -57,9 +60,13 @@ class Backend:
         return known if known.price_list else replace(known, billing="free")
 
     def _template_thinking(self, known: ServerInfo, *, can_think: bool) -> ServerInfo:
-        """Thinking is up to the chat template, which ignores the switches that it doesn't have."""
+        """Thinking is up to the chat template. Some tokenizers have none, and refuse its switches."""
         switches = {"enable_thinking": self.level != "off", "reasoning_effort": self.level.replace("off", "low")}
         sent = {} if self.level == "default" else {"chat_template_kwargs": switches}
+        if self.level == "off" and not can_think:
+            # A name doesn't tell everything, so a switch that changes the prompt is sent all the same.
+            hello = {"model": self.name, "messages": [{"role": "user", "content": "Hello"}]}
+            sent = {} if self.count(hello | sent) in (None, self.count(hello)) else sent
         # Some templates have no way to turn it off, so the reply keeps its room to think.
         return replace(known, thinks=can_think, thinking_sent=sent)
 
@@ -122,7 +129,7 @@ class Vllm(Backend):
             refuses_overflow=True,
             window_fix="start vLLM with --max-model-len {tokens}",
         )
-        return self._template_thinking(known, can_think=self._may_think(f"{self.name} {self.entry.get('root')}"))
+        return self._template_thinking(known, can_think=self.may_think(f"{self.name} {self.entry.get('root')}"))
 
     def loaded(self) -> Loaded:
         entries = self.endpoint.request("/models").body.get("data")
@@ -177,18 +184,15 @@ class OllamaV1(Backend):
         shown = self.endpoint.native("/api/show", {"model": self.name})
         if not (entry or shown):
             raise InputError(f"Ollama has no model {self.name}. Run `ollama pull {self.name}`.")
-        info = read_info(known, shown, entry, self.level)
+        known = replace(known, server_version=_version("Ollama", self.endpoint.native("/api/version").get("version")))
+        self._info = info = read_info(known, shown, entry, self.level)
         self.loads_on_demand = info.cuts_from_start
         think = info.thinking_sent.get("think")
         effort = self.level.replace("off", "low") if think is True else think or "none"
-        return replace(
-            info,
-            server_version=_version("Ollama", self.endpoint.native("/api/version").get("version")),
-            thinking_sent={} if think is None else {"reasoning_effort": effort},
-        )
+        return replace(info, thinking_sent={} if think is None else {"reasoning_effort": effort})
 
     def loaded(self) -> Loaded:
-        return read_loaded(self.endpoint.native("/api/ps"), self.name) if self.loads_on_demand else Loaded()
+        return read_loaded(self.endpoint.native("/api/ps"), self._info) if self.loads_on_demand else Loaded()
 
 
 class OpenRouter(Backend):
@@ -199,8 +203,7 @@ class OpenRouter(Backend):
         accepted = accepted if isinstance(accepted, list) else ["temperature", "structured_outputs", "reasoning"]
         # Otherwise it drops the middle of a prompt that is too long for a small window.
         self.fields = {"plugins": [{"id": "context-compression", "enabled": False}]}
-        if "temperature" in accepted:
-            self.fields["temperature"] = 0
+        self.takes_temperature = "temperature" in accepted
         effort = self.level.replace("off", "low" if dig(self.entry, "reasoning", "mandatory") else "none")
         can_think = "reasoning" in accepted
         return replace(
@@ -228,8 +231,7 @@ class OpenAi(Backend):
             return known
         least = "low" if re.match(r"o\d", name) else "minimal" if re.match(r"gpt-5(-|$)", name) else "none"
         effort = self.level.replace("off", least)
-        if effort != "none":
-            self.fields = {}  # a model that reasons takes no temperature
+        self.takes_temperature = effort == "none"
         sent = {} if effort == "default" else {"reasoning_effort": effort}
         if re.match(r"gpt-(5\.([6-9]|\d\d)|[6-9])", name):
             # Left to itself it would charge for caching each whole prompt, which no other request repeats.

@@ -35,9 +35,11 @@ _NO_QUOTA = re.compile(
 )
 _BAD_KEY = re.compile(r"invalid_api_key|(incorrect|invalid|valid) api key|api key not valid", re.I)
 _NO_MODEL = re.compile(
-    r"model_not_found|(invalid|unknown|not a valid) model|model \S+ (does not exist|not found)|no endpoints found", re.I
+    r"model_not_found|(invalid|unknown|not a valid) model|model \S+ (does not exist|not found)|no endpoints found for",
+    re.I,
 )
-_BLOCKED = re.compile(r"content_filter|content_policy|content management policy|usage polic|was flagged", re.I)
+_BLOCKED = re.compile(r"content_(filter|policy)|content management|usage polic|was flagged|guardrail|moderation", re.I)
+_ABOUT_THE_KEY = re.compile(r"key|token|auth|credential", re.I)
 # OpenAI's answer when thinking has used up a very small limit.
 _SPENT = re.compile(r"could not finish the message because max_tokens", re.I)
 _INLINE_THINKING = re.compile(r"\s*<think>(.*?)(?:</think>\s*|\Z)", re.S)
@@ -146,9 +148,9 @@ def has_failed(response: Response) -> bool:
     return response.status != 200 or bool(_error(response.body))
 
 
-def complaint(response: Response) -> str:
+def complaint(body: Json) -> str:
     """The server's words on an error, with its codes. Pass them through `one_line` to show them."""
-    error = _error(response.body) or response.body
+    error = _error(body) or body
     if not isinstance(error, dict):
         return redact(str(error))[:4000]
     words = error.get("message") or error.get("detail") or ""
@@ -172,13 +174,13 @@ def status_of(response: Response) -> int:
 def failure(
     response: Response, endpoint: Endpoint, name: str, prompt: Prompt | None = None, *, is_free: bool = False
 ) -> Exception:
-    said, status, where, route = complaint(response), status_of(response), endpoint.address, endpoint.route
+    said, status, where, route = complaint(response.body), status_of(response), endpoint.address, endpoint.route
     message, failed = one_line(said), Failure(status, said, response.headers, prompt, is_free)
     if response.first_token_seconds is not None and not is_free:  # What was written may be billed.
         return IncompleteReply(f"the reply broke off: {message}", known_usage(response.body))
     if status == 402 or _NO_QUOTA.search(said):
         return InputError(f"The quota at {where} is spent: {message}. Add credit, then run the same command.")
-    if status in (429, *GATEWAY_GAVE_UP) or failed.is_crowded or "per min" in said:
+    if status in (429, *GATEWAY_GAVE_UP) or failed.is_crowded or failed.lacks_memory or "per min" in said:
         return failed.error()
     if says_too_long(said):
         return TooLong(message)
@@ -189,8 +191,12 @@ def failure(
             f"No provider at {where} serves {name} at the price that --max-cost counts on. "
             "Give today's price in a --prices file."
         )
-    if _NO_MODEL.search(said) or (status == 404 and "model" in said.lower()):
+    # An API that explains itself in a sentence is there, and has another objection, such as a data policy.
+    explains = isinstance(_error(response.body), dict) and len(said.split()) > 6
+    if _NO_MODEL.search(said) or (status == 404 and "model" in said.lower() and "polic" not in said):
         return InputError(f"{where} has no model {name}: {message}. Check the name.")
+    if explains and status in (403, 404) and not (_ABOUT_THE_KEY.search(said) or "/v1" in said):
+        return InputError(f"{where} turned the request down (HTTP {status}): {message.rstrip('.')}.")
     if status in (401, 403) or _BAD_KEY.search(said):
         # The server's words are left out, as they often quote part of the key.
         if endpoint.has_credentials:
@@ -205,7 +211,7 @@ def failure(
 
 def reply_in_error(response: Response) -> Reply | None:
     """Some servers report as an error what is really an outcome."""
-    said = complaint(response)
+    said = complaint(response.body)
     if response.status in (200, 400, 403) and _BLOCKED.search(said):
         usage = read_usage(response.body) if response.status == 200 else Usage()
         return Reply("", "refused", usage, refusal=one_line(said))

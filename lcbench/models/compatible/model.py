@@ -72,7 +72,10 @@ class Compatible(Model):
     def describe(self) -> ServerInfo:
         by_address = known_at(self._endpoint.route, self._name)
         self._backend = recognise(self._endpoint, by_address, self._options.thinking)
-        self._info = self._backend.describe(by_address)
+        info = self._backend.describe(by_address)
+        # Thinking loops under greedy decoding, so a model that thinks keeps its own sampling.
+        is_greedy = self._backend.takes_temperature and not (info.thinks and self._options.thinking != "off")
+        self._info = replace(info, sampling={"temperature": 0} if is_greedy else {})
         self._requests = Requests(self._backend, self._info.thinking_sent)
         return replace(self._info, loaded=self._backend.loaded())
 
@@ -85,9 +88,9 @@ class Compatible(Model):
         if reply is None:
             raise self._failure(response, prompt)
         self._has_answered = True
-        reply = replace(reply, loaded=self._loaded(), first_token_seconds=response.first_token_seconds)
+        reply = replace(reply, loaded=self._loaded(reply), first_token_seconds=response.first_token_seconds)
         if body.get("reasoning_effort") != self._info.thinking_sent.get("reasoning_effort"):
-            reply = replace(reply, thinking_sent={"reasoning_effort": body["reasoning_effort"]})
+            reply = replace(reply, thinking_sent={name: body[name] for name in ("reasoning_effort",) if name in body})
         if has_failed(response) or reply.finish in ("refused", "repetition"):
             return reply
         is_probe = call.max_output in (1, SHORTEST_HOSTED_REPLY)
@@ -106,7 +109,7 @@ class Compatible(Model):
         asked = {"model": self._name, "input": list(texts), "encoding_format": "float"}
         response = self._endpoint.request("/embeddings", asked, EMBED_SECONDS)
         if response.status == 501:
-            raise InputError(f"{self._name} gives no embeddings: {one_line(complaint(response))}")
+            raise InputError(f"{self._name} gives no embeddings: {one_line(complaint(response.body))}")
         if has_failed(response):
             raise self._failure(response)
         self.embedded_by = one_line(text_of(response.body.get("model"))) or None
@@ -114,6 +117,9 @@ class Compatible(Model):
         if all(type(dig(entry, "index")) is int for entry in entries):
             entries = sorted(entries, key=lambda entry: entry["index"])
         return checked_vectors([dig(entry, "embedding") for entry in entries], len(texts), usage), usage
+
+    def cuts_any(self, texts: Sequence[str]) -> bool | None:
+        return False if self._info.refuses_overflow else None
 
     def close(self) -> None:
         self._endpoint.close()
@@ -125,9 +131,12 @@ class Compatible(Model):
             body = self._requests.body(prompt, call, limit)
             response = self._endpoint.request("/chat/completions", body, call.timeout, gather)
             wrote = response.first_token_seconds is not None
+            if status_of(response) == 403 and body.get("logprobs") and not reply_in_error(response):
+                self._requests.dropped.add("logprobs")  # OpenAI's reasoning models forbid them.
+                continue
             if status_of(response) not in (400, 422, 501) or wrote or reply_in_error(response):
                 break
-            said, error = complaint(response), self._failure(response, prompt)
+            said, error = complaint(response.body), self._failure(response, prompt)
             if room := smaller_reply(said, limit, lambda: self.count_tokens(prompt)):
                 limit = room
             elif isinstance(error, TooLong) or (isinstance(error, SchemaRejected) and " stream" not in said):
@@ -152,7 +161,10 @@ class Compatible(Model):
     def _failure(self, response: Response, prompt: Prompt | None = None) -> Exception:
         return failure(response, self._endpoint, self._name, prompt, is_free=self._info.billing == "free")
 
-    def _loaded(self) -> Loaded:
+    def _loaded(self, reply: Reply) -> Loaded:
+        # A gateway's list doesn't show that a prompt fitted, but a count past it shows that one didn't.
+        if self._info.is_gateway and (listed := self._info.advertised_tokens) and (reply.usage.input or 0) > listed:
+            return Loaded(listed)
         try:
             return self._backend.loaded()
         except RequestError:
@@ -178,7 +190,7 @@ class Requests:
     def body(self, prompt: Prompt, call: Call, limit: int) -> Json:
         backend = self._backend
         body = {"model": backend.name, "messages": prompt.messages(), "stream": False, **self.thinking}
-        body |= {name: value for name, value in backend.fields.items() if name not in self.dropped}
+        body |= {name: value for name, value in (backend.fields | call.sampling).items() if name not in self.dropped}
         body[backend.limit_field] = max(limit, self._least_output)
         if "stream" not in self.dropped:
             body |= {"stream": True, "stream_options": {"include_usage": True}}
@@ -207,6 +219,9 @@ class Requests:
             if self.thinking != {"reasoning_effort": level}:
                 warn(f"{backend.name} doesn't take --thinking {backend.level}, so it runs at the level {level}.")
             self.thinking = {"reasoning_effort": level}
+        elif backend.level == "off" and not backend.may_think(backend.name) and _THINKING.search(said):
+            was_sent, self.thinking = "reasoning_effort" in body, {}  # It has no thinking to turn off.
+            return was_sent
         elif self.thinking and _THINKING.search(said):
             # Going on without it would measure something other than what the run records.
             raise InputError(

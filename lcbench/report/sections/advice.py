@@ -84,11 +84,13 @@ def next_step(run: GradedRun, curve: Curve) -> NextStep | None:
             return _confirm(run, curve)
         case "unreadable" | "unanswered":
             return NextStep(advice, shlex.join(["lcbench", "show", path, "--wrong"]))
-        case "memory" | "cache":
+        case "memory" | "cache" | "embedder":
             return NextStep(advice)
         case "output":
-            room = GROWTH * max(request.record.max_output for request in run.behind(curve))
-            return NextStep(advice, command_line(run, max_output=room))
+            room, cards = GROWTH * max(request.record.max_output for request in run.behind(curve)), found.next_cards
+            # The option changes every answer, so it starts a new run. That need not buy the other sizes again.
+            only = {"cards": [*([found.reference.size] if found.reference else ()), cards], "tasks": [curve.task]}
+            return NextStep(advice, command_line(run, **only, command="sweep", tokens=None, max_output=room))
         case "baseline" if found.is_guessing:
             return NextStep("Read its wrong answers:", shlex.join(["lcbench", "show", path, "--wrong"]))
         case "baseline" if not found.may_be_noise:

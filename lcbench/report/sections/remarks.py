@@ -9,6 +9,7 @@ from lcbench.analysis.cache import has_cache
 from lcbench.analysis.curves import Curve
 from lcbench.analysis.delivery import (
     DAMAGED,
+    has_cut_prompt,
     loss_of,
     lost_tool_results,
     tokens_sent,
@@ -69,7 +70,9 @@ def _with(run: GradedRun, *deliveries: str) -> list[Graded]:
 
 
 def _cuts(run: GradedRun) -> Iterator[str]:
-    cut = _with(run, "cut")
+    if partly := sum(request.record.limit == "embedder" for request in run.graded):
+        yield f"{partly:,} request(s) count as cut, because the embedder read only the start of a text that they need."
+    cut = [request for request in run.graded if has_cut_prompt(request.record)]
     for cards in sorted({request.record.cell.size for request in cut}):
         requests = [request for request in cut if request.record.cell.size == cards]
         loss = loss_of(requests[0].record, cuts_from_start=run.manifest.deployment.cuts_from_start)
@@ -104,6 +107,7 @@ def _ended_by_the_window(run: GradedRun) -> Iterator[str]:
 def _fix(run: GradedRun) -> Iterator[str]:
     info = run.manifest.deployment
     records = [r.record for r in run.graded if r.delivery in (*DAMAGED, "too_long") or window_ended_reply(r.record)]
+    records = [record for record in records if record.limit != "embedder"]
     # A window that would have held the prompt can't be mended by asking for it again.
     shrunk = list(filter(was_cut_though_it_fitted, records))
     if any(map(lost_tool_results, shrunk)):
@@ -155,10 +159,10 @@ def _unverified(run: GradedRun) -> Iterator[str]:
             "whole guide."
         )
     elif unverified := _with(run, "unverified"):
-        yield (
-            f"{len(unverified):,} request(s) are unverified: the server's token counts can't show "
-            "whether they arrived whole."
-        )
+        why = "the server's token counts can't show whether they arrived whole"
+        if any(request.record.evidence.unconfirmed for request in unverified):
+            why = "a gateway may count a prompt before the server behind it cuts it. Measure that server directly"
+        yield f"{len(unverified):,} request(s) are unverified: {why}."
 
 
 def _gpu(run: GradedRun) -> Iterator[str]:
@@ -269,12 +273,6 @@ def _sets(run: GradedRun, curve: Curve) -> Iterator[str]:
         yield f"Of {len(wrong):,} wrong sets on {curve.subject}, {missed:,} left a product out and {added:,} added one."
 
 
-def _may_be_cut(request: Graded) -> bool:
-    """A gateway that tells no window may count a prompt before the server behind it cuts it."""
-    evidence = request.record.evidence
-    return request.delivery == "unverified" or not (evidence.window or evidence.refuses_overflow)
-
-
 def _depths(run: GradedRun, curve: Curve) -> Iterator[str]:
     if curve.strategy != "full":
         return
@@ -283,7 +281,7 @@ def _depths(run: GradedRun, curve: Curve) -> Iterator[str]:
             f"On {curve.subject}, the middle third of the guide scores {dip.middle:.0%}, against {dip.start:.0%} "
             f"at the start and {dip.end:.0%} at the end. That is more than noise."
         )
-    if block := lost_block([request for request in run.behind(curve) if _may_be_cut(request)]):
+    if block := lost_block([request for request in run.behind(curve) if request.delivery == "unverified"]):
         yield (
             f"At {block.cards:,} cards, {curve.subject} fails from {block.start:.0%} to {block.end:.0%} of the guide "
             "and works elsewhere. The server or the pipeline may have cut that part, though weak models show "

@@ -62,6 +62,11 @@ CAUSES: dict[Cause, Words] = {
         "So the server's prompt cache is at fault, not the model.",
         "Turn the server's prompt cache off, or update the server. Then measure again with --fresh.",
     ),
+    "embedder": Words(
+        "the embedder cuts texts",
+        "At {size} the embedder read only the start of a question, or of a passage that holds an answer.",
+        "Shorten the passages, or choose an --embedder that takes longer texts.",
+    ),
     "budget": Words("the budget ran out", "The budget ran out before it failed.", "Go on with a higher cap:"),
     "untested": Words(
         "not tested further", "It never fell short of the target at the sizes that were tested.", "Test a larger guide:"
