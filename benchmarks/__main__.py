@@ -23,6 +23,7 @@ BENCHMARKS = (
     "peer",
     "cache_types",
     "watch",
+    "agents",
 )
 
 if unknown := set(sys.argv[1:]) - set(BENCHMARKS):

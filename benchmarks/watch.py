@@ -34,6 +34,7 @@ BODY = json.dumps({"model": "fake", "messages": [{"role": "user", "content": "wo
 class Watch:
     url: str
     pid: int
+    log: Path
     report: dict = field(default_factory=dict)  # filled in when it has ended
 
 
@@ -46,7 +47,7 @@ def watching(upstream: str) -> Iterator[Watch]:
                 while not (found := re.search(r"Watching at (\S+),", log.read_text())):
                     assert process.poll() is None, log.read_text()
                     time.sleep(0.05)
-                yield (watch := Watch(found[1], process.pid))
+                yield (watch := Watch(found[1], process.pid, log))
             finally:
                 process.terminate()
                 output = process.communicate()[0]

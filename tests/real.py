@@ -35,11 +35,11 @@ def real_ollama(version: str | None, env: Mapping[str, str] | None = None) -> It
 
 
 @contextmanager
-def llama_server(*options, model=MODEL):
+def llama_server(*options, model=MODEL, log=None):
     with skip_if_unavailable():
         command = [find_program("llama.cpp", "llama-server", "9222=cpu*"), "-m", model_blob(model)]
     with supervised([*command, "--alias", model, "--host", "127.0.0.1", "--port", "0", *options]) as process:
-        lines, log = output(process), []
+        lines, log = output(process), [] if log is None else log
         for line in lines:
             log.append(line)
             if listening := re.search(r"server is listening on (http://\S+)", line):
@@ -47,5 +47,5 @@ def llama_server(*options, model=MODEL):
         else:
             pytest.fail(f"llama-server did not start: {failure_line(log)}")
         # A full pipe would stall the server.
-        threading.Thread(target=log.extend, args=[lines], daemon=True).start()
+        threading.Thread(target=lambda: [log.append(line) for line in lines], daemon=True).start()
         yield listening[1]

@@ -6,7 +6,7 @@ from pathlib import Path
 import click
 
 from lcbench.cli import flags
-from lcbench.common.errors import CheckFailed
+from lcbench.common.errors import CheckFailed, Incomplete
 from lcbench.common.terminal import note
 
 
@@ -39,11 +39,11 @@ from lcbench.common.terminal import note
 def watch(
     command: tuple[str, ...], port: int, upstream: str | None, run: Path | None, save: Path | None, json: bool
 ) -> int:
-    """Say which of an application's own requests lose text.
+    """Say which of an application's own requests lose text, and which are read again.
 
-    It passes everything on to the real server. A COMMAND is watched through OLLAMA_HOST, and through
-    OPENAI_BASE_URL if that is set, and watch ends with it. Exit 1 means lost text; otherwise the status is
-    the command's own.
+    It passes everything on to the real server. A COMMAND is watched through OLLAMA_HOST, OLLAMA_API_BASE,
+    OPENAI_BASE_URL and ANTHROPIC_BASE_URL, and watch ends with it. Exit 1 means lost text. Otherwise a command
+    that fails gives the status, and exit 3 means that nothing came through or a prompt could not be judged.
     """
     from lcbench.analysis.delivery import DAMAGED
     from lcbench.report.render.terminal import print_json, say
@@ -65,20 +65,26 @@ def watch(
                 "command_status": watched.command_status,
                 "probes": watched.probes,
                 "other_requests": watched.other_requests,
+                "unjudged_routes": watched.unjudged_routes,
                 "models": list(map(asdict, summary.summarise(verdicts))),
                 "effective_context": compared,
                 "requests": [verdict.public() for verdict in verdicts],
             }
         )
     else:
-        for sentence in summary.sentences(verdicts, effective):
+        for sentence in summary.sentences(verdicts, watched.unjudged_routes, effective):
             say(sentence)
-        if watched.other_requests:
-            say(f"{watched.other_requests:,} other POST request(s), such as embeddings, were passed on unjudged.")
     if watched.command_status:
         note(f"The command failed with exit status {watched.command_status}.")
     if lost:
-        raise CheckFailed(
-            f"{lost:,} of {len(verdicts):,} request(s) lost text. Shorten them, or give the model a larger window."
+        raise CheckFailed(f"{lost:,} of {len(verdicts):,} request(s) lost text. The summary gives the fix.")
+    if watched.command_status:
+        return watched.command_status
+    unjudged = sum(verdict.delivery in summary.UNJUDGED for verdict in verdicts) + sum(watched.unjudged_routes.values())
+    if unjudged:
+        raise Incomplete(
+            f"{unjudged:,} request(s) could not be judged, so text may have been lost. Their lines say why."
         )
-    return watched.command_status or 0
+    if not verdicts:
+        raise Incomplete("No prompt came through. Check that the application uses the address of watch.")
+    return 0

@@ -98,10 +98,10 @@ def _complete(address: str) -> str:
 
 
 class Ollama(Model):
-    def __init__(self, name: str, options: ModelOptions, url: str | None = None) -> None:
+    def __init__(self, name: str, options: ModelOptions, url: str | None = None, route: Route | None = None) -> None:
         self._name = name
         self._options = options
-        self._route = route = Route(httpx2.URL(url)) if url else ollama_route(options)
+        self._route = route = route or (Route(httpx2.URL(url)) if url else ollama_route(options))
         unreachable = (
             f"No Ollama server answers at {route.address}. Start it with `ollama serve`, or set {route.url_name}."
         )

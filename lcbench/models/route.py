@@ -54,6 +54,8 @@ def find_route(
         return Route(url, secret(options.key_env), url_name, f"key_env={options.key_env}", is_foreign)
     if is_foreign:
         return Route(url, is_foreign=True)
+    if not keys:
+        return Route(url, url_name=url_name)
     key_name = next(filter(setting, keys), keys[0])
     if is_exposed:
         return Route(url, "", url_name, f"{key_name}, which is sent only if {url_name} starts with https:// or http://")

@@ -1,75 +1,25 @@
-"""What is known of a request from its own counts, and from probes. The verdict itself is left to `delivery`."""
+"""Evidence from a request's own counts, and from probes that the model reads. `delivery` gives the verdict."""
 
 import asyncio
 import re
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 
-from lcbench.analysis.delivery import Delivery, ceilings, weigh_evidence
+from lcbench.analysis.delivery import ceilings
 from lcbench.ledger.records import Estimate, Evidence
 from lcbench.models.base import Loaded, Prompt, Reply, TooLong, Turn, Usage
+from lcbench.models.chats import Message
 from lcbench.runner.estimates import PADDING
-from lcbench.runner.probes import Prober
-from lcbench.watch.messages import CHAT, COMPLETIONS, AppReply, AppRequest
-from lcbench.watch.proxy import Exchange
-from lcbench.watch.servers import ProbeReply, Served, Servers
+from lcbench.runner.probes import Prober, nonce
+from lcbench.watch.pending import PendingRequest, exact
+from lcbench.watch.reply import AppReply
+from lcbench.watch.request import AppRequest, largest_droppable
+from lcbench.watch.rereading import Speed
+from lcbench.watch.servers import Probes
 
 FIRST_WITH_TRUNCATE = (0, 12, 4)  # Older servers ignore the field, and would read a whole window to show that.
 SHORT_PROBE_TOKENS = 8
 SAMPLE_CHARACTERS, SAMPLE_SLICES, SAMPLE_ERROR = 3000, 12, 0.25
-
-
-@dataclass
-class ProbeResults:
-    """What probes have shown of a model with one set of load settings. None means not yet tried."""
-
-    full_counts: bool | None = None  # its counts include cached tokens
-    template: int = 0  # the tokens of a prompt without text
-    refusal: str | None = None  # its error for a long prompt with `truncate: false`; empty if it ignores that field
-    room: int = 0  # the most that it has held, where it doesn't report its window
-
-
-@dataclass
-class PendingRequest:
-    """A request that has no verdict yet."""
-
-    exchange: Exchange
-    reply: AppReply
-    served: Served
-    window: int | None = None
-    probed: ProbeResults = field(default_factory=ProbeResults)
-
-    @property
-    def request(self) -> AppRequest:
-        return self.exchange.request
-
-    @property
-    def bounds(self) -> Estimate:
-        """With what the server adds. A count shows if the template is long, so only its absence needs an allowance."""
-        bounds, served = self.request.bounds, self.served
-        high = bounds.high + served.added_bytes + (0 if self.reply.count else served.template_bytes)
-        return replace(bounds, high=high)
-
-    @property
-    def ran_twice(self) -> bool:
-        """With a schema, Ollama runs a model again after its thinking, and counts the thinking as prompt."""
-        body = self.request.body
-        return (
-            self.served.is_ollama
-            and self.reply.has_thinking
-            and bool(body.get("format") or body.get("response_format"))
-        )
-
-    def evidence(self, sent: Estimate) -> Evidence:
-        return Evidence(sent, self.window, full_counts=bool(self.probed.full_counts and self.reply.count))
-
-    def delivery(self, evidence: Evidence) -> Delivery:
-        """Where the reply's length is known only roughly, a verdict must hold at both ends of the range."""
-        verdicts = {weigh_evidence(evidence, Reply("", usage=Usage(self.reply.count, n))) for n in self.reply.written}
-        return verdicts.pop() if len(verdicts) == 1 else "unverified"
-
-
-def exact(tokens: int) -> Estimate:
-    return Estimate(tokens, tokens, tokens, "counted")
+SPEED_TOKENS, SPEED_SECONDS, SPEED_REPLY = 256, 1, 12
 
 
 def without_probes(pending: PendingRequest) -> tuple[Evidence, bool]:
@@ -77,11 +27,18 @@ def without_probes(pending: PendingRequest) -> tuple[Evidence, bool]:
     bounds, count, window = pending.bounds, pending.reply.count or 0, pending.window
     # With no lower bound, a missing count is no obstacle to a prompt whose bytes fit.
     loose, nothing = replace(bounds, low=0), Evidence(replace(bounds, low=1))
-    if pending.served.info.refuses_overflow and not pending.request.body.get("truncate_prompt_tokens"):
+    is_too_low = 0 < count < bounds.low  # It has fewer tokens than the prompt has words.
+    if pending.served.info.refuses_overflow and not pending.request.allows_cuts:
+        if is_too_low:
+            return Evidence(replace(bounds, basis="weighed"), full_counts=True), True
         return Evidence(exact(count) if count else loose, window, bool(count), refuses_overflow=True), True
     if not window:
         fits = 0 < count <= bounds.high and bounds.high + pending.reply.written[1] <= pending.probed.room
         return Evidence(loose, room=pending.probed.room) if fits else nothing, fits
+    if is_too_low and bounds.high <= window:
+        # Either the template left out text, or the count leaves out cached tokens.
+        is_short = pending.probed.full_counts
+        return pending.evidence(replace(bounds, basis="weighed") if is_short else loose), is_short is not None
     if count <= bounds.high <= window and not pending.ran_twice:
         evidence = pending.evidence(loose)
         return evidence, pending.delivery(evidence) != "unverified"
@@ -98,61 +55,76 @@ def _rules_out_a_cut(pending: PendingRequest, count: int, window: int) -> bool:
     request = pending.request
     if not (pending.served.is_ollama and pending.probed.full_counts) or request.images or pending.ran_twice:
         return False
-    keeps_more = "num_keep" in request.options or "num_keep" in pending.served.parameters
-    at_a_ceiling = (keeps_more and count >= window // 2) or any(abs(count - top) <= 2 for top in ceilings(window))
+    keeps_more = "num_keep" in request.options or "num_keep" in pending.served.info.modelfile.parameters
+    at_a_ceiling = (keeps_more and count >= window // 2) or pending.is_at_a_ceiling
     is_plausible = count >= max(request.bounds.low, request.bounds.tokens // 2)
-    return is_plausible and not at_a_ceiling and count + request.largest_droppable < window
+    return is_plausible and not at_a_ceiling and count + largest_droppable(request.messages) < window
 
 
-async def with_probes(pending: PendingRequest, servers: Servers) -> Evidence:
+async def by_reading(pending: PendingRequest, probes: Probes) -> Evidence:
     """The cheapest probes come first. It fills in the request's window and count, where those were missing."""
     served, probed = pending.served, pending.probed
     if served.is_ollama:
-        if probed.full_counts is None or not (pending.window or await servers.loaded(served, pending.request)):
-            await _check_counts(pending, servers)
-        pending.window = pending.window or (await servers.loaded(served, pending.request) or Loaded()).window
+        if probed.full_counts is None or not (pending.window or await probes.loaded()):
+            await check_counts(pending, probes)
+        pending.window = pending.window or (await probes.loaded() or Loaded()).window
     evidence, settled = without_probes(pending)
     if settled:
         return evidence
     if served.is_ollama and pending.window:
         if pending.bounds.low > pending.window:
-            return await _overflowed(pending, servers, pending.window)
-        if await _refusal(pending, servers, pending.window):
-            return await _repeat_uncut(pending, servers, pending.window) or evidence
-    return await _weigh(pending, servers) or evidence
+            return await _overflowed(pending, probes, pending.window)
+        if await refusal(pending, probes):
+            return await _repeat_uncut(pending, probes, pending.window) or evidence
+    return await _weigh(pending, probes) or evidence
 
 
-async def _send_text(pending: PendingRequest, servers: Servers, text: str, **more: object) -> ProbeReply:
-    return await servers.probe(pending.served, pending.request, [{"role": "user", "content": text}], **more)
-
-
-async def _check_counts(pending: PendingRequest, servers: Servers) -> None:
+async def check_counts(pending: PendingRequest, probes: Probes) -> None:
     """The second probe is cached, so a server that counts only what it had to read gives it a lower count."""
-    first, second = [(await _send_text(pending, servers, PADDING * SHORT_PROBE_TOKENS)).count or 0 for _ in range(2)]
+    short = [Message("user", PADDING * SHORT_PROBE_TOKENS)]
+    first, second = [(await probes.count(short)).count or 0 for _ in range(2)]
     pending.probed.full_counts = first == second >= SHORT_PROBE_TOKENS
     pending.probed.template = max(0, first - SHORT_PROBE_TOKENS)
 
 
-async def _refusal(pending: PendingRequest, servers: Servers, window: int) -> str:
+async def refusal(pending: PendingRequest, probes: Probes) -> str:
     """How this server refuses a long prompt with `truncate: false`. It does so without reading the prompt."""
-    if pending.probed.refusal is None and pending.served.version >= FIRST_WITH_TRUNCATE:
-        pending.probed.refusal = _wording(await _send_text(pending, servers, PADDING * (window + 1), truncate=False))
+    if pending.probed.refusal is None and pending.served.info.version >= FIRST_WITH_TRUNCATE:
+        overlong = [Message("user", PADDING * (pending.room + 1))]
+        pending.probed.refusal = _wording(await probes.count(overlong, reads=False, truncate=False))
     return pending.probed.refusal or ""
 
 
-def _wording(probed: ProbeReply) -> str:
-    return re.sub(r"\d+", "0", probed.refusal)[:1000]
+def is_refused(pending: PendingRequest, probed: AppReply) -> bool:
+    return bool(probed.error) and _wording(probed) == pending.probed.refusal
 
 
-async def _repeat_uncut(pending: PendingRequest, servers: Servers, window: int) -> Evidence | None:
+def _wording(probed: AppReply) -> str:
+    return re.sub(r"\d+", "0", probed.error)[:1000]
+
+
+async def measure_speed(probes: Probes, most_tokens: int) -> Speed | None:
+    """A short prompt says little about a fast server, so the probe grows until it takes a second."""
+    tokens = min(SPEED_TOKENS, most_tokens)
+    while True:
+        text = f"{nonce()}{PADDING * tokens}\nCount from 1 to 20."
+        reply = await probes.count([Message("user", text)], tokens=SPEED_REPLY)
+        if not (reply.count and reply.read_seconds):
+            return None
+        if reply.read_seconds >= SPEED_SECONDS or tokens >= most_tokens:
+            return Speed(reply.count, reply.read_seconds, (reply.write_seconds or 0) / max(1, reply.written[1] - 1))
+        tokens = min(4 * tokens, most_tokens)
+
+
+async def _repeat_uncut(pending: PendingRequest, probes: Probes, window: int) -> Evidence | None:
     """Send the request again with `truncate: false`. The server either refuses it or counts all of it."""
     request = pending.request
     if request.images and not pending.reply.count:
         # Ollama drops messages by a fixed allowance for each image, so it may drop some from a prompt that fits.
-        pending.reply = replace(pending.reply, count=(await servers.repeat(pending.served, request)).count)
-    whole = await servers.repeat(pending.served, request, truncate=False)
-    if whole.refusal:
-        return await _overflowed(pending, servers, window) if _wording(whole) == pending.probed.refusal else None
+        pending.reply = replace(pending.reply, count=(await probes.repeat()).count)
+    whole = await probes.repeat(truncate=False)
+    if whole.error:
+        return await _overflowed(pending, probes, window) if is_refused(pending, whole) else None
     if not (whole.count and pending.probed.full_counts):
         return None
     count = pending.reply.count or whole.count
@@ -160,18 +132,18 @@ async def _repeat_uncut(pending: PendingRequest, servers: Servers, window: int) 
         fewest, most = (written + count - whole.count for written in pending.reply.written)
         pending.reply, count = replace(pending.reply, written=(fewest, most)), whole.count
     pending.reply = replace(pending.reply, count=count)
-    # A request to /v1 is repeated in translation, so a difference proves a loss only where images explain it.
-    was_dropped = count < whole.count and (request.route != COMPLETIONS or request.images)
+    # A request to /v1 is repeated in translation, so a small difference proves no loss.
+    was_dropped = count < whole.count and (request.is_native or request.images or whole.count > window)
     return pending.evidence(exact(whole.count)) if count == whole.count or was_dropped else None
 
 
-async def _overflowed(pending: PendingRequest, servers: Servers, window: int) -> Evidence:
+async def _overflowed(pending: PendingRequest, probes: Probes, window: int) -> Evidence:
     """The prompt is known not to fit. A sample of its text says by about how much."""
     text, tokens = pending.request.text, pending.bounds.tokens
     length = min(SAMPLE_CHARACTERS, 2 * window)
     while text and pending.probed.full_counts and length >= 50:
-        sample = _sample(text, length)
-        count = (await _send_text(pending, servers, sample)).count
+        sample = sample_of(text, length)
+        count = (await probes.count([Message("user", sample)])).count
         if count and count not in ceilings(window):
             ratio = max(0, count - pending.probed.template) / len(sample)
             tokens = pending.probed.template + round(ratio * len(text)) + pending.request.other_tokens
@@ -182,7 +154,7 @@ async def _overflowed(pending: PendingRequest, servers: Servers, window: int) ->
     return pending.evidence(Estimate(tokens, low, round(tokens * (1 + SAMPLE_ERROR)), "calibrated"))
 
 
-def _sample(text: str, length: int) -> str:
+def sample_of(text: str, length: int) -> str:
     """Slices from all over the text, since instructions, code and data differ in their tokens per character."""
     if len(text) <= length:
         return text
@@ -192,16 +164,16 @@ def _sample(text: str, length: int) -> str:
     return "".join(each[each.find(" ") : each.rfind(" ")] if each.count(" ") > 2 else each for each in slices)
 
 
-async def _weigh(pending: PendingRequest, servers: Servers) -> Evidence | None:
+async def _weigh(pending: PendingRequest, probes: Probes) -> Evidence | None:
     """Have the prober count the prompt in pieces. That takes a second reading, but works on any server."""
     prompt = _as_prompt(pending.request)
     if prompt is None or pending.ran_twice or pending.probed.full_counts is False:
         return None
     if not pending.reply.count:
-        probed = await servers.probe(pending.served, pending.request, pending.request.messages)
+        probed = await probes.count(pending.request.messages)
         pending.reply = replace(pending.reply, count=probed.count)
     # Each request gets its own prober, because the last one's text says nothing of this one's.
-    server = _ProberServer(pending, servers)
+    server = _ProberServer(pending, probes)
     prober = Prober(server, pending.window)
 
     def examine() -> Evidence:
@@ -221,8 +193,8 @@ async def _weigh(pending: PendingRequest, servers: Servers) -> Evidence | None:
 
 def _as_prompt(request: AppRequest) -> Prompt | None:
     """None unless the turns alternate. Templates merge other messages, so their pieces would not add up."""
-    roles = [message.get("role") for message in request.messages]
-    texts = [str(message.get("content") or "") for message in request.messages]
+    roles = [message.role for message in request.messages]
+    texts = [message.content for message in request.messages]
     system = ""
     if roles[:1] == ["system"]:
         system, roles, texts = texts[0], roles[1:], texts[1:]
@@ -235,25 +207,23 @@ def _as_prompt(request: AppRequest) -> Prompt | None:
 class _ProberServer:
     """Lets the prober, which runs in a thread, send its probes through the event loop."""
 
-    def __init__(self, pending: PendingRequest, servers: Servers) -> None:
+    def __init__(self, pending: PendingRequest, probes: Probes) -> None:
         self.info = replace(pending.served.info, loaded=Loaded(pending.window))
         self.may_have_dropped = False  # a piece of the history may itself have lost a message
         self._room = pending.window or pending.probed.room
-        self._case = pending
-        self._servers = servers
+        self._probes = probes
         self._loop = asyncio.get_running_loop()
 
     def count(self, prompt: Prompt) -> int | None:
         return None
 
     def probe(self, prompt: Prompt, window: int | None) -> Reply:
-        sending = self._servers.probe(self._case.served, self._case.request, prompt.messages())
-        probed = asyncio.run_coroutine_threadsafe(sending, self._loop).result()
-        if probed.refusal:
-            raise TooLong(probed.refusal)
+        messages = [Message(message["role"], message["content"]) for message in prompt.messages()]
+        probed = asyncio.run_coroutine_threadsafe(self._probes.count(messages), self._loop).result()
+        if probed.error:
+            raise TooLong(probed.error)
         count = probed.count or 0
         self._room = max(self._room, count)
         if prompt.history and prompt.question == ".":
-            largest = AppRequest(CHAT, {"messages": prompt.messages()}).largest_droppable
-            self.may_have_dropped |= count + largest > self._room
+            self.may_have_dropped |= count + largest_droppable(messages) > self._room
         return Reply("", usage=Usage(probed.count))

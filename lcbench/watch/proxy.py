@@ -1,10 +1,12 @@
-"""The pass-through. It keeps a copy of each chat request and its reply, and hands it over when the reply has ended."""
+"""The pass-through. It keeps a copy of each prompt and its reply, and hands it over when the reply has ended."""
 
 import asyncio
 import itertools
 import re
+import time
+from collections import Counter
 from collections.abc import AsyncIterator, Callable, Mapping
-from contextlib import suppress
+from contextlib import AbstractContextManager, nullcontext, suppress
 from dataclasses import dataclass, field
 
 import aiohttp
@@ -12,13 +14,16 @@ from aiohttp import web
 from multidict import CIMultiDict, MultiMapping
 from yarl import URL
 
+from lcbench.common.redaction import redact
 from lcbench.models.route import Route
-from lcbench.watch.messages import MOST_BYTES, ROUTES, AppRequest
-from lcbench.watch.servers import Load, Traffic, Upstreams, login_of
+from lcbench.watch.request import JUDGED_ROUTES, MOST_BYTES, PROMPTLESS_ROUTES, AppRequest
+from lcbench.watch.traffic import Load, Traffic
+from lcbench.watch.upstreams import Upstreams, login_of
 
 _HOP_BY_HOP = {"connection", "keep-alive", "proxy-authorization", "proxy-connection", "te", "trailer", "upgrade"}
 _OWN_HOST = re.compile(r"(127\.0\.0\.1|localhost|\[::1\])(:\d+)?", re.I)
 _LONGEST_HEADER = 65_536
+_MOST_ROUTES = 32
 
 
 @dataclass
@@ -33,6 +38,10 @@ class Exchange:
     encoding: str = ""
     reply: bytearray = field(default_factory=bytearray)
     fault: str = ""  # why the server's reply didn't come, or didn't end
+    started: float = field(default_factory=time.monotonic)
+    first_seconds: float | None = None  # until the first piece of the reply
+    seconds: float | None = None  # until the last
+    had_company: bool = False  # another request was under way when it began, so it may have had to wait
 
 
 class _Relayed(web.StreamResponse):
@@ -58,14 +67,15 @@ class Proxy:
         upstreams: Mapping[int, Upstreams],
         session: aiohttp.ClientSession,
         traffic: Traffic,
-        judge: Callable[[Exchange], None],
+        follow: Callable[[Exchange], AbstractContextManager[None]],
     ) -> None:
-        """`upstreams` says where the requests to each of our ports go."""
+        """`upstreams` says where the requests to each of our ports go. `follow` spans a request to be judged."""
         self.other_requests = 0  # POST requests that were passed on without a verdict
+        self.unjudged: Counter[str] = Counter()  # those of them that may hold a prompt, by route
         self._upstreams = upstreams
         self._session = session
         self._traffic = traffic
-        self._judge = judge
+        self._follow = follow
         self._numbers = itertools.count(1)
 
     def runner(self) -> web.AppRunner:
@@ -91,28 +101,29 @@ class Proxy:
             return _error(request, 400, "is not an HTTP proxy. Use it as the server's address.")
         if _is_foreign(request):
             return _error(request, 403, "takes no requests from web pages or for other hosts. Call it at 127.0.0.1.")
-        is_chat = request.method == "POST" and request.path in ROUTES
+        has_prompt = request.method == "POST" and bool(JUDGED_ROUTES.fullmatch(request.path))
         route, url = self._upstreams[request.get_extra_info("sockname")[1]].resolve(request.raw_path)
         with self._traffic.request():
             # The server can't start on a JSON document before its end, so reading it first costs no time.
-            start = await _read_start(request) if is_chat else b""
-            exchange = self._open(request, route, start) if is_chat else None
+            start = await _read_start(request) if has_prompt else b""
+            exchange = self._open(request, route, start) if has_prompt else None
             self.other_requests += request.method == "POST" and not exchange
-            try:
+            if request.method == "POST" and not (has_prompt or PROMPTLESS_ROUTES.fullmatch(request.path)):
+                self.unjudged[redact(request.path)[:200] if len(self.unjudged) < _MOST_ROUTES else "other routes"] += 1
+            with self._follow(exchange) if exchange else nullcontext():
                 return await self._forward(request, route, url, start, exchange)
-            finally:
-                if exchange:
-                    self._judge(exchange)
 
     def _open(self, request: web.Request, route: Route, content: bytes) -> Exchange | None:
         parsed = AppRequest.parse(request.path, content if len(content) <= MOST_BYTES else b"")
-        load = self._traffic.note(parsed)
+        load = self._traffic.note(route, parsed)
         if parsed.only_loads:
             return None
         keys = [
             value.rpartition(" ")[2] for name, value in request.headers.items() if re.search("auth|key", name, re.I)
         ]
-        return Exchange(next(self._numbers), parsed, route, load, len(content), keys)
+        return Exchange(
+            next(self._numbers), parsed, route, load, len(content), keys, had_company=self._traffic.in_flight > 1
+        )
 
     async def _forward(
         self, request: web.Request, route: Route, url: URL, start: bytes, exchange: Exchange | None
@@ -144,6 +155,8 @@ async def _relay(request: web.Request, reply: aiohttp.ClientResponse, exchange: 
             async for chunk in reply.content.iter_any():
                 if exchange and len(exchange.reply) <= MOST_BYTES:
                     exchange.reply += chunk
+                    exchange.seconds = time.monotonic() - exchange.started
+                    exchange.first_seconds = exchange.first_seconds or exchange.seconds
                 await response.write(chunk)
         except (aiohttp.ClientPayloadError, aiohttp.ServerConnectionError, aiohttp.ClientOSError):
             if exchange:

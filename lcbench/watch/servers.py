@@ -1,195 +1,37 @@
-"""The real servers: where they are, and what watch asks of them between the application's requests."""
+"""What watch itself asks of the real servers."""
 
 import asyncio
-import base64
-import ipaddress
-import json
-import re
-import socket
 import time
-from collections.abc import Callable, Coroutine, Iterator
-from contextlib import closing, contextmanager, suppress
+from collections.abc import Sequence
+from contextlib import closing
 from dataclasses import dataclass, field, replace
-from typing import Any, Self, TypeVar
+from functools import partial
 
 import aiohttp
-from yarl import URL
 
-from lcbench.common.errors import InputError, LcbenchError
-from lcbench.common.redaction import hide_credentials_of
+from lcbench.common.errors import LcbenchError
 from lcbench.models.base import Loaded, ModelOptions, RequestError, ServerInfo
+from lcbench.models.chats import Message
 from lcbench.models.compatible import Compatible
-from lcbench.models.compatible.endpoint import openai_route
-from lcbench.models.http import dig, positive, text_of
-from lcbench.models.ollama import LOAD_SECONDS, find_model, is_cloud, ollama_route, read_info, read_loaded
-from lcbench.models.route import Route, setting
+from lcbench.models.compatible.endpoint import known_at
+from lcbench.models.http import dig
+from lcbench.models.ollama import LOAD_SECONDS, Ollama, find_model, is_cloud, read_loaded
+from lcbench.models.route import Route
 from lcbench.models.sellers import CLOUD_TAG
 from lcbench.models.streams import Json, parse_object
-from lcbench.watch.messages import CHAT, COMPLETIONS, GENERATE, AppRequest, full_name
+from lcbench.watch.proxy import Exchange
+from lcbench.watch.reply import AppReply, reply_of
+from lcbench.watch.request import CHAT, EMBED, GENERATE, AppRequest
+from lcbench.watch.traffic import Load, Traffic, remember
+from lcbench.watch.upstreams import login_of, url_of, without_v1
 
-T = TypeVar("T")
-QUIET_SECONDS = 0.25  # An application that is in a loop sends its next request sooner than this.
-MOST_MODELS = 64
 FRESH_SECONDS = 10  # A server may be restarted with other settings while it is watched.
 LOOK_UP_SECONDS = 10
 SMALLEST_VISION_WINDOW = 2048
 
 
-@dataclass(frozen=True)
-class Upstreams:
-    """Where requests are forwarded. That is fixed at the start, and nothing in a request can change it."""
-
-    ollama: Route
-    openai: Route  # it gets the paths under /v1
-
-    @classmethod
-    def find(cls, given: str | None) -> Self:
-        hide_credentials_of(given or "")
-        try:
-            route = ollama_route(ModelOptions(url=given))
-        except InputError as error:
-            raise InputError(str(error).replace("url=", "--upstream")) from None
-        if not given:
-            found = cls.of_ollama(route)
-            return replace(found, openai=openai_route(ModelOptions())) if setting("OPENAI_BASE_URL") else found
-        found = cls.of_ollama(route := replace(route, url_name="--upstream"))
-        # An address that names a version, as /v1beta/openai does, is already the base of the OpenAI-style routes.
-        return replace(found, openai=route) if re.search(r"/v\d", route.url.path) else found
-
-    @classmethod
-    def of_variables(cls) -> dict[str, Self]:
-        """The one server that each variable means to an application. An unset OPENAI_BASE_URL is left alone."""
-        found = {"OLLAMA_HOST": cls.of_ollama(ollama_route(ModelOptions()))}
-        if setting("OPENAI_BASE_URL"):
-            route = openai_route(ModelOptions())
-            found["OPENAI_BASE_URL"] = cls(without_v1(route), route)
-        return found
-
-    @classmethod
-    def of_ollama(cls, route: Route) -> Self:
-        route = without_v1(route)
-        return cls(route, replace(route, url=route.url.copy_with(path=f"{route.url.path.rstrip('/')}/v1")))
-
-    def resolve(self, target: str) -> tuple[Route, URL]:
-        """`target` is a request's path and query, and starts with a slash."""
-        if target.startswith("/v1/"):
-            return self.openai, url_of(self.openai, target.removeprefix("/v1"))
-        return self.ollama, url_of(self.ollama, target)
-
-    def refuse_loop(self, port: int) -> None:
-        for route in (self.ollama, self.openai):
-            if url_of(route, "/").port == port and _is_this_machine(route.url.host):
-                raise InputError(
-                    f"{route.url_name} is {route.address}, which is the port of watch itself. "
-                    "Give the real server as --upstream, or choose another --port."
-                )
-
-
-def without_v1(route: Route) -> Route:
-    return replace(route, url=route.url.copy_with(path=route.url.path.rstrip("/").removesuffix("/v1") or "/"))
-
-
-def url_of(route: Route, target: str) -> URL:
-    base, _, query = route.url.raw_path.decode().partition("?")
-    if query:
-        target += f"{'&' if '?' in target else '?'}{query}"
-    return URL(f"{route.url.scheme}://{route.url.netloc.decode()}{base.rstrip('/')}{target}", encoded=True)
-
-
-def login_of(route: Route) -> dict[str, str]:
-    """The name and password in the server's address, which the application no longer sees."""
-    login = base64.b64encode(f"{route.url.username}:{route.url.password}".encode()).decode()
-    return {"Authorization": f"Basic {login}"} if route.url.userinfo else {}
-
-
-def _is_this_machine(host: str) -> bool:
-    with suppress(OSError, ValueError):
-        addresses = [ipaddress.ip_address(found[4][0]) for found in socket.getaddrinfo(host, None)]
-        addresses = [getattr(address, "ipv4_mapped", None) or address for address in addresses]
-        return any(address.is_loopback or address.is_unspecified for address in addresses)
-    return False
-
-
-class Interrupted(Exception):
-    """A request of the application arrived, so the probing has to start again later."""
-
-
-@dataclass(frozen=True, eq=False)
-class Load:
-    """A stretch of requests to one model with the same settings, during which the server has no cause to reload it."""
-
-    settings: str
-
-
-def remember(cache: dict[Any, T], key: object, value: T) -> T:
-    """Forget the oldest entry when the cache is full, since model names come from outside."""
-    cache[key] = value
-    if len(cache) > MOST_MODELS:
-        del cache[next(iter(cache))]
-    return value
-
-
-class Traffic:
-    """Keeps probes out of the application's way."""
-
-    def __init__(self) -> None:
-        self._in_flight = 0
-        self._idle = asyncio.Event()
-        self._idle.set()
-        self._interrupted = False
-        self._probe: asyncio.Task[Any] | None = None
-        self._loads: dict[str, Load] = {}
-
-    @contextmanager
-    def request(self) -> Iterator[None]:
-        self._in_flight += 1
-        self._idle.clear()
-        self.interrupt()
-        try:
-            yield
-        finally:
-            self._in_flight -= 1
-            if not self._in_flight:
-                self._idle.set()
-
-    def interrupt(self) -> None:
-        self._interrupted = True
-        if self._probe:
-            self._probe.cancel()
-
-    def note(self, request: AppRequest) -> Load:
-        load = self.load_of(request)
-        if load and load.settings == request.load_settings:
-            return load
-        return remember(self._loads, full_name(request.model), Load(request.load_settings))
-
-    def load_of(self, request: AppRequest) -> Load | None:
-        """The latest settings that were asked of this request's model."""
-        return self._loads.get(full_name(request.model))
-
-    def is_current(self, request: AppRequest) -> bool:
-        load = self.load_of(request)
-        return load is not None and load.settings == request.load_settings
-
-    async def wait_for_a_pause(self) -> None:
-        while self._interrupted:
-            await self._idle.wait()
-            self._interrupted = bool(self._in_flight)
-            await asyncio.sleep(QUIET_SECONDS)
-
-    async def probe(self, send: Callable[[], Coroutine[Any, Any, T]]) -> T:
-        """Raises `Interrupted` if a request has arrived since the last pause, or arrives now."""
-        if self._interrupted:
-            raise Interrupted
-        self._probe = task = asyncio.create_task(send())
-        try:
-            await asyncio.wait([task])
-        finally:
-            self._probe = None
-            task.cancel()
-        if task.cancelled():
-            raise Interrupted
-        return task.result()
+class WouldEvict(Exception):
+    """The model would have to read the probe, and so lose the application's prompt from its cache."""
 
 
 @dataclass(frozen=True)
@@ -198,113 +40,57 @@ class Served:
 
     route: Route
     info: ServerInfo = field(default_factory=lambda: ServerInfo("unknown", "", "unknown"))
-    is_ollama: bool = False  # it runs on Ollama's own hardware, with a window and the usual cuts
-    version: tuple[int, ...] = ()
-    parameters: str = ""  # those in the Modelfile
-    added_bytes: int = 0  # the Modelfile's system prompt and messages
-    template_bytes: int = 0
-    has_vision: bool = False
+
+    @property
+    def is_ollama(self) -> bool:
+        """Whether it runs on Ollama's own hardware, with a window and the usual cuts."""
+        return self.info.cuts_from_start
+
+    @property
+    def is_llama_cpp(self) -> bool:
+        return (self.info.server_version or "").startswith("llama.cpp")
 
     def window_asked(self, request: AppRequest) -> int | None:
         if not (self.is_ollama and request.num_ctx):
             return None
-        window = max(request.num_ctx, SMALLEST_VISION_WINDOW if self.has_vision else 0)
+        window = max(request.num_ctx, SMALLEST_VISION_WINDOW if self.info.modelfile.has_vision else 0)
         return min(window, self.info.advertised_tokens or window)
-
-
-@dataclass(frozen=True)
-class ProbeReply:
-    count: int | None
-    refusal: str = ""  # the error that came with a 400
 
 
 class Servers:
     def __init__(self, session: aiohttp.ClientSession, traffic: Traffic) -> None:
         self.probes = 0
         self._session = session
-        self._traffic = traffic
-        self._described: dict[tuple[str, bool, str], tuple[float, asyncio.Task[Served]]] = {}
+        self.traffic = traffic
+        self._described: dict[tuple[Route, bool, str], tuple[float, asyncio.Task[Served]]] = {}
 
-    async def describe(self, route: Route, request: AppRequest, *, afresh: bool = False) -> Served:
-        key = (route.address, request.route == COMPLETIONS, request.model)
+    async def describe(self, exchange: Exchange, *, afresh: bool = False) -> Served:
+        key = (exchange.upstream, exchange.request.is_native, exchange.request.model)
         known = self._described.get(key)
         if afresh or not known or time.monotonic() - known[0] > FRESH_SECONDS:
-            task = asyncio.create_task(self._describe(route, *key[1:]))
+            task = asyncio.create_task(asyncio.to_thread(_describe, *key))
             known = remember(self._described, key, (time.monotonic(), task))
         return await asyncio.shield(known[1])
 
-    async def loaded(self, served: Served, request: AppRequest) -> Loaded | None:
-        """None unless Ollama has the model in memory with this request's settings. Old versions show no window."""
-        if not self._traffic.is_current(request):
+    async def loaded(self, served: Served, load: Load) -> Loaded | None:
+        """None unless Ollama has the model in memory with these settings. Old versions show no window."""
+        if not self.traffic.has_settings_of(load):
             return None
-        listing = await self._look_up(served.route, "/api/ps")
-        name = served.info.model
-        return read_loaded(listing, served.info) if find_model(listing, name) else None
+        listing = await self._running(served)
+        is_listed = find_model(listing, served.info.model, served.info.digest)
+        return read_loaded(listing, served.info) if is_listed else None
 
-    async def probe(self, served: Served, request: AppRequest, messages: list[Json], **more: object) -> ProbeReply:
-        """Count these messages, with the settings of the request so that the model is not reloaded."""
-        body = {"model": request.model, "messages": messages, **more}
-        if not served.is_ollama:
-            return await self._probe(served, request, "/chat/completions", body | {"max_tokens": 1})
-        kept = {name: value for name, value in request.native.items() if name in ("keep_alive", "shift", "think")}
-        return await self._probe(served, request, CHAT, body | kept | _one_token(request))
+    async def is_unloaded(self, served: Served) -> bool:
+        listing = await self._running(served)
+        return "models" in listing and not find_model(listing, served.info.model, served.info.digest)
 
-    async def repeat(self, served: Served, request: AppRequest, **more: object) -> ProbeReply:
-        """Count the request's own prompt on Ollama, which is quick while that has it cached."""
-        body = {name: value for name, value in request.native.items() if name != "format"}
-        path = GENERATE if request.route == GENERATE else CHAT
-        return await self._probe(served, request, path, body | more | _one_token(request))
-
-    async def _probe(self, served: Served, request: AppRequest, path: str, body: Json) -> ProbeReply:
-        if served.info.billing != "free":
-            raise RequestError("this server may be paid for")
-
-        async def send() -> tuple[int, Json]:
-            self.probes += 1
-            self._traffic.note(request)
-            return await self._ask(served.route, path, body | {"stream": False}, LOAD_SECONDS)
-
-        status, reply = await self._traffic.probe(send)
-        if status not in (200, 400):
-            raise RequestError(f"a probe got the status {status}")
-        count = positive(reply.get("prompt_eval_count") or dig(reply, "usage", "prompt_tokens"))
-        return ProbeReply(count, str(reply.get("error") or "refused") if status == 400 else "")
-
-    async def _describe(self, route: Route, is_v1: bool, model: str) -> Served:
-        if CLOUD_TAG.search(model) or is_cloud(route):
-            return Served(route)
-        if is_v1:
-            try:
-                info = await asyncio.to_thread(_describe_compatible, model, route)
-            except (RequestError, LcbenchError):
-                return Served(route)
-            if not (info.server_version or "").startswith("Ollama"):
-                return Served(route, info)
-            route = without_v1(route)
-        shown = await self._look_up(route, "/api/show", {"model": model})
-        info = read_info(ServerInfo("ollama", model), shown, {})
-        if not (shown.get("model_info") and info.cuts_from_start):
-            return Served(route)
-        version = text_of((await self._look_up(route, "/api/version")).get("version"))
-        return Served(
-            route,
-            info,
-            is_ollama=True,
-            version=tuple(map(int, re.findall(r"\d{1,9}", version)[:3])),
-            parameters=text_of(shown.get("parameters")),
-            added_bytes=sum(len(json.dumps(shown[name])) for name in ("system", "messages") if shown.get(name)),
-            template_bytes=len(text_of(shown.get("template")).encode()),
-            has_vision="vision" in str(shown.get("capabilities")),
-        )
-
-    async def _look_up(self, route: Route, path: str, body: Json | None = None) -> Json:
+    async def _running(self, served: Served) -> Json:
         try:
-            status, reply = await self._ask(route, path, body, LOOK_UP_SECONDS)
+            return (await self.ask(served.route, "/api/ps", None, LOOK_UP_SECONDS))[1]
         except RequestError:
             return {}
-        return reply if status == 200 else {}
 
-    async def _ask(self, route: Route, path: str, body: Json | None, seconds: float) -> tuple[int, Json]:
+    async def ask(self, route: Route, path: str, body: Json | None, seconds: float) -> tuple[int, Json]:
         try:
             async with self._session.request(
                 "GET" if body is None else "POST",
@@ -320,12 +106,99 @@ class Servers:
             raise RequestError(type(error).__name__) from None
 
 
-def _one_token(request: AppRequest) -> Json:
-    return {"options": request.options | {"num_predict": 1}}
-
-
-def _describe_compatible(model: str, route: Route) -> ServerInfo:
-    with closing(Compatible(model, ModelOptions(), route)) as server:
-        info = server.describe()
+def _describe(route: Route, is_native: bool, model: str) -> Served:
+    known = known_at(route, model)
+    if known.price_list == "anthropic":
+        return Served(route, replace(known, refuses_overflow=True))
+    if CLOUD_TAG.search(model) or is_cloud(route):
+        return Served(route)
+    try:
+        server = Ollama(model, ModelOptions(), route=route) if is_native else Compatible(model, ModelOptions(), route)
+        with closing(server):
+            info = server.describe()
+    except (RequestError, LcbenchError):
+        return Served(route)
+    if is_native and not info.advertised_tokens:  # A gateway may offer Ollama's API, and be paid for.
+        return Served(route)
     # The window in a service's list of models may not be that of the provider which answered.
-    return info if info.billing == "free" else replace(info, loaded=Loaded())
+    info = info if info.billing == "free" else replace(info, loaded=Loaded())
+    return Served(without_v1(route) if info.cuts_from_start else route, info)
+
+
+class Probes:
+    """The probes about one request. They carry its settings, so they cause no reload. The server must be free."""
+
+    def __init__(self, servers: Servers, served: Served, exchange: Exchange, *, may_read: bool) -> None:
+        self.has_read = False
+        self._servers, self._served, self._exchange, self._may_read = servers, served, exchange, may_read
+        self._request = exchange.request
+
+    async def loaded(self) -> Loaded | None:
+        traffic, load = self._servers.traffic, self._exchange.load
+        look_up = partial(self._servers.loaded, self._served, load)
+        # A request that is under way may not have had the model reloaded yet.
+        return await (look_up() if traffic.current(load) is load else traffic.in_a_pause(look_up))
+
+    async def count(
+        self, messages: Sequence[Message], *, reads: bool = True, tokens: int = 1, **more: object
+    ) -> AppReply:
+        """Set `reads` to False where the server is all but sure to refuse."""
+        body = {"messages": [message.body(native=self._served.is_ollama) for message in messages], **more}
+        if self._served.is_ollama:
+            return await self._reply(CHAT, body | self._settings(tokens), reads=reads)
+        return await self._reply("/chat/completions", body | {"max_tokens": tokens}, reads=reads)
+
+    async def repeat(self, *, reads: bool = True, **more: object) -> AppReply:
+        """Count the request's own prompt on Ollama."""
+        request = self._request
+        if not request.generates:
+            return await self.count(request.messages, reads=reads, tokens=1, tools=request.chat.tools, **more)
+        names = ("prompt", "suffix", "system", "template", "context", "raw", "images")
+        body = {name: request.body[name] for name in names if name in request.body}
+        return await self._reply(GENERATE, body | more | self._settings(), reads=reads)
+
+    async def embed(self, texts: Sequence[str], *, truncate: bool) -> AppReply:
+        return await self._reply(EMBED, {"input": texts, "truncate": truncate} | self._settings(), reads=False)
+
+    async def render(self, messages: Sequence[Message], tools: list[Json], *, truncate: bool = False) -> str | None:
+        """The prompt as the template writes it. The model is not run."""
+        is_ollama = self._served.is_ollama
+        body: Json = {"messages": [message.body(native=is_ollama) for message in messages]}
+        body |= {"tools": tools} if tools else {}
+        if is_ollama:
+            body |= {"_debug_render_only": True, "truncate": truncate} | self._settings()
+        _, reply = await self._send(CHAT if is_ollama else "/apply-template", body, reads=False)
+        text = dig(reply, "_debug_info", "rendered_template") if is_ollama else reply.get("prompt")
+        return text if isinstance(text, str) else None
+
+    def _settings(self, tokens: int = 1) -> Json:
+        request = self._request
+        # The Messages route lets a request ask thinking of any model, where Ollama's own would refuse.
+        kept = {name: value for name, value in request.settings.items() if name != "think" or self._served.info.thinks}
+        return kept | {"options": request.options | {"num_predict": tokens}}
+
+    async def _reply(self, path: str, body: Json, *, reads: bool) -> AppReply:
+        """Its `error` is that of a refusal."""
+        status, reply = await self._send(path, body, reads=reads)
+        if status not in (200, 400):
+            raise RequestError(f"a probe got the status {status}")
+        found = reply_of(AppRequest(path, {}), [reply])
+        self.has_read |= status == 200 and path != EMBED
+        return replace(found, error=(found.error or "refused") if status == 400 else "")
+
+    async def _send(self, path: str, body: Json, *, reads: bool) -> tuple[int, Json]:
+        servers, served, traffic = self._servers, self._served, self._servers.traffic
+        if reads and not self._may_read:
+            raise WouldEvict
+
+        async def send() -> tuple[int, Json]:
+            servers.probes += 1
+            self.has_read |= reads
+            if not traffic.has_settings_of(self._exchange.load):
+                traffic.note(self._exchange.upstream, self._request)
+            route = without_v1(served.route) if path == "/apply-template" else served.route
+            return await servers.ask(route, path, {"model": self._request.model, "stream": False} | body, LOAD_SECONDS)
+
+        # A probe that is not read takes milliseconds, and is harmless while the application keeps to the same model.
+        is_harmless = not reads and traffic.latest is self._exchange.load
+        return await (send() if is_harmless else traffic.in_a_pause(send))

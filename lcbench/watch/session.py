@@ -5,6 +5,7 @@ import logging
 import os
 import signal
 import socket
+import subprocess
 import sys
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager, suppress
@@ -16,17 +17,24 @@ from aiohttp import web
 from lcbench.common.errors import InputError
 from lcbench.common.terminal import note, warn
 from lcbench.models.route import setting
-from lcbench.watch.checker import DeliveryChecker, Log, RequestVerdict, open_log
+from lcbench.watch.checker import DeliveryChecker
+from lcbench.watch.log import Log, open_log
 from lcbench.watch.proxy import Proxy, client_session
-from lcbench.watch.servers import Servers, Traffic, Upstreams
+from lcbench.watch.servers import Servers
+from lcbench.watch.traffic import Traffic
+from lcbench.watch.upstreams import ANTHROPIC, Upstreams
+from lcbench.watch.verdict import RequestVerdict
 
 _STANDARD_ERROR = 2
+# The system closes the pipe however watch dies, and the command would be left without its server.
+_END_WITH_THE_PIPE = "import os, signal, sys; os.read(0, 1) or os.kill(int(sys.argv[1]), signal.SIGTERM)"
 
 
 @dataclass(frozen=True)
 class Watched:
     verdicts: list[RequestVerdict]
     other_requests: int
+    unjudged_routes: dict[str, int]
     probes: int
     command_status: int | None
 
@@ -58,18 +66,19 @@ def watch(
     with ExitStack() as stack:
         own = _Port(stack.enter_context(_listen(port)), upstreams)
         # Each variable gets a port that leads to its own server alone, so no request changes its destination.
-        variables = {
-            name: own if meant == upstreams else _Port(stack.enter_context(_listen(0)), meant)
-            for name, meant in (Upstreams.of_variables() if command or not upstream else {}).items()
-        }
+        variables: dict[str, _Port] = {}
+        for name, meant in (Upstreams.of_variables() if command or not upstream else {}).items():
+            known = (one for one in (own, *variables.values()) if one.upstreams == meant)
+            variables[name] = next(known, None) or _Port(stack.enter_context(_listen(0)), meant)
         for one in (own, *variables.values()):
             for other in (own, *variables.values()):
                 one.upstreams.refuse_loop(other.number)
         watched = [one.upstreams.ollama.address for one in variables.values()]
         if command and upstream and not port and upstreams.ollama.address not in watched:
             warn("--upstream doesn't redirect a command. Set OLLAMA_HOST or OPENAI_BASE_URL to that server instead.")
-        if command and setting("OPENAI_API_KEY") and "OPENAI_BASE_URL" not in variables:
-            note("Calls to OpenAI are not watched. To watch them, set OPENAI_BASE_URL.")
+        for seller, variable in (("OpenAI", "OPENAI_BASE_URL"), ("Anthropic", ANTHROPIC)):
+            if command and setting(f"{seller.upper()}_API_KEY") and variable not in variables:
+                note(f"Calls to {seller} are not watched. To watch them, set {variable}.")
         log = stack.enter_context(open_log(save, show))
         return asyncio.run(_serve(own, variables, log, command, keep_stdout))
 
@@ -95,7 +104,7 @@ async def _serve(
     async with client_session() as session:
         servers = Servers(session, traffic)
         checker = DeliveryChecker(servers, traffic, log)
-        proxy = Proxy({number: one.upstreams for number, one in ports.items()}, session, traffic, checker.submit)
+        proxy = Proxy({number: one.upstreams for number, one in ports.items()}, session, traffic, checker.follow)
         runner, stopped = proxy.runner(), asyncio.Event()
         await runner.setup()
         for one in ports.values():
@@ -117,7 +126,7 @@ async def _serve(
             if checker.pending:
                 note(f"Judging the last {checker.pending} request(s). Ctrl-C skips their probes.")
             await checker.finish()
-    return Watched(log.verdicts(), proxy.other_requests, servers.probes, status)
+    return Watched(log.verdicts(), proxy.other_requests, dict(proxy.unjudged), servers.probes, status)
 
 
 async def _run(command: Sequence[str], variables: dict[str, str], keep_stdout: bool) -> int:
@@ -137,8 +146,10 @@ async def _run(command: Sequence[str], variables: dict[str, str], keep_stdout: b
             with suppress(ProcessLookupError):
                 child.send_signal(number)
 
-    with _on_signals(pass_on):
+    guard = [sys.executable, "-I", "-S", "-c", _END_WITH_THE_PIPE, str(child.pid)]
+    with _on_signals(pass_on), subprocess.Popen(guard, stdin=subprocess.PIPE, start_new_session=True) as watchdog:
         status = await child.wait()
+        watchdog.communicate(b".")
     return status if status >= 0 else 128 - status
 
 

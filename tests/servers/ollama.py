@@ -38,6 +38,11 @@ class FakeOllama(Loopback):
     cached_model: Callable | None = None  # answers in its place where most of the prompt came from the cache
     cache_limit: float = math.inf  # longer prompts are read anew, as past a sliding window
     tokens_read: int = 0
+    embedding_limit: float = math.inf  # in words
+    window_step: int = 1  # 256 from 0.30
+    shifts: bool = True  # False for models with a vision part
+    renders: bool = True  # it obeys `_debug_render_only`, which came a little before `truncate`
+    template_drops: Callable = lambda place, message: False
     tokenizer: Callable = tokenize
     fault: Callable = lambda number: None  # called for each question or embedding; may return a response or raise Drop
     truths: list = field(default_factory=list)  # what really happened to each question
@@ -95,6 +100,9 @@ class FakeOllama(Loopback):
             return Sent({"error": "this model does not support embeddings"}, 501)
         given = [body["input"]] if isinstance(body["input"], str) else body["input"]
         texts = [re.findall(r"\w+", text.lower()) for text in given]
+        if body.get("truncate") is False and max(map(len, texts)) > self.embedding_limit:
+            return Sent({"error": "the input length exceeds the context length"}, 400)
+        texts = [words[: min(len(words), self.embedding_limit)] for words in texts]
         slots = [[zlib.crc32(word.encode()) % DIMENSIONS for word in words] for words in texts]
         counts = {"prompt_eval_count": sum(map(len, texts))} if self.counts == "full" else {}
         return {"embeddings": [[taken.count(slot) for slot in range(DIMENSIONS)] for taken in slots], **counts}
@@ -128,25 +136,29 @@ class FakeOllama(Loopback):
         if window != self._window:
             self._window, self._cache = window, []
 
-        sent = self._render(body["messages"])
-        if len(sent) > window and (self.overflow == "refuse" or (self.obeys_fields and body.get("truncate") is False)):
+        sent, may_cut = self._render(body["messages"]), not self.obeys_fields or body.get("truncate") is not False
+        if self.renders and self.obeys_fields and body.get("_debug_render_only"):
+            shown = self._render(self._kept(body["messages"], window)) if may_cut else sent
+            return {"_debug_info": {"rendered_template": "".join(token or "<|>" for token in shown)}}
+        padded = window + -window % self.window_step
+        if len(sent) > (window if may_cut else padded) and (self.overflow == "refuse" or not may_cut):
             return Sent({"error": "the input length exceeds the context length"}, 400)
-        tokens = self._fit(body["messages"], window)
+        tokens = self._fit(body["messages"], window if may_cut else padded)
 
         cached = sum(takewhile(bool, map(str.__eq__, self._cache, tokens[:-1])))
         cached, self._cache = cached * (len(tokens) <= self.cache_limit), tokens
         self.tokens_read += len(tokens) - cached
         model = self.cached_model if self.cached_model and 2 * cached > len(tokens) else self.model
 
-        thought = ["hm"] * self.thinking_tokens if body.get("think") is not False else []
+        thought = [f" h{n}" for n in range(self.thinking_tokens)] if body.get("think") is not False else []
         written = [*thought, *self.tokenizer(model("".join(tokens))), ""]
         room = options.get("num_predict", 10**6)
-        if self.obeys_fields and body.get("shift") is False:
-            room = min(room, window - len(tokens) + 1)
+        if not self.shifts or (self.obeys_fields and body.get("shift") is False):
+            room = min(room, padded - len(tokens) + 1)
         count = min(len(written), room)
         if _is_question(body):
             self.truths.append(
-                "cut" if len(tokens) < len(sent) else "shifted" if len(tokens) + count - 1 > window else "whole"
+                "cut" if len(tokens) < len(sent) else "shifted" if len(tokens) + count - 1 > padded else "whole"
             )
         reported = {"full": len(tokens), "zero": 0, "uncached": len(tokens) - cached}.get(self.counts)
         text = "".join(written[len(thought) : count])
@@ -163,15 +175,23 @@ class FakeOllama(Loopback):
         )
 
     def _render(self, messages):
-        return TEMPLATE + [token for message in messages for token in [*self.tokenizer(message["content"]), "", ""]]
+        texts = (
+            message["content"] + "".join(map(json.dumps, message.get("tool_calls", ())))
+            for place, message in enumerate(messages)
+            if not self.template_drops(place, message)
+        )
+        return TEMPLATE + [token for text in texts for token in [*self.tokenizer(text), "", ""]]
+
+    def _kept(self, messages, window):
+        for first in range(len(messages)):
+            kept = [message for message in messages[:first] if message["role"] == "system"] + messages[first:]
+            if len(self._render(kept)) <= window:
+                break
+        return kept
 
     def _fit(self, messages, window):
         """Drop the oldest messages whole, then cut what is left."""
-        system = [message for message in messages if message["role"] == "system"]
-        rest = messages[len(system) :]
-        while len(rest) > 1 and len(self._render(system + rest)) > window:
-            rest = rest[1:]
-        tokens = self._render(system + rest)
+        tokens = self._render(self._kept(messages, window))
         if len(tokens) <= window:
             return tokens
         kept = window if self.overflow == "tail" else window - (window - KEEP - 1) // 2

@@ -1,6 +1,7 @@
 """Servers that contradict themselves, refuse in new words, or break down. Each gets the verdict of its cause."""
 
 import json
+import re
 import threading
 from dataclasses import dataclass
 from pathlib import Path
@@ -9,6 +10,8 @@ import pytest
 
 from tests.conftest import answers, column, ledger
 from tests.servers.compatible import FakeCompatible, error
+from tests.servers.loopback import Sent
+from tests.servers.metered import EVENT_STREAM
 from tests.servers.ollama import FakeOllama
 from tests.servers.reader import answer, fails_from, tokenize
 
@@ -124,11 +127,22 @@ def test_a_prompt_and_reply_that_just_fit(lcbench, ollama, tells_window, overflo
     assert by_size()[60] == server.truths[-1] == expected
 
 
-@pytest.mark.parametrize("status", [400, 422])
-def test_an_overflow_in_words_never_seen(lcbench, compatible, status):
-    server = compatible("bare", lambda body: size(body) > 3000 and error(status, "E17: ne peut pas"))
+OVERFLOWS = {
+    "400": lambda count: error(400, "E17: ne peut pas"),
+    "422": lambda count: error(422, "E17: ne peut pas"),
+    "500": lambda count: error(500, "internal error"),
+    "an error event": lambda count: Sent([b'data: {"error": {"message": "E17"}}\n\n'], 200, EVENT_STREAM),
+    "an empty 200": lambda count: Sent(b""),
+    "a known notice": lambda count: completion(f"Error: prompt is too long: {count} tokens > 3000 maximum", count),
+    "a new notice": lambda count: completion(f"[Proxy] Die Anfrage ({count}) passt nicht in das Modell.", count),
+}
+
+
+@pytest.mark.parametrize("overflow", OVERFLOWS.values(), ids=OVERFLOWS)
+def test_an_overflow_whatever_its_status_and_words(lcbench, compatible, overflow):
+    server = compatible("bare", lambda body: size(body) > 3000 and overflow(size(body)))
     result = lcbench(f"sweep {server.name} --cards 25,200 {LOOKUPS} --yes --json")
-    assert (by_size(), result.curve()["effective"]["limited_by"]) == ({25: "whole", 200: "too_long"}, "window")
+    assert (by_size(), result.curve()["effective"]["limited_by"]) == ({25: "unverified", 200: "too_long"}, "window")
 
 
 def test_a_refusal_that_is_not_about_size_is_not_called_too_long(lcbench, compatible):
@@ -254,3 +268,152 @@ def test_cold_and_warm_times_are_apart(lcbench, ollama):
     assert point["cold_seconds"] >= point["cold_first_token_seconds"] >= 0.25
     assert point["warm_seconds"] >= point["warm_first_token_seconds"] > 0
     assert [row["cold"] for row in answers("run")] == ["True"] + ["False"] * 9
+
+
+def test_a_gateway_that_counts_past_the_window_that_it_lists(lcbench, compatible):
+    server = compatible("unknown", lambda body: size(body) > 4096 and completion("the the of and", size(body)))
+    server._listed = lambda: {"max_model_len": 4096}
+    result = lcbench(f"sweep {server.name} --cards 25,200 {LOOKUPS} --yes")
+    assert (by_size()[200], by_size("outcome")[200]) == ("too_long", "unscored")
+    assert "not the cause" not in result.out
+
+
+@pytest.mark.parametrize("kind", ["bare", "lmstudio"])
+def test_a_cache_hit_that_is_left_out_of_the_count_is_no_cut(lcbench, compatible, kind):
+    server = compatible(kind)
+    complete = server._completion
+
+    def uncached(*given):
+        reply = complete(*given)
+        usage = reply["usage"]
+        usage["prompt_tokens"] -= usage.pop("prompt_tokens_details")["cached_tokens"]
+        del usage["total_tokens"]
+        return reply
+
+    server._completion = uncached
+    lcbench(f"sweep {server.name} --cards 60,120 --ask separately {LOOKUPS} --yes")
+    assert any(bill["cache_read"] for bill in server.billed)
+    assert column(answers("run"), "delivery") <= {"whole", "unverified"}
+    assert column(answers("run"), "outcome") == {"correct"}
+    assert lcbench(f"doctor {server.name} --yes", status=None).status != 1
+
+
+def test_a_gateway_that_counts_before_the_cut_clears_nothing(lcbench, compatible):
+    def estimated(body):
+        kept = "".join(tokenize(body["messages"][-1]["content"])[-2000:])
+        return completion(answer(kept) or "OK", size(body) + 6)
+
+    server = compatible("bare", estimated)
+    result = lcbench(f"sweep {server.name} --cards 25,200 {LOOKUPS} --yes")
+    assert by_size()[200] == "unverified"
+    assert "not the cause" not in result.out
+    lcbench(f"doctor {server.name} --yes", status=3)
+
+
+def test_stop_at_the_very_limit_is_out_of_tokens(lcbench, compatible):
+    def spent(body):
+        reply = completion("Let me look at each card", size(body) + 6)
+        reply["usage"]["completion_tokens"] = body["max_tokens"]
+        return "LF-" in str(body) and size(body) > 1500 and reply
+
+    result = lcbench(f"sweep {compatible('lmstudio', spent).name} --cards 10,50 {LOOKUPS}")
+    assert by_size("outcome") == {10: "correct", 50: "out_of_tokens"}
+    assert "Keep prompts within" not in result.out
+
+
+def test_a_loop_in_thinking_is_a_repetition_and_sampling_is_the_models_own(lcbench, ollama):
+    loop = {"message": {"thinking": "Wait, let me check. " * 400}, "done": True, "done_reason": "length"}
+    server = ollama(capabilities=("completion", "thinking"), thinking_tokens=5)
+    server.fault = lambda number: len(str(server.questions[-1])) > 5000 and loop
+    result = lcbench(f"sweep fake --cards 10,50 {LOOKUPS}")
+    assert by_size("reason")[50] == "repetition"
+    assert "--max-output" not in result.out
+    assert "temperature" not in server.questions[0]["options"]
+    assert json.loads(Path("run/run.json").read_text())["deployment"]["sampling"] == {}
+
+
+@pytest.mark.parametrize("said", ["unexpected EOF", "model runner has unexpectedly stopped"])
+def test_a_runner_that_dies_is_not_crashed_again_and_again(lcbench, ollama, said):
+    def is_long(body):
+        return len(str(body)) > 5000
+
+    server = ollama(fault=lambda number: is_long(server.questions[-1]) and Sent({"error": said}, 500))
+    result = lcbench(f"sweep fake --cards 10,50,100 {LOOKUPS} --json", status=None)
+    assert sum(map(is_long, server.questions)) == 2
+    assert result.curve()["effective"]["limited_by"] == "memory"
+
+
+def test_a_cache_whose_every_hit_is_junk(lcbench, ollama):
+    def reader(text):
+        key = re.findall(r"[A-Z]{2,}-\w+", text)[-1]
+        return next(line for line in text.splitlines() if key in line)
+
+    server = ollama(model=lambda text: reader(text) if "-" in text else "OK")
+    lcbench("doctor fake --cache --num-ctx 8192")
+    server.cached_model = lambda text: "the the of and"
+    assert "SPOILS ANSWERS" in lcbench("doctor fake --cache --num-ctx 8192", status=1).out
+
+
+def test_log_probabilities_that_are_forbidden(lcbench, compatible):
+    said = "You are not allowed to request logprobs from this model"
+    server = compatible("openai", lambda body: body.get("logprobs") and error(403, said))
+    result = lcbench(f"compare {server.name} {server.name},url={server.url}/v1 --cards 10 --reply json --yes --json")
+    assert result.json["verdict"] == "no worse"
+
+
+@pytest.mark.parametrize(
+    ("said", "named"),
+    [
+        ("Quota exceeded for GenerateRequestsPerDayPerProjectPerModel-FreeTier", "PerDayPerProject"),
+        ("Rate limit exceeded: free-models-per-day", "free-models-per-day"),
+        ("litellm.RateLimitError: tokens per minute (TPM): Limit 600, Requested 4200", "per minute"),
+    ],
+)
+def test_a_quota_that_waiting_cannot_mend(lcbench, compatible, said, named):
+    server = compatible("bare", fault=lambda number: error(429, said))
+    assert named in lcbench(f"sweep {server.name} --cards 100 {LOOKUPS} --yes", status=2).error
+    assert len(server.questions) == 1
+
+
+def test_a_routers_data_policy_and_guardrail(lcbench, compatible):
+    policy = error(404, "No endpoints found matching your data policy. Configure it in your privacy settings")
+    server = compatible("openrouter", fault=lambda number: policy)
+    assert "your data policy" in lcbench(f"sweep {server.name} --cards 10 {LOOKUPS} --yes", status=2).error
+    server.fault = lambda number: error(403, "Request blocked by a guardrail")
+    lcbench(f"sweep {server.name} --cards 10 {LOOKUPS} --yes", status=None)
+    assert by_size("outcome") == {10: "unscored"}
+    assert by_size("reason")[10] == "refused: Request blocked by a guardrail"
+
+
+def test_no_template_switch_goes_to_a_model_that_does_not_think(lcbench, compatible):
+    server = compatible("vllm", served="mistral-small", rejects=("chat_template_kwargs",))
+    lcbench(f"sweep {server.name} --cards 10 --thinking off {LOOKUPS}")
+    assert by_size("outcome") == {10: "correct"}
+    assert not any("chat_template_kwargs" in seen.body for seen in server.seen if "completions" in seen.path)
+
+
+def test_paid_replies_that_run_out_of_tokens_are_bought_once(lcbench, compatible):
+    def spent(number):
+        body = server.questions[number - 1]
+        return size(body) > 1500 and completion("", size(body) + 6, "length") | {
+            "usage": {"prompt_tokens": size(body) + 6, "completion_tokens": body["max_completion_tokens"]}
+        }
+
+    server = compatible("openai", fault=spent)
+    result = lcbench(f"sweep {server.name} --cards 10,20,50 --concurrency 1 {LOOKUPS} --yes", status=None)
+    assert sum(size(body) > 1500 for body in server.questions) == 1
+    assert re.search(r"--cards 50 .*--max-output", " ".join(result.out.split()))
+
+
+def test_an_embedder_that_reads_only_the_start(lcbench, ollama, serve):
+    ollama()
+    embedder = serve(FakeOllama(capabilities=("embedding",), advertised=512, embedding_limit=512))
+    rows = [f"LF-{n},{' '.join(f'word{n}x{k}' for k in range(60))},{n % 7 + 1}" for n in range(100, 140)]
+    Path("shop.csv").write_text("\n".join(["sku,notes,warranty", *rows]))
+    command = f"sweep fake --guide shop.csv --strategy retrieve --cards 20 {LOOKUPS} --embedder"
+    lcbench(command, f"ollama/small,url={embedder.url}", status=None)
+    assert column(answers("run"), "delivery") == {"whole"}
+    embedder.embedding_limit = 30
+    result = lcbench(command, f"ollama/smaller,url={embedder.url}", "--fresh", status=None)
+    assert column(answers("run"), "delivery") == {"cut"}
+    assert "the embedder read only the start" in " ".join(result.out.split())

@@ -16,8 +16,8 @@ import httpx2
 import pytest
 
 from lcbench.models.base import RequestError
-from lcbench.watch import checker, servers
-from lcbench.watch.servers import Upstreams
+from lcbench.watch import checker, traffic
+from lcbench.watch.upstreams import Upstreams
 from tests.servers.compatible import KEY, FakeCompatible, completion_stream
 from tests.servers.loopback import Sent
 from tests.servers.ollama import FakeOllama
@@ -94,9 +94,14 @@ def probes(server):
     return [seen.body for seen in server.seen if (seen.body or {}).get("options", {}).get("num_predict") == 1]
 
 
+def readings(server):
+    """The probes that the model may have to read."""
+    return [body for body in probes(server) if "_debug_render_only" not in body and body.get("truncate") is not False]
+
+
 @pytest.fixture(autouse=True)
 def _short_pauses(monkeypatch):
-    monkeypatch.setattr(servers, "QUIET_SECONDS", 0.02)
+    monkeypatch.setattr(traffic, "QUIET_SECONDS", 0.02)
 
 
 class Fuller(FakeOllama):
@@ -131,8 +136,9 @@ SIZES |= {(505, 3, 3): "cut", (450, 3, 3): "whole", (40,) * 31: "cut", (170, 170
         {"overflow": "half", "version": "0.33.0"},
         {"version": "0.11.0", "obeys_fields": False},
         {"obeys_fields": False},
+        {"renders": False},
     ],
-    ids=["0.24", "halving", "old", "ignores truncate"],
+    ids=["0.24", "halving", "old", "ignores truncate", "shows no prompt"],
 )
 def test_cuts_and_dropped_messages(lcbench, ollama, behaviour):
     server = ollama(model=always(""), **behaviour)
@@ -155,10 +161,10 @@ def test_poor_evidence_gives_no_wrong_verdict(lcbench, ollama, behaviour):
     assert (found[0], found[2]) == ("whole", "cut")
 
 
-def test_a_prompt_that_plainly_fits_gets_no_probe(lcbench, ollama):
+def test_a_prompt_that_plainly_fits_is_not_read_again(lcbench, ollama):
     server = ollama()
     result = watch(lcbench, posting(chat(50), chat(20, 20, 20, stream=False)), status=0)
-    assert (deliveries(result), probes(server)) == (["whole", "whole"], [])
+    assert (deliveries(result), readings(server)) == (["whole", "whole"], [])
 
 
 def test_a_reply_that_overflows(lcbench, ollama):
@@ -189,12 +195,12 @@ def test_each_request_is_judged_in_its_own_window(lcbench, ollama):
 
 def test_refusals_and_errors(lcbench, ollama):
     ollama(default_window=WINDOW, overflow="refuse")
-    assert deliveries(watch(lcbench, posting(chat(900), chat(5, think=True)), status=0)) == ["too_long", "failed"]
+    assert deliveries(watch(lcbench, posting(chat(900), chat(5, think=True)), status=3)) == ["too_long", "failed"]
 
 
 def test_a_cloud_model_gets_no_probe(lcbench, ollama):
     server = ollama(remote=True, default_window=WINDOW)
-    assert deliveries(watch(lcbench, posting(chat(900)), status=0)) == ["unverified"]
+    assert deliveries(watch(lcbench, posting(chat(900)), status=3)) == ["unverified"]
     assert [seen.path for seen in server.seen].count("/api/chat") == 1
 
 
@@ -208,7 +214,7 @@ def test_other_servers_get_v1_and_no_probe(lcbench, serve, monkeypatch, kind, ex
         path="/v1/chat/completions",
         headers={"Authorization": f"Bearer {KEY}"},
     )
-    assert deliveries(watch(lcbench, application, status=0)) == [expected]
+    assert deliveries(watch(lcbench, application, status=0 if expected == "whole" else 3)) == [expected]
     assert [seen.path for seen in server.seen].count("/v1/chat/completions") == 1
 
 
@@ -224,12 +230,12 @@ def test_probes_wait_for_the_application_and_the_queue_is_bounded(lcbench, serve
                 else super().respond(seen)
             )
 
-    server = serve(Held(model=always(""), default_window=WINDOW))
+    server = serve(Held(model=always(""), default_window=WINDOW, renders=False))
 
     def application(client):
         with client.stream("GET", "/held") as held:
             posting(*[chat(490, 9, 9)] * 8)(client)
-            assert probes(server) == []
+            assert readings(server) == []
             release.set()
             held.read()
 
@@ -249,10 +255,10 @@ def test_a_request_ends_a_probe_that_is_under_way(lcbench, serve):
                 return Sent({"error": "this reply must not be read"}, 500)
             return super()._chat(body)
 
-    server = serve(Slow(model=always(""), default_window=WINDOW))
+    server = serve(Slow(model=always(""), default_window=WINDOW, version="0.11.0"))
 
     def application(client):
-        client.post("/api/chat", json=chat(490, 9, 9))
+        client.post("/api/chat", json=chat(900))
         assert probing.wait(30)
         client.post("/api/chat", json=chat(5))
         answered.set()
@@ -340,7 +346,7 @@ def test_a_command_reaches_the_servers_that_it_would_without_watch(lcbench, olla
     subprocess.run(command, check=True)
     expected = reached()
     assert sum(map(len, expected.values())) == 4
-    result = lcbench("watch", *(["--upstream", servers[upstream].url] if upstream else []), "--", *command)
+    result = lcbench("watch", *(["--upstream", servers[upstream].url] if upstream else []), "--", *command, status=3)
     assert reached() == expected
     assert ("Calls to OpenAI are not watched" in result.err) == (base is None)
     assert ("doesn't redirect" in result.err) == (
@@ -362,8 +368,8 @@ def test_an_upstream_that_names_its_version(lcbench, ollama):
 
 
 def test_dense_text_that_fills_the_window_is_cut_even_without_a_probe(lcbench, ollama, monkeypatch):
-    ollama(model=always(""), tokenizer=list)
-    monkeypatch.setattr(checker, "with_probes", Mock(side_effect=RequestError("no reply")))
+    ollama(model=always(""), tokenizer=list, version="0.11.0")
+    monkeypatch.setattr(checker, "by_reading", Mock(side_effect=RequestError("no reply")))
     result = watch(lcbench, posting({"model": "fake", "messages": [{"role": "user", "content": "7" * 12_000}]}), "", 1)
     assert "#1 CUT        fake /api/chat: at least 4,097 tokens sent" in result.err
     assert '"num_ctx": 16384' in result.out
