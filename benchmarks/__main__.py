@@ -9,6 +9,7 @@ BENCHMARKS = (
     "intervals",
     "search",
     "reading",
+    "compaction",
     "compare",
     "report",
     "runs",

@@ -127,7 +127,7 @@ class _Questions:
         tuple[str, ...] | None,
         Option(
             "NAME,NAME",
-            "For a guide, full (the default) or retrieve. memory runs all of its own, and takes python/FILE.py:CLASS.",
+            "For a guide, full (the default) or retrieve. memory runs all of its own, and takes python/FILE.py:NAME.",
             commands=RUN_COMMANDS,
         ),
     ] = None
@@ -181,12 +181,24 @@ class _Source:
     documents: Annotated[
         str | None, Option("PATH", "Plant the cards in your own documents or code: a file or a folder.", kind="file")
     ] = None
+    session: Annotated[
+        str | None,
+        Option(
+            "FILE", "Plant the cards in your own agent's history: messages, a request, or watch --save.", kind="file"
+        ),
+    ] = None
     messages: Annotated[
-        tuple[int, ...],
-        Option("N,N", "Messages of chatter to pad the history with.", _sizes(0, 10_000, "10,100"), commands="memory"),
-    ] = (10,)
+        tuple[int, ...] | None,
+        Option(
+            "N,N",
+            "Messages of chatter to pad the history with. Default: 10, or what the scenarios ask for.",
+            _sizes(0, 10_000, "10,100"),
+            commands="memory",
+        ),
+    ] = None
     scenarios: Annotated[
-        str | None, Option("FILE", "Your own scenarios: JSON, JSON Lines or TOML.", commands="memory", kind="file")
+        str | None,
+        Option("FILE", "rules, or your own scenarios: JSON, JSON Lines or TOML.", commands="memory", kind="file"),
     ] = None
 
 
@@ -208,7 +220,8 @@ class _Strategies:
         ),
     ] = None
     history_tokens: Annotated[
-        int, Option("N", "The budget of trim and compact, reply included.", whole(1, 10**8), ("trim", "compact"))
+        int,
+        Option("N", "The budget of trim and compact, reply included.", whole(1, 10**8), ("trim", "compact", "python")),
     ] = 2000
     extractor: Annotated[
         str | None,
@@ -297,6 +310,11 @@ class RunSpec(_Sizes, _Goal, _Questions, _Source, _Strategies, _Model, _Limits):
     @property
     def goal(self) -> Target:
         return Target(self.relative_target, True) if self.relative_target else Target(self.target or DEFAULT_TARGET)
+
+    @property
+    def filler(self) -> str | None:
+        """The user's own text, if a few cards are planted in that."""
+        return self.documents or self.session
 
     @property
     def is_gate(self) -> bool:

@@ -229,7 +229,7 @@ class Assessment:
         scaled = math.ceil(1.03 * nearest * tokens / lengths[nearest])
         for name, cards in (named or {}).items():
             asked, _, its_task = name.partition(" for ")
-            if its_task == task and cards in lengths and asked.isdecimal():
+            if its_task == task and asked.isdecimal() and lengths.get(cards, 0) >= 0.8 * int(asked):
                 lengths[cards] = max(lengths[cards], int(asked))
         enough = min((cards for cards in lengths if lengths[cards] >= tokens), default=scaled)
         found = enough if lengths.get(enough, 0) <= 1.1 * tokens else min(scaled, enough)

@@ -26,10 +26,10 @@ def _judged(records: Iterable[Record], manifest: Manifest) -> Iterator[tuple[Rec
     """The warm requests that show whether they were cheap."""
     first: dict[str | None, Record] = {}
     for record in records:
-        if record.prompt.context and delivery_of(record) in INTACT:
+        if record.prompt.shared and delivery_of(record) in INTACT:
             if record.reused < 1:
-                first[record.prompt.context] = record
-            elif (cheap := _was_cheap(record, first.get(record.prompt.context), manifest)) is not None:
+                first[record.prompt.shared] = record
+            elif (cheap := _was_cheap(record, first.get(record.prompt.shared), manifest)) is not None:
                 yield record, cheap
 
 
@@ -60,7 +60,7 @@ def _reading(record: Record) -> float:
 
 def with_readings(requests: Sequence[Graded], manifest: Manifest) -> Iterator[Graded]:
     """Marks, in the order of the ledger, the first request to hold each context, and adds up a guide's reading."""
-    judged = {warm.prompt.context: cheap for warm, cheap in _judged((one.record for one in requests), manifest)}
+    judged = {warm.prompt.shared: cheap for warm, cheap in _judged((one.record for one in requests), manifest)}
     # What held at every size is taken to hold at the sizes that had no warm request.
     usual = next(iter(judged.values())) if len(set(judged.values())) == 1 else None
     seen: set[Hashable] = set()
@@ -81,7 +81,7 @@ def with_readings(requests: Sequence[Graded], manifest: Manifest) -> Iterator[Gr
         if (counted := record.reply.usage.cache_read) is not None:
             cached: bool | None = 2 * counted > (record.reused or 1) * (record.reply.usage.input or 0)
         elif record.reused:
-            cached = judged.get(prompt.context, usual)
+            cached = judged.get(prompt.shared, usual)
         else:  # A resumed run doesn't know what the server still holds, unless a new window has emptied it.
             cached = None if record.cell.is_prefix and windows.get(guide, 0) == record.evidence.window else False
         windows[guide] = record.evidence.window

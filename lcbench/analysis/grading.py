@@ -1,17 +1,19 @@
 """One row per question: what the model said, and whether it was right."""
 
 import math
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import cache
 from typing import Literal
 
+from lcbench.analysis.calls import Part, read_call
 from lcbench.analysis.delivery import Delivery, delivery_of, has_cut_prompt, loss_of
 from lcbench.common import patterns
 from lcbench.ledger.records import PILOT_TASK, Record
-from lcbench.models.base import Usage
+from lcbench.models.base import Reply, Usage
 from lcbench.parsing import AnswerKind, Reading, canonical, is_repetition, is_truth, kinds_to_try, spoken_part
 from lcbench.tasks import TASKS
-from lcbench.tasks.base import Check, Question
+from lcbench.tasks.base import Check, ExpectedCall, Question
 
 Outcome = Literal["correct", "wrong", "abstained", "unreadable", "out_of_tokens", "unscored"]
 LONGEST_READ = 300
@@ -29,6 +31,7 @@ class Answer:
     reason: str | None = None  # why it is unscored, or unreadable
     confused_with: str | None = None  # the lures that a wrong value matches
     lost: bool | None = None  # whether its card stood in the part of the prompt that was cut
+    parts: Mapping[Part, bool] | None = None  # of a tool call
     # In the conversation benchmark:
     lucky: bool | None = None
     cause: Cause | None = None
@@ -95,7 +98,9 @@ def grade(record: Record, *, cuts_from_start: bool = False) -> Graded:
         return Graded(record, delivery, [Answer(q, "unscored", reason=reason) for q in record.questions])
 
     cut_off = reply.finish != "stop"
-    if check := record.questions[0].check:
+    if call := record.questions[0].call:
+        answers = [_by_call(record.questions[0], call, reply)]
+    elif check := record.questions[0].check:
         answers = [_by_patterns(record.questions[0], check, reply.text, cut_off=cut_off)]
     else:
         answers = _by_values(record, reply.text, cuts_from_start=cuts_from_start, cut_off=cut_off)
@@ -132,6 +137,14 @@ def _by_values(record: Record, reply: str, *, cuts_from_start: bool, cut_off: bo
         lost = None if lost_keys is None or question.offset is None else question.key in lost_keys
         answers.append(Answer(question, outcome, reading.value, confused_with=confusion, lost=lost))
     return answers
+
+
+def _by_call(question: Question, expected: ExpectedCall, reply: Reply) -> Answer:
+    read, parts, fault = read_call(expected, reply)
+    if reply.finish != "stop" and (fault or not reply.calls):
+        return Answer(question, "out_of_tokens")
+    outcome: Outcome = "unreadable" if fault else "correct" if all(parts.values()) else "wrong"
+    return Answer(question, outcome, read and read[:LONGEST_READ], fault, parts=parts)
 
 
 def _by_patterns(question: Question, check: Check, reply: str, *, cut_off: bool) -> Answer:

@@ -6,8 +6,9 @@ from dataclasses import dataclass
 from statistics import fmean, median
 
 from lcbench import stats
+from lcbench.analysis.calls import Part
 from lcbench.analysis.delivery import tokens_sent
-from lcbench.analysis.grading import SCORED, Graded
+from lcbench.analysis.grading import SCORED, Answer, Graded
 from lcbench.models.prices import Price, cost_of
 
 
@@ -45,6 +46,10 @@ class Point:
     cost_usd: float | None  # a request, on average; None for local models and unknown prices
     limit: str | None  # "window" or "memory", where one kept requests from being answered
     reason: str | None  # why some answers are unscored
+    # Of the tool calls that show each part, the share that had it right.
+    right_tool: float | None = None
+    right_argument: float | None = None
+    right_rule: float | None = None
 
 
 def marks_of(requests: Iterable[Graded], outcomes: Sequence[str] = SCORED) -> list[stats.Mark]:
@@ -118,7 +123,15 @@ def point_of(requests: Sequence[Graded], price: Price | None = None) -> Point:
         cost_usd=fmean(costs) if costs else None,
         limit=next((record.limit for record in records if record.limit), None),
         reason=next((answer.reason for answer in answers if answer.outcome == "unscored"), None),
+        right_tool=_share_right(answers, "tool"),
+        right_argument=_share_right(answers, "argument"),
+        right_rule=_share_right(answers, "rule"),
     )
+
+
+def _share_right(answers: Sequence[Answer], part: Part) -> float | None:
+    judged = [answer.parts[part] for answer in answers if answer.parts and part in answer.parts]
+    return fmean(judged) if judged else None
 
 
 def _median(values: Iterable[float | None]) -> float | None:

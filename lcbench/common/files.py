@@ -63,14 +63,14 @@ def read_data(path: Path, ours: bool = False) -> Any:
     try:
         text = data.decode("utf-8-sig") if ours or path.parent == GENERATORS else decode(data, path)
         if path.suffix.lower() == ".jsonl":
-            return [json.loads(line, object_pairs_hook=_unique) for line in text.split("\n") if line.strip()]
-        return json.loads(text, object_pairs_hook=_unique) if is_json else tomllib.loads(text)
+            return [json.loads(line, object_pairs_hook=unique_members) for line in text.split("\n") if line.strip()]
+        return json.loads(text, object_pairs_hook=unique_members) if is_json else tomllib.loads(text)
     except (ValueError, RecursionError) as error:
         language = "JSON" if is_json else "TOML"
         raise InputError(f"{path} is not valid {language}: {one_line(str(error))}. Correct it there.") from None
 
 
-def _unique(members: list[tuple[str, Any]]) -> dict[str, Any]:
+def unique_members(members: list[tuple[str, Any]]) -> dict[str, Any]:
     """JSON's reader would silently keep only the last."""
     found = dict(members)
     if len(found) < len(members):

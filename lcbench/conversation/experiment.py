@@ -17,7 +17,7 @@ from lcbench.conversation.replay import ModelCalls, Replay
 from lcbench.conversation.scenarios import load_script
 from lcbench.conversation.strategies import HISTORY_STRATEGIES, is_plugin
 from lcbench.conversation.strategies.base import Nothing
-from lcbench.conversation.strategies.plugin import Plugin
+from lcbench.conversation.strategies.plugin import open_plugin
 from lcbench.ledger.folder import RunFolder
 from lcbench.ledger.records import CONVERSATION_TASK, Cell, judge_request
 from lcbench.models.base import Prompt, RequestError
@@ -49,9 +49,10 @@ class Conversation(Policy):
     def __init__(self, spec: RunSpec) -> None:
         self._plugins, names = _with_plugins(spec.strategy or list(HISTORY_STRATEGIES))
         built_in = [HISTORY_STRATEGIES[name] for name in names if name not in self._plugins]
-        self.spec = replace(spec, strategy=spec.strategy or names, messages=tuple(sorted(set(spec.messages))))
         self._script = load_script(spec.recipe, spec.scenarios)
-        places = product(self.spec.messages, range(1, (spec.trials or DEFAULT_TRIALS) + 1), names)
+        lengths = tuple(sorted(set(spec.messages or self._script.messages)))
+        self.spec = replace(spec, strategy=spec.strategy or names, messages=lengths)
+        places = product(lengths, range(1, (spec.trials or DEFAULT_TRIALS) + 1), names)
         self._cells = [Cell(CONVERSATION_TASK, name, messages, trial) for messages, trial, name in places]
         warn_of_idle_options(self.spec)
         extracts = spec.extractor != VERBATIM and any(strategy.asks_a_model for strategy in built_in)
@@ -89,7 +90,7 @@ class Conversation(Policy):
         run.drain()
         for record in run.records.values():
             if record.questions and record.reply and record.reply.finish != "refused":
-                judging[record.request] = (record.cell, record.questions[0], spoken_part(record.reply.text))
+                judging[record.request] = (record.cell, record.questions[0], spoken_part(record.reply.in_full))
         if self._helper("judge"):
             yield Batch(run, [[self._judging(name, *answer)] for name, answer in judging.items()])
 
@@ -109,7 +110,7 @@ class Conversation(Policy):
 
         run.drain()  # This history's calls would push the last one out of the server's cache.
         code = self._plugins.get(cell.strategy)
-        strategy = partial(Plugin, code=code) if code else HISTORY_STRATEGIES[cell.strategy]
+        strategy = partial(open_plugin, code=code) if code else HISTORY_STRATEGIES[cell.strategy]
         embedder = self._helper("embedder") or ""
         calls = ModelCalls(ask, partial(run.embed, embedder), measure, lambda text: text in run.cut_texts(embedder))
         store = partial(run.folder.new_store, cell)
@@ -166,4 +167,4 @@ def _with_plugins(given: Sequence[str]) -> tuple[dict[str, UserCode], tuple[str,
         for before, name in zip(["", *given], given, strict=False)
         if not (before in plugins and name.startswith("python="))
     ]
-    return plugins, known(names, [*HISTORY_STRATEGIES, *(plugins or ["python/FILE.py:CLASS"])], "strategy")
+    return plugins, known(names, [*HISTORY_STRATEGIES, *(plugins or ["python/FILE.py:NAME"])], "strategy")

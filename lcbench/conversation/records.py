@@ -40,6 +40,7 @@ class HistoryState:
     stated: list[StatedFact]
     stored: list[StoredFact]
     code: dict[str, str] = field(default_factory=dict)  # as in `Reply`, for the user's own class
+    compactions: int = 0
 
     def is_sound(self) -> bool:
         growth = (number for point in self.growth for number in point)

@@ -15,11 +15,11 @@ from lcbench.conversation.store import FactStore
 from lcbench.conversation.strategies.base import Context, HistoryStrategy, Tools
 from lcbench.conversation.strategies.trim import trimmed
 from lcbench.ledger.records import Cell, helper_request
-from lcbench.models.base import USUAL_RATIO, Prompt
+from lcbench.models.base import USUAL_RATIO, Prompt, ToolCall, as_text
 from lcbench.parsing import AnswerKind
 from lcbench.runner.request import Request
 from lcbench.spec import RunSpec
-from lcbench.tasks.base import Check, Question
+from lcbench.tasks.base import Check, ExpectedCall, Question
 
 ANSWER_TOKENS = 96
 GROWTH_POINTS = 60
@@ -107,6 +107,7 @@ class Replay:
             asked_characters=sum(_framed(request.prompt) for group in groups.values() for request in group),
             stated=self._stated() if audited else [],
             stored=self._strategy.stored(self._script.conversation),
+            compactions=self._strategy.compactions,
         )
         return carried, list(groups.values())
 
@@ -138,6 +139,9 @@ class Replay:
             self._room = int((self._allowed - bare) / ratio)
         return self._room
 
+    def room_in_tokens(self) -> int:
+        return self._allowed - self._tokens(Context())
+
     @property
     def _reply_room(self) -> int:
         return self.spec.max_output or ANSWER_TOKENS
@@ -164,15 +168,23 @@ class Replay:
 
     def _prompt(self, context: Context, question: str) -> Prompt:
         system = "\n\n".join(filter(None, (self.wording.instructions, self.wording.tools, context.notes)))
-        return Prompt(question, system=system, history=turns_of(context.statements, self.wording))
+        history, tools = (*context.turns, *turns_of(context.statements, self.wording)), self._script.tools
+        return Prompt(
+            question, "", system, history, tools=tuple(tool.model_dump() for tool in tools), may_call=bool(tools)
+        )
 
     def _question(self, number: int, scenario: Scenario) -> Request:
         context = self._strategy.context(scenario.user, scenario.q, ASKED_AT)
         prompt = self._prompt(context, scenario.q)
         carried = "\n".join([context.notes, *(turn.text for turn in prompt.history)])
+        truth, call = " and ".join([*scenario.expect, *(f"not {pattern}" for pattern in scenario.forbid)]), None
+        if wanted := scenario.expect_call:
+            truth = str(ToolCall(wanted.tool, as_text(wanted.arguments)))
+            call = ExpectedCall(wanted.tool, {}, {wanted.tool: {name: str(v) for name, v in wanted.arguments.items()}})
         question = Question(
             key=scenario.id,
-            truth=" and ".join([*scenario.expect, *(f"not {pattern}" for pattern in scenario.forbid)]),
+            truth=truth,
+            call=call,
             kind=AnswerKind("text"),
             floor=0.0,
             retrieved=patterns.found(scenario.fact, carried) if scenario.fact else None,

@@ -45,6 +45,17 @@ class Statement(StrictModel):
     erase: bool = False  # the user asks to be forgotten
 
 
+class CallWanted(StrictModel):
+    tool: str
+    arguments: dict[str, str | bool | int | float] = Field(default={})  # those that a rule asks for
+
+
+class Tool(StrictModel):
+    name: str
+    description: str = ""
+    parameters: dict[str, Any] = Field(default={"type": "object", "properties": {}})
+
+
 class Scenario(BaseModel):
     # Files written for other tools carry notes of their own.
     model_config = ConfigDict(extra="allow", frozen=True, coerce_numbers_to_str=True)
@@ -57,6 +68,7 @@ class Scenario(BaseModel):
     fact: str | None = Field(default=None, validation_alias=_FACT)
     kind: str = ""
     rubric: str | None = None
+    expect_call: CallWanted | None = None  # in place of patterns
 
 
 class Phrases(StrictModel):
@@ -91,6 +103,8 @@ class Script(StrictModel):
     chatter: Chatter
     conversation: list[Statement] = Field(min_length=1, max_length=5000)
     scenarios: list[Scenario] = Field(min_length=1, max_length=5000)
+    tools: list[Tool] = Field(default=[])
+    messages: list[Annotated[int, Field(ge=0, le=10_000)]] = Field(default=[10], min_length=1)  # without --messages
 
     @property
     def main_users(self) -> list[str]:
@@ -111,11 +125,14 @@ def load_script(language: str, own: str | None) -> Script:
         raise InputError(f"--recipe is {language!r}, but memory takes en or fr. Give a file with --scenarios.")
     data = read_data(path)
     if own:
-        path = Path(own)
+        is_built_in = own == "rules" and not Path(own).exists()
+        path = path.with_name(path.name.replace("conversation", own)) if is_built_in else Path(own)
         given = read_data(path)
         refuse_newer(given, SCENARIO_FORMAT, path)
         if not isinstance(given, dict) or "q" in given:
             given = {"scenarios": [given] if isinstance(given, dict) else given}
+        if isinstance(given.get("wording"), dict):
+            given["wording"] = data["wording"] | given["wording"]
         data |= {"scenarios": None} | given
     script = validate(Script, data, path)
     _check(script, path)
@@ -143,7 +160,11 @@ def _check(script: Script, path: Path) -> None:
     for scenario in script.scenarios:
         if "" in (*scenario.expect, *scenario.forbid):
             raise refuse(f"scenario {scenario.id!r}", "an empty pattern matches every answer. Remove it")
-        if not (scenario.expect or scenario.forbid):
+        if (call := scenario.expect_call) and (scenario.expect or scenario.forbid):
+            raise refuse(f"scenario {scenario.id!r}", "it has both patterns and expect_call. Keep one of them")
+        if call and call.tool not in {tool.name for tool in script.tools}:
+            raise refuse(f"scenario {scenario.id!r}", f"there is no tool {call.tool!r}. Add it to `tools`")
+        if not (scenario.expect or scenario.forbid or call):
             raise refuse(f"scenario {scenario.id!r}", "any answer would pass. Give it expect or forbid patterns")
     for name, times in Counter(scenario.id for scenario in script.scenarios).items():
         if times > 1:

@@ -54,6 +54,7 @@ class StrategyScore:
     upkeep_usd: float | None
     damaged_calls: int  # of those, the ones that lost text or got no whole reply
     growth: list[tuple[int, int]]  # turn, and its input tokens as estimated from its characters
+    compactions: int  # the fewest in any of its histories
     payback: Payback | None = None
 
 
@@ -108,6 +109,7 @@ def _score(run: ConversationRun, requests: Sequence[Graded], ratio: float) -> St
         upkeep_usd=fmean(costs) if costs and len(costs) == len(upkeep) and not is_plugin(cell.strategy) else None,
         damaged_calls=sum(map(_is_damaged, (record for records in calls for record in records))),
         growth=[(turn, round(length * ratio)) for one in carried[:1] for turn, length in one.growth],
+        compactions=min((one.compactions for one in carried), default=0),
     )
 
 

@@ -51,8 +51,8 @@ class Compare(Plan):
         choices = tuple(self.source.choices) if len(self.source.choices) <= MOST_CHOICES else ()
 
         def with_probabilities(request: Request) -> Request:
-            # A set can be written in any order, so it has no one probability.
-            if request.questions[0].kind.type == "ids":
+            # A set can be written in any order, so it has no one probability. Nor do servers give one for a call.
+            if request.questions[0].kind.type == "ids" or request.questions[0].call:
                 return request
             questions = [one if one.is_count else replace(one, choices=choices) for one in request.questions]
             return replace(request, questions=questions, logprobs=True)

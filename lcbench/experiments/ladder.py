@@ -2,13 +2,14 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import pairwise
 from typing import Literal, Self
 
 from lcbench.analysis.assessment import Assessment
 from lcbench.analysis.sizes import FEWEST_ANSWERS, Size
 from lcbench.spec import DEFAULT_CARDS, RunSpec
+from lcbench.tasks.tool_call import NO_HISTORY
 
 # Sizes closer than this are no further news. The largest size takes the place of one this close under it.
 CLOSE = 1.2
@@ -37,9 +38,15 @@ class Ladder:
         fine = _divided(coarse, 1.5)
         return cls(coarse, fine, _divided(fine, math.sqrt(min(precision, RunSpec.precision))))
 
+    def starting_at(self, cards: int) -> Self:
+        coarse, fine, finest = (sorted({cards, *sizes}) for sizes in (self.coarse, self.fine, self.finest))
+        return replace(self, coarse=coarse, fine=fine, finest=finest)
+
     def ends_after(self, found: Assessment, *, until: Until) -> bool:
         """Whether a longer guide would teach nothing. Sizes that are not sent cost nothing, and go on to the table."""
         sizes = list(found.sizes.values())
+        if found.status(NO_HISTORY) in ("fails", "unreadable"):
+            return True
         if until == "failure" and (found.wall or found.fails_at):
             return True
         if blocked := [size for size in sizes if size.is_hopeless]:

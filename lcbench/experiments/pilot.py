@@ -15,7 +15,7 @@ from lcbench.analysis.delivery import INTACT
 from lcbench.common.errors import InputError
 from lcbench.common.seeded_random import SeededRandom
 from lcbench.common.terminal import note
-from lcbench.experiments.prompts import Layout, Prompts
+from lcbench.experiments.prompts import Prompts
 from lcbench.ledger.records import PILOT_TASK, Cell, PromptFormat
 from lcbench.models.base import Prompt
 from lcbench.runner.policy import Batch, RunState
@@ -48,7 +48,9 @@ class FormatPilot:
         self._guides_a_round = math.ceil(SHORT_GUIDE / self._spec.lookups)
         asks: list[Ask] = ["separately"] if separately or spec.question else ["together", "separately"]
         replies: list[ReplyForm] = ["plain"] if spec.question else ["json", "plain"]
-        if spec.reply != "auto":
+        if spec.tasks and all(TASKS[name].calls_tools for name in spec.tasks):
+            replies, asks = ["plain"], ["separately"]
+        elif spec.reply != "auto":
             replies, asks = [spec.reply], asks[:1]
         # In order of preference: the fewest requests first, then the reply that is surest to be read.
         self._ways = [PromptFormat(reply, ask) for ask in ([spec.ask] if spec.ask else asks) for reply in replies]
@@ -70,9 +72,7 @@ class FormatPilot:
             yield from self._probe(run, cards)
         prompt_format = self._ways[0] if len(self._ways) == 1 else (yield from self._best(run, good_enough))
         # Documents hold too few cards for a longer list, and the user's own numbers are kept.
-        may_double = (
-            is_probed and self._lookups == RunSpec.lookups and not (self._spec.documents or self._spec.max_output)
-        )
+        may_double = is_probed and self._lookups == RunSpec.lookups and not (self._spec.filler or self._spec.max_output)
         is_doubled = may_double and prompt_format.ask == "together" and _has_cache(run) is False
         run.remember(prompt_format=prompt_format, lookups=2 * self._lookups if is_doubled else None)
         return prompt_format
@@ -82,6 +82,8 @@ class FormatPilot:
         spec = self._spec
         if spec.ask == "together":
             raise InputError("Your function takes one question a call. Leave out --ask together.")
+        if any(TASKS[name].calls_tools for name in spec.tasks or ()):
+            raise InputError("Your function returns text, so it can't be asked for a tool call. Name a model instead.")
         spec.warn_of_unused("on your own function", "system", "guide_in")
         return PromptFormat("plain" if spec.reply == "auto" else spec.reply, "separately")
 
@@ -123,7 +125,7 @@ class FormatPilot:
     def _probe(self, run: RunState, cards: int) -> Iterator[Batch]:
         """Two questions about one guide, for their counts and timings."""
         guide = self._source.guide(cards, self._seed, 0)
-        context = Layout(self._source.wording.intro, guide.passages, guide).text
+        context = f"{self._source.wording.intro}\n\n{guide.text}\n\n"
         cell = Cell("probe", "cache", cards, 1)
         prompts = [Prompt(f"{number}?", context, context_in=self._spec.guide_in) for number in (1, 2)]
         yield Batch(run, [[Request(cell.request(n), cell, prompt, [], 0) for n, prompt in enumerate(prompts, 1)]])

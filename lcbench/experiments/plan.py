@@ -63,6 +63,10 @@ class Plan(Policy):
         self._prompts = Prompts(spec, self.source)
         self.pilot = FormatPilot(spec, self.source, self._prompts, separately=retrieves)
         warn_of_idle_options(self.spec)
+        if spec.session or self.tasks == ("tool-call",):
+            spec.warn_of_unused("on a history", "guide_in")
+        if self.tasks == ("tool-call",):
+            spec.warn_of_unused("on tool-call", "reply", "ask", "schema")
         if self.tasks == ("count",):
             spec.warn_of_unused("on count", "lookups")
 
@@ -85,7 +89,7 @@ class Plan(Policy):
 
         Each task and strategy gets the rounds that hold at least its `questions`, as far as the guide has them.
         """
-        groups: dict[str, list[Request]] = {}
+        groups: dict[object, list[Request]] = {}
         guide_of = cache(partial(self.source.guide, cards, trial=trial))
         for (name, way), fewest in (questions or dict.fromkeys(self.series, 1)).items():
             task, strategy, seed = TASKS[name], GUIDE_STRATEGIES[way], self.spec.seed
@@ -100,7 +104,7 @@ class Plan(Policy):
             select, cell = strategy.prepare(rounds[0].guide, spec, embed), Cell(name, way, cards, trial, task.grows)
             found = self._prompts.requests(task, rounds, cell, form, select, one_schema=one_schema, cut_texts=cut_texts)
             for request in found:
-                groups.setdefault(request.prompt.context, []).append(request)
+                groups.setdefault((request.prompt.context, request.prompt.history), []).append(request)
         return list(groups.values())
 
     def groups(

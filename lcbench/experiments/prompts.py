@@ -11,8 +11,9 @@ from lcbench.common.files import MEGABYTE, read_text
 from lcbench.ledger.records import Cell, PromptFormat
 from lcbench.models.base import Prompt
 from lcbench.runner.request import ROOM_TO_RAMBLE, Request
+from lcbench.sources.agent import agent_wording, history_of
 from lcbench.sources.guide import Card, Guide, Source
-from lcbench.sources.wording import check_slots, fill
+from lcbench.sources.wording import Wording, check_slots, fill
 from lcbench.spec import RunSpec
 from lcbench.tasks import reply_format
 from lcbench.tasks.base import Question, Sample, Task
@@ -60,8 +61,8 @@ class Prompts:
     ) -> Iterator[Request]:
         """The rounds are about one guide, and `select` picks the passages that are sent with a question."""
         template = self._spec.question if isinstance(task, Lookup) else None
-        verbatim = template is not None and prompt_format.reply == "plain"
-        may_abstain = (task.has_unanswerable and not verbatim) or prompt_format.reply == "json-or-null"
+        verbatim = task.calls_tools or (template is not None and prompt_format.reply == "plain")
+        may_abstain = not verbatim and (task.has_unanswerable or prompt_format.reply == "json-or-null")
         batches = [[replace(question, may_abstain=may_abstain) for question in one.questions] for one in rounds]
         together = prompt_format.ask == "together" and not task.one_at_a_time
         guide, layout = rounds[0].guide, None
@@ -69,15 +70,18 @@ class Prompts:
             asked = fill(template, {"id": batch[0].key}) if template else task.word(batch, guide, self._source)
             cards = select(asked)
             if layout is None or layout.cards is not cards:
-                layout = Layout(self._source.wording.intro, cards, guide)
+                layout = Layout(self._source.wording, cards, guide)
             instruction, schema = ("", None) if verbatim else self._reply_format(task, batch, prompt_format, one_schema)
             prompt = Prompt(
                 question=f"{asked} {instruction}" if instruction else asked,
                 context=layout.text,
-                system=self._system,
+                system="\n\n".join(filter(None, (self._system, guide.system))),
+                history=layout.history,
                 schema=schema,
-                context_in=self._spec.guide_in,
+                context_in="user" if layout.history else self._spec.guide_in,
                 documents=layout.documents,
+                tools=guide.tools if layout.history else (),
+                may_call=task.calls_tools,
             )
             room = (
                 REPLY_TOKENS
@@ -112,15 +116,20 @@ def _system_prompt(given: str | None) -> str:
 
 
 class Layout:
-    def __init__(self, intro: str, cards: Sequence[Card], guide: Guide) -> None:
+    def __init__(self, wording: Wording, cards: Sequence[Card], guide: Guide) -> None:
         """`cards` is the guide's own list of passages, or what a strategy picked from it."""
         self.cards = cards
-        self.text = f"{intro}\n\n" + guide.separator.join(card.text for card in cards) + "\n\n"
+        self.history = (
+            history_of(guide, agent_wording(wording.language)) if guide.is_history and cards is guide.passages else ()
+        )
+        self.text = (
+            "" if self.history else f"{wording.intro}\n\n{guide.separator.join(card.text for card in cards)}\n\n"
+        )
         self.documents = tuple(card.text for card in cards)
         self._guide = guide
         self._places = {card.key: place for place, card in enumerate(cards)}
         lengths = (len(card.text) + len(guide.separator) for card in cards)
-        self._offsets = list(accumulate(lengths, initial=len(intro) + 2))
+        self._offsets = list(accumulate(lengths, initial=len(wording.intro) + 2))
 
     def locate(self, question: Question) -> Question:
         places = [self._places[key] for key in question.needs if key in self._places]
@@ -129,7 +138,8 @@ class Layout:
             question = replace(question, retrieved=complete)
         if not (places and complete):
             return question
-        return replace(question, depth=self._depth(places[0]), offset=self._offsets[min(places)])
+        offset = None if self.history else self._offsets[min(places)]  # A history loses whole turns, not its start.
+        return replace(question, depth=self._depth(places[0]), offset=offset)
 
     def _depth(self, place: int) -> float:
         if not self._guide.is_prose:

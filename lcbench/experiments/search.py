@@ -19,6 +19,7 @@ from lcbench.runner.speed import Work
 from lcbench.spec import DEFAULT_TRIALS, RunSpec
 from lcbench.stats.intervals import FEWEST_GUIDES_TO_CONFIRM, FIRST_LOOK, effective_answers
 from lcbench.stats.likelihood import USUAL_GUIDE_CORRELATION
+from lcbench.tasks.tool_call import NO_HISTORY
 
 # Work is counted in cards that the server reads, and a question counts as one. A search may take this many times the
 # work of its first guide, or if that is more, the least work or twice what would confirm a flawless model.
@@ -191,7 +192,11 @@ class Search:
         """The questions that only the curve needs. Named sizes get a second guide, as do those short of `passed`."""
         sizes = [found.sizes[cards] for cards in self._climbed[series] if cards < (found.wall or math.inf)]
         bands = (found.fit.accuracy(size.cards) for size in sizes if found.fit)
-        if self._work < CHEAP and any(band.high - band.low > TALL_BAND for band in bands):
+        if (
+            self._work < CHEAP
+            and sizes[-1:] != [found.sizes.get(NO_HISTORY)]
+            and any(band.high - band.low > TALL_BAND for band in bands)
+        ):
             # A guide that is already read narrows the band more cheaply than a new one.
             return {size.cards: self._depth(series, size.cards) for size in sizes}
         is_named = not self._ladders[series].may_stop

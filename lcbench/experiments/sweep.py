@@ -19,6 +19,7 @@ from lcbench.runner.speed import Work
 from lcbench.spec import DEFAULT_TRIALS, RunSpec
 from lcbench.tasks import TASKS
 from lcbench.tasks.count import counts_a_round
+from lcbench.tasks.tool_call import NO_HISTORY
 
 FILL = 0.95  # the share of a size in tokens that its longest prompt takes, which leaves room for guides to vary
 FIRST_TRY = 20  # cards
@@ -45,7 +46,10 @@ class Sweep(Plan):
         # A server may keep only one guide, so those that share their guides finish before the others begin.
         families: dict[object, dict[Series, Ladder]] = defaultdict(dict)
         for (task, strategy), ladder in self._ladders(run).items():
-            families[(strategy == "full" and TASKS[task].grows) or (task, strategy)][task, strategy] = ladder
+            if TASKS[task].calls_tools:  # A model that can't do it with no history has no limit to find.
+                ladder = ladder.starting_at(NO_HISTORY)
+            shares_guide = strategy == "full" and TASKS[task].grows and not TASKS[task].calls_tools
+            families[shares_guide or (task, strategy)][task, strategy] = ladder
         for ladders in families.values():
             subject = _Subject(self, run, ladders)
             yield from (search := Search(self.spec, subject, ladders)).batches()
@@ -104,7 +108,10 @@ class Sweep(Plan):
             if (following := min(max(round(cards * FILL * tokens / found), self.fewest_cards), most)) == cards:
                 break
             cards = following
-        if not 0.9 * tokens <= (found := longest(cards)) <= tokens:
+        # A session is cut only between its steps, which may be long.
+        while self.spec.session and cards > self.fewest_cards and longest(cards) > tokens:
+            cards = int(FILL * cards)
+        if not (0 if self.spec.session else 0.9 * tokens) <= (found := longest(cards)) <= tokens:
             raise InputError(
                 f"No guide of {self.source.name} comes to {tokens:,} tokens. The nearest has {cards:,} cards "
                 f"and {found:,} tokens, so change --tokens."
@@ -185,11 +192,13 @@ class _Subject:
         a_round = counts_a_round(spec) if series[0] == "count" else (self._grows and manifest.lookups) or spec.lookups
         together = manifest.prompt_format and manifest.prompt_format.ask == "together" and series[1] == "full"
         rounds = Rounds(a_round if together and not TASKS[series[0]].one_at_a_time else 1, a_round)
-        return rounds if self._grows and not spec.documents else rounds._replace(most=a_round)
+        return rounds if self._grows and not spec.filler else rounds._replace(most=a_round)
 
     def is_unreadable(self, cards: int) -> bool:
         """Raises once enough guides have shown it: larger ones would only measure that."""
         wanted = cards <= SHORT_GUIDE and self._run.graded(lambda cell: (cell.size, cell.purpose) == (cards, "answer"))
+        if any(TASKS[task].calls_tools for task, _ in self._ladders):
+            return False  # Calls that can't be read are a finding of that task.
         requests = [r for r in wanted or () if r.delivery in INTACT and r.answers[0].outcome != "unscored"]
         answers = [answer for request in requests for answer in request.answers]
         # A model that loops is at fault itself, and is measured like any other.

@@ -7,8 +7,9 @@ import os
 import re
 import zlib
 from contextlib import suppress
+from dataclasses import asdict
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 
 from pydantic import TypeAdapter, ValidationError
 
@@ -31,7 +32,9 @@ _FILES = ("run.json", *_JOURNALS, STATUS_FILE, *_TABLES)
 _FOLDERS = {"texts": r"[0-9a-f]{32}\.txt\.gz", "stores": r"[a-z]+-\d+-\d+\.sqlite(-journal|-wal|-shm)?"}
 # A guide of a million cards takes about a seventh of this.
 MOST_TEXT_BYTES = 1000 * MEGABYTE
-_TURNS = TypeAdapter(list[tuple[Literal["user", "assistant"], str]])
+# A turn that has only a role and a text is stored as that pair.
+_TURNS = TypeAdapter(list[tuple[Literal["user", "assistant"], str] | Turn])
+_TOOLS = TypeAdapter(tuple[dict[str, Any], ...])
 
 
 class RunFolder:
@@ -117,30 +120,35 @@ class RunFolder:
         return records
 
     def store(self, prompt: Prompt) -> StoredPrompt:
-        turns = [[turn.role, turn.text] for turn in prompt.history]
+        turns = [asdict(turn) if turn.calls or turn.call_id else [turn.role, turn.text] for turn in prompt.history]
         return StoredPrompt(
             question=prompt.question,
             context=self._store_text(prompt.context) if prompt.context else None,
-            context_characters=len(prompt.context),
+            context_characters=prompt.shared_characters,
             system=prompt.system,
             history=self._store_text(json.dumps(turns, ensure_ascii=False)) if turns else None,
             schema=prompt.schema,
             context_in=prompt.context_in,
+            tools=self._store_text(prompt.tools_text) if prompt.tools else None,
+            may_call=prompt.may_call,
         )
 
     def restore(self, stored: StoredPrompt) -> Prompt:
         """The exact prompt that was sent, whatever the generator would write today."""
         try:
             turns = _TURNS.validate_json(self._text(stored.history)) if stored.history else []
+            tools = _TOOLS.validate_json(self._text(stored.tools)) if stored.tools else ()
         except ValidationError:
             raise InputError(f"The text {stored.history} in {self.path} is not a history. Restore texts/.") from None
         return Prompt(
             question=stored.question,
             context=self._text(stored.context) if stored.context else "",
             system=stored.system,
-            history=tuple(Turn(role, text) for role, text in turns),
+            history=tuple(turn if isinstance(turn, Turn) else Turn(*turn) for turn in turns),
             schema=stored.schema,
             context_in=stored.context_in,
+            tools=tools,
+            may_call=stored.may_call,
         )
 
     def _store_text(self, text: str) -> str:

@@ -82,11 +82,18 @@ class StoredPrompt:
 
     question: str
     context: str | None = None
-    context_characters: int = 0
+    context_characters: int = 0  # with those of the history
     system: str = ""
     history: str | None = None
     schema: dict[str, Any] | None = None
     context_in: ContextRole = "user"
+    tools: str | None = None
+    may_call: bool = False
+
+    @property
+    def shared(self) -> str | None:
+        """The name of the text that the questions about one guide have in common."""
+        return self.context or self.history
 
 
 @dataclass(frozen=True)

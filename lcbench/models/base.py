@@ -1,10 +1,12 @@
 """What the runner needs from a provider."""
 
+import json
 import re
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Iterable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
-from itertools import pairwise
+from itertools import chain, pairwise
 from typing import Any, Literal
 
 from lcbench.common.errors import InputError
@@ -47,9 +49,60 @@ def normal_address(address: str) -> str:
 
 
 @dataclass(frozen=True)
+class ToolCall:
+    name: str  # empty if the server could not read the call
+    arguments: str  # in JSON
+    id: str = ""
+
+    @property
+    def values(self) -> dict[str, Any] | None:
+        with suppress(ValueError, RecursionError):
+            return values if isinstance(values := json.loads(self.arguments or "{}"), dict) else None
+        return None
+
+    def __str__(self) -> str:
+        return f"{self.name}({self.arguments})"
+
+
+@dataclass(frozen=True)
 class Turn:
-    role: Literal["user", "assistant"]
-    text: str
+    role: str  # user, assistant or tool; in an application's request also system
+    text: str = ""
+    calls: tuple[ToolCall, ...] = ()
+    # Of a tool's result:
+    call_id: str = ""
+    tool_name: str = ""
+    # Only in an application's request:
+    number: int = 0  # its place in the request's own list, from 1; 0 if it stands outside that list
+    images: tuple[str, ...] = ()  # in base64
+    thinking: str = ""
+
+    @property
+    def all_text(self) -> str:
+        return "".join([self.thinking, self.text, *map(str, self.calls)])
+
+    def message(self, *, native: bool = False) -> dict[str, Any]:
+        """In OpenAI's format, or in Ollama's own, which takes a call's arguments as an object."""
+        functions = [{"name": c.name, "arguments": (c.values or {}) if native else c.arguments} for c in self.calls]
+        calls = [{"id": c.id, "type": "function", "function": f} for c, f in zip(self.calls, functions, strict=True)]
+        more: dict[str, Any] = {"tool_calls": calls, "tool_call_id": self.call_id}
+        if native:
+            more |= {"images": self.images, "thinking": self.thinking, "tool_name": self.tool_name}
+        return {"role": self.role, "content": self.text} | {name: value for name, value in more.items() if value}
+
+
+def tool_use(number: int, name: str, arguments: str, result: str) -> tuple[Turn, Turn]:
+    call = ToolCall(name, arguments, call_id(number))
+    return Turn("assistant", calls=(call,)), Turn("tool", result, call_id=call.id, tool_name=name)
+
+
+def call_id(number: int) -> str:
+    """Mistral's templates take only IDs of nine letters and digits."""
+    return f"c{number:08}"
+
+
+def as_text(value: object) -> str:
+    return json.dumps(value, ensure_ascii=False, separators=(",", ":")) if value else ""
 
 
 @dataclass(frozen=True)
@@ -63,6 +116,8 @@ class Prompt:
     schema: dict[str, Any] | None = None
     context_in: ContextRole = "user"
     documents: tuple[str, ...] = ()  # the passages of the context, for a function that takes them one by one
+    tools: tuple[dict[str, Any], ...] = ()  # each with a name, a description and parameters
+    may_call: bool = False  # Otherwise the tools only explain the history.
 
     @property
     def system_text(self) -> str:
@@ -76,7 +131,11 @@ class Prompt:
 
     @property
     def characters(self) -> int:
-        return len(self.system) + len(self.context) + len(self.question) + sum(len(turn.text) for turn in self.history)
+        return len(self.system) + len(self.tools_text) + self.shared_characters + len(self.question)
+
+    @property
+    def shared_characters(self) -> int:
+        return len(self.context) + sum(len(turn.all_text) for turn in self.history)
 
     @property
     def tool_opening(self) -> str:
@@ -95,20 +154,26 @@ class Prompt:
         pages = ("\n".join(lines[start:stop]).strip("\n") for start, stop in pairwise(ends))
         return [page for page in pages if page]
 
-    def messages(self) -> list[dict[str, Any]]:
-        """In OpenAI's format."""
-        system = [{"role": "system", "content": self.system_text}] if self.system_text else []
-        history: list[dict[str, Any]] = [{"role": turn.role, "content": turn.text} for turn in self.history]
-        if pages := self.pages:
-            history.append({"role": "user", "content": self.tool_opening})
-            for number, page in enumerate(pages, 1):
-                # Mistral's templates take only IDs of nine letters and digits.
-                name, function = f"call{number:05}", {"name": TOOL, "arguments": f'{{"page": {number}}}'}
-                call = {"id": name, "type": "function", "function": function}
-                history.append({"role": "assistant", "content": "", "tool_calls": [call]})
-                history.append({"role": "tool", "tool_call_id": name, "content": page})
-            history.append({"role": "assistant", "content": TOOL_DONE})
-        return [*system, *history, {"role": "user", "content": self.user_text}]
+    @property
+    def earlier_turns(self) -> list[Turn]:
+        """All between the system prompt and the last message."""
+        if not (pages := self.pages):
+            return list(self.history)
+        uses = (tool_use(number, TOOL, f'{{"page": {number}}}', page) for number, page in enumerate(pages, 1))
+        return [*self.history, Turn("user", self.tool_opening), *chain(*uses), Turn("assistant", TOOL_DONE)]
+
+    @property
+    def tools_text(self) -> str:
+        return as_text(self.tools)
+
+    def messages(self, *, native: bool = False) -> list[dict[str, Any]]:
+        system = [Turn("system", self.system_text)] if self.system_text else []
+        return [turn.message(native=native) for turn in (*system, *self.earlier_turns, Turn("user", self.user_text))]
+
+    def tool_fields(self) -> dict[str, Any]:
+        """In OpenAI's format, which Ollama shares."""
+        tools = {"tools": [{"type": "function", "function": tool} for tool in self.tools]}
+        return {} if not self.tools else tools if self.may_call else tools | {"tool_choice": "none"}
 
 
 @dataclass(frozen=True)
@@ -170,8 +235,13 @@ class Reply:
     first_token_seconds: float | None = None  # from sending the request, where the reply was streamed
     served_by: str | None = None  # the provider behind a router
     logprobs: list[TokenChoice] = field(default_factory=list)
+    calls: list[ToolCall] = field(default_factory=list)
     thinking_sent: dict[str, Any] | None = None  # set where the server refused the level in `ServerInfo`
     code: dict[str, str] = field(default_factory=dict)  # a digest of each thing that the user's function has imported
+
+    @property
+    def in_full(self) -> str:
+        return "\n".join(filter(None, (self.text, *map(str, self.calls))))
 
 
 @dataclass(frozen=True)

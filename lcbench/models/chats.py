@@ -4,63 +4,27 @@ The parts are joined and split as Ollama does it in openai/openai.go, openai/res
 """
 
 import json
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
-from typing import Any
 
+from lcbench.models.base import ToolCall, Turn
 from lcbench.models.http import dig, list_of, objects_in, text_of
-from lcbench.models.streams import Json, parse_object
+from lcbench.models.streams import Json
 
 _TEXT = ("text", "input_text", "output_text")
 _IMAGE = ("image", "image_url", "input_image")
 _RESULT, _CALL = "tool_result", ("tool_use", "server_tool_use")
 _KNOWN_BLOCKS = (*_TEXT, *_IMAGE, *_CALL, _RESULT, "thinking", "redacted_thinking")
+_UNREAD_CALL = re.compile(r"error parsing tool call|failed to parse (input|tool call)|tool_use_failed", re.I)
 _KNOWN_ITEMS = (None, "message", "reasoning", "function_call", "function_call_output")
 
 
 @dataclass(frozen=True)
-class ToolCall:
-    name: str
-    arguments: Any  # an object, or the text that was given for one
-    id: str = ""
-
-
-@dataclass(frozen=True)
-class Message:
-    role: str
-    content: str = ""
-    number: int = 0  # its place in the request's own list, from 1; 0 if it stands outside that list
-    images: tuple[str, ...] = ()  # in base64
-    calls: tuple[ToolCall, ...] = ()
-    thinking: str = ""
-    call_id: str = ""
-    tool_name: str = ""
-
-    @property
-    def calls_text(self) -> str:
-        return "".join(as_text({"name": call.name, "arguments": call.arguments}) for call in self.calls)
-
-    def body(self, *, native: bool) -> Json:
-        """For Ollama's own API, or else for chat completions, which has a call's arguments as text."""
-        calls = [
-            {"id": c.id, "type": "function", "function": {"name": c.name, "arguments": c.arguments}}
-            for c in (call if native else replace(call, arguments=json.dumps(call.arguments)) for call in self.calls)
-        ]
-        more: Json = {"tool_calls": calls, "tool_call_id": self.call_id}
-        if native:
-            more |= {"images": self.images, "thinking": self.thinking, "tool_name": self.tool_name}
-        return {"role": self.role, "content": self.content} | {name: value for name, value in more.items() if value}
-
-
-@dataclass(frozen=True)
 class Chat:
-    messages: list[Message]
+    messages: list[Turn]
     tools: list[Json] = field(default_factory=list)  # in the shape of chat completions
     has_other_parts: bool = False  # such as files, or a history that the server is to supply
-
-
-def as_text(value: object) -> str:
-    return text_of(json.dumps(value, ensure_ascii=False, separators=(",", ":"))) if value else ""
 
 
 def read_chat(body: Json) -> Chat:
@@ -68,14 +32,13 @@ def read_chat(body: Json) -> Chat:
     given, messages = objects_in(body.get("messages")), []
     for number, fields in enumerate(given, 1):
         fields = {name.lower(): value for name, value in fields.items()}
-        whole = Message(text_of(fields.get("role")).lower(), number=number)
+        whole = Turn(text_of(fields.get("role")).lower(), number=number)
         content = fields.get("content")
         *first, last = [_with(whole, [part]) for part in list_of(content)] or [_with(whole, content)]
-        calls = [_call(dig(call, "function"), call.get("id")) for call in objects_in(fields.get("tool_calls"))]
         last = replace(
             last,
             images=(*last.images, *map(text_of, list_of(fields.get("images")))),
-            calls=tuple(calls),
+            calls=tuple(read_calls(fields)),
             thinking=text_of(fields.get("thinking") or fields.get("reasoning") or fields.get("reasoning_content")),
             call_id=text_of(fields.get("tool_call_id")),
             tool_name=text_of(fields.get("tool_name") or (whole.role == "tool" and fields.get("name"))),
@@ -87,20 +50,20 @@ def read_chat(body: Json) -> Chat:
 def read_messages(body: Json) -> Chat:
     """Of Anthropic's Messages API."""
     given = objects_in(body.get("messages"))
-    messages = [_with(Message("system"), body["system"])] if body.get("system") else []
+    messages = [_with(Turn("system"), body["system"])] if body.get("system") else []
     for number, fields in enumerate(given, 1):
         blocks = objects_in(fields.get("content"))
         messages += [
-            _with(Message("tool", number=number, call_id=text_of(block.get("tool_use_id"))), block.get("content"))
+            _with(Turn("tool", number=number, call_id=text_of(block.get("tool_use_id"))), block.get("content"))
             for block in blocks
             if block.get("type") == _RESULT
         ]
         own = replace(
-            _with(Message(text_of(fields.get("role")).lower(), number=number), fields.get("content")),
-            calls=tuple(_call(block, block.get("id"), "input") for block in blocks if block.get("type") in _CALL),
+            _with(Turn(text_of(fields.get("role")).lower(), number=number), fields.get("content")),
+            calls=tuple(read_call(block, block.get("id"), "input") for block in blocks if block.get("type") in _CALL),
             thinking="".join(text_of(block.get("thinking")) for block in blocks),
         )
-        messages += [own] if own.content or own.images or own.calls or own.thinking else []
+        messages += [own] if own.text or own.images or own.calls or own.thinking else []
     return Chat(
         messages, [_tool(tool, "input_schema") for tool in objects_in(body.get("tools"))], _has_unknown_blocks(given)
     )
@@ -110,15 +73,15 @@ def read_responses(body: Json) -> Chat:
     """Of OpenAI's Responses API."""
     given = body.get("input")
     items = [{"role": "user", "content": given}] if isinstance(given, str) else objects_in(given)
-    system = [_with(Message("system"), body["instructions"])] if body.get("instructions") else []
+    system = [_with(Turn("system"), body["instructions"])] if body.get("instructions") else []
     is_partial = bool(body.get("previous_response_id") or body.get("conversation") or body.get("prompt"))
     is_partial = is_partial or any(item.get("type") not in _KNOWN_ITEMS for item in items) or _has_unknown_blocks(items)
     tools = [_tool(tool, "parameters") for tool in objects_in(body.get("tools"))]
     return Chat([*system, *_from_items(items)], tools, is_partial)
 
 
-def _from_items(items: list[Json]) -> list[Message]:
-    messages: list[Message] = []
+def _from_items(items: list[Json]) -> list[Turn]:
+    messages: list[Turn] = []
     thinking = ""
     for number, item in enumerate(items, 1):
         match item.get("type"):
@@ -126,19 +89,19 @@ def _from_items(items: list[Json]) -> list[Message]:
                 thinking = text_of(item.get("encrypted_content"))
             case "function_call":
                 is_joined = messages and messages[-1].role == "assistant"
-                last = messages.pop() if is_joined else Message("assistant", number=number)
-                messages.append(replace(last, calls=(*last.calls, _call(item, item.get("call_id")))))
+                last = messages.pop() if is_joined else Turn("assistant", number=number)
+                messages.append(replace(last, calls=(*last.calls, read_call(item, item.get("call_id")))))
             case "function_call_output":
-                result = Message("tool", number=number, call_id=text_of(item.get("call_id")))
+                result = Turn("tool", number=number, call_id=text_of(item.get("call_id")))
                 messages.append(_with(result, item.get("output")))
             case "message" | None:
-                messages.append(_with(Message(text_of(item.get("role")), number=number), item.get("content")))
+                messages.append(_with(Turn(text_of(item.get("role")), number=number), item.get("content")))
         if thinking and item.get("type") != "reasoning" and messages and messages[-1].role == "assistant":
             messages[-1], thinking = replace(messages[-1], thinking=thinking), ""
     return messages
 
 
-def _with(message: Message, content: object) -> Message:
+def _with(message: Turn, content: object) -> Turn:
     """The content is a text or a list of blocks."""
     blocks = objects_in(content)
     texts = [text_of(content), *(text_of(block.get("text")) for block in blocks if block.get("type") in _TEXT)]
@@ -147,13 +110,23 @@ def _with(message: Message, content: object) -> Message:
         for block in blocks
         if block.get("type") in _IMAGE
     ]
-    return replace(message, content="".join(texts), images=tuple(image.rpartition(",")[2] for image in images))
+    return replace(message, text="".join(texts), images=tuple(image.rpartition(",")[2] for image in images))
 
 
-def _call(fields: object, call_id: object, name: str = "arguments") -> ToolCall:
-    arguments = dig(fields, name) or {}
-    parsed = parse_object(text_of(arguments).encode())
-    return ToolCall(text_of(dig(fields, "name")), arguments if parsed is None else parsed, text_of(call_id))
+def read_calls(message: object) -> list[ToolCall]:
+    return [read_call(call.get("function"), call.get("id")) for call in objects_in(dig(message, "tool_calls"))]
+
+
+def unread_call(error: str) -> list[ToolCall]:
+    """Some servers answer with an error where the model wrote a call that they can't parse. That is an outcome."""
+    return [ToolCall("", error[:2000])] if _UNREAD_CALL.search(error) else []
+
+
+def read_call(fields: object, call_id: object, name: str = "arguments") -> ToolCall:
+    """The arguments may be an object, or its text."""
+    given = dig(fields, name)
+    arguments = text_of(given if isinstance(given, str) else json.dumps(given or {}, ensure_ascii=False))
+    return ToolCall(text_of(dig(fields, "name")), arguments, text_of(call_id))
 
 
 def _tool(tool: Json, schema: str) -> Json:

@@ -4,7 +4,9 @@ import re
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
-from typing import Any, Literal
+from itertools import groupby
+from operator import itemgetter
+from typing import Any
 
 import anthropic
 
@@ -12,7 +14,6 @@ from lcbench.common.errors import InputError
 from lcbench.common.terminal import one_line, warn
 from lcbench.models.base import (
     TOOL,
-    TOOL_DONE,
     Call,
     Finish,
     IncompleteReply,
@@ -22,8 +23,11 @@ from lcbench.models.base import (
     Prompt,
     Reply,
     ServerInfo,
+    ToolCall,
     TooLong,
+    Turn,
     Usage,
+    as_text,
     blocks_of,
 )
 from lcbench.models.failures import smaller_reply
@@ -48,6 +52,7 @@ Sdk = anthropic.Anthropic | anthropic.AnthropicVertex
 _FINISHES: dict[str, Finish] = {
     "end_turn": "stop",
     "stop_sequence": "stop",
+    "tool_use": "stop",
     "max_tokens": "length",
     "model_context_window_exceeded": "length",
     "refusal": "refused",
@@ -142,8 +147,7 @@ class Claude(Model):
 
     def _fields(self, prompt: Prompt, shared: bool) -> dict[str, Any]:
         system = _blocks(prompt.system_text)
-        history = [(turn.role, _blocks(turn.text)) for turn in prompt.history]
-        history += _tool_turns(prompt)
+        history = list(map(_turn, prompt.earlier_turns))
         context, question = _blocks(prompt.context if prompt.context_in == "user" else ""), _blocks(prompt.question)
         common = [*system, *(block for _, blocks in history for block in blocks), *context]
         if shared:
@@ -151,12 +155,14 @@ class Claude(Model):
             pages = [block for block in common if block["type"] == "tool_result"]
             for block in (*(pages or common)[-2:-1], *common[-1:]):
                 block["cache_control"] = {"type": "ephemeral"}
-        turns = [*history, ("user", context + question)]
-        messages = [{"role": role, "content": blocks} for role, blocks in turns if blocks]
+        # The results of calls that were made together must stand in one message.
+        turns = groupby((turn for turn in (*history, ("user", context + question)) if turn[1]), itemgetter(0))
+        messages = [{"role": role, "content": [b for _, blocks in same for b in blocks]} for role, same in turns]
         fields = {"model": self._name, "messages": messages, **self._thinking}
-        if prompt.context_in == "tool":  # a history with tool calls needs the tool, which is not to be called again
-            tool = {"name": TOOL, "description": "Returns one page of the guide.", "input_schema": _PAGE_SCHEMA}
-            fields |= {"tools": [tool], "tool_choice": {"type": "none"}}
+        # A history with tool calls needs the tool.
+        reader = {"name": TOOL, "description": "Returns one page of the guide.", "parameters": _PAGE_SCHEMA}
+        if tools := [*prompt.tools, *([reader] if prompt.context_in == "tool" else [])]:
+            fields |= {"tools": list(map(_tool, tools)), "tool_choice": {"type": "auto" if prompt.may_call else "none"}}
         if system:
             fields["system"] = system
         if prompt.schema:
@@ -174,16 +180,16 @@ class Claude(Model):
             raise self._service.failed(error, timeout) from None
 
 
-def _tool_turns(prompt: Prompt) -> list[tuple[Literal["user", "assistant"], list[dict[str, Any]]]]:
-    if not (pages := prompt.pages):
-        return []
-    turns: list[tuple[Literal["user", "assistant"], list[dict[str, Any]]]] = [("user", _blocks(prompt.tool_opening))]
-    for number, page in enumerate(pages, 1):
-        turns.append(
-            ("assistant", [{"type": "tool_use", "id": f"toolu_{number}", "name": TOOL, "input": {"page": number}}])
-        )
-        turns.append(("user", [{"type": "tool_result", "tool_use_id": f"toolu_{number}", "content": page}]))
-    return [*turns, ("assistant", _blocks(TOOL_DONE))]
+def _turn(turn: Turn) -> tuple[str, list[dict[str, Any]]]:
+    if turn.role == "tool":
+        return "user", [{"type": "tool_result", "tool_use_id": turn.call_id, "content": turn.text}]
+    uses = [{"type": "tool_use", "id": call.id, "name": call.name, "input": call.values or {}} for call in turn.calls]
+    return turn.role, _blocks(turn.text) + uses
+
+
+def _tool(tool: dict[str, Any]) -> dict[str, Any]:
+    described = {name: tool[name] for name in ("name", "description") if name in tool}
+    return described | {"input_schema": tool.get("parameters") or {"type": "object"}}
 
 
 def _blocks(text: str) -> list[dict[str, Any]]:
@@ -232,6 +238,7 @@ def _connector(service: Service) -> Callable[[], Sdk]:
 def read_reply(events: Iterable[object], clock: FirstToken) -> Reply:
     written: dict[str, list[str]] = {"text": [], "thinking": []}
     counts: dict[str, Any] = {}
+    calls: list[ToolCall] = []
     version = ending = None
     for event in events:
         if dig(event, "type") == "error":
@@ -243,6 +250,10 @@ def read_reply(events: Iterable[object], clock: FirstToken) -> Reply:
         piece = dig(event, "content_block") or dig(event, "delta")
         for kind, pieces in written.items():
             pieces.append(clock.see(text_of(dig(piece, kind))))
+        if dig(piece, "type") == "tool_use":
+            calls.append(ToolCall(text_of(piece.get("name")), as_text(piece.get("input")), text_of(piece.get("id"))))
+        if calls and (part := text_of(dig(piece, "partial_json"))):
+            calls[-1] = replace(calls[-1], arguments=calls[-1].arguments + clock.see(part))
         if dig(piece, "stop_reason"):
             ending = piece
     if ending is None:
@@ -253,7 +264,7 @@ def read_reply(events: Iterable[object], clock: FirstToken) -> Reply:
     finish = _FINISHES.get(reason)
     if finish is None:
         raise IncompleteReply(f"the reply stopped early ({one_line(reason)})", usage)
-    if finish == "stop" and not (text.strip() or any(written["thinking"])):
+    if finish == "stop" and not (text.strip() or calls or any(written["thinking"])):
         raise IncompleteReply("the reply was empty", usage)
     category = text_of(dig(ending, "stop_details", "category"))
     return Reply(
@@ -264,6 +275,7 @@ def read_reply(events: Iterable[object], clock: FirstToken) -> Reply:
         refusal=one_line(category or reason) if finish == "refused" else "",
         model_version=one_line(text_of(version)) or None,
         first_token_seconds=clock.seconds,
+        calls=calls,
     )
 
 

@@ -4,6 +4,8 @@ import re
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
+from itertools import groupby
+from operator import attrgetter
 from typing import Any
 
 import httpx2
@@ -13,8 +15,6 @@ from google.genai import errors, types
 from lcbench.common.errors import InputError
 from lcbench.common.terminal import one_line, warn
 from lcbench.models.base import (
-    TOOL,
-    TOOL_DONE,
     Call,
     IncompleteReply,
     Model,
@@ -23,7 +23,10 @@ from lcbench.models.base import (
     Prompt,
     Reply,
     ServerInfo,
+    ToolCall,
+    Turn,
     Usage,
+    as_text,
 )
 from lcbench.models.hosted import (
     ASK_SECONDS,
@@ -110,6 +113,7 @@ class Gemini(Model):
             automatic_continuation=False,  # each continuation is billed for the whole prompt
             automatic_function_calling=types.AutomaticFunctionCallingConfig(disable=True),
             http_options=types.HttpOptions(timeout=max(1, round(call.timeout * 1000))),
+            **_tools(prompt),
         )
         clock, models = FirstToken(), self._client.models
         with self._own_errors(call.timeout, prompt):
@@ -119,7 +123,9 @@ class Gemini(Model):
     def count_tokens(self, prompt: Prompt) -> int | None:
         if not self._can_count:
             return None
-        # The SDK counts a system instruction on Vertex AI only. As a turn it has the same tokens.
+        if prompt.tools:  # The SDK counts those on Vertex AI only.
+            return None
+        # The same holds for a system instruction, but as a turn it has the same tokens.
         system = [_content("user", prompt.system_text)] if prompt.system_text else []
         with self._own_errors(ASK_SECONDS):
             try:
@@ -172,17 +178,31 @@ def _content(role: str, text: str) -> types.Content:
 
 
 def _turns(prompt: Prompt) -> list[Any]:
-    """The API rejects a turn without text."""
-    history = [_content("user" if turn.role == "user" else "model", turn.text) for turn in prompt.history if turn.text]
-    if pages := prompt.pages:
-        history.append(_content("user", prompt.tool_opening))
-        for number, page in enumerate(pages, 1):
-            call = types.Part.from_function_call(name=TOOL, args={"page": number})
-            result = types.Part.from_function_response(name=TOOL, response={"output": page})
-            history += [types.Content(role="model", parts=[call]), types.Content(role="user", parts=[result])]
-        # Calls in a finished turn need no thought signatures.
-        history.append(_content("model", TOOL_DONE))
-    return [*history, _content("user", prompt.user_text)]
+    """The results of calls that were made together stand in one turn. Calls in a finished turn need no signatures."""
+    contents = []
+    for role, same in groupby([*prompt.earlier_turns, Turn("user", prompt.user_text)], attrgetter("role")):
+        if parts := [part for turn in same for part in _parts(turn)]:
+            contents.append(types.Content(role="model" if role == "assistant" else "user", parts=parts))
+    return contents
+
+
+def _parts(turn: Turn) -> list[types.Part]:
+    if turn.role == "tool":
+        return [types.Part.from_function_response(name=turn.tool_name, response={"output": turn.text})]
+    calls = [types.Part.from_function_call(name=call.name, args=call.values or {}) for call in turn.calls]
+    return [types.Part(text=turn.text), *calls] if turn.text else calls
+
+
+def _tools(prompt: Prompt) -> dict[str, Any]:
+    declared = [
+        types.FunctionDeclaration(
+            name=tool["name"], description=tool.get("description"), parameters_json_schema=tool.get("parameters")
+        )
+        for tool in prompt.tools
+    ]
+    mode = types.FunctionCallingConfig(mode=types.FunctionCallingConfigMode("AUTO" if prompt.may_call else "NONE"))
+    tools = [types.Tool(function_declarations=declared)]
+    return {"tools": tools, "tool_config": types.ToolConfig(function_calling_config=mode)} if declared else {}
 
 
 def _embedded_tokens(response: types.EmbedContentResponse) -> int:
@@ -239,15 +259,19 @@ def read_reply(chunks: Iterable[types.GenerateContentResponse], clock: FirstToke
         raise IncompleteReply("the reply ended before it was complete")
     text = "".join(text_of(part.text) for part in parts if not part.thought)
     thinking = "".join(text_of(part.text) for part in parts if part.thought)
+    asked = (part.function_call for part in parts if part.function_call)
+    calls = [ToolCall(text_of(call.name), text_of(as_text(call.args)), text_of(call.id)) for call in asked]
+    if reason == "MALFORMED_FUNCTION_CALL":
+        return Reply(text, "stop", usage, thinking, model_version=version, calls=[ToolCall("", reason)])
     if reason in _REFUSALS:
         return Reply(text, "refused", usage, thinking, refusal=reason, model_version=version)
     if reason in _OUT_OF_TOKENS:
         return Reply(text, "length", usage, thinking, model_version=version)
     if reason != "STOP":
         raise IncompleteReply(f"the reply stopped early ({one_line(reason)})", usage)
-    if not (text.strip() or thinking):
+    if not (text.strip() or thinking or calls):
         raise IncompleteReply("the reply was empty", usage)
-    return Reply(text, "stop", usage, thinking, model_version=version)
+    return Reply(text, "stop", usage, thinking, model_version=version, calls=calls)
 
 
 def _usage(counts: types.GenerateContentResponseUsageMetadata | None) -> Usage:

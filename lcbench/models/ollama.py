@@ -16,7 +16,6 @@ from lcbench.common.redaction import redact
 from lcbench.common.terminal import one_line, stderr, warn
 from lcbench.models.base import (
     PRIVATE_ADDRESS,
-    TOOL,
     TOP_LOGPROBS,
     Call,
     IncompleteReply,
@@ -33,6 +32,7 @@ from lcbench.models.base import (
     Usage,
     nearest_level,
 )
+from lcbench.models.chats import read_calls, unread_call
 from lcbench.models.failures import GATEWAY_GAVE_UP, Failure, says_too_long
 from lcbench.models.http import (
     JsonServer,
@@ -166,7 +166,8 @@ class Ollama(Model):
         options: dict[str, Any] = {"seed": 0, "num_predict": call.max_output, **call.sampling}
         body = {
             "model": self._name,
-            "messages": list(map(_native, prompt.messages())),
+            "messages": prompt.messages(native=True),
+            **prompt.tool_fields(),
             "stream": True,
             "options": options,
         }
@@ -234,6 +235,8 @@ class Ollama(Model):
         failure = Failure(status, said, response.headers, prompt, is_free=self._info.billing == "free")
         if response.status == 404:
             return InputError(f"Ollama has no model {self._name}. Run `ollama pull {self._name}`, or add --pull.")
+        if "does not support tools" in said:
+            return InputError(f"{self._name} takes no tools, as its chat template has none. Choose a model that does.")
         if response.status in (401, 403):
             return InputError(f"Ollama refused access. Run `ollama signin`, or check {self._route.key_name}.")
         if not failure.is_free and response.first_token_seconds is not None:
@@ -241,17 +244,6 @@ class Ollama(Model):
         if response.status not in GATEWAY_GAVE_UP and says_too_long(said) and not failure.lacks_memory:
             return TooLong(one_line(said))
         return failure.error()
-
-
-def _native(message: dict[str, Any]) -> dict[str, Any]:
-    """Ollama takes a call's arguments as an object, and ties a result to its tool by name."""
-    if message["role"] == "tool":
-        return {"role": "tool", "tool_name": TOOL, "content": message["content"]}
-    calls = [
-        {"function": {"name": TOOL, "arguments": json.loads(call["function"]["arguments"])}}
-        for call in message.get("tool_calls", ())
-    ]
-    return message | {"tool_calls": calls} if calls else message
 
 
 def find_model(listing: Json, name: str, digest: str | None = None) -> Json:
@@ -315,6 +307,7 @@ def gather(events: Iterable[Json], clock: FirstToken) -> Json:
     """The body that the reply would have had without streaming."""
     written: dict[str, list[str]] = {"content": [], "thinking": []}
     logprobs: list[object] = []
+    calls: list[object] = []
     last: Json = {}
     for event in events:
         if last.get("done") is True or "error" in last:
@@ -324,8 +317,9 @@ def gather(events: Iterable[Json], clock: FirstToken) -> Json:
             piece = text_of(dig(event, "message", kind))
             pieces.append(clock.see(piece) if event.get("done") is False else piece)
         logprobs += list_of(event.get("logprobs"))
+        calls += list_of(dig(event, "message", "tool_calls"))
     done = last.get("done", isinstance(last.get("message"), dict)) is True
-    message = {kind: "".join(pieces) for kind, pieces in written.items()}
+    message = {kind: "".join(pieces) for kind, pieces in written.items()} | {"tool_calls": calls}
     return last | {"message": message, "logprobs": logprobs, "done": done}
 
 
@@ -333,6 +327,8 @@ def read_reply(body: Json) -> Reply | None:
     """None if the body reports an error."""
     text, thinking = text_of(dig(body, "message", "content")), text_of(dig(body, "message", "thinking"))
     aborted = bool(ABORTED_LOOP.search(str(body.get("error"))))
+    if unread := unread_call(str(body.get("error"))):
+        return Reply(text, thinking=thinking, calls=unread)
     if "error" in body and not aborted:
         return None
     if not (body.get("done") or aborted or ends_in_a_loop(text or thinking)):
@@ -347,4 +343,5 @@ def read_reply(body: Json) -> Reply | None:
         read_seconds=seconds(body.get("prompt_eval_duration"), 10**9),
         write_seconds=seconds(body.get("eval_duration"), 10**9),
         logprobs=read_logprobs(body.get("logprobs")),
+        calls=read_calls(body.get("message")),
     )

@@ -18,7 +18,8 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError
 from lcbench.common.errors import InputError
 from lcbench.common.files import GENERATORS
 from lcbench.common.seeded_random import SeededRandom
-from lcbench.models.base import Call, Loaded, Model, ModelOptions, Prompt, Reply, ServerInfo, TooLong, Usage
+from lcbench.models.base import Call, Loaded, Model, ModelOptions, Prompt, Reply, ServerInfo, ToolCall, TooLong, Usage
+from lcbench.models.sim_agent import CHARACTERS_A_CARD, Skill, call_for
 
 PRESETS: dict[str, dict[str, Any]] = {
     "perfect": {"top": 1, "point": None},
@@ -59,6 +60,7 @@ class Traits(BaseModel):
     advertised: int = Field(1_000_000, ge=64)
     window: int | None = Field(None, ge=64)
     cut: Literal["start", "half", "middle", "refuse"] = "start"
+    loses: Skill = Field("results", repr=False)  # what its misses in a tool call are
     counts: bool = True  # whether replies carry token counts, and the window is told
 
     def accuracy(self, cards: int) -> float:
@@ -138,13 +140,26 @@ class Simulated(Model):
     def send(self, prompt: Prompt, call: Call) -> Reply:
         if prompt.context_in == "tool":  # it has no chat template, so tool results are text like any other
             prompt = replace(prompt, context_in="user")
-        seen = self._fit(("\n\n" if prompt.context else "\n").join(message["content"] for message in prompt.messages()))
-        text = chat(prompt, seen) or answer(seen, self._traits)
+        texts = [prompt.system_text, prompt.tools_text, *(turn.all_text for turn in prompt.history), prompt.user_text]
+        is_session = bool(prompt.history and prompt.documents)
+        seen = self._fit(("\n\n" if prompt.context or is_session else "\n").join(filter(None, texts)))
+        calls = self._calls(prompt, seen) if prompt.may_call else []
+        text = "" if calls else (not is_session and chat(prompt, seen)) or answer(seen, self._traits)
         allowed = text[: int(call.max_output * CHARACTERS_PER_TOKEN)]
         shared = bisect_left(range(len(seen)), True, key=lambda end: not self._cached.startswith(seen[: end + 1]))
         cached, self._cached = _tokens(seen[:shared]), seen * self._traits.cache
-        usage = Usage(_tokens(seen), _tokens(allowed), cache_read=cached) if self._traits.counts else Usage()
-        return Reply(allowed, "stop" if allowed == text else "length", usage, loaded=self._loaded)
+        usage = (
+            Usage(_tokens(seen), _tokens(allowed + "".join(map(str, calls))), cache_read=cached)
+            if self._traits.counts
+            else Usage()
+        )
+        return Reply(allowed, "stop" if allowed == text else "length", usage, loaded=self._loaded, calls=calls)
+
+    def _calls(self, prompt: Prompt, seen: str) -> list[ToolCall]:
+        traits = self._traits
+        knows = traits.knows(round(prompt.shared_characters / CHARACTERS_A_CARD), prompt.system, prompt.question)
+        call = call_for(prompt.question, seen, lambda key: None if knows(prompt.question, 1) else traits.loses)
+        return [call] if call else []
 
     def embed(self, texts: Sequence[str]) -> tuple[list[list[float]], Usage]:
         return [vector(text) for text in texts], Usage(sum(map(_tokens, texts)))

@@ -21,7 +21,7 @@ def export_sample(run: ConversationRun, path: Path, size: int) -> int:
     """Drawn at random and without the graders' verdicts, which would sway the labels."""
     answered = [request for request in run.graded if request.answers[0].read]
     rows = [
-        (request.record.request, question.text, check.rubric or question.truth, spoken_part(reply.text).strip(), "")
+        (request.record.request, question.text, check.rubric or question.truth, spoken_part(reply.in_full).strip(), "")
         for request in SeededRandom(run.manifest.seed, "sample").sample(answered, min(size, len(answered)))
         if (question := request.answers[0].question) and (check := question.check) and (reply := request.record.reply)
     ]

@@ -42,7 +42,7 @@ def print_request(request: Graded, *, only_wrong: bool) -> None:
     header = ("key", "depth", "truth", "read", "outcome", "note")
     print_table(Table(f"{record.request}: {request.delivery}, {counts}", header, rows, ("key", "outcome", "note")))
     if reply:
-        for title, text in (("thinking", reply.thinking), (f"reply ({reply.finish})", reply.text or " ")):
+        for title, text in (("thinking", reply.thinking), (f"reply ({reply.finish})", reply.in_full or " ")):
             if text:
                 say(f"  {title}:")
                 print(textwrap.indent(printable(text), "  | ", lambda line: True))
@@ -51,13 +51,17 @@ def print_request(request: Graded, *, only_wrong: bool) -> None:
 
 def _note(answer: Answer) -> str:
     differences = [f"{name} {ids}" for name, ids in (("missed", answer.missed), ("added", answer.added)) if ids]
+    differences += [f"wrong {part}" for part, is_right in (answer.parts or {}).items() if not is_right]
     return "; ".join(differences) or answer.confused_with or answer.reason or ""
 
 
 def print_prompt(run: GradedRun, request: Graded) -> None:
     prompt = run.folder.restore(request.record.prompt)
     for message in prompt.messages():
-        print(f"--- {message['role']} ---\n{printable(message['content'] or json.dumps(message.get('tool_calls')))}")
+        calls = json.dumps(message["tool_calls"]) if "tool_calls" in message else ""
+        print(f"--- {message['role']} ---\n{printable(message['content'] + calls)}")
+    if prompt.tools:
+        print(f"--- tools ---\n{json.dumps(prompt.tools)}")
     if prompt.schema:
         print(f"--- schema ---\n{json.dumps(prompt.schema)}")
     print()

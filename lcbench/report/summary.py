@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import asdict
 from typing import TYPE_CHECKING, Any
 
+from lcbench.analysis.calls import PARTS
 from lcbench.analysis.comparison import comparisons
 from lcbench.analysis.curves import Curve
 from lcbench.analysis.delivery import tokens_sent
@@ -52,6 +53,7 @@ COLUMNS = {
     "cold": "boolean",
     "missed": "object",
     "added": "object",
+    **{f"right_{part}": "boolean" for part in PARTS},
 }
 
 
@@ -139,4 +141,5 @@ def answer_rows(run: GradedRun) -> Iterator[tuple[object, ...]]:
             result = (question.key, question.depth, question.truth, answer.read, answer.outcome)
             notes = (answer.error, answer.confused_with, answer.lost, question.retrieved, answer.reason, source)
             verdicts = (answer.lucky, answer.cause, answer.judge)
-            yield (*place, *result, *arrival, *notes, *verdicts, *timing, answer.missed, answer.added)
+            parts = map((answer.parts or {}).get, PARTS)
+            yield (*place, *result, *arrival, *notes, *verdicts, *timing, answer.missed, answer.added, *parts)

@@ -11,9 +11,11 @@ PADDING = " item"  # one token or more under any tokenizer
 LOWEST_RATIO, HIGHEST_RATIO = 0.1, 3.0  # Real tokenizers stay within these tokens per character.
 # How far each part of a prompt may stray from the calibrated ratio. Questions are short and full of IDs.
 CONTEXT_RANGE, HISTORY_RANGE, QUESTION_RANGE = (0.93, 1.07), (0.6, 1.5), (0.4, 2.5)
+TOOLS_RANGE = (0, 1.5)  # Each service writes them in its own way, and some far more briefly.
 TOKENS_PER_TURN = 5
 # What a chat template may put around one tool call and its result.
 TOKENS_PER_PAGE, MOST_TOKENS_PER_PAGE = 30, 200
+MOST_TOKENS_FOR_TOOLS = 500  # to explain how they are called
 
 
 def counted(tokens: int) -> Estimate:
@@ -21,13 +23,18 @@ def counted(tokens: int) -> Estimate:
     return Estimate(tokens, max(1, int(tokens * 0.98) - 16), int(tokens * 1.02) + 16, "counted")
 
 
+def _calls(prompt: Prompt) -> int:
+    return sum(len(turn.calls) for turn in prompt.history)
+
+
 def guess(prompt: Prompt) -> Estimate:
     """Bounds that hold for any tokenizer, when nothing has been measured."""
-    texts = [prompt.system, prompt.context, prompt.question, *(turn.text for turn in prompt.history)]
+    texts = [prompt.system, prompt.context, prompt.question, *(turn.all_text for turn in prompt.history)]
     characters = prompt.characters
     framing = TOKENS_PER_TURN * (len(prompt.history) + 2)
-    pages = len(prompt.pages)
+    pages = len(prompt.pages) + _calls(prompt)
     most = sum(len(text.encode()) for text in texts) + 2 * framing + 100 + MOST_TOKENS_PER_PAGE * pages
+    most += 2 * len(prompt.tools_text.encode()) + MOST_TOKENS_FOR_TOOLS * bool(prompt.tools)
     return Estimate(
         framing + TOKENS_PER_PAGE * pages + round(characters * USUAL_RATIO),
         int(characters * LOWEST_RATIO),
@@ -63,13 +70,16 @@ class Calibration:
     def estimate(self, prompt: Prompt) -> Estimate:
         parts = [
             (len(prompt.context), CONTEXT_RANGE if self.sample else HISTORY_RANGE),
-            (sum(len(turn.text) for turn in prompt.history), HISTORY_RANGE),
-            (len(prompt.question) + len(prompt.system), QUESTION_RANGE),
+            (prompt.shared_characters - len(prompt.context), HISTORY_RANGE),
+            (len(prompt.tools_text), TOOLS_RANGE),
+            # An agent's instructions are long, and so are as even as a history is.
+            (len(prompt.system), HISTORY_RANGE if prompt.tools else QUESTION_RANGE),
+            (len(prompt.question), QUESTION_RANGE),
         ]
-        framing = self.template + TOKENS_PER_TURN * len(prompt.history)
+        framing = self.template + TOKENS_PER_TURN * (len(prompt.history) + 2 * _calls(prompt))
         # A system message replaces the template's own, and uncached-only counts hide part of the template.
         least_framing = 0 if prompt.system_text else self.template
-        most_framing = 2 * framing + (8 if self.full_counts else 100)
+        most_framing = 2 * framing + (8 if self.full_counts else 100) + MOST_TOKENS_FOR_TOOLS * bool(prompt.tools)
         text = Estimate(
             tokens=framing + round(self.ratio * sum(size for size, _ in parts)),
             low=least_framing + int(self.ratio * sum(size * low for size, (low, _) in parts)),

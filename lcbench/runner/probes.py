@@ -1,6 +1,7 @@
 """Sends extra prompts for the token counts on which `delivery` decides."""
 
 import json
+import math
 import random
 import string
 import threading
@@ -9,7 +10,7 @@ from dataclasses import replace
 from typing import Protocol
 
 from lcbench.analysis.delivery import ceilings, weigh_evidence
-from lcbench.common.errors import LcbenchError
+from lcbench.common.errors import InputError, LcbenchError
 from lcbench.ledger.records import Estimate, Evidence
 from lcbench.models.base import (
     LINES_A_PAGE,
@@ -20,7 +21,10 @@ from lcbench.models.base import (
     ServerInfo,
     TooLong,
     Transient,
+    Turn,
     Unreachable,
+    as_text,
+    tool_use,
 )
 from lcbench.runner.estimates import (
     HIGHEST_RATIO,
@@ -35,6 +39,7 @@ from lcbench.runner.estimates import (
 SAMPLE_CHARACTERS = 1200
 TEMPLATE_TOKENS = 1000
 SMALL_ROOM = 1024
+PART_TOKENS = 24
 SYSTEM_TOKENS = 100  # A few words in a system message add fewer than this.
 
 
@@ -55,7 +60,7 @@ class Prober:
         self.window = window  # the one that is loaded, which probes ask for too, so that they cause no reload
         self._server = server
         self._lock = threading.Lock()
-        self._tried_calibration = False
+        self._tried_calibration = self._has_checked_tools = False
         self._calibration: Calibration | None = None
         self._piece_counts: dict[int, int] = {}
         # Of a window that the server doesn't report: the most that it has held, and counts that padding didn't raise.
@@ -67,6 +72,10 @@ class Prober:
     def expect(self, prompt: Prompt) -> Estimate:
         if self._server.info.is_function:
             return guess(prompt)
+        with self._lock:
+            if prompt.tools and not self._has_checked_tools and self._server.info.billing == "free":
+                self._check_template()
+                self._has_checked_tools = True
         if not self._tried_calibration and (tokens := self._count_if_possible(prompt)):
             return counted(tokens)
         with self._lock:
@@ -147,6 +156,34 @@ class Prober:
             cold = self._probe(replace(prompt, system=nonce() + prompt.system, schema=None)) or 0
             self._hides_cached = cold > count + SYSTEM_TOKENS
             self._cold_counts.add(count)
+
+    def _check_template(self) -> None:
+        """A part that the chat template leaves out is missing from every count alike, so no later one would show it."""
+
+        def count(system: str = "", tools: str = "", calls: str = "", results: str = "") -> int | None:
+            use = tool_use(1, "read", as_text({"page": f"a{calls}"}), f"a{results}")
+            tool = {"name": "read", "description": f"a{tools}", "parameters": {"type": "object", "properties": {}}}
+            history = (Turn("user", nonce()), *use, Turn("assistant", "a"))
+            prompt = Prompt("?", system=nonce() + system, history=history, tools=(tool,), may_call=True)
+            return self._count_if_possible(prompt) or self._probe(prompt)
+
+        parts = {
+            "system": "the system prompt",
+            "tools": "tool definitions",
+            "calls": "tool calls",
+            "results": "tool results",
+        }
+        bare, padding = count(), PADDING * PART_TOKENS
+        # One probe is enough where nothing is missing.
+        if not bare or (count(**dict.fromkeys(parts, padding)) or math.inf) > bare + (len(parts) - 0.5) * PART_TOKENS:
+            return
+        if lost := [
+            words for part, words in parts.items() if (count(**{part: padding}) or math.inf) < bare + PART_TOKENS / 2
+        ]:
+            raise InputError(
+                f"The chat template of {self._server.info.model} leaves out {' and '.join(lost)}, so the model would "
+                "never see them. Give it a template that writes them."
+            )
 
     def _count_if_possible(self, prompt: Prompt) -> int | None:
         try:
@@ -250,7 +287,7 @@ class Prober:
         # A template may add a system message of its own to a prompt that has none.
         if prompt.system_text and not prompt.system:
             prompt = replace(prompt, system=prompt.context[0], context=prompt.context[1:])
-        if not (bare := self._probe(Prompt(".", system=prompt.system))):
+        if not (bare := self._probe(Prompt(".", system=prompt.system, tools=prompt.tools))):
             return None
         total, pieces = bare - 1, 0
         waiting = list(_pieces(prompt, max(20, int((room * 0.45 - bare) / calibration.ratio))))
@@ -259,7 +296,7 @@ class Prober:
             key = hash((piece.question, piece.system, piece.history))
             count = self._piece_counts.get(key) or self._probe(piece)
             # Ollama drops a turn that doesn't fit beside the others, and then counts only what is left.
-            longest = max((len(turn.text) for turn in piece.history), default=0) * calibration.ratio
+            longest = max((len(turn.all_text) for turn in piece.history), default=0) * calibration.ratio
             if count and count + longest < room and count not in {kept, *ceilings(room)}:
                 self._piece_counts[key] = count
                 total += count - bare + (0 if piece.history else 1)
@@ -277,11 +314,11 @@ def nonce() -> str:
 
 
 def _pieces(prompt: Prompt, characters: int) -> Iterator[Prompt]:
-    empty = Prompt(".", system=prompt.system)
+    empty = Prompt(".", system=prompt.system, tools=prompt.tools)
     start, size = 0, 0
     for index, turn in enumerate(prompt.history, 1):
-        size += len(turn.text) + 4 * TOKENS_PER_TURN
-        if index == len(prompt.history) or (turn.role == "assistant" and size > characters // 2):
+        size += len(turn.all_text) + 4 * TOKENS_PER_TURN
+        if index == len(prompt.history) or (turn.role == "assistant" and not turn.calls and size > characters // 2):
             yield replace(empty, history=prompt.history[start:index])
             start, size = index, 0
     for text in (prompt.context, prompt.question):

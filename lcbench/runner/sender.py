@@ -108,7 +108,8 @@ class Sender:
             return tokens_sent(self._send_for_its_count(replace(prompt, schema=None)))
         if task not in self._samples:
             # Calibration is on a few plain cards. A longer sample, spread over this task's guide, is much closer.
-            text = "\n".join(prompt.context.splitlines()[:: len(prompt.context) // MEASURING_CHARACTERS + 1])
+            whole = prompt.context or "\n".join(turn.all_text for turn in prompt.history)
+            text = "\n".join(whole.splitlines()[:: len(whole) // MEASURING_CHARACTERS + 1])
             self._samples[task] = Prompt("", context=text), tokens_sent(self.send_unread(text))
         sample, count = self._samples[task]
         return round(self.expect(prompt).tokens * count / self.expect(sample).tokens)

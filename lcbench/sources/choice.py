@@ -4,10 +4,12 @@ from pathlib import Path
 
 from lcbench.common.errors import InputError
 from lcbench.common.terminal import note, warn
+from lcbench.sources.documents.prose import read_prose
 from lcbench.sources.generator import Generator
 from lcbench.sources.guide import Source
 from lcbench.sources.haystack import Haystack
 from lcbench.sources.recipe import load_recipe
+from lcbench.sources.session import SessionSource
 from lcbench.spec import RunSpec, flag
 
 
@@ -20,8 +22,8 @@ def open_source(spec: RunSpec, lookups: int = RunSpec.lookups) -> Source:
 
 
 def _open(spec: RunSpec, lookups: int) -> Source:
-    if spec.guide and spec.documents:
-        raise InputError("--guide and --documents exclude each other. Give one of them.")
+    if len(given := [flag(name) for name in ("guide", "documents", "session") if getattr(spec, name)]) > 1:
+        raise InputError(f"{' and '.join(given)} exclude each other. Give one of them.")
     if spec.guide:
         from lcbench.sources.tables import open_catalog
 
@@ -36,7 +38,9 @@ def _open(spec: RunSpec, lookups: int) -> Source:
         if getattr(spec, name):
             raise InputError(f"{flag(name)} describes a catalog of your own. Add --guide FILE.")
     recipe = load_recipe(spec.recipe)
-    return Haystack(recipe, Path(spec.documents), lookups) if spec.documents else Generator(recipe)
+    if spec.documents:
+        return Haystack(recipe, Path(spec.documents), lookups, read_prose(Path(spec.documents)))
+    return SessionSource(recipe, Path(spec.session).expanduser(), lookups) if spec.session else Generator(recipe)
 
 
 def check_size(cards: int, source: Source) -> None:

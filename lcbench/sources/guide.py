@@ -3,8 +3,9 @@
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Protocol
+from typing import Any, Protocol
 
+from lcbench.models.base import Turn
 from lcbench.parsing import AnswerKind
 from lcbench.sources.wording import Wording
 
@@ -18,12 +19,17 @@ class Card:
     key: str
     values: Mapping[str, str]
     text: str
+    turns: tuple[Turn, ...] = ()  # where it is a step of a history
 
 
 @dataclass(frozen=True)
 class Guide:
     passages: Sequence[Card]
     is_prose: bool = False  # passages are paragraphs of any length, not lines of about the same
+    # It is sent as an agent's history, with this system prompt and these tools.
+    is_history: bool = False
+    system: str = ""
+    tools: tuple[dict[str, Any], ...] = ()
 
     @cached_property
     def cards(self) -> list[Card]:

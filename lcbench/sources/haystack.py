@@ -8,7 +8,7 @@ from itertools import count, cycle, takewhile
 from pathlib import Path
 
 from lcbench.common.seeded_random import SeededRandom
-from lcbench.sources.documents.prose import read_prose
+from lcbench.sources.documents.prose import DocumentText
 from lcbench.sources.generator import Generator
 from lcbench.sources.guide import Card, Guide
 from lcbench.sources.recipe import Recipe
@@ -19,18 +19,19 @@ _TYPICAL = 200  # cards from which the length of one is worked out
 class Haystack(Generator):
     """A size of N cards is a text as long as a guide of N cards, so that both kinds of run share an axis."""
 
-    def __init__(self, recipe: Recipe, path: Path, needles: int) -> None:
+    def __init__(self, recipe: Recipe, path: Path, needles: int, prose: DocumentText, unseen: str = "") -> None:
+        """`unseen` is whatever else the guides depend on."""
         # A few needles leave nothing worth counting.
         wording = recipe.wording.model_copy(
             update={"count": None, "referrers": None, "intro": recipe.wording.documents_intro or recipe.wording.intro}
         )
         super().__init__(recipe.model_copy(update={"wording": wording}))
-        prose = read_prose(path)
         self._paragraphs = prose.paragraphs
         self._needles = needles
         self._card_length = len(super().guide(_TYPICAL, 0, 1).text) // _TYPICAL
         self.name = path.resolve().name
-        self.fingerprint = hashlib.sha256("\n".join([self.fingerprint, *prose.paragraphs]).encode()).hexdigest()[:16]
+        content = "\n".join([self.fingerprint + unseen, *prose.paragraphs])
+        self.fingerprint = hashlib.sha256(content.encode()).hexdigest()[:16]
         # The most needles that the whole text can come to hold are those of the earliest places.
         self.whole = math.ceil(sum(map(len, prose.paragraphs)) / self._card_length)
         for place in self._places(0):

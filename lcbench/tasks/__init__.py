@@ -8,6 +8,7 @@ from lcbench.tasks.lookup import Lookup
 from lcbench.tasks.ordinal import Ordinal
 from lcbench.tasks.paraphrase import Paraphrase
 from lcbench.tasks.referrers import Referrers
+from lcbench.tasks.tool_call import CallTool
 from lcbench.tasks.update import Update
 
 TASKS: dict[str, Task] = {
@@ -19,4 +20,5 @@ TASKS: dict[str, Task] = {
     "paraphrase": Paraphrase(),
     "ordinal": Ordinal(),
     "referrers": Referrers(),
+    "tool-call": CallTool(),
 }

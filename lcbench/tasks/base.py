@@ -27,6 +27,14 @@ class Check:
     rubric: str | None = None
 
 
+@dataclass(frozen=True)
+class ExpectedCall:
+    tool: str
+    found: dict[str, str]  # the arguments that stand earlier in the history
+    rules: dict[str, dict[str, str]]  # by tool, the arguments that a standing rule asks for
+    reader: str | None = None  # the tool that would fetch `found` again
+
+
 @dataclass(frozen=True, slots=True)
 class Question:
     key: str  # what the reply must bind its value to
@@ -42,6 +50,7 @@ class Question:
     retrieved: bool | None = None  # whether a strategy that sends only a part sent all that is needed
     text: str = ""  # what is asked, where the key doesn't say
     check: Check | None = None
+    call: ExpectedCall | None = None
     choices: tuple[str, ...] = ()  # every legal answer, where probabilities are scaled over them
     may_abstain: bool = True  # the prompt offered a way to give no answer
 
@@ -75,6 +84,7 @@ class Task(ABC):
     grows = False
     options: tuple[TaskOption, ...] = ()
     one_at_a_time = False  # its questions never share a request
+    calls_tools = False  # it is answered by a call, so the wording of a reply doesn't concern it
 
     @abstractmethod
     def supports(self, source: Source) -> bool:

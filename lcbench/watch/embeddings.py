@@ -1,7 +1,7 @@
 """Whether Ollama made an embedding from only the start of its text."""
 
 from lcbench.analysis.delivery import Delivery, may_be_cut_when_embedded
-from lcbench.models.chats import Message
+from lcbench.models.base import Turn
 from lcbench.runner.estimates import PADDING
 from lcbench.watch.losses import Loss
 from lcbench.watch.pending import PendingRequest
@@ -21,24 +21,24 @@ def plainly_whole(pending: PendingRequest) -> bool:
     return refuses or not _suspects(pending)
 
 
-def _suspects(pending: PendingRequest) -> list[Message]:
+def _suspects(pending: PendingRequest) -> list[Turn]:
     """The texts that may have reached the limit. A byte takes at most one token, and a word at least one."""
     texts, limit = pending.request.messages, pending.probed.embedding_limit
     if not limit:
         window = pending.window or pending.served.info.advertised_tokens or 0
-        is_short = [len(each.content.encode()) + END_MARKS <= window for each in texts]
+        is_short = [len(each.text.encode()) + END_MARKS <= window for each in texts]
         return [
             each
             for each, fits in zip(texts, is_short, strict=True)
-            if not fits or may_be_cut_when_embedded(each.content, pending.served.info)
+            if not fits or may_be_cut_when_embedded(each.text, pending.served.info)
         ]
-    least = [min(len(each.content.split()), limit - END_MARKS) for each in texts]
+    least = [min(len(each.text.split()), limit - END_MARKS) for each in texts]
     # What the other texts leave of the count is the most that one can have had.
     spare = pending.reply.count - sum(least) if pending.reply.count else limit
     return [
         each
         for each, words in zip(texts, least, strict=True)
-        if len(each.content.encode()) + END_MARKS > limit and (spare < 0 or words + spare >= limit - END_MARKS)
+        if len(each.text.encode()) + END_MARKS > limit and (spare < 0 or words + spare >= limit - END_MARKS)
     ]
 
 
@@ -52,9 +52,9 @@ async def embedding_delivery(pending: PendingRequest, probes: Probes) -> Deliver
         probed.embedding_limit = (await probes.embed(overlong, truncate=True)).count or 0
     pending.window = probed.embedding_limit or pending.window
     suspects = _suspects(pending)
-    if len(suspects) > 1 and not (await probes.embed([each.content for each in suspects], truncate=False)).error:
+    if len(suspects) > 1 and not (await probes.embed([each.text for each in suspects], truncate=False)).error:
         return "whole"
-    cut = [each.number for each in suspects if (await probes.embed([each.content], truncate=False)).error]
+    cut = [each.number for each in suspects if (await probes.embed([each.text], truncate=False)).error]
     if not cut:
         return "whole"
     named = ", ".join(map(str, cut[:MOST_NAMED])) + (f" and {len(cut) - MOST_NAMED} more" * (len(cut) > MOST_NAMED))

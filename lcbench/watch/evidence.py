@@ -7,7 +7,6 @@ from dataclasses import replace
 from lcbench.analysis.delivery import ceilings
 from lcbench.ledger.records import Estimate, Evidence
 from lcbench.models.base import Loaded, Prompt, Reply, TooLong, Turn, Usage
-from lcbench.models.chats import Message
 from lcbench.runner.estimates import PADDING
 from lcbench.runner.probes import Prober, nonce
 from lcbench.watch.pending import PendingRequest, exact
@@ -81,7 +80,7 @@ async def by_reading(pending: PendingRequest, probes: Probes) -> Evidence:
 
 async def check_counts(pending: PendingRequest, probes: Probes) -> None:
     """The second probe is cached, so a server that counts only what it had to read gives it a lower count."""
-    short = [Message("user", PADDING * SHORT_PROBE_TOKENS)]
+    short = [Turn("user", PADDING * SHORT_PROBE_TOKENS)]
     first, second = [(await probes.count(short)).count or 0 for _ in range(2)]
     pending.probed.full_counts = first == second >= SHORT_PROBE_TOKENS
     pending.probed.template = max(0, first - SHORT_PROBE_TOKENS)
@@ -90,7 +89,7 @@ async def check_counts(pending: PendingRequest, probes: Probes) -> None:
 async def refusal(pending: PendingRequest, probes: Probes) -> str:
     """How this server refuses a long prompt with `truncate: false`. It does so without reading the prompt."""
     if pending.probed.refusal is None and pending.served.info.version >= FIRST_WITH_TRUNCATE:
-        overlong = [Message("user", PADDING * (pending.room + 1))]
+        overlong = [Turn("user", PADDING * (pending.room + 1))]
         pending.probed.refusal = _wording(await probes.count(overlong, reads=False, truncate=False))
     return pending.probed.refusal or ""
 
@@ -108,7 +107,7 @@ async def measure_speed(probes: Probes, most_tokens: int) -> Speed | None:
     tokens = min(SPEED_TOKENS, most_tokens)
     while True:
         text = f"{nonce()}{PADDING * tokens}\nCount from 1 to 20."
-        reply = await probes.count([Message("user", text)], tokens=SPEED_REPLY)
+        reply = await probes.count([Turn("user", text)], tokens=SPEED_REPLY)
         if not (reply.count and reply.read_seconds):
             return None
         if reply.read_seconds >= SPEED_SECONDS or tokens >= most_tokens:
@@ -143,7 +142,7 @@ async def _overflowed(pending: PendingRequest, probes: Probes, window: int) -> E
     length = min(SAMPLE_CHARACTERS, 2 * window)
     while text and pending.probed.full_counts and length >= 50:
         sample = sample_of(text, length)
-        count = (await probes.count([Message("user", sample)])).count
+        count = (await probes.count([Turn("user", sample)])).count
         if count and count not in ceilings(window):
             ratio = max(0, count - pending.probed.template) / len(sample)
             tokens = pending.probed.template + round(ratio * len(text)) + pending.request.other_tokens
@@ -194,7 +193,7 @@ async def _weigh(pending: PendingRequest, probes: Probes) -> Evidence | None:
 def _as_prompt(request: AppRequest) -> Prompt | None:
     """None unless the turns alternate. Templates merge other messages, so their pieces would not add up."""
     roles = [message.role for message in request.messages]
-    texts = [message.content for message in request.messages]
+    texts = [message.text for message in request.messages]
     system = ""
     if roles[:1] == ["system"]:
         system, roles, texts = texts[0], roles[1:], texts[1:]
@@ -218,7 +217,7 @@ class _ProberServer:
         return None
 
     def probe(self, prompt: Prompt, window: int | None) -> Reply:
-        messages = [Message(message["role"], message["content"]) for message in prompt.messages()]
+        messages = [Turn(message["role"], message["content"]) for message in prompt.messages()]
         probed = asyncio.run_coroutine_threadsafe(self._probes.count(messages), self._loop).result()
         if probed.error:
             raise TooLong(probed.error)

@@ -4,8 +4,8 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import groupby
 
-from lcbench.models.chats import Message
-from lcbench.watch.request import AppRequest, text_in
+from lcbench.models.base import Turn
+from lcbench.watch.request import AppRequest
 
 SYSTEM_PROMPT, TOOLS = "the system prompt", "the tool definitions"
 _ROLES = ("system", "developer", "user", "assistant", "tool")
@@ -19,7 +19,7 @@ class Loss:
     is_estimate: bool = False  # the sizes of the parts placed the cut
 
 
-def name_of(message: Message, messages: Sequence[Message]) -> str:
+def name_of(message: Turn, messages: Sequence[Turn]) -> str:
     if message.role == "system" and message.number <= 1:
         return SYSTEM_PROMPT
     if len({each.number for each in messages if each.role != "system"}) == 1 and message.role == "user":
@@ -29,7 +29,7 @@ def name_of(message: Message, messages: Sequence[Message]) -> str:
     return f"message {message.number} ({_roles([message])})"
 
 
-def names_of(lost: Sequence[Message], messages: Sequence[Message]) -> Iterator[str]:
+def names_of(lost: Sequence[Turn], messages: Sequence[Turn]) -> Iterator[str]:
     """Neighbours are named together."""
     places = {id(message): place for place, message in enumerate(messages)}
     named = [each for each in lost if not name_of(each, messages).startswith("message")]
@@ -42,7 +42,7 @@ def names_of(lost: Sequence[Message], messages: Sequence[Message]) -> Iterator[s
         yield f"message{'' if is_one else 's'} {', '.join(spans)} ({_roles(rest)})"
 
 
-def kept_from(first: int, messages: Sequence[Message]) -> list[Message]:
+def kept_from(first: int, messages: Sequence[Turn]) -> list[Turn]:
     """What Ollama keeps if it drops the messages before the one at this index."""
     return [each for place, each in enumerate(messages) if place >= first or each.role == "system"]
 
@@ -55,7 +55,7 @@ def ollamas_cut(request: AppRequest, first: int, kept_share: float, *, is_estima
     for each in kept_from(first, messages) if kept_share < 1 else ():
         if each.role != "system" and request.tools_text:
             sizes.setdefault(TOOLS, len(request.tools_text))
-        sizes[name_of(each, messages)] = sizes.get(name_of(each, messages), 0) + len(text_in(each))
+        sizes[name_of(each, messages)] = sizes.get(name_of(each, messages), 0) + len(each.all_text)
     left, cut = (1 - kept_share) * sum(sizes.values()), []
     for name, size in sizes.items():
         if left > 0:
@@ -73,7 +73,7 @@ def estimated_cut(request: AppRequest, sent: int, window: int, kept: int | None)
     size, first = float(sent), 0
     while size > window and first < len(request.messages) - 1:
         if (message := request.messages[first]).role != "system":
-            size -= per_character * len(text_in(message)) + request.other_tokens / len(request.messages)
+            size -= per_character * len(message.all_text) + request.other_tokens / len(request.messages)
         first += 1
     return ollamas_cut(request, first, (kept or window) / size if size > window else 1, is_estimate=True)
 
@@ -82,6 +82,6 @@ def _span(first: int, last: int) -> str:
     return str(first) if first == last else f"{first} to {last}"
 
 
-def _roles(messages: Sequence[Message]) -> str:
+def _roles(messages: Sequence[Turn]) -> str:
     # A role is the application's own text, so only known ones are shown.
     return ", ".join(dict.fromkeys(each.role if each.role in _ROLES else "other" for each in messages))

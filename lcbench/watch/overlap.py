@@ -9,7 +9,7 @@ from operator import eq
 from typing import Literal
 
 from lcbench.watch.losses import TOOLS, name_of
-from lcbench.watch.request import AppRequest, text_in
+from lcbench.watch.request import AppRequest
 
 MOST_PROMPTS = 16  # of one model
 TURN_CHARACTERS = 16  # what a template adds to a message, as a length of text with as many tokens
@@ -45,7 +45,7 @@ class Fingerprint:
     @classmethod
     def of(cls, number: int, request: AppRequest) -> "Fingerprint":
         found = cls(number)
-        parts = [(place, each.role, text_in(each), each.images) for place, each in enumerate(request.messages)]
+        parts = [(place, each.role, each.all_text, each.images) for place, each in enumerate(request.messages)]
         # Most templates write the tools after the system prompt.
         system = len(list(takewhile(lambda each: each.role == "system", request.messages)))
         parts[system:system] = [(-1, "tools", request.tools_text, ())] if request.tools_text else []

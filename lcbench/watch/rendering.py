@@ -4,7 +4,7 @@ from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import replace
 
 from lcbench.ledger.records import Estimate, Evidence
-from lcbench.models.chats import Message
+from lcbench.models.base import Turn
 from lcbench.models.streams import Json
 from lcbench.runner.estimates import PADDING
 from lcbench.watch.evidence import FIRST_WITH_TRUNCATE, SAMPLE_ERROR, is_refused, refusal, sample_of
@@ -33,10 +33,10 @@ async def check_template(pending: PendingRequest, probes: Probes) -> None:
         return
     messages = pending.request.messages
     marked = [
-        Message(
+        Turn(
             each.role,
-            f"{MARK}{place}t" if each.content.strip() else "",
-            calls=tuple(replace(call, name=f"{MARK}{place}c", arguments={}) for call in each.calls),
+            f"{MARK}{place}t" if each.text.strip() else "",
+            calls=tuple(replace(call, name=f"{MARK}{place}c", arguments="{}") for call in each.calls),
             call_id=each.call_id,
             tool_name=each.tool_name,
         )
@@ -47,7 +47,7 @@ async def check_template(pending: PendingRequest, probes: Probes) -> None:
     text = await probes.render(marked, tools)
     if not text or MARK not in text:
         return
-    texts = [each for each, own in zip(messages, marked, strict=True) if own.content not in text]
+    texts = [each for each, own in zip(messages, marked, strict=True) if own.text not in text]
     calls = [each for each, own in zip(messages, marked, strict=True) if own.calls and own.calls[0].name not in text]
     parts = [TOOLS] if tools and f"{MARK}tool" not in text else []
     parts += [*names_of(texts, messages), *(f"the tool calls in {name}" for name in names_of(calls, messages))]
@@ -58,7 +58,7 @@ async def check_template(pending: PendingRequest, probes: Probes) -> None:
 
 
 def _shape(pending: PendingRequest) -> int:
-    parts = ((each.role, bool(each.content.strip()), bool(each.calls)) for each in pending.request.messages)
+    parts = ((each.role, bool(each.text.strip()), bool(each.calls)) for each in pending.request.messages)
     return hash((bool(pending.request.chat.tools), *parts))
 
 
@@ -73,20 +73,20 @@ async def _renders(pending: PendingRequest, probes: Probes) -> bool:
     """The field that shows the prompt is undocumented, so it must first agree with `truncate`, which is documented."""
     probed = pending.probed
     if probed.renders is None and pending.window:
-        short, long = ([Message("user", PADDING * words)] for words in (1, pending.window + 1))
+        short, long = ([Turn("user", PADDING * words)] for words in (1, pending.window + 1))
         obeys = bool(await refusal(pending, probes))
         probed.renders = obeys and await fits(probes, short, []) and not await fits(probes, long, [])
     return bool(probed.renders)
 
 
-async def fits(probes: Probes, messages: Sequence[Message], tools: list[Json], spare: int = 0) -> bool:
+async def fits(probes: Probes, messages: Sequence[Turn], tools: list[Json], spare: int = 0) -> bool:
     """Whether the prompt fits with `spare` more tokens. If it doesn't, Ollama drops a turn that is put first."""
     return bool(await _fitting(probes, messages, tools, spare))
 
 
-async def _fitting(probes: Probes, messages: Sequence[Message], tools: list[Json], spare: int = 0) -> str:
+async def _fitting(probes: Probes, messages: Sequence[Turn], tools: list[Json], spare: int = 0) -> str:
     first = next(place for place, message in enumerate(messages) if message.role != "system")
-    turn = [Message("user", MARK + PADDING * spare), Message("assistant", "OK")]
+    turn = [Turn("user", MARK + PADDING * spare), Turn("assistant", "OK")]
     text = await probes.render([*messages[:first], *turn, *messages[first:]], tools, truncate=True) or ""
     return text if MARK in text else ""
 
@@ -143,7 +143,7 @@ async def _characters_in_window(probes: Probes, text: str, window: int) -> int:
     step, longest = min(len(text), 8 * window) / SAMPLE_STEPS, [window]
 
     async def is_short_enough(steps: int) -> bool:
-        longest.append(len(await _fitting(probes, [Message("user", sample_of(text, round(step * (steps + 1))))], [])))
+        longest.append(len(await _fitting(probes, [Turn("user", sample_of(text, round(step * (steps + 1))))], [])))
         return bool(longest[-1])
 
     await _first_false(is_short_enough, SAMPLE_STEPS)

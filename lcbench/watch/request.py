@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from lcbench.ledger.records import Estimate
-from lcbench.models.base import USUAL_RATIO
-from lcbench.models.chats import Chat, Message, as_text, read_chat, read_messages, read_responses
+from lcbench.models.base import USUAL_RATIO, Turn, as_text
+from lcbench.models.chats import Chat, read_chat, read_messages, read_responses
 from lcbench.models.http import dig, list_of, positive, text_of
 from lcbench.models.streams import Json, parse_object
 from lcbench.runner.estimates import TOKENS_PER_TURN
@@ -108,26 +108,27 @@ class AppRequest:
         if self.embeds or self.route == "/v1/completions":
             given = body.get("input") or body.get("prompt")
             texts = given if isinstance(given, list) and not isinstance(dig(given, 0), int) else [given]
-            messages = [Message("user", text_of(text), number) for number, text in enumerate(texts, 1)]
+            messages = [Turn("user", text_of(text), number=number) for number, text in enumerate(texts, 1)]
             return Chat(messages, has_other_parts=not all(isinstance(text, str) for text in texts))
         if self.generates:
-            system = [Message("system", text_of(body["system"]))] if body.get("system") else []
+            system = [Turn("system", text_of(body["system"]))] if body.get("system") else []
             prompt = text_of(body.get("prompt")) + text_of(body.get("suffix"))
-            return Chat([*system, Message("user", prompt, 1, tuple(map(text_of, list_of(body.get("images")))))])
+            images = tuple(map(text_of, list_of(body.get("images"))))
+            return Chat([*system, Turn("user", prompt, number=1, images=images)])
         readers = {"responses": read_responses, "messages": read_messages}
         return readers.get(self.route.rpartition("/")[2], read_chat)(body)
 
     @property
-    def messages(self) -> list[Message]:
+    def messages(self) -> list[Turn]:
         return self.chat.messages
 
     @cached_property
     def tools_text(self) -> str:
-        return as_text(self.chat.tools)
+        return text_of(as_text(self.chat.tools))
 
     @cached_property
     def text(self) -> str:
-        return "\n".join(filter(None, [self.tools_text, *map(text_in, self.messages)]))
+        return "\n".join(filter(None, [self.tools_text, *(each.all_text for each in self.messages)]))
 
     @property
     def images(self) -> int:
@@ -155,7 +156,7 @@ class AppRequest:
         """A word takes at least one token, and a byte at most one."""
         # Templates are meant to leave out earlier thinking, and in raw mode all but the prompt.
         meant = self.messages[-1:] if self.body.get("raw") else self.messages
-        words = sum(len(message.content.rpartition("</think>")[2].split()) for message in meant)
+        words = sum(len(message.text.rpartition("</think>")[2].split()) for message in meant)
         context = len(list_of(self.body.get("context")))
         most = _PROMPT_FRAMING + sum(map(_most_tokens, self.messages)) + context
         most += len(text_of(self.body.get("template")).encode())
@@ -165,17 +166,13 @@ class AppRequest:
         return Estimate(max(usual, least), least, most, "guessed")
 
 
-def text_in(message: Message) -> str:
-    return message.thinking + message.content + message.calls_text
-
-
-def largest_droppable(messages: list[Message]) -> int:
+def largest_droppable(messages: list[Turn]) -> int:
     """The most tokens in a message that Ollama may drop. It keeps system messages and the last one."""
     return max((_most_tokens(each) for each in messages[:-1] if each.role != "system"), default=0)
 
 
-def _most_tokens(message: Message) -> int:
+def _most_tokens(message: Turn) -> int:
     if message.images:
         return UNBOUNDED
-    extras = message.calls_text + message.thinking + message.call_id + message.tool_name
-    return len(message.content.encode()) + 2 * len(extras.encode()) + _MESSAGE_FRAMING * (1 + len(message.calls))
+    extras = "".join(map(str, message.calls)) + message.thinking + message.call_id + message.tool_name
+    return len(message.text.encode()) + 2 * len(extras.encode()) + _MESSAGE_FRAMING * (1 + len(message.calls))

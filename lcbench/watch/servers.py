@@ -10,8 +10,7 @@ from functools import partial
 import aiohttp
 
 from lcbench.common.errors import LcbenchError
-from lcbench.models.base import Loaded, ModelOptions, RequestError, ServerInfo
-from lcbench.models.chats import Message
+from lcbench.models.base import Loaded, ModelOptions, RequestError, ServerInfo, Turn
 from lcbench.models.compatible import Compatible
 from lcbench.models.compatible.endpoint import known_at
 from lcbench.models.http import dig
@@ -139,11 +138,9 @@ class Probes:
         # A request that is under way may not have had the model reloaded yet.
         return await (look_up() if traffic.current(load) is load else traffic.in_a_pause(look_up))
 
-    async def count(
-        self, messages: Sequence[Message], *, reads: bool = True, tokens: int = 1, **more: object
-    ) -> AppReply:
+    async def count(self, messages: Sequence[Turn], *, reads: bool = True, tokens: int = 1, **more: object) -> AppReply:
         """Set `reads` to False where the server is all but sure to refuse."""
-        body = {"messages": [message.body(native=self._served.is_ollama) for message in messages], **more}
+        body = {"messages": [message.message(native=self._served.is_ollama) for message in messages], **more}
         if self._served.is_ollama:
             return await self._reply(CHAT, body | self._settings(tokens), reads=reads)
         return await self._reply("/chat/completions", body | {"max_tokens": tokens}, reads=reads)
@@ -160,10 +157,10 @@ class Probes:
     async def embed(self, texts: Sequence[str], *, truncate: bool) -> AppReply:
         return await self._reply(EMBED, {"input": texts, "truncate": truncate} | self._settings(), reads=False)
 
-    async def render(self, messages: Sequence[Message], tools: list[Json], *, truncate: bool = False) -> str | None:
+    async def render(self, messages: Sequence[Turn], tools: list[Json], *, truncate: bool = False) -> str | None:
         """The prompt as the template writes it. The model is not run."""
         is_ollama = self._served.is_ollama
-        body: Json = {"messages": [message.body(native=is_ollama) for message in messages]}
+        body: Json = {"messages": [message.message(native=is_ollama) for message in messages]}
         body |= {"tools": tools} if tools else {}
         if is_ollama:
             body |= {"_debug_render_only": True, "truncate": truncate} | self._settings()

@@ -10,7 +10,7 @@ from typing import Literal, Protocol
 from lcbench.conversation.records import StoredFact
 from lcbench.conversation.scenarios import Phrases, Statement
 from lcbench.conversation.store import FactStore
-from lcbench.models.base import Prompt
+from lcbench.models.base import Prompt, Turn
 from lcbench.spec import RunSpec
 
 
@@ -20,6 +20,7 @@ class Context:
 
     notes: str = ""  # goes after the instructions
     statements: Sequence[Statement] = ()
+    turns: Sequence[Turn] = ()  # what the user's own code made of the statements
 
 
 class Tools(Protocol):
@@ -34,6 +35,8 @@ class Tools(Protocol):
     def room(self) -> int:
         """How many characters of context fit the token budget."""
 
+    def room_in_tokens(self) -> int: ...
+
     def ask(self, purpose: Literal["extract", "summary"], prompt: Prompt, reply_tokens: int) -> str: ...
 
     def embed(self, texts: Sequence[str]) -> list[list[float]]: ...
@@ -46,6 +49,7 @@ class HistoryStrategy(ABC):
     asks_a_model = False
     stores_facts = False  # in our own store, by embeddings
     is_audited = False  # `stored` tells what it holds
+    compactions = 0
 
     def __init__(self, tools: Tools) -> None:
         self.tools = tools

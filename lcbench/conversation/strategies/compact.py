@@ -40,6 +40,7 @@ class Compact(HistoryStrategy):
             recent.insert(0, old.pop())
         self._summarise(user, old)
         self.history[user] = recent
+        self.compactions += 1
 
     def forget(self, user: str) -> None:
         super().forget(user)

@@ -1,17 +1,18 @@
-"""The user's own memory system: a class with `add`, `search` and `forget`, run in a process of its own."""
+"""The user's own memory system: a class that stores facts or a function that compacts, in a process of its own."""
 
+from collections import defaultdict
 from collections.abc import Sequence
 from datetime import datetime
 from typing import Any
 
 from lcbench.common.errors import Incomplete, InputError
 from lcbench.common.redaction import redact
-from lcbench.conversation.history import ASKED_AT, turns_of
+from lcbench.conversation.history import ASKED_AT, FRAMING, turns_of
 from lcbench.conversation.records import StoredFact
 from lcbench.conversation.scenarios import Statement
 from lcbench.conversation.strategies.base import Context, HistoryStrategy, Tools
-from lcbench.models.base import RequestError
-from lcbench.models.http import text_of
+from lcbench.models.base import RequestError, Turn
+from lcbench.models.http import dig, list_of, text_of
 from lcbench.models.python.worker import UserCode, Worker
 
 SECONDS_A_CALL = 900
@@ -19,20 +20,74 @@ SECONDS_A_CALL = 900
 AUDIT_DEPTH = 100
 
 
-class Plugin(HistoryStrategy):
-    is_audited = True
+def open_plugin(tools: Tools, code: UserCode) -> HistoryStrategy:
+    worker = Worker(code, max(tools.spec.timeout or 0, SECONDS_A_CALL), construct=True)
+    if "__call__" in worker.methods:
+        return OwnCompaction(tools, code, worker)
+    if missing := [method for method in ("add", "search", "forget") if method not in worker.methods]:
+        worker.close()
+        raise InputError(f"{code} has no method {missing[0]}. docs/own-system.md lists the three that it needs.")
+    return OwnMemory(tools, code, worker)
 
-    def __init__(self, tools: Tools, code: UserCode) -> None:
+
+class Plugin(HistoryStrategy):
+    def __init__(self, tools: Tools, code: UserCode, worker: Worker) -> None:
         super().__init__(tools)
-        self._code = code
-        self._timeout = tools.spec.timeout or SECONDS_A_CALL
-        self._worker = Worker(code, max(self._timeout, SECONDS_A_CALL), construct=True)
-        if missing := [method for method in ("add", "search", "forget") if method not in self._worker.methods]:
+        self._code, self._worker = code, worker
+
+    def close(self) -> None:
+        try:
+            if "close" in self._worker.methods and self._worker.is_alive:
+                self._call("close", wanted=False)
+        finally:
             self._worker.close()
-            raise InputError(f"{code} has no method {missing[0]}. docs/own-system.md lists the three that it needs.")
+
+    def _call(self, method: str | None, *arguments: object, wanted: bool = True) -> Any:
+        try:
+            return self._worker.call(
+                method, *arguments, timeout=self.tools.spec.timeout or SECONDS_A_CALL, wanted=wanted
+            )
+        except RequestError as error:
+            # Going on would blame the system for facts that one broken call lost.
+            where = f" in {method}" if method else ""
+            raise Incomplete(f"{self._code} failed{where}: {error}. Its questions were not asked.") from None
+
+
+class OwnCompaction(Plugin):
+    """The function is called whenever the history is over the budget. What it returns is sent as it is."""
+
+    def __init__(self, tools: Tools, code: UserCode, worker: Worker) -> None:
+        super().__init__(tools, code, worker)
+        self._turns: dict[str, list[Turn]] = defaultdict(list)
 
     def add(self, statement: Statement, time: datetime) -> None:
-        messages = [{"role": turn.role, "content": turn.text} for turn in turns_of([statement], self.tools.wording)]
+        turns = self._turns[statement.user]
+        turns += turns_of([statement], self.tools.wording)
+        if sum(len(turn.text) + FRAMING for turn in turns) <= self.tools.room():
+            return
+        found = self._call(None, [turn.message() for turn in turns], self.tools.room_in_tokens())
+        roles = [
+            dig(message, "role") if isinstance(dig(message, "content"), str) else None for message in list_of(found)
+        ]
+        if not isinstance(found, list) or any(role not in ("system", "user", "assistant") for role in roles):
+            raise InputError(f"{self._code} must return a list of messages. Give each a role and its content as text.")
+        turns[:] = [Turn(message["role"], redact(text_of(message["content"]))) for message in found]
+        self.compactions += 1
+
+    def forget(self, user: str) -> None:
+        self._turns.pop(user, None)
+
+    def context(self, user: str, question: str, time: datetime) -> Context:
+        turns = self._turns[user]
+        notes = "\n\n".join(turn.text for turn in turns if turn.role == "system")
+        return Context(notes, turns=[turn for turn in turns if turn.role != "system"])
+
+
+class OwnMemory(Plugin):
+    is_audited = True
+
+    def add(self, statement: Statement, time: datetime) -> None:
+        messages = [turn.message() for turn in turns_of([statement], self.tools.wording)]
         self._call("add", statement.user, messages, time, wanted=False)
 
     def forget(self, user: str) -> None:
@@ -53,20 +108,6 @@ class Plugin(HistoryStrategy):
                 (s.user, text) for s in stated for text in self._texts("search", s.user, s.text, AUDIT_DEPTH, ASKED_AT)
             ]
         return [StoredFact(user, text, replaced_by=None, expired=False) for user, text in dict.fromkeys(found)]
-
-    def close(self) -> None:
-        try:
-            if "close" in self._worker.methods and self._worker.is_alive:
-                self._call("close", wanted=False)
-        finally:
-            self._worker.close()
-
-    def _call(self, method: str, *arguments: object, wanted: bool = True) -> Any:
-        try:
-            return self._worker.call(method, *arguments, timeout=self._timeout, wanted=wanted)
-        except RequestError as error:
-            # Going on would blame the system for facts that one broken call lost.
-            raise Incomplete(f"{self._code} failed in {method}: {error}. Its questions were not asked.") from None
 
     def _texts(self, method: str, *arguments: object) -> list[str]:
         found = self._call(method, *arguments)

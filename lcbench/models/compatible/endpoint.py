@@ -21,9 +21,22 @@ from lcbench.models.base import (
     ServerInfo,
     TooLong,
     Usage,
+    as_text,
 )
+from lcbench.models.chats import read_calls, unread_call
 from lcbench.models.failures import GATEWAY_GAVE_UP, Failure, says_too_long
-from lcbench.models.http import Gather, JsonServer, Response, dig, list_of, positive, read_logprobs, seconds, text_of
+from lcbench.models.http import (
+    Gather,
+    JsonServer,
+    Response,
+    dig,
+    list_of,
+    objects_in,
+    positive,
+    read_logprobs,
+    seconds,
+    text_of,
+)
 from lcbench.models.route import Route, find_route
 from lcbench.models.sellers import seller_of
 from lcbench.models.streams import ABORTED_LOOP, FirstToken, Json, ends_in_a_loop
@@ -114,6 +127,7 @@ def gather(events: Iterable[Json], clock: FirstToken) -> Json:
     """The body that the reply would have had without streaming. A reply in one piece is returned as it is."""
     written: dict[str, list[str]] = {"content": [], "reasoning_content": [], "reasoning": [], "refusal": []}
     logprobs: list[object] = []
+    calls: list[Json] = []
     body: Json = {}
     choice: Json = {"finish_reason": None}
     streamed = False
@@ -130,11 +144,19 @@ def gather(events: Iterable[Json], clock: FirstToken) -> Json:
             if kind in delta:
                 pieces.append(clock.see(text_of(delta[kind])))
         logprobs += list_of(dig(piece, "logprobs", "content"))
+        for part in objects_in(delta.get("tool_calls")):
+            # Only a call's first part has its name. The index is no guide, since some servers give all calls the same.
+            if (name := dig(part, "function", "name")) or not calls:
+                calls.append({"id": part.get("id"), "function": {"name": name, "arguments": ""}})
+            given = dig(part, "function", "arguments")
+            calls[-1]["function"]["arguments"] += clock.see(
+                text_of(as_text(given) if isinstance(given, dict) else given)
+            )
     if not streamed:
         return body
     if choice["finish_reason"] is None:
         body.pop("usage", None)  # The counts so far are not the bill.
-    message = {kind: "".join(pieces) for kind, pieces in written.items()}
+    message = {kind: "".join(pieces) for kind, pieces in written.items()} | {"tool_calls": calls}
     return body | {"choices": [choice | {"message": message, "logprobs": {"content": logprobs}}], "streamed": True}
 
 
@@ -215,6 +237,8 @@ def reply_in_error(response: Response) -> Reply | None:
     if response.status in (200, 400, 403) and _BLOCKED.search(said):
         usage = read_usage(response.body) if response.status == 200 else Usage()
         return Reply("", "refused", usage, refusal=one_line(said))
+    if unread := unread_call(said):
+        return Reply("", calls=unread)
     if ABORTED_LOOP.search(said):
         return _reply(response.body, "repetition")
     return Reply("", "length") if _SPENT.search(said) else None
@@ -248,6 +272,7 @@ def _reply(body: dict[str, Any], finish: Finish) -> Reply:
         write_seconds=seconds(dig(body, "timings", "predicted_ms"), 1000),
         served_by=one_line(text_of(body.get("provider"))) or None,
         logprobs=read_logprobs(dig(body, "choices", 0, "logprobs", "content")),
+        calls=read_calls(message),
     )
 
 

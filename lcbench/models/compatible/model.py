@@ -98,12 +98,13 @@ class Compatible(Model):
             self._requests.dropped.add("stream")  # The counts matter more than the time to the first token.
             if is_probe:
                 raise IncompleteReply("the streamed reply has no token counts")
-        if not (reply.text.strip() or reply.thinking or (is_probe and reply.usage.input)):
+        if not (reply.text.strip() or reply.thinking or reply.calls or (is_probe and reply.usage.input)):
             _check_empty_reply(reply)
         return reply
 
     def count_tokens(self, prompt: Prompt) -> int | None:
-        return self._backend.count({"model": self._name, "messages": prompt.messages(), **self._requests.thinking})
+        request = {"model": self._name, "messages": prompt.messages(), **prompt.tool_fields()}
+        return self._backend.count(request | self._requests.thinking)
 
     def embed(self, texts: Sequence[str]) -> tuple[list[list[float]], Usage]:
         asked = {"model": self._name, "input": list(texts), "encoding_format": "float"}
@@ -190,6 +191,7 @@ class Requests:
     def body(self, prompt: Prompt, call: Call, limit: int) -> Json:
         backend = self._backend
         body = {"model": backend.name, "messages": prompt.messages(), "stream": False, **self.thinking}
+        body |= prompt.tool_fields()
         body |= {name: value for name, value in (backend.fields | call.sampling).items() if name not in self.dropped}
         body[backend.limit_field] = max(limit, self._least_output)
         if "stream" not in self.dropped:

@@ -1,4 +1,4 @@
-"""Download a model from Hugging Face, and write it as a GGUF file at Q8_0.
+"""Download a model from Hugging Face, and write it as a GGUF file at Q8_0, or Q4_0 for the largest.
 
 Ollama can't do it for us: no version imports Granite's safetensors, 0.9.6 garbles SmolLM2's, and the newest refuse
 Q8_0. Granite's class name promises experts and state-space layers, but this model has neither. It is a Llama with
@@ -8,6 +8,7 @@ four scale factors, which is what GGUF calls the `granite` architecture.
 import json
 from collections.abc import Iterator
 from functools import partial
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -19,6 +20,10 @@ from numpy.typing import NDArray
 from lcbench.common.terminal import note
 from lcbench.models.embedded.cache import from_hub
 
+# By the model type: its architecture in GGUF, and its pre-tokenizer. SmolLM2 gets that of Ollama's own import.
+FAMILIES = {"llama": ("llama", "default"), "granitemoehybrid": ("granite", "dbrx"), "smollm3": ("smollm3", "smaug-bpe")}
+Q8, Q4 = gguf.GGMLQuantizationType.Q8_0, gguf.GGMLQuantizationType.Q4_0
+
 
 def download_as_gguf(repo: str, folder: Path) -> Path:
     # Into `folder`, and not the hub's own cache, so that the weights can be deleted once imported.
@@ -26,21 +31,26 @@ def download_as_gguf(repo: str, folder: Path) -> Path:
     note(f"Downloading {repo} from Hugging Face, and converting it (once).")
     config, tokenizer = (json.loads(download(name).read_bytes()) for name in ("config.json", "tokenizer.json"))
     path = folder / "model.gguf"
-    writer = gguf.GGUFWriter(path, "llama" if config["model_type"] == "llama" else "granite")
+    writer = gguf.GGUFWriter(path, FAMILIES[config["model_type"]][0])
+    is_large = writer.arch == "smollm3"
+    writer.add_file_type(gguf.LlamaFileType.MOSTLY_Q4_0 if is_large else gguf.LlamaFileType.MOSTLY_Q8_0)
     _add_shape(writer, config)
     _add_tokenizer(writer, config, tokenizer)
-    if writer.arch == "granite":
+    if writer.arch != "llama":
         writer.add_chat_template(download("chat_template.jinja").read_text(encoding="utf-8"))
     else:
         writer.add_chat_template(json.loads(download("tokenizer_config.json").read_bytes())["chat_template"])
     names = gguf.get_tensor_name_map(gguf.MODEL_ARCH.LLAMA, config["num_hidden_layers"])
-    q8 = gguf.GGMLQuantizationType.Q8_0
-    for llama_name, weights in _llama_tensors(download("model.safetensors"), config):
+    files = ["model.safetensors"]
+    if is_large:
+        files = sorted({*json.loads(download("model.safetensors.index.json").read_bytes())["weight_map"].values()})
+    for llama_name, weights in chain.from_iterable(_llama_tensors(download(file), config) for file in files):
         name = f"{names.get_name(llama_name)}.weight"
+        kind = Q4 if is_large and name != "token_embd.weight" else Q8
         if weights.ndim == 1:
             writer.add_tensor(name, weights)
         else:
-            writer.add_tensor(name, gguf.quantize(weights, q8), raw_dtype=q8)
+            writer.add_tensor(name, gguf.quantize(weights, kind), raw_dtype=kind)
     writer.write_header_to_file()
     writer.write_kv_data_to_file()
     writer.write_tensors_to_file()
@@ -49,7 +59,6 @@ def download_as_gguf(repo: str, folder: Path) -> Path:
 
 
 def _add_shape(writer: gguf.GGUFWriter, config: dict[str, Any]) -> None:
-    writer.add_file_type(gguf.LlamaFileType.MOSTLY_Q8_0)
     writer.add_quantization_version(gguf.GGML_QUANT_VERSION)
     writer.add_block_count(config["num_hidden_layers"])
     writer.add_context_length(config["max_position_embeddings"])
@@ -73,11 +82,10 @@ def _add_tokenizer(writer: gguf.GGUFWriter, config: dict[str, Any], tokenizer: d
         token["content"]: gguf.TokenType.CONTROL if token["special"] else gguf.TokenType.USER_DEFINED
         for token in tokenizer["added_tokens"]
     }
-    ids, merges = tokenizer["model"]["vocab"], tokenizer["model"]["merges"]
-    tokens = sorted(ids, key=ids.get)
+    ids = tokenizer["model"]["vocab"] | {token["content"]: token["id"] for token in tokenizer["added_tokens"]}
+    tokens, merges = sorted(ids, key=ids.get), tokenizer["model"]["merges"]
     writer.add_tokenizer_model("gpt2")
-    # SmolLM2 gets the pre-tokenizer that Ollama's own import gives it.
-    writer.add_tokenizer_pre("dbrx" if writer.arch == "granite" else "default")
+    writer.add_tokenizer_pre(FAMILIES[config["model_type"]][1])
     writer.add_token_list(tokens)
     writer.add_token_types([kinds.get(token, gguf.TokenType.NORMAL) for token in tokens])
     writer.add_token_merges([pair if isinstance(pair, str) else " ".join(pair) for pair in merges])

@@ -28,8 +28,11 @@ MODELS: dict[str, str] = {
     "smollm2-135m": "HuggingFaceTB/SmolLM2-135M-Instruct",
     "smollm2-360m": "HuggingFaceTB/SmolLM2-360M-Instruct",
     "smollm2-1.7b": "HuggingFaceTB/SmolLM2-1.7B-Instruct",
+    "smollm3-3b": "HuggingFaceTB/SmolLM3-3B",
 }
-PARAMETERS = {"smollm2": {"stop": ["<|im_start|>", "<|im_end|>"]}}
+_CHATML = {"stop": ["<|im_start|>", "<|im_end|>"]}
+# SmolLM3's card gives this sampling, which it keeps while it thinks.
+PARAMETERS = {"smollm2": _CHATML, "smollm3": _CHATML | {"temperature": 0.6, "top_p": 0.95}}
 # Ollama is silent while it imports, which takes minutes for the largest model on a slow disk.
 SILENCE_SECONDS = 1800
 # A model's listed size includes its template and settings, which are smaller than this.
@@ -135,30 +138,34 @@ def model_blob(model: str) -> Path:
 
 
 def _is_ready(url: str, model: str) -> bool:
-    """Whether this server can read the model, and its weights are not cut short."""
+    """Whether this server can read the model, its template is today's, and its weights are not cut short."""
     shown = _ask(url, "POST", "show", json={"model": model})
     sizes = [entry["size"] for entry in _ask(url, "GET", "tags").get("models") or ()]
-    if not sizes or not shown.get("template"):
+    if not sizes or shown.get("template") != _template(model):
         return False
     path = weights_path(shown)
     return not path or (path.is_file() and path.stat().st_size > min(sizes) - METADATA_BYTES)
 
 
+def _template(model: str) -> str:
+    return Path(__file__).with_name(f"{model.partition('-')[0]}.template").read_text(encoding="utf-8")
+
+
 def _import(url: str, model: str, folder: Path) -> None:
-    # This has Ollama remove what is left of a damaged model.
-    _ask(url, "DELETE", "delete", json={"model": model})
+    # This has Ollama remove what is left of a damaged model. One that only has an older template keeps its weights.
+    if _ask(url, "POST", "show", json={"model": model}).get("template") in (None, _template(model)):
+        _ask(url, "DELETE", "delete", json={"model": model})
     # Before 0.40, Ollama can't read a model that a later version created, but it can reuse the uploaded weights.
     record = folder / "lcbench-weights.digest"
     digest = record.read_text(encoding="ascii", errors="ignore") if record.exists() else ""
     if not digest or "error" in _ask(url, "HEAD", f"blobs/{digest}"):
         digest = _upload(url, model)
         record.write_text(digest, encoding="ascii")
-    family = model.partition("-")[0]
     request = {
         "model": model,
         "files": {"model.gguf": digest},
-        "template": Path(__file__).with_name(f"{family}.template").read_text(encoding="utf-8"),
-        "parameters": PARAMETERS.get(family),
+        "template": _template(model),
+        "parameters": PARAMETERS.get(model.partition("-")[0]),
         "stream": False,
     }
     if error := _ask(url, "POST", "create", json=request).get("error"):

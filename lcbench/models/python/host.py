@@ -165,8 +165,12 @@ def main(path: Path, name: str) -> None:
         try:
             if request["do"] == "load":
                 target = load(path, name, imported)
-                target = target() if request["construct"] else target
+                # Where an object is wanted, a function that takes arguments is the thing itself and not its maker.
+                signature = inspect.signature(target) if inspect.isfunction(target) else inspect.Signature()
+                is_called = any(one.default is one.empty for one in signature.parameters.values())
+                target = target() if request["construct"] and not is_called else target
                 value: Any = [method for method in METHODS if callable(getattr(target, method, None))]
+                value += ["__call__"] * is_called
             elif request["do"] == "digests":
                 value = imported.current(request["of"])
             else:

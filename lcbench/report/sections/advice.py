@@ -42,7 +42,8 @@ def setting_advice(run: GradedRun, curve: Curve) -> str:
     if not (tokens := found.tokens(found.confirmed)) or info.is_function:
         return ""
     advice = []
-    if curve.strategy == "full" and (found.accuracy_falls or found.cause == "unknown"):
+    is_limited = found.accuracy_falls or found.cause == "unknown"
+    if curve.strategy == "full" and is_limited and not TASKS[curve.task].calls_tools:
         advice.append(f"Keep prompts within {tokens:,} tokens.")
     if info.provider == "ollama":
         reply = max(r.record.max_output for r in run.behind(curve) if r.record.cell.size == found.confirmed)
@@ -82,6 +83,8 @@ def next_step(run: GradedRun, curve: Curve) -> NextStep | None:
             return NextStep(advice, shlex.join(["lcbench", "doctor", run.manifest.name]))
         case "window" | "unknown":
             return _confirm(run, curve)
+        case "unreadable" | "baseline" if TASKS[curve.task].calls_tools and not found.may_be_noise:
+            return NextStep("Read its calls:", shlex.join(["lcbench", "show", path, "--wrong"]))
         case "unreadable" | "unanswered":
             return NextStep(advice, shlex.join(["lcbench", "show", path, "--wrong"]))
         case "memory" | "cache" | "embedder":
@@ -174,6 +177,7 @@ def _sharper(run: GradedRun, curve: Curve) -> NextStep | None:
 def harder_test(run: GradedRun) -> Iterator[str]:
     """For a model that never failed: the next harder test, and what it would cost."""
     judged = [curve for curve in run.curves if curve.strategy == "full" and curve.assessment.cause]
+    judged = [curve for curve in judged if not TASKS[curve.task].calls_tools]
     ends = {(c.assessment.cause, c.assessment.next_cards, c.assessment.is_complete) for c in judged}
     if ends != {("untested", None, True)} or any(
         s.accuracy < NEARLY_FLAWLESS for c in judged for s in c.assessment.samples
@@ -189,12 +193,12 @@ def harder_test(run: GradedRun) -> Iterator[str]:
     elif tasks & {"ordinal", "referrers"}:
         notices, links = min(MOST_NOTICES, 2 * notices), min(MOST_LINKS, 2 * links, max(2, (cards - 4) // 2))
         change = {
-            "tasks": ("ordinal",) if spec.documents else ("ordinal", "referrers"),
+            "tasks": ("ordinal",) if spec.filler else ("ordinal", "referrers"),
             "notices": notices,
             "links": links,
         }
     else:
-        change = {"tasks": ("ordinal",) if spec.documents else ("ordinal", "referrers")}
+        change = {"tasks": ("ordinal",) if spec.filler else ("ordinal", "referrers")}
         if str(spec.recipe).endswith(".toml"):  # the user's own recipe may have no wording for them
             change["recipe"] = None
     dropped = ("tokens", "strategy", "embedder", "top_k", "question", "max_cost")

@@ -99,7 +99,7 @@ def _findings(
     elif len(rivals) > 1:
         yield Paragraph(_ranking([run for run, _, _ in rivals], [curve for _, _, curve in rivals]))
     if not decision or len(rivals) == 1:
-        yield Bullets(f"{name}, {curve.subject}", [*verdict(run, curve), *filter(None, [setting_advice(run, curve)])])
+        yield Bullets(f"{name}, {curve.subject}", verdict(run, curve, setting_advice(run, curve)))
     if len(everything) > 1 and rows:
         header = ("deployment", "task", "confirmed up to", "estimate", "then")
         yield Table(
@@ -151,7 +151,7 @@ def _tested(runs: Sequence[GradedRun], focus: Focus | None) -> Iterator[Block]:
         )
         return
     run = next(run for run in runs if any(curve.task == focus.task for curve in run.curves))
-    own = run.manifest.spec.guide or run.manifest.spec.documents
+    own = run.manifest.spec.guide or run.manifest.spec.filler
     yield Paragraph(
         f"We gave the model ever longer guides of {f'cards made from {own}' if own else 'invented product cards'}, "
         f"and asked {answers:,} questions with known answers. Tokens are the pieces of words that models read. "
@@ -179,7 +179,7 @@ def _card(run: GradedRun, record: Record) -> str:
     key = next(iter(question.needs), question.key)
     # Other cards may mention this one, and its own line is the one that names it first.
     mentions = sorted((line for line in lines if key in line), key=lambda line: line.find(key))
-    return next(iter(mentions or ([] if spec.documents else lines[len(lines) // 2 :])), "")
+    return next(iter(mentions or ([] if spec.filler else lines[len(lines) // 2 :])), "")
 
 
 def _shortened(text: str) -> str:

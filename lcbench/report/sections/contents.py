@@ -105,7 +105,7 @@ def verdict_blocks(run: GradedRun, name: str) -> Iterator[Block]:
         return
     offered = set()
     for curve in run.intact:
-        lines = [*verdict(run, curve), setting_advice(run, curve)]
+        lines = verdict(run, curve, setting_advice(run, curve))
         step = next_step(run, curve)
         if step in offered:
             step = None

@@ -36,6 +36,7 @@ _QUALITY: Columns = {
     "without lucky": lambda s: _of(s.passed_without_lucky, s.asked_without_lucky),
     "judge": lambda s: _of(s.judge_passed, s.judge_scored),
     "fact in context": lambda s: _of(s.fact_in_context, s.fact_questions),
+    "compactions": lambda s: number(s.compactions),
     "out of tokens": lambda s: number(s.out_of_tokens),
     "lost text": lambda s: number(s.lost_text),
     "unscored": lambda s: number(s.unscored),

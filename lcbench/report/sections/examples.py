@@ -24,7 +24,7 @@ def example_blocks(run: GradedRun, name: str) -> Iterator[Block]:
             f"({answer.outcome.replace('_', ' ')}).{lost}",
             name,
         )
-        yield Code(_excerpt(record.reply.text if record.reply else "", question.key))
+        yield Code(_excerpt(record.reply.in_full if record.reply else "", question.key))
 
 
 def _chosen(run: GradedRun) -> Iterator[tuple[Graded, Answer]]:

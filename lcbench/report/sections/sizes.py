@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 
+from lcbench.analysis.calls import PARTS
 from lcbench.analysis.points import Point
 from lcbench.analysis.run import GradedRun
 from lcbench.analysis.spending import dollars
@@ -34,6 +35,9 @@ _COLUMNS: dict[str, Callable[[Point], str]] = {
     "window": lambda point: number(point.window),
     "delivery": _delivery,
     "accuracy (95%)": accuracy,
+    "tool": lambda point: percent(point.right_tool),
+    "argument": lambda point: percent(point.right_argument),
+    "rule": lambda point: percent(point.right_rule),
     "wrong": _count("wrong"),
     "abstained": _count("abstained"),
     "unreadable": _count("unreadable"),
@@ -45,7 +49,16 @@ _COLUMNS: dict[str, Callable[[Point], str]] = {
     "tokens/s": lambda point: number(point.tokens_per_second),
     "cost a request": lambda point: GAP if point.cost_usd is None else dollars(point.cost_usd),
 }
-_ONLY_WHEN_USED = ("unreadable", "out of tokens", "unscored", "mean error", "first token", "tokens/s", "cost a request")
+_ONLY_WHEN_USED = (
+    "unreadable",
+    "out of tokens",
+    "unscored",
+    "mean error",
+    "first token",
+    "tokens/s",
+    "cost a request",
+    *PARTS,
+)
 
 
 def run_tables(run: GradedRun, run_name: str) -> list[Table]:

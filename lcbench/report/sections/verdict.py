@@ -8,8 +8,10 @@ from lcbench.analysis.curves import Curve
 from lcbench.analysis.delivery import lost_tool_results
 from lcbench.analysis.run import GradedRun
 from lcbench.analysis.sizes import FEWEST_ANSWERS
+from lcbench.report.sections.agent import compaction_point, first_to_fail, without_history
 from lcbench.spec import Target
 from lcbench.stats import Counts, Score
+from lcbench.tasks import TASKS
 from lcbench.tasks.count import COUNTS_BY_TRIALS
 
 
@@ -74,11 +76,23 @@ CAUSES: dict[Cause, Words] = {
 }
 
 
-def verdict(run: GradedRun, curve: Curve) -> list[str]:
+def verdict(run: GradedRun, curve: Curve, advice: str = "") -> list[str]:
     """How far it can be relied on, what is only estimated, where it fails and why, and the user's whole file."""
     if (cause := curve.assessment.cause) is None:
         return [f"Not enough data: {_too_few(run, curve)}."]
-    lines = (_reach(curve), _fall(curve), _estimate(curve), _failure(run, curve, cause), _whole_file(run, curve))
+    if TASKS[curve.task].calls_tools and (finding := without_history(run, curve)):
+        return [finding]
+    lines = [
+        _reach(curve),
+        _fall(curve),
+        _estimate(curve),
+        _failure(run, curve, cause),
+        _whole_file(run, curve),
+        advice,
+    ]
+    if TASKS[curve.task].calls_tools:
+        lines[4:4] = [first_to_fail(run, curve)]
+        lines.append(compaction_point(curve))
     return list(filter(None, lines))
 
 
@@ -110,7 +124,7 @@ def cause_in_words(curve: Curve) -> str:
 def size_in_words(curve: Curve, cards: int | None) -> str:
     # With retrieval the prompt holds only a part of the guide, so its tokens say nothing of reach.
     point = curve.point_at(cards) if curve.strategy == "full" else None
-    return f"{point.tokens:,} tokens ({cards:,} cards)" if point else f"{cards or 0:,} cards"
+    return f"{point.tokens:,} tokens ({cards:,} card{'s' * (cards != 1)})" if point else f"{cards or 0:,} cards"
 
 
 def drops_tool_results(run: GradedRun) -> bool:
@@ -223,7 +237,7 @@ def _whole_file(run: GradedRun, curve: Curve) -> str:
     if not (cards := run.manifest.all_cards):
         return ""
     found, spec = curve.assessment, run.manifest.spec
-    name = spec.guide or spec.documents
+    name = spec.guide or spec.filler
     whole = f"all of {name} ({cards:,} {'rows' if spec.guide else 'cards of text'})"
     # These choose what the model gets, so their score says nothing of sending the file.
     if curve.strategy != "full" or run.manifest.deployment.is_function:
