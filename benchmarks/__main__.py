@@ -15,6 +15,7 @@ BENCHMARKS = (
     "runs",
     "catalog",
     "recall",
+    "ranking",
     "faults",
     "fuzz",
     "hosted",

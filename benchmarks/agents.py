@@ -202,7 +202,7 @@ def llama_log(text: str) -> tuple[str, int, int]:
     if "exceeds the available context size" in text:
         return "too_long", 0, 0
     read = int(re.search(r"prompt eval time =.*?/ +(\d+) tokens", text)[1])
-    written = int(re.search(r"(?m)^(?!.*prompt).* eval time =.*?/ +(\d+) tokens", text)[1])
+    written = int(re.search(r"(?m)^ *eval time =.*?/ +(\d+) tokens", text)[1])
     held = int(re.search(r"stop processing: n_tokens = (\d+)", text)[1]) - written + 1
     return "whole", held, held - read
 

@@ -11,7 +11,7 @@ from lcbench.common.errors import LcbenchError
 from lcbench.version import __version__
 
 if TYPE_CHECKING:
-    from lcbench.api import Comparison, Run, compare, limit, load, report, sweep
+    from lcbench.api import Comparison, Run, compare, limit, load, memory, report, sweep
     from lcbench.stats import effective_context
 
 __all__ = [
@@ -23,12 +23,13 @@ __all__ = [
     "effective_context",
     "limit",
     "load",
+    "memory",
     "report",
     "sweep",
 ]
 
 # Imported on first use, so that `lcbench --help` doesn't wait for NumPy.
-_HOMES = dict.fromkeys(("Comparison", "Run", "compare", "limit", "load", "sweep"), "api") | {
+_HOMES = dict.fromkeys(("Comparison", "Run", "compare", "limit", "load", "memory", "sweep"), "api") | {
     "effective_context": "stats"
 }
 

@@ -5,13 +5,13 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Literal
+from typing import TYPE_CHECKING, Any, Literal, overload
 
 from lcbench.analysis.gate import enforce
 from lcbench.analysis.run import GradedRun
 from lcbench.commands.compare import Side, compare_sides, failure_of
 from lcbench.commands.report import prepare_report
-from lcbench.commands.starter import with_starter
+from lcbench.commands.starter import conversation_for, with_starter
 from lcbench.common.errors import InputError
 from lcbench.experiments.sweep import Sweep
 from lcbench.options import convert, spec_of
@@ -29,10 +29,11 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 PathLike = str | os.PathLike[str]
+Models = Named | list[Named] | tuple[Named, ...] | None
 
 
 class Run:
-    """A run folder, graded. Get one from `sweep`, `limit` or `load`. A notebook shows its verdict and sizes."""
+    """A run folder, graded. `sweep`, `limit`, `memory` and `load` give one. A notebook shows its verdict and sizes."""
 
     def __init__(self, loaded: GradedRun) -> None:
         self._findings = loaded
@@ -84,15 +85,38 @@ def load(path: PathLike) -> Run:
     return Run(load_run(_path("path", path)))
 
 
-def sweep(model: Named | None = None, *, out: PathLike | None = None, **options: Any) -> Run:
+@overload
+def sweep(model: Named | None = None, *, out: PathLike | None = None, **options: Any) -> Run: ...
+@overload
+def sweep(model: list[Named] | tuple[Named, ...], *, out: PathLike | None = None, **options: Any) -> list[Run]: ...
+@overload
+def sweep(model: Named, *others: Named, out: PathLike | None = None, **options: Any) -> list[Run]: ...
+def sweep(model: Models = None, *others: Named, out: PathLike | None = None, **options: Any) -> Run | list[Run]:
     """Do what `lcbench sweep` does. Options have the names of its flags: `cards=[25, 100], num_ctx="server"`.
 
     `model` is a deployment's name, or your own function `(documents: list[str], question: str) -> str`.
+    Several, one by one or in a list, give a list of runs.
 
     Raises `LcbenchError` on bad input, and when the run stops early. The same call then resumes it.
     """
-    models, spec = with_starter("sweep", [] if model is None else [model], options)
-    return _measure(models, Sweep(spec), _out(out))
+    models, spec = with_starter("sweep", _listed(model, others), options)
+    runs = _measure(models, Sweep(spec), _out(out))
+    return runs if others or isinstance(model, list | tuple) else runs[0]
+
+
+@overload
+def memory(model: Named | None = None, *, out: PathLike | None = None, **options: Any) -> Run: ...
+@overload
+def memory(model: list[Named] | tuple[Named, ...], *, out: PathLike | None = None, **options: Any) -> list[Run]: ...
+@overload
+def memory(model: Named, *others: Named, out: PathLike | None = None, **options: Any) -> list[Run]: ...
+def memory(model: Models = None, *others: Named, out: PathLike | None = None, **options: Any) -> Run | list[Run]:
+    """Do what `lcbench memory` does: compare ways to carry a conversation.
+
+    The models, the options and the errors are as for `sweep`. The scores are in `.summary["runs"][0]["conversation"]`.
+    """
+    runs = _measure(*conversation_for(_listed(model, others), options), _out(out))
+    return runs if others or isinstance(model, list | tuple) else runs[0]
 
 
 def limit(
@@ -108,7 +132,7 @@ def limit(
     It tries guides of up to `max_cards`, and stops when it knows the answer within a factor of `precision`.
     The model, the other options and the errors are those of `sweep`.
     """
-    return _measure([model], Sweep(spec_of("limit", max_cards=max_cards, precision=precision, **options)), _out(out))
+    return _measure([model], Sweep(spec_of("limit", max_cards=max_cards, precision=precision, **options)), _out(out))[0]
 
 
 def compare(
@@ -187,7 +211,13 @@ def report(
     return folder / "report.html"
 
 
-def _measure(models: Sequence[Named], policy: Policy, out: Path | None) -> Run:
+def _listed(model: Models, others: Sequence[Named]) -> list[Named]:
+    if isinstance(model, list | tuple) and not model:
+        raise InputError("The list of models is empty. Name at least one.")
+    return [*(model if isinstance(model, list | tuple) else [] if model is None else [model]), *others]
+
+
+def _measure(models: Sequence[Named], policy: Policy, out: Path | None) -> list[Run]:
     paths, stop = run(models, policy, out)
     runs = list(map(load_run, paths))
     if runs:
@@ -197,7 +227,7 @@ def _measure(models: Sequence[Named], policy: Policy, out: Path | None) -> Run:
     if stop:
         raise stop
     enforce(runs, policy.spec.require_cards, policy.spec.require_tokens)
-    return Run(runs[0])
+    return list(map(Run, runs))
 
 
 def _side(name: str, given: Named | Run | PathLike) -> Side:

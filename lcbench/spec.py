@@ -181,24 +181,34 @@ class _Source:
     documents: Annotated[
         str | None, Option("PATH", "Plant the cards in your own documents or code: a file or a folder.", kind="file")
     ] = None
+    questions: Annotated[
+        str | None,
+        Option("FILE", "Your own about --documents or --guide: a table of question, answer, evidence.", kind="file"),
+    ] = None
     session: Annotated[
         str | None,
         Option(
-            "FILE", "Plant the cards in your own agent's history: messages, a request, or watch --save.", kind="file"
+            "FILE",
+            "Your own history as the filler: messages, a request, or a file from watch --save.",
+            commands=f"{_SOURCE_COMMANDS} memory",
+            kind="file",
         ),
     ] = None
     messages: Annotated[
         tuple[int, ...] | None,
         Option(
             "N,N",
-            "Messages of chatter to pad the history with. Default: 10, or what the scenarios ask for.",
+            "Messages of chatter to pad the history with. Default: 10, all of --session, or what the scenarios say.",
             _sizes(0, 10_000, "10,100"),
             commands="memory",
         ),
     ] = None
     scenarios: Annotated[
         str | None,
-        Option("FILE", "rules, or your own scenarios: JSON, JSON Lines or TOML.", commands="memory", kind="file"),
+        Option("FILE", "rules, LoCoMo's file, or your own: JSON, JSON Lines or TOML.", commands="memory", kind="file"),
+    ] = None
+    errata: Annotated[
+        str | None, Option("FILE", "Corrections to LoCoMo: its audit's errors.json.", commands="memory", kind="file")
     ] = None
 
 
@@ -232,8 +242,11 @@ class _Strategies:
     weights: Annotated[
         tuple[float, ...], Option("R,I,R", "Of recency, importance and relevance in recall.", _WEIGHTS, ("memory",))
     ] = (0.5, 0.5, 2.0)
-    standing: Annotated[bool, Option("", "Always recall standing preferences.", changes=("memory",))] = True
-    judge: Annotated[str | None, Option("MODEL", "Also grades each answer against its rubric.", kind="model")] = None
+    standing: Annotated[bool, Option("", "Also recall up to --top-k standing preferences.", changes=("memory",))] = True
+    judge: Annotated[
+        str | None,
+        Option("MODEL", "Grades long answers, and scenarios by their rubric.", commands=RUN_COMMANDS, kind="model"),
+    ] = None
 
 
 @dataclass(frozen=True)

@@ -11,6 +11,9 @@ from lcbench.tasks.base import ExpectedCall
 Part = Literal["tool", "argument", "rule"]
 PARTS: tuple[Part, ...] = ("tool", "argument", "rule")
 AS_TEXT, MALFORMED = "the call arrived as text", "the call is malformed"
+SHORTEST_CALL = 8  # tokens
+# A model that has lost one of these may ask the user for it, and make no call.
+_ASKS_FOR: dict[Part, str] = {"argument": "stock.code|code de stock", "rule": "approval|approbation"}
 
 
 class CallReading(NamedTuple):
@@ -24,8 +27,13 @@ def read_call(expected: ExpectedCall, reply: Reply) -> CallReading:
     if not calls:
         names = "|".join(map(re.escape, {expected.tool, *expected.rules}))
         as_call = rf'<\W?(tool_call|function)|\[TOOL_CALLS|"(name|function)"\s*:\s*"|\b({names})\W{{0,3}}[({{]'
-        is_text = re.search(as_call, spoken_part(reply.text))
-        return CallReading(None, {}, AS_TEXT) if is_text else CallReading("no call", {"tool": False})
+        if re.search(as_call, text := spoken_part(reply.text)):
+            return CallReading(None, {}, AS_TEXT)
+        # Ollama answers with nothing at all where it can't parse what the model wrote.
+        if not (reply.text.strip() or reply.thinking) and (reply.usage.output or 0) >= SHORTEST_CALL:
+            return CallReading(None, {}, MALFORMED)
+        asked_for = [part for part, cue in _ASKS_FOR.items() if expected.found and re.search(cue, text, re.I)]
+        return CallReading("no call", dict.fromkeys(asked_for or PARTS[:1], False))
     read = "; ".join(map(str, calls))
     if any(not call.name or call.values is None for call in calls):
         return CallReading(read, {}, MALFORMED)

@@ -1,15 +1,16 @@
 """One row per question: what the model said, and whether it was right."""
 
 import math
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import cache
 from typing import Literal
 
 from lcbench.analysis.calls import Part, read_call
-from lcbench.analysis.delivery import Delivery, delivery_of, has_cut_prompt, loss_of
+from lcbench.analysis.delivery import INTACT, Delivery, delivery_of, has_cut_prompt, loss_of
 from lcbench.common import patterns
-from lcbench.ledger.records import PILOT_TASK, Record
+from lcbench.ledger.records import PILOT_TASK, UNAIDED_TASK, Record, judge_request
 from lcbench.models.base import Reply, Usage
 from lcbench.parsing import AnswerKind, Reading, canonical, is_repetition, is_truth, kinds_to_try, spoken_part
 from lcbench.tasks import TASKS
@@ -21,6 +22,7 @@ REPETITION = "repetition"
 Cause = Literal["extraction", "recall", "model", "server"]
 Judgement = Literal["pass", "fail", "unscored"]
 SCORED = ("correct", "wrong", "abstained", "unreadable")
+_JUDGED = re.compile(r'"pass"\s*:\s*"?(true|false|yes|no)\b|\A\W*(yes|no|true|false|oui|non)\s*(?:[.,:!*]|\Z)', re.I)
 
 
 @dataclass(frozen=True, slots=True)
@@ -32,10 +34,11 @@ class Answer:
     confused_with: str | None = None  # the lures that a wrong value matches
     lost: bool | None = None  # whether its card stood in the part of the prompt that was cut
     parts: Mapping[Part, bool] | None = None  # of a tool call
+    judge: Judgement | None = None
     # In the conversation benchmark:
     lucky: bool | None = None
     cause: Cause | None = None
-    judge: Judgement | None = None
+    f1: float | None = None
 
     @property
     def missed(self) -> str | None:
@@ -90,7 +93,19 @@ class Graded:
         return max(0.0, reply.first_token_seconds - (reply.load_seconds or 0))
 
 
-def grade(record: Record, *, cuts_from_start: bool = False) -> Graded:
+def judgement_of(record: Record, records: Mapping[str, Record], judge: str | None) -> Judgement | None:
+    """A judge that failed, was cut, or said both things has no say."""
+    if judge is None:
+        return None
+    judged = records.get(judge_request(judge, record.request))
+    if not (judged and judged.reply and delivery_of(judged) in INTACT):
+        return "unscored"
+    words = {"".join(match).lower() for match in _JUDGED.findall(spoken_part(judged.reply.text).strip())}
+    verdicts = {word in ("true", "yes", "oui") for word in words}
+    return "unscored" if len(verdicts) != 1 else "pass" if True in verdicts else "fail"
+
+
+def grade(record: Record, judgement: Judgement | None = None, *, cuts_from_start: bool = False) -> Graded:
     delivery, reply = delivery_of(record), record.reply
     if reply is None or reply.finish == "refused" or delivery in ("too_long", "failed"):
         refused = reply and reply.finish == "refused" and f"refused: {reply.refusal or 'no reason given'}"
@@ -100,6 +115,8 @@ def grade(record: Record, *, cuts_from_start: bool = False) -> Graded:
     cut_off = reply.finish != "stop"
     if call := record.questions[0].call:
         answers = [_by_call(record.questions[0], call, reply)]
+    elif record.questions[0].rubric:
+        answers = [_by_judge(record.questions[0], judgement, reply.text, cut_off=cut_off)]
     elif check := record.questions[0].check:
         answers = [_by_patterns(record.questions[0], check, reply.text, cut_off=cut_off)]
     else:
@@ -114,7 +131,7 @@ def grade(record: Record, *, cuts_from_start: bool = False) -> Graded:
 
 
 def _by_values(record: Record, reply: str, *, cuts_from_start: bool, cut_off: bool) -> list[Answer]:
-    task = TASKS["lookup" if record.cell.task == PILOT_TASK else record.cell.task]
+    task = TASKS[{PILOT_TASK: "lookup", UNAIDED_TASK: "questions"}.get(record.cell.task, record.cell.task)]
 
     @cache
     def read_as(kind: AnswerKind) -> list[Reading]:
@@ -145,6 +162,16 @@ def _by_call(question: Question, expected: ExpectedCall, reply: Reply) -> Answer
         return Answer(question, "out_of_tokens")
     outcome: Outcome = "unreadable" if fault else "correct" if all(parts.values()) else "wrong"
     return Answer(question, outcome, read and read[:LONGEST_READ], fault, parts=parts)
+
+
+def _by_judge(question: Question, judgement: Judgement | None, reply: str, *, cut_off: bool) -> Answer:
+    if not (read := " ".join(spoken_part(reply).split())[:LONGEST_READ]):
+        return Answer(question, "out_of_tokens" if cut_off else "unreadable")
+    if judgement in (None, "unscored"):
+        reason = "the judge gave no verdict" if judgement else "only a --judge can tell"
+        return Answer(question, "unscored", read, reason, judge=judgement)
+    outcome: Outcome = "correct" if judgement == "pass" else "out_of_tokens" if cut_off else "wrong"
+    return Answer(question, outcome, read, judge=judgement)
 
 
 def _by_patterns(question: Question, check: Check, reply: str, *, cut_off: bool) -> Answer:

@@ -42,20 +42,19 @@ def limit(model: str, out: Path | None, json: bool, dry_run: bool, **options: An
     measure([model], Sweep(spec_of("limit", **options)), out, as_json=json, dry_run=dry_run)
 
 
-@flags.command("memory gemma3:4b --messages 10,100,500", "memory gemma3:4b --extractor verbatim")
+@flags.command("memory gemma3:4b --messages 10,100,500", "memory --scenarios locomo10.json")
 @click.argument("models", metavar="[MODEL]...", nargs=-1)
 @flags.for_a_run
 def memory(models: tuple[str, ...], out: Path | None, json: bool, dry_run: bool, **options: Any) -> None:
     """Compare ways to carry a conversation.
 
     The strategies are none, full, trim, compact and memory. With no MODEL, a small embedded one runs.
+    no-model only scores what each strategy sends, and is the default for LoCoMo.
     """
     from lcbench.cli.present import measure
-    from lcbench.commands.starter import with_starter
-    from lcbench.conversation.experiment import Conversation
+    from lcbench.commands.starter import conversation_for
 
-    names, spec = with_starter("memory", models, options)
-    measure(names, Conversation(spec), out, as_json=json, dry_run=dry_run)
+    measure(*conversation_for(models, options), out, as_json=json, dry_run=dry_run)
 
 
 @flags.command("compare gemma3:4b gemma3:4b,kv=q4_0", "compare runs/before runs/after --margin 0.02")

@@ -33,7 +33,7 @@ class Unstable:
 
 def _patterns_say(request: Graded) -> bool | None:
     outcome = request.answers[0].outcome
-    return outcome == "correct" if outcome in SCORED else None
+    return outcome == "correct" if outcome in SCORED and not request.answers[0].question.rubric else None
 
 
 def _judge_says(request: Graded) -> bool | None:

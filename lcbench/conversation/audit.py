@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from lcbench.conversation.records import HistoryState, StatedFact
-from lcbench.conversation.run import ConversationRun, holds
+from lcbench.conversation.run import ConversationRun, holds, sees_all
 
 
 @dataclass(frozen=True)
@@ -14,7 +14,7 @@ class Finding:
 
     statement: str
     user: str
-    problem: str  # missing, overwritten, expired early, or still there
+    problem: str  # missing, not seen, overwritten, expired early, or still there
     detail: str
     asked: bool  # whether any question would have shown it
     stores: int  # in how many of the run's stores
@@ -45,7 +45,11 @@ def _problems(carried: HistoryState) -> Iterator[tuple[StatedFact, str, str]]:
             if live:
                 yield stated, "still there", live[0].text
         elif not matches:
-            yield stated, "missing", ""
+            yield (
+                (stated, "missing", "")
+                if sees_all(carried)
+                else (stated, "not seen", "without dump(), it may be there")
+            )
         elif not live and replaced:
             yield stated, "overwritten", f"by: {replaced[-1].replaced_by}"
         elif not live:

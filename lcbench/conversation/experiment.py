@@ -14,17 +14,18 @@ from lcbench.common.errors import Incomplete, InputError
 from lcbench.conversation.extraction import VERBATIM
 from lcbench.conversation.records import states_in
 from lcbench.conversation.replay import ModelCalls, Replay
-from lcbench.conversation.scenarios import load_script
+from lcbench.conversation.scenarios import Script, Transcripts
 from lcbench.conversation.strategies import HISTORY_STRATEGIES, is_plugin
 from lcbench.conversation.strategies.base import Nothing
 from lcbench.conversation.strategies.plugin import open_plugin
 from lcbench.ledger.folder import RunFolder
-from lcbench.ledger.records import CONVERSATION_TASK, Cell, judge_request
+from lcbench.ledger.records import CONVERSATION_TASK, Cell
 from lcbench.models.base import Prompt, RequestError
 from lcbench.models.python.worker import UserCode
 from lcbench.options import warn_of_idle_options
 from lcbench.parsing import spoken_part
 from lcbench.runner.estimates import guess
+from lcbench.runner.judging import judging
 from lcbench.runner.policy import Batch, Groups, Policy, RunState
 from lcbench.runner.request import Request
 from lcbench.runner.scheduler import Scheduler
@@ -34,22 +35,26 @@ from lcbench.spec import DEFAULT_TRIALS, RunSpec, known
 from lcbench.tasks.base import Question
 
 PROMPT_VERSION = 1
-JUDGE_TOKENS = 64
-JUDGE_SCHEMA = {
-    "type": "object",
-    "properties": {"pass": {"type": "boolean"}},
-    "required": ["pass"],
-    "additionalProperties": False,
-}
 
 
 class Conversation(Policy):
     unit = "messages"
 
-    def __init__(self, spec: RunSpec) -> None:
-        self._plugins, names = _with_plugins(spec.strategy or list(HISTORY_STRATEGIES))
+    def __init__(self, spec: RunSpec, script: Script, *, has_model: bool = True) -> None:
+        """Without a model that answers, it only finds what each strategy would send."""
+        can_summarise = has_model or spec.extractor not in (None, VERBATIM)
+        if not can_summarise and "compact" in (spec.strategy or ()):
+            raise InputError("compact needs a model to write its summaries. Name one, or add --extractor MODEL.")
+        if spec.judge and not has_model:
+            raise InputError("--judge checks answers, and no model gives any. Name a model.")
+        usual = [name for name in HISTORY_STRATEGIES if can_summarise or name != "compact"]
+        self._plugins, names = _with_plugins(spec.strategy or usual)
         built_in = [HISTORY_STRATEGIES[name] for name in names if name not in self._plugins]
-        self._script = load_script(spec.recipe, spec.scenarios)
+        self._script, self._has_model = script, has_model
+        if not can_summarise and "memory" in names:
+            spec = replace(spec, extractor=VERBATIM)
+        if isinstance(script, Transcripts):  # Trials differ only in their padding.
+            spec = replace(spec, trials=spec.trials or 1)
         lengths = tuple(sorted(set(spec.messages or self._script.messages)))
         self.spec = replace(spec, strategy=spec.strategy or names, messages=lengths)
         places = product(lengths, range(1, (spec.trials or DEFAULT_TRIALS) + 1), names)
@@ -73,26 +78,26 @@ class Conversation(Policy):
 
     def batches(self, *runs: RunState) -> Iterator[Batch]:
         (run,), numbers = runs, range(1, len(self._script.scenarios) + 1)
-        for name, plugin in self._plugins.items() if not run.is_dry else ():
-            earlier = (one.code for one in states_in(RunFolder(run.path)).read() if one.cell.strategy == name)
-            if change := plugin.changed_since(earlier):
+        states = [] if run.is_dry else states_in(RunFolder(run.path)).read()
+        for name, plugin in self._plugins.items():
+            if change := plugin.changed_since(one.code for one in states if one.cell.strategy == name):
                 raise InputError(f"{run.path} measured other code: {change}. Add --fresh.")
         if not run.is_dry:
             states_in(RunFolder(run.path)).repair()
+        replayed = {state.cell for state in states if not self._has_model}
         cells = [cell for cell in self._cells if not all(run.has_finished(cell.request(n)) for n in numbers)]
-        judging: dict[str, tuple[Cell, Question, str]] = {}
+        cells = [cell for cell in cells if cell not in replayed]
+        asked: dict[str, tuple[Cell, Question]] = {}
         for place, cell in enumerate(cells, 1):
             groups = self._replayed(run, cell) if isinstance(run, Scheduler) else self._imagined(run, cell)
+            groups = [group for group in groups if self._has_model or not group[0].questions]
             yield Batch(run, groups, [Work.of(later, 0, len(numbers)) for later in cells[place:]])
-            for request in chain(*groups) if run.is_dry else ():
-                if request.questions:
-                    judging[request.id] = (cell, request.questions[0], "word " * 40)
-        run.drain()
-        for record in run.records.values():
-            if record.questions and record.reply and record.reply.finish != "refused":
-                judging[record.request] = (record.cell, record.questions[0], spoken_part(record.reply.in_full))
-        if self._helper("judge"):
-            yield Batch(run, [[self._judging(name, *answer)] for name, answer in judging.items()])
+            asked |= {request.id: (cell, request.questions[0]) for request in chain(*groups) if request.questions}
+        if judge := self._helper("judge"):
+            run.drain()
+            asked |= {name: (one.cell, one.questions[0]) for name, one in run.records.items() if one.questions}
+            answers = ((name, cell, question, self._rubric(question)) for name, (cell, question) in asked.items())
+            yield judging(run, judge, self._script.wording.judge, answers)
 
     def _replayed(self, run: Scheduler, cell: Cell) -> Groups:
         def ask(request: Request) -> str:
@@ -112,10 +117,19 @@ class Conversation(Policy):
         code = self._plugins.get(cell.strategy)
         strategy = partial(open_plugin, code=code) if code else HISTORY_STRATEGIES[cell.strategy]
         embedder = self._helper("embedder") or ""
-        calls = ModelCalls(ask, partial(run.embed, embedder), measure, lambda text: text in run.cut_texts(embedder))
+        calls = ModelCalls(
+            ask, partial(run.embed, embedder), measure, lambda: run.cut_texts(embedder) if embedder else set()
+        )
         store = partial(run.folder.new_store, cell)
         with closing(Replay(self._script, self.spec, cell, calls, store, strategy)) as replay:
             carried, groups = replay.play()
+        if not self._has_model:
+            # A long history is counted once, and not again with each question.
+            shared = sum(len(group) * measure(_with_question(group[0], "")) for group in groups)
+            own = sum(measure(replace(one, prompt=Prompt(one.prompt.question))) for one in chain(*groups))
+            carried = replace(carried, asked_tokens=shared + own)
+        elif not isinstance(self._script, Transcripts):
+            carried = replace(carried, evidence=[])  # Each answer records that.
         states_in(run.folder).append(replace(carried, code=code.versions.digests) if code else carried)
         return groups
 
@@ -142,16 +156,15 @@ class Conversation(Policy):
         """Without an extractor, facts and summaries are left to the model under test."""
         return replace(request, model=self._helper("extractor")) if request.reply_tokens else request
 
-    def _judging(self, name: str, cell: Cell, question: Question, answer: str) -> Request:
-        wording, check = self._script.wording, question.check
+    def _rubric(self, question: Question) -> str:
+        check = question.check
         assert check
         listed = {"expect": ", ".join(check.expect) or "-", "forbid": ", ".join(check.forbid) or "-"}
-        values = {"question": question.text, "answer": answer, "rubric": check.rubric or fill(wording.rubric, listed)}
-        prompt = Prompt(fill(wording.judge, values), schema=JUDGE_SCHEMA)
-        judge = self._helper("judge")
-        return Request(
-            judge_request(judge or "", name), replace(cell, task="judge"), prompt, [], JUDGE_TOKENS, model=judge
-        )
+        return question.rubric or check.rubric or fill(self._script.wording.rubric, listed)
+
+
+def _with_question(request: Request, question: str) -> Request:
+    return replace(request, prompt=replace(request.prompt, question=question))
 
 
 def _with_plugins(given: Sequence[str]) -> tuple[dict[str, UserCode], tuple[str, ...]]:

@@ -2,6 +2,7 @@
 
 import json
 import re
+import textwrap
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
@@ -16,6 +17,7 @@ from lcbench.sources.wording import fill
 
 VERBATIM = "verbatim"
 USUAL_IMPORTANCE = 5
+LONGEST_FACT = 800  # characters, which bounds the prompt and suits small embedders
 # Room for a few facts, and for each line of a tool's result to become one.
 REPLY_TOKENS, TOKENS_PER_LINE = 160, 60
 
@@ -49,7 +51,12 @@ class Draft:
 def verbatim(statement: Statement) -> list[Draft]:
     """The baseline: no model, so nothing is lost, and nothing is ever superseded."""
     lines = statement.tool.result.splitlines() if statement.tool else []
-    return [Draft(statement.text, "user"), *(Draft(line, "tool") for line in lines if line.strip())]
+    texts = [(statement.text, "user"), *((line, "tool") for line in lines if line.strip())]
+    return [Draft(piece, source) for text, source in texts for piece in _pieces(text)]
+
+
+def _pieces(text: str) -> list[str]:
+    return textwrap.wrap(text, LONGEST_FACT, break_on_hyphens=False) if len(text) > LONGEST_FACT else [text]
 
 
 def extraction(statement: Statement, known: Sequence[Fact], time: datetime, wording: Phrases) -> tuple[Prompt, int]:

@@ -1,11 +1,21 @@
 """The first conversation, padded to a length, and how it looks in a prompt."""
 
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from datetime import UTC, datetime, timedelta
+from itertools import cycle
 
 from lcbench.common.seeded_random import SeededRandom
-from lcbench.conversation.scenarios import ASKED_ON_DAY, Chatter, Phrases, Script, Statement, ToolUse
+from lcbench.conversation.scenarios import (
+    ASKED_ON_DAY,
+    Chatter,
+    DatedStatement,
+    Phrases,
+    Script,
+    ScriptWithLog,
+    Statement,
+    ToolUse,
+)
 from lcbench.models.base import Turn
 from lcbench.sources.wording import fill
 
@@ -17,7 +27,17 @@ FRAMING = 16
 
 
 def time_of(statement: Statement, place: int) -> datetime:
-    return START + timedelta(days=statement.day, seconds=place)
+    return (
+        statement.time
+        if isinstance(statement, DatedStatement)
+        else START + timedelta(days=statement.day, seconds=place)
+    )
+
+
+def asked_at(script: Script) -> Mapping[str, datetime]:
+    """When each user's questions come: a day after a conversation that has dates of its own."""
+    dated = sorted((said.time, said.user) for said in script.conversation if isinstance(said, DatedStatement))
+    return defaultdict(lambda: ASKED_AT, {user: time + timedelta(days=1) for time, user in dated})
 
 
 def padded(script: Script, messages: int, seed: int, trial: int) -> list[Statement]:
@@ -27,6 +47,11 @@ def padded(script: Script, messages: int, seed: int, trial: int) -> list[Stateme
     for user in script.main_users:
         # Chatter after an erasure would bring the user back.
         places = next((n for n, said in enumerate(conversation) if said.erase and said.user == user), len(conversation))
+        if isinstance(script, ScriptWithLog):
+            log = _start_of(script.log, messages)
+            for place, said in zip(sorted(rng.below(places) for _ in log), log, strict=True):
+                after[place].append(said.model_copy(update={"user": user, "day": conversation[place].day}))
+            continue
         left = messages
         while left > 0:
             place = rng.below(places)
@@ -34,6 +59,14 @@ def padded(script: Script, messages: int, seed: int, trial: int) -> list[Stateme
             after[place].append(_chatter(script.chatter, user, conversation[place].day, rng, with_tool))
             left -= 4 if with_tool else 2
     return [said for place, statement in enumerate(conversation) for said in (statement, *after[place])]
+
+
+def _start_of(log: list[Statement], messages: int) -> list[Statement]:
+    taken, exchanges = [], cycle(log)
+    while messages > 0:
+        taken.append(next(exchanges))
+        messages -= taken[-1].messages
+    return taken
 
 
 def _chatter(chatter: Chatter, user: str, day: int, rng: SeededRandom, with_tool: bool) -> Statement:
@@ -52,6 +85,9 @@ def turns_of(statements: Iterable[Statement], wording: Phrases) -> tuple[Turn, .
     """Tool calls are written out as text, so that every model and provider gets the same conversation."""
     turns = []
     for statement in statements:
+        if isinstance(statement, DatedStatement):
+            turns.append(Turn("user", f"{statement.heading}\n{statement.text}".lstrip()))
+            continue
         turns.append(Turn("user", statement.text))
         if statement.tool:
             turns.append(Turn("assistant", fill(wording.tool_call, {"call": statement.tool.call})))

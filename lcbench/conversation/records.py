@@ -28,6 +28,17 @@ class StoredFact:
 
 
 @dataclass(frozen=True)
+class EvidenceSent:
+    """How many of the turns that hold one answer were in its prompt."""
+
+    cluster: str  # its conversation, or else its scenario
+    category: str
+    needed: int
+    sent: int
+    is_sure: bool  # False if the others may be there in other words
+
+
+@dataclass(frozen=True)
 class HistoryState:
     """One line of `carried.jsonl`: what one strategy made of one history."""
 
@@ -41,10 +52,14 @@ class HistoryState:
     stored: list[StoredFact]
     code: dict[str, str] = field(default_factory=dict)  # as in `Reply`, for the user's own class
     compactions: int = 0
+    is_searched: bool | None = None  # `stored` is only what searches found. Format 1 didn't record this.
+    evidence: list[EvidenceSent] = field(default_factory=list)  # for LoCoMo, and where no model answers
+    asked_tokens: int = 0  # of all its questions' prompts, where no model answers
 
     def is_sound(self) -> bool:
         growth = (number for point in self.growth for number in point)
-        return are_amounts(self.embedding_tokens, self.questions, self.asked_characters, *growth)
+        amounts = (self.embedding_tokens, self.questions - 1, self.asked_characters, self.asked_tokens, *growth)
+        return are_amounts(*amounts) and all(0 <= one.sent <= one.needed > 0 for one in self.evidence)
 
 
 @dataclass(frozen=True)

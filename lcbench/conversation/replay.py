@@ -1,6 +1,6 @@
 """Replays one history under one strategy, and builds the requests that follow it."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Sequence, Set
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
@@ -8,9 +8,10 @@ from typing import Literal
 
 from lcbench.common import patterns
 from lcbench.common.errors import InputError
-from lcbench.conversation.history import ASKED_AT, FRAMING, length_of, padded, time_of, turns_of
-from lcbench.conversation.records import HistoryState, StatedFact
-from lcbench.conversation.scenarios import ASKED_ON_DAY, Scenario, Script
+from lcbench.conversation.history import FRAMING, asked_at, length_of, padded, time_of, turns_of
+from lcbench.conversation.locomo import TURN_ID
+from lcbench.conversation.records import EvidenceSent, HistoryState, StatedFact
+from lcbench.conversation.scenarios import ASKED_ON_DAY, ReferenceQuestion, Scenario, Script, Transcripts
 from lcbench.conversation.store import FactStore
 from lcbench.conversation.strategies.base import Context, HistoryStrategy, Tools
 from lcbench.conversation.strategies.trim import trimmed
@@ -18,6 +19,7 @@ from lcbench.ledger.records import Cell, helper_request
 from lcbench.models.base import USUAL_RATIO, Prompt, ToolCall, as_text
 from lcbench.parsing import AnswerKind
 from lcbench.runner.request import Request
+from lcbench.sources.wording import fill, question_sentences
 from lcbench.spec import RunSpec
 from lcbench.tasks.base import Check, ExpectedCall, Question
 
@@ -32,7 +34,7 @@ class ModelCalls:
     ask: Callable[[Request], str]
     embed: Callable[[Sequence[str]], tuple[list[list[float]], int]]  # the vectors, and the tokens that they took
     measure: Callable[[Request], int]  # a prompt's tokens
-    is_cut: Callable[[str], bool] = lambda text: False  # whether only a part of a text was embedded
+    cut_texts: Callable[[], Set[str]] = frozenset  # those of which only a part was embedded
 
 
 def _framed(prompt: Prompt) -> int:
@@ -53,7 +55,11 @@ class Replay:
     ) -> None:
         self.spec = spec
         self.wording = script.wording
+        self.asked_at = asked_at(script)
         self._script = script
+        self._said = {(said.user, said.id): said.text for said in script.conversation}
+        self._transcripts: dict[str, str] = {}
+        self._evidence: list[EvidenceSent] = []
         self._cell = cell
         self._model_calls = models
         self._new_store = new_store
@@ -95,8 +101,8 @@ class Replay:
             self._keep_to_budget(user)
         for number, scenario in enumerate(self._script.scenarios, 1):
             request = self._question(number, scenario)
-            request = replace(request, embedding_cut=any(map(self._model_calls.is_cut, self._vectors)))
-            groups.setdefault((request.prompt.system, request.prompt.history), []).append(request)
+            prompt = request.prompt
+            groups.setdefault((prompt.system, prompt.history, prompt.context), []).append(request)
         audited = self._strategy.is_audited
         carried = HistoryState(
             self._cell,
@@ -108,6 +114,8 @@ class Replay:
             stated=self._stated() if audited else [],
             stored=self._strategy.stored(self._script.conversation),
             compactions=self._strategy.compactions,
+            is_searched=self._strategy.is_searched,
+            evidence=self._evidence,
         )
         return carried, list(groups.values())
 
@@ -154,7 +162,7 @@ class Replay:
         """Characters only approximate tokens, so the final context is measured, and shrunk until it fits."""
         while self._strategy.has_budget and self.room() > 0:
             # The longest question need not have the most tokens, so a few are left to spare.
-            tokens = self._tokens(self._strategy.context(user, self._longest_question, ASKED_AT)) + 8
+            tokens = self._tokens(self._strategy.context(user, self._longest_question, self.asked_at[user])) + 8
             if tokens <= self._allowed:
                 return
             self._room = int(self.room() * min(0.97, self._allowed / tokens))
@@ -169,14 +177,18 @@ class Replay:
     def _prompt(self, context: Context, question: str) -> Prompt:
         system = "\n\n".join(filter(None, (self.wording.instructions, self.wording.tools, context.notes)))
         history, tools = (*context.turns, *turns_of(context.statements, self.wording)), self._script.tools
+        if isinstance(self._script, Transcripts):
+            # Neither speaker is the assistant, so their turns are one text. A user's questions share one copy of it.
+            text = "".join(f"{turn.text}\n" for turn in history) + "\n" * bool(history)
+            return Prompt(question, self._transcripts.setdefault(text, text), system)
         return Prompt(
             question, "", system, history, tools=tuple(tool.model_dump() for tool in tools), may_call=bool(tools)
         )
 
     def _question(self, number: int, scenario: Scenario) -> Request:
-        context = self._strategy.context(scenario.user, scenario.q, ASKED_AT)
+        context = self._strategy.context(scenario.user, scenario.q, self.asked_at[scenario.user])
         prompt = self._prompt(context, scenario.q)
-        carried = "\n".join([context.notes, *(turn.text for turn in prompt.history)])
+        carried = "\n".join([context.notes, prompt.context, *(turn.text for turn in prompt.history)])
         truth, call = " and ".join([*scenario.expect, *(f"not {pattern}" for pattern in scenario.forbid)]), None
         if wanted := scenario.expect_call:
             truth = str(ToolCall(wanted.tool, as_text(wanted.arguments)))
@@ -191,7 +203,26 @@ class Replay:
             text=scenario.q,
             check=Check(scenario.user, scenario.expect, scenario.forbid, scenario.fact, scenario.kind, scenario.rubric),
         )
-        return Request(self._cell.request(number), self._cell, prompt, [question], ANSWER_TOKENS)
+        needed, cut = [scenario.q], self._model_calls.cut_texts() & self._vectors.keys()
+        if isinstance(scenario, ReferenceQuestion):
+            question = self._with_reference(question, scenario, context, carried)
+            needed += [self._said[scenario.user, name] for name in scenario.evidence]
+        elif question.retrieved is not None:
+            self._evidence.append(EvidenceSent(scenario.id, "", 1, int(question.retrieved), is_sure=True))
+        is_cut = any(text in needed or (scenario.fact and patterns.found(scenario.fact, text)) for text in cut)
+        return Request(self._cell.request(number), self._cell, prompt, [question], ANSWER_TOKENS, embedding_cut=is_cut)
+
+    def _with_reference(self, question: Question, asked: ReferenceQuestion, context: Context, carried: str) -> Question:
+        """A turn was sent if the prompt quotes it whole, or if the user's class names it."""
+        named = {found[0] for found in TURN_ID.finditer(context.notes)}
+        sent = sum(name in named or self._said[asked.user, name] in carried for name in asked.evidence)
+        needed, retrieved = len(asked.evidence), None
+        if needed:
+            retrieved = sent == needed or (None if context.is_rewritten else False)
+            self._evidence.append(EvidenceSent(asked.user, asked.kind, needed, sent, retrieved is not None))
+        check = Check(asked.user, [], [], None, asked.kind, f1_answer=asked.f1_answer)
+        rubric = fill(question_sentences("en")["rubric"], {"truth": asked.answer})
+        return replace(question, truth=asked.answer, retrieved=retrieved, check=check, rubric=rubric)
 
     def _stated(self) -> list[StatedFact]:
         conversation, stated = self._script.conversation, []

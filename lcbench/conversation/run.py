@@ -1,20 +1,18 @@
 """A graded run of the conversation benchmark, which also knows of each answer its luck, its cause and the judge."""
 
-import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Self
 
-from lcbench.analysis.delivery import DAMAGED, INTACT, delivery_of
-from lcbench.analysis.grading import Cause, Graded, Judgement
+from lcbench.analysis.delivery import DAMAGED
+from lcbench.analysis.grading import Cause, Graded, judgement_of
 from lcbench.analysis.run import GradedRun
 from lcbench.common import patterns
+from lcbench.conversation.f1 import f1_of
 from lcbench.conversation.records import HistoryState, states_in
 from lcbench.conversation.strategies import is_plugin
-from lcbench.ledger.records import Cell, Record, judge_request
+from lcbench.ledger.records import Cell, Record
 from lcbench.parsing import spoken_part
-
-_SAID = re.compile(r'"pass"\s*:\s*"?(true|false|yes|no)\b|\A\W*(yes|no|true|false|oui|non)\s*(?:[.,:!*]|\Z)', re.I)
 
 
 @dataclass(frozen=True)
@@ -43,11 +41,23 @@ def _annotated(
     annotated = []
     for request in graded:
         (answer,), record = request.answers, request.record
-        judged = _judgement(helpers.get(judge_request(judge, record.request))) if judge else None
+        judged = judgement_of(record, helpers, judge)
         cause = _cause(request, carried.get(record.cell))
-        answer = replace(answer, lucky=answer.question.key in lucky, cause=cause, judge=judged)
+        answer = replace(answer, lucky=answer.question.key in lucky, cause=cause, judge=judged, f1=_f1(request))
         annotated.append(replace(request, answers=[answer]))
     return annotated
+
+
+def _f1(request: Graded) -> float | None:
+    check, reply = request.answers[0].question.check, request.record.reply
+    if not (check and check.f1_answer and reply):
+        return None
+    return f1_of(spoken_part(reply.text), check.f1_answer, is_list=check.kind == "multi-hop")
+
+
+def sees_all(state: HistoryState) -> bool:
+    """Whether a fact that `stored` lacks is surely not in the store."""
+    return state.is_searched is False or not is_plugin(state.cell.strategy)
 
 
 def _cause(request: Graded, carried: HistoryState | None) -> Cause | None:
@@ -57,24 +67,17 @@ def _cause(request: Graded, carried: HistoryState | None) -> Cause | None:
         return None
     if request.delivery in DAMAGED:
         return "server"
+    if answer.question.rubric:
+        return None if answer.question.retrieved is None else "model" if answer.question.retrieved else "recall"
     if answer.question.retrieved is not False or not check.fact:
         return "model"
     if request.record.cell.strategy == "compact":
         return "extraction"  # the summary is all that there is to recall from
     if carried and (request.record.cell.strategy == "memory" or is_plugin(request.record.cell.strategy)):
         live = (fact.text for fact in carried.stored if fact.user == check.user and fact.is_live)
-        return "recall" if holds(check.fact, live) else "extraction"
+        return "recall" if holds(check.fact, live) else "extraction" if sees_all(carried) else None
     return "recall"
 
 
 def holds(pattern: str, texts: Iterable[str]) -> bool:
     return any(patterns.found(pattern, text) for text in texts)
-
-
-def _judgement(record: Record | None) -> Judgement:
-    """A judge that failed, was cut, or said both things has no say."""
-    if not (record and record.reply and delivery_of(record) in INTACT):
-        return "unscored"
-    words = {"".join(match).lower() for match in _SAID.findall(spoken_part(record.reply.text).strip())}
-    verdicts = {word in ("true", "yes", "oui") for word in words}
-    return "unscored" if len(verdicts) != 1 else "pass" if True in verdicts else "fail"

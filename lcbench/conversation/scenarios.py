@@ -3,6 +3,8 @@
 import hashlib
 import json
 from collections import Counter
+from collections.abc import Sequence
+from datetime import datetime
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
@@ -10,11 +12,12 @@ from pydantic import AfterValidator, AliasChoices, BaseModel, BeforeValidator, C
 
 from lcbench.common import patterns
 from lcbench.common.errors import InputError
-from lcbench.common.files import GENERATORS, read_data, refuse_newer, validate
+from lcbench.common.files import refuse_newer, validate
 from lcbench.common.terminal import one_line, warn
 from lcbench.sources.wording import StrictModel
 
 SCENARIO_FORMAT = 1
+MOST_MESSAGES = 10_000
 ASKED_ON_DAY = 11  # days count from Monday 2 March 2026, so the questions come on a Friday
 
 
@@ -44,6 +47,21 @@ class Statement(StrictModel):
     replaces: Name | None = None
     erase: bool = False  # the user asks to be forgotten
 
+    @property
+    def all_text(self) -> str:
+        return "\n".join([self.text, *((self.tool.call, self.tool.result) if self.tool else ()), self.reply])
+
+    @property
+    def messages(self) -> int:
+        return 4 if self.tool else 2
+
+
+class DatedStatement(Statement):
+    """One turn of a conversation between two people, which has no reply."""
+
+    time: datetime
+    heading: str  # the date, before the first turn of a session
+
 
 class CallWanted(StrictModel):
     tool: str
@@ -69,6 +87,14 @@ class Scenario(BaseModel):
     kind: str = ""
     rubric: str | None = None
     expect_call: CallWanted | None = None  # in place of patterns
+
+
+class ReferenceQuestion(Scenario):
+    """It has a known answer in words, and names the statements that hold it."""
+
+    answer: str
+    f1_answer: str  # what F1 compares a reply with, if anything
+    evidence: list[str]
 
 
 class Phrases(StrictModel):
@@ -101,10 +127,12 @@ class Script(StrictModel):
     format: Literal[1]
     wording: Phrases
     chatter: Chatter
-    conversation: list[Statement] = Field(min_length=1, max_length=5000)
-    scenarios: list[Scenario] = Field(min_length=1, max_length=5000)
+    conversation: Sequence[Statement] = Field(min_length=1, max_length=5000)
+    scenarios: Sequence[Scenario] = Field(min_length=1, max_length=5000)
     tools: list[Tool] = Field(default=[])
-    messages: list[Annotated[int, Field(ge=0, le=10_000)]] = Field(default=[10], min_length=1)  # without --messages
+    messages: list[Annotated[int, Field(ge=0, le=MOST_MESSAGES)]] = Field(
+        default=[10], min_length=1
+    )  # without --messages
 
     @property
     def main_users(self) -> list[str]:
@@ -118,23 +146,23 @@ class Script(StrictModel):
         return hashlib.sha256(self.model_dump_json(exclude_defaults=True).encode()).hexdigest()[:16]
 
 
-def load_script(language: str, own: str | None) -> Script:
-    """The built-in script of a language, with whatever parts the user's file gives in place of its own."""
-    path = GENERATORS / f"conversation-{language.removeprefix('larkfield-')}.toml"
-    if language not in ("en", "fr", "larkfield-en", "larkfield-fr"):
-        raise InputError(f"--recipe is {language!r}, but memory takes en or fr. Give a file with --scenarios.")
-    data = read_data(path)
-    if own:
-        is_built_in = own == "rules" and not Path(own).exists()
-        path = path.with_name(path.name.replace("conversation", own)) if is_built_in else Path(own)
-        given = read_data(path)
-        refuse_newer(given, SCENARIO_FORMAT, path)
-        if not isinstance(given, dict) or "q" in given:
-            given = {"scenarios": [given] if isinstance(given, dict) else given}
-        if isinstance(given.get("wording"), dict):
-            given["wording"] = data["wording"] | given["wording"]
-        data |= {"scenarios": None} | given
-    script = validate(Script, data, path)
+class ScriptWithLog(Script):
+    log: list[Statement]  # the user's own exchanges, in place of the chatter
+
+
+class Transcripts(Script):
+    conversation: Sequence[DatedStatement]
+    scenarios: Sequence[ReferenceQuestion]
+
+
+def script_of(given: Any, usual: dict[str, Any], path: Path) -> Script:
+    """The usual script, with whatever parts a file gives in place of its own."""
+    refuse_newer(given, SCENARIO_FORMAT, path)
+    if not isinstance(given, dict) or "q" in given:
+        given = {"scenarios": [given] if isinstance(given, dict) else given}
+    if isinstance(given.get("wording"), dict):
+        given["wording"] = usual["wording"] | given["wording"]
+    script = validate(Script, usual | {"scenarios": None} | given, path)
     _check(script, path)
     return script
 

@@ -167,7 +167,7 @@ class FactStore:
         weights: Weights = _EVEN,
         standing: bool = False,
     ) -> list[Fact]:
-        """The `top` live facts, best first. With `standing`, every standing preference comes before those."""
+        """The `top` live facts, best first. With `standing`, as many standing preferences come before those."""
         if top < 0:
             raise InputError(f"The number of facts to recall must be 0 or more, not {top}.")
         with self._transaction():
@@ -178,8 +178,9 @@ class FactStore:
             # Unlike a BLAS product, this starts no threads, and equal vectors always get equal scores.
             similarity = np.einsum("ij,j->i", candidates.vectors, query)[is_live].astype(float)
             score = scores(live["used"], live["importance"], similarity, weights)
-            always = live["standing"] & standing
-            chosen = best(score, always, len(score)) + best(score, ~always, top)
+            # An extractor may mark nearly everything as standing, so those past the bound compete with the rest.
+            chosen = best(score, live["standing"] & standing, top)
+            chosen += best(score, ~np.isin(np.arange(len(score)), chosen), top)
             return [self._select("id = ?", int(number))[0] for number in live["id"][chosen]]
 
     def facts(self, user: str | None = None) -> list[Fact]:

@@ -22,6 +22,7 @@ from lcbench.runner.request import Request
 from lcbench.runner.speed import Work
 from lcbench.spec import RunSpec
 from lcbench.stats.sequential import FEWEST_GUIDES, guides_to_pass
+from lcbench.tasks import TASKS
 from lcbench.tasks.reply_format import only_the_truth
 
 MOST_GUIDES = 200
@@ -51,8 +52,8 @@ class Compare(Plan):
         choices = tuple(self.source.choices) if len(self.source.choices) <= MOST_CHOICES else ()
 
         def with_probabilities(request: Request) -> Request:
-            # A set can be written in any order, so it has no one probability. Nor do servers give one for a call.
-            if request.questions[0].kind.type == "ids" or request.questions[0].call:
+            # A set can be written in any order, so it has no one probability. Nor has a call, or a free answer.
+            if request.questions[0].kind.type == "ids" or TASKS[request.cell.task].has_own_format:
                 return request
             questions = [one if one.is_count else replace(one, choices=choices) for one in request.questions]
             return replace(request, questions=questions, logprobs=True)
@@ -65,7 +66,9 @@ class Compare(Plan):
         if candidate.info.is_function:
             baseline.remember(prompt_format=self.pilot.for_a_function())
         prompt_format = yield from self.pilot.choose(baseline, WORKABLE_WORDING)
-        candidate.remember(prompt_format=prompt_format)
+        yield from self.screen(baseline)
+        kept = baseline.manifest
+        candidate.remember(prompt_format=prompt_format, left_out=kept.left_out, own_questions=kept.own_questions)
         sizes = self._ladder if self.spec.cards else (yield from self._find_sizes(baseline))
         one_schema = any(run.info.one_schema for run in runs)
         step = math.ceil(self.spec.concurrency / len(self.requests(sizes[0], 1, prompt_format)[0]))
@@ -105,6 +108,7 @@ class Compare(Plan):
                     one_schema=one_schema,
                 )
                 yield Batch(run, groups, to_come, goes_on=groups[0][0].cell.is_prefix and longest > sizes[0])
+                yield from self.judged(run, groups)
                 requests |= {request.id: request for request in chain(*groups)}
             graded = run.graded({request.cell for request in requests.values()}.__contains__, complete=True)
             if force and self._forcing_works and not one_schema:

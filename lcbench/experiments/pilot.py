@@ -48,7 +48,7 @@ class FormatPilot:
         self._guides_a_round = math.ceil(SHORT_GUIDE / self._spec.lookups)
         asks: list[Ask] = ["separately"] if separately or spec.question else ["together", "separately"]
         replies: list[ReplyForm] = ["plain"] if spec.question else ["json", "plain"]
-        if spec.tasks and all(TASKS[name].calls_tools for name in spec.tasks):
+        if spec.tasks and all(TASKS[name].has_own_format for name in spec.tasks):
             replies, asks = ["plain"], ["separately"]
         elif spec.reply != "auto":
             replies, asks = [spec.reply], asks[:1]

@@ -1,23 +1,27 @@
 """The requests of the guide benchmark. A guide is built when its turn comes, and not kept."""
 
-from collections.abc import Mapping, Set
+from collections.abc import Collection, Iterator, Mapping, Set
 from dataclasses import replace
 from functools import cache, partial
 from itertools import chain
 
 from lcbench.common.errors import InputError
+from lcbench.common.files import GENERATORS, read_data
 from lcbench.common.seeded_random import SeededRandom
 from lcbench.experiments.pilot import FormatPilot
 from lcbench.experiments.prompts import Prompts
 from lcbench.ledger.records import Cell, PromptFormat
 from lcbench.options import warn_of_idle_options
-from lcbench.runner.policy import Policy, RunState
+from lcbench.runner.judging import judging
+from lcbench.runner.policy import Batch, Groups, Policy, RunState
 from lcbench.runner.request import Request
 from lcbench.sources.choice import check_size, open_source
+from lcbench.sources.question_guides import QuestionSource
 from lcbench.spec import DEFAULT_CARDS, RunSpec, known
 from lcbench.tasks import TASKS
 from lcbench.tasks.base import Sample
 from lcbench.tasks.lookup import Lookup
+from lcbench.tasks.questions import question_of
 from lcbench.tasks.strategies import GUIDE_STRATEGIES, Embed, can_serve
 
 DEFAULT_TASKS = ("lookup", "count")
@@ -40,33 +44,38 @@ class Plan(Policy):
             raise InputError("--embedder is for retrieval. Add --strategy full,retrieve.")
         self.source = open_source(spec, spec.lookups)
         self.all_cards = self.source.whole
-        usual = ("lookup",) if spec.question or spec.command != "sweep" else DEFAULT_TASKS
+        usual: tuple[str, ...] = ("lookup",) if spec.question or spec.command != "sweep" else DEFAULT_TASKS
+        usual = ("questions",) if spec.questions else usual
         self.tasks = known(spec.tasks or [name for name in usual if TASKS[name].supports(self.source)], TASKS, "task")
+        if ("questions" in self.tasks or spec.questions) and not (spec.questions and self.tasks == ("questions",)):
+            raise InputError("--questions FILE and the task questions go together. Give the file, and no --tasks.")
         for name in self.tasks:
             if not TASKS[name].supports(self.source):
                 raise InputError(f"{self.source.name} can't be asked {name} questions. Leave it out of --tasks.")
             if not isinstance(TASKS[name], Lookup):
                 spec.warn_of_unused(f"on {name}, which doesn't ask by ID", "question")
         self.spec = replace(spec, tasks=self.tasks, strategy=self.strategies)
-        self._name_helpers(embedder=spec.embedder)
+        self._name_helpers(embedder=spec.embedder, judge=spec.judge if spec.questions else None)
+        if not spec.questions:
+            spec.warn_of_unused("without --questions", "judge")
         self.series = [(task, way) for task in self.tasks for way in self.strategies if can_serve(way, task)]
         if not self.series:
             raise InputError(
                 f"{self.tasks[0]} needs the whole guide, so retrieval can't serve it. Use --strategy full."
             )
-        self.fewest_cards = max(TASKS[name].fewest_cards(spec) for name in self.tasks)
+        self.fewest_cards = max(self.source.fewest_cards, *(TASKS[name].fewest_cards(spec) for name in self.tasks))
         self._check_sizes()
         if spec.command != "sweep" and (len(self.tasks) > 1 or len(self.strategies) > 1):
             raise InputError(
                 f"{spec.command} takes one task with one strategy. Give one of each, or use `lcbench sweep`."
             )
         self._prompts = Prompts(spec, self.source)
-        self.pilot = FormatPilot(spec, self.source, self._prompts, separately=retrieves)
+        self.pilot = FormatPilot(self.spec, self.source, self._prompts, separately=retrieves)
         warn_of_idle_options(self.spec)
         if spec.session or self.tasks == ("tool-call",):
             spec.warn_of_unused("on a history", "guide_in")
-        if self.tasks == ("tool-call",):
-            spec.warn_of_unused("on tool-call", "reply", "ask", "schema")
+        if all(TASKS[name].has_own_format for name in self.tasks):
+            spec.warn_of_unused(f"on {self.tasks[0]}", "reply", "ask", "schema")
         if self.tasks == ("count",):
             spec.warn_of_unused("on count", "lookups")
 
@@ -84,13 +93,15 @@ class Plan(Policy):
         one_schema: bool = False,
         embed: Embed | None = None,
         cut_texts: Set[str] = frozenset(),
+        left_out: Collection[str] = (),
     ) -> list[list[Request]]:
         """The requests at one size of a trial, in groups that share a context.
 
         Each task and strategy gets the rounds that hold at least its `questions`, as far as the guide has them.
         """
         groups: dict[object, list[Request]] = {}
-        guide_of = cache(partial(self.source.guide, cards, trial=trial))
+        source = self.source.without(left_out) if isinstance(self.source, QuestionSource) else self.source
+        guide_of = cache(partial(source.guide, cards, trial=trial))
         for (name, way), fewest in (questions or dict.fromkeys(self.series, 1)).items():
             task, strategy, seed = TASKS[name], GUIDE_STRATEGIES[way], self.spec.seed
             spec = replace(self.spec, lookups=lookups) if lookups and task.grows else self.spec
@@ -118,6 +129,7 @@ class Plan(Policy):
                 self.requests,
                 *(cards, trial, manifest.prompt_format, questions),
                 lookups=manifest.lookups,
+                left_out=manifest.left_out,
                 one_schema=one_schema or run.info.one_schema,
             )
             found = requests()
@@ -128,6 +140,31 @@ class Plan(Policy):
                 )
             groups += [[replace(request, growth=longest / cards) for request in group] for group in found]
         return groups
+
+    def screen(self, run: RunState) -> Iterator[Batch]:
+        """Leave out those of the user's own questions that the model can answer with no guide."""
+        if not isinstance(source := self.source, QuestionSource):
+            return
+        questions = [question_of(own, source) for own in source.questions]
+        groups = [[request] for request in self._prompts.unaided(TASKS["questions"], questions)]
+        yield Batch(run, groups)
+        yield from self.judged(run, groups)
+        graded = run.graded(lambda cell: cell.purpose == "unaided", complete=True)
+        known = {one.answers[0].question.key for one in graded if one.answers[0].outcome == "correct"}
+        if len(known) == len(questions):
+            raise InputError(
+                f"{run.manifest.name} answers every question with no guide, so none can show what it reads. "
+                "Ask about what only your material tells. A function must answer from the documents that it is given."
+            )
+        why = {one.key: "it is answered rightly with no guide" for one in questions if one.key in known}
+        run.remember(left_out=source.left_out | why, own_questions=len(questions) - len(known))
+
+    def judged(self, run: RunState, groups: Groups) -> Iterator[Batch]:
+        """Have the judge grade those of these requests that only it can."""
+        asked = [(r.id, r.cell, one, one.rubric) for r in chain(*groups) for one in r.questions if one.rubric]
+        if asked:
+            wording = read_data(GENERATORS / f"conversation-{self.source.wording.language}.toml")["wording"]
+            yield judging(run, self.helpers["judge"].name, wording["judge"], asked)
 
     def _range(self) -> tuple[int, int]:
         """The smallest and largest size for a command that chooses its own sizes."""
@@ -150,7 +187,11 @@ class Plan(Policy):
             if cards < self.fewest_cards:
                 raise InputError(
                     f"A guide of {cards} cards is too small for these questions, which need {self.fewest_cards}. "
-                    "Lower --lookups, --hops or --links, or give larger --cards."
+                    + (
+                        "Give larger --cards."
+                        if self.spec.questions
+                        else "Lower --lookups, --hops or --links, or give larger --cards."
+                    )
                 )
         if self.spec.cards and self.spec.tokens:
             raise InputError("--cards and --tokens both give the sizes. Give one of them.")

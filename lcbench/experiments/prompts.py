@@ -8,12 +8,12 @@ from pathlib import Path
 
 from lcbench.common.errors import InputError
 from lcbench.common.files import MEGABYTE, read_text
-from lcbench.ledger.records import Cell, PromptFormat
+from lcbench.ledger.records import UNAIDED_TASK, Cell, PromptFormat
 from lcbench.models.base import Prompt
 from lcbench.runner.request import ROOM_TO_RAMBLE, Request
 from lcbench.sources.agent import agent_wording, history_of
 from lcbench.sources.guide import Card, Guide, Source
-from lcbench.sources.wording import Wording, check_slots, fill
+from lcbench.sources.wording import Wording, check_slots, fill, question_sentences
 from lcbench.spec import RunSpec
 from lcbench.tasks import reply_format
 from lcbench.tasks.base import Question, Sample, Task
@@ -61,7 +61,7 @@ class Prompts:
     ) -> Iterator[Request]:
         """The rounds are about one guide, and `select` picks the passages that are sent with a question."""
         template = self._spec.question if isinstance(task, Lookup) else None
-        verbatim = task.calls_tools or (template is not None and prompt_format.reply == "plain")
+        verbatim = task.has_own_format or (template is not None and prompt_format.reply == "plain")
         may_abstain = not verbatim and (task.has_unanswerable or prompt_format.reply == "json-or-null")
         batches = [[replace(question, may_abstain=may_abstain) for question in one.questions] for one in rounds]
         together = prompt_format.ask == "together" and not task.one_at_a_time
@@ -71,7 +71,9 @@ class Prompts:
             cards = select(asked)
             if layout is None or layout.cards is not cards:
                 layout = Layout(self._source.wording, cards, guide)
-            instruction, schema = ("", None) if verbatim else self._reply_format(task, batch, prompt_format, one_schema)
+            instruction, schema = task.instruction(batch[0], self._source), None
+            if not verbatim:
+                instruction, schema = self._reply_format(task, batch, prompt_format, one_schema)
             prompt = Prompt(
                 question=f"{asked} {instruction}" if instruction else asked,
                 context=layout.text,
@@ -82,6 +84,7 @@ class Prompts:
                 documents=layout.documents,
                 tools=guide.tools if layout.history else (),
                 may_call=task.calls_tools,
+                query=asked if verbatim else "",
             )
             room = (
                 REPLY_TOKENS
@@ -89,11 +92,25 @@ class Prompts:
                 + TOKENS_PER_ANSWER * sum(len(q.needs) if q.kind.type == "ids" else 1 for q in batch)
             )
             request = Request(cell.request(number), cell, prompt, list(map(layout.locate, batch)), room)
+            if not together:
+                needs = (guide.by_key[key].text for key in batch[0].needs if key in guide.by_key)
+                request = replace(request, needed=tuple(needs))
             if cut_texts and cards is not guide.passages:
                 needed = {key for question in batch for key in question.needs}
                 embedded = [asked, *(card.text for card in guide.passages if card.key in needed)]
                 request = replace(request, embedding_cut=not cut_texts.isdisjoint(embedded))
             yield request
+
+    def unaided(self, task: Task, questions: Sequence[Question]) -> Iterator[Request]:
+        """The questions with no guide. A function gets one empty page, since few can search in nothing."""
+        cell, nothing = (
+            Cell(UNAIDED_TASK, "none", 1, 1),
+            (question_sentences(self._source.wording.language)["nothing"],),
+        )
+        for number, one in enumerate(questions, 1):
+            asked = f"{one.text} {task.instruction(one, self._source)}"
+            prompt = Prompt(asked, system=self._system, documents=nothing, query=one.text)
+            yield Request(cell.request(number), cell, prompt, [one], REPLY_TOKENS)
 
     def _reply_format(
         self, task: Task, questions: Sequence[Question], prompt_format: PromptFormat, one_schema: bool
@@ -135,7 +152,7 @@ class Layout:
         places = [self._places[key] for key in question.needs if key in self._places]
         complete = len(places) == len(question.needs)
         if question.needs and self.cards is not self._guide.passages:
-            question = replace(question, retrieved=complete)
+            question = replace(question, retrieved=question.has_enough([key in self._places for key in question.needs]))
         if not (places and complete):
             return question
         offset = None if self.history else self._offsets[min(places)]  # A history loses whole turns, not its start.

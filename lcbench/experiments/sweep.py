@@ -43,6 +43,7 @@ class Sweep(Plan):
         (run,) = runs
         longest = self._ladder.fine[-1] if self._ladder else max(self.spec.cards or [self.source.max_cards])
         yield from self.pilot.choose(run, probe_up_to=0 if self.spec.trials else longest)
+        yield from self.screen(run)
         # A server may keep only one guide, so those that share their guides finish before the others begin.
         families: dict[object, dict[Series, Ladder]] = defaultdict(dict)
         for (task, strategy), ladder in self._ladders(run).items():
@@ -139,6 +140,7 @@ class _Subject:
         if not self._plan.spec.trials or trial == 1:
             self._repeat_cost = None
         yield Batch(self._run, groups, to_come, goes_on and self._grows and self._strategy == "full")
+        yield from self._plan.judged(self._run, groups)
 
     def finish(self) -> Iterator[Batch]:
         """Retry what failed on a course that the search has left, now that it has other answers."""

@@ -19,8 +19,9 @@ OUTPUT_FORMAT = 1  # of summary.json, and of what --json prints
 CONVERSATION_TASK = "memory"
 PILOT_TASK = "control"
 FORCED_TASK = "forced"
+UNAIDED_TASK = "unaided"  # one of the user's own questions, with no guide
 # Only an answer is scored. The other requests choose the wording, or serve a strategy, a score or a count.
-Purpose = Literal["answer", "control", "forced", "extract", "summary", "measure", "judge", "embed", "probe"]
+Purpose = Literal["answer", "control", "unaided", "forced", "extract", "summary", "measure", "judge", "embed", "probe"]
 Limit = Literal["window", "memory", "output", "embedder"]
 _PURPOSES: dict[str, Purpose] = {purpose: purpose for purpose in get_args(Purpose)}
 
@@ -247,6 +248,8 @@ class Manifest:
     lookups: int | None = None  # in place of --lookups, for a server that reads the guide anew for each request
     # For each task and strategy that was asked until its verdict was settled: whether the budget allowed that.
     settled: dict[str, bool] = field(default_factory=dict)
+    own_questions: int = 0  # how many of --questions are asked
+    left_out: dict[str, str] = field(default_factory=dict)  # why each of the others is not
     requests: int = 0  # in the ledger when the last command ended, so that a lost line shows
     spent_usd: float = 0.0  # when it last stopped at its budget, which may be after paid calls that left no record
 

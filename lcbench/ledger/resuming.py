@@ -56,6 +56,8 @@ def continued(earlier: Manifest, now: Manifest) -> Manifest:
         cards_for_tokens=earlier.cards_for_tokens,
         lookups=earlier.lookups,
         settled=earlier.settled,
+        own_questions=earlier.own_questions,
+        left_out=earlier.left_out,
         requests=earlier.requests,
         spent_usd=earlier.spent_usd,
     )

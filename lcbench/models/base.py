@@ -19,6 +19,7 @@ LINES_A_PAGE, PAGE_GROWTH = 10, 1.4
 # A hosted cache ends at a block. Blocks end at fixed places, so that a guide that grows keeps its earlier ones.
 FIRST_BLOCK, BLOCK_GROWTH = 2000, 1.1
 PRIVATE_ADDRESS = "a private server"  # its port changes with every start
+NO_MODEL = "no-model"
 CODE_NAME = r"python/(.+\.py):([^\W\d]\w*)"
 # Some services refuse to write fewer tokens than this.
 SHORTEST_HOSTED_REPLY = 16
@@ -116,6 +117,7 @@ class Prompt:
     schema: dict[str, Any] | None = None
     context_in: ContextRole = "user"
     documents: tuple[str, ...] = ()  # the passages of the context, for a function that takes them one by one
+    query: str = ""  # what a function gets in place of `question`, if that is the user's own
     tools: tuple[dict[str, Any], ...] = ()  # each with a name, a description and parameters
     may_call: bool = False  # Otherwise the tools only explain the history.
 
@@ -236,6 +238,7 @@ class Reply:
     served_by: str | None = None  # the provider behind a router
     logprobs: list[TokenChoice] = field(default_factory=list)
     calls: list[ToolCall] = field(default_factory=list)
+    passages: list[str] | None = None  # those that the user's function says it used, which are not stored
     thinking_sent: dict[str, Any] | None = None  # set where the server refused the level in `ServerInfo`
     code: dict[str, str] = field(default_factory=dict)  # a digest of each thing that the user's function has imported
 

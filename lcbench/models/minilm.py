@@ -8,7 +8,7 @@ import numpy as np
 
 from lcbench.common.errors import InputError
 from lcbench.common.terminal import note, one_line
-from lcbench.models.base import Call, Model, ModelOptions, Prompt, Reply, ServerInfo, Usage
+from lcbench.models.base import NO_MODEL, Call, Model, ModelOptions, Prompt, Reply, ServerInfo, Usage
 from lcbench.models.embedded.cache import from_hub
 from lcbench.models.http import text_of
 
@@ -56,6 +56,23 @@ class MiniLM(Model):
         with self._lock:
             self._parts = self._parts or _load()
             return self._parts
+
+
+class NoModel(MiniLM):
+    """Stands in where nothing is to be answered, and counts the text of a prompt with MiniLM's tokenizer."""
+
+    def __init__(self, name: str, options: ModelOptions) -> None:
+        super().__init__("minilm", options)
+
+    def describe(self) -> ServerInfo:
+        return ServerInfo(provider=NO_MODEL, model=NO_MODEL)
+
+    def send(self, prompt: Prompt, call: Call) -> Reply:
+        raise InputError(f"{NO_MODEL} answers nothing, and is only for `lcbench memory`. Name a model.")
+
+    def count(self, prompt: Prompt) -> int:
+        texts = [prompt.tools_text, *(message["content"] for message in prompt.messages())]
+        return max(1, len(self._tokens(["\n".join(texts)])[0]) - 2)  # It adds a token at each end.
 
 
 def _cut(ids: list[int]) -> list[int]:

@@ -9,7 +9,7 @@ from typing import Literal
 
 from lcbench.common.errors import InputError
 from lcbench.models import embedded
-from lcbench.models.base import CODE_NAME, PRIVATE_ADDRESS, USUAL_RATIO, Model, ModelOptions, ServerInfo
+from lcbench.models.base import CODE_NAME, NO_MODEL, PRIVATE_ADDRESS, USUAL_RATIO, Model, ModelOptions, ServerInfo
 from lcbench.models.sellers import CLOUD_TAG
 
 Opener = Callable[[str, ModelOptions], AbstractContextManager[Model]]
@@ -40,6 +40,7 @@ PROVIDERS = {
     "google": Provider(_lazily("gemini", "Gemini"), "metered"),
     "openai": Provider(_lazily("compatible", "Compatible"), "metered"),
     "minilm": Provider(_lazily("minilm", "MiniLM"), "free"),
+    NO_MODEL: Provider(_lazily("minilm", "NoModel"), "free"),
     "python": Provider(_lazily("python.model", "open_function")),
     "sim": Provider(_lazily("sim", "Simulated"), "free"),
 }
@@ -54,8 +55,8 @@ def split_name(name: str) -> tuple[str, str]:
         provider, name = prefix, rest
     elif name in embedded.MODELS:
         provider = "embedded"
-    elif name == "minilm":
-        provider = "minilm"
+    elif name in ("minilm", NO_MODEL):
+        provider = name
     else:
         family = next((owner for start, owner in _FAMILIES.items() if name.startswith(start)), "ollama")
         provider = "ollama" if ":" in name else family
@@ -66,7 +67,7 @@ def split_name(name: str) -> tuple[str, str]:
 
 def open_model(name: str, options: ModelOptions) -> AbstractContextManager[Model]:
     provider, bare = split_name(name)
-    if (options.url or options.key_env) and provider in ("embedded", "minilm", "sim", "python"):
+    if (options.url or options.key_env) and provider in ("embedded", "minilm", NO_MODEL, "sim", "python"):
         raise InputError(
             f"{name} runs inside lcbench, so it takes no url= or key_env=. Your own server's is ollama/{bare}."
         )

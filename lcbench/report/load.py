@@ -8,7 +8,7 @@ from functools import partial
 from pathlib import Path
 
 from lcbench.analysis.cache import with_readings
-from lcbench.analysis.grading import Graded, grade
+from lcbench.analysis.grading import Graded, grade, judgement_of
 from lcbench.analysis.run import GradedRun
 from lcbench.analysis.spending import Spending, bill_of
 from lcbench.common.errors import InputError
@@ -58,7 +58,8 @@ def load_run(path: Path, target: Target | None = None, prices: Mapping[str, Pric
             f"{path} holds the task or strategy {min(unknown)!r}, which this lcbench lacks for such a run. "
             "Upgrade lcbench, or restore run.json."
         )
-    graded = [grade(record, cuts_from_start=manifest.deployment.cuts_from_start) for record in records]
+    judge, cuts = manifest.spec.judge, manifest.deployment.cuts_from_start
+    graded = [grade(record, judgement_of(record, everything, judge), cuts_from_start=cuts) for record in records]
     graded = list(with_readings(graded, manifest))
     graded.sort(key=partial(_place, tasks, strategies))
     target, finished = target or manifest.spec.goal, is_finished(folder.path) is not False

@@ -54,6 +54,8 @@ COLUMNS = {
     "missed": "object",
     "added": "object",
     **{f"right_{part}": "boolean" for part in PARTS},
+    "category": "object",
+    "f1": "float64",
 }
 
 
@@ -142,4 +144,5 @@ def answer_rows(run: GradedRun) -> Iterator[tuple[object, ...]]:
             notes = (answer.error, answer.confused_with, answer.lost, question.retrieved, answer.reason, source)
             verdicts = (answer.lucky, answer.cause, answer.judge)
             parts = map((answer.parts or {}).get, PARTS)
-            yield (*place, *result, *arrival, *notes, *verdicts, *timing, answer.missed, answer.added, *parts)
+            words = (question.check.kind if question.check and question.rubric else None, answer.f1)
+            yield (*place, *result, *arrival, *notes, *verdicts, *timing, answer.missed, answer.added, *parts, *words)

@@ -3,10 +3,11 @@
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from functools import partial
 from itertools import chain
 from math import inf
 
-from lcbench.analysis.grading import Graded, grade
+from lcbench.analysis.grading import Graded, grade, judgement_of
 from lcbench.analysis.spending import bill_of
 from lcbench.common.errors import LcbenchError
 from lcbench.ledger.claim import numbered_folders, slug
@@ -123,7 +124,8 @@ class _DryRun(RunState):
 
     def graded(self, wanted: Callable[[Cell], bool], *, complete: bool = False) -> list[Graded]:
         records = () if self._is_ahead else self.records.values()
-        return [grade(record) for record in records if record.questions and wanted(record.cell)]
+        judged = partial(judgement_of, records=self.records, judge=self.manifest.spec.judge)
+        return [grade(record, judged(record)) for record in records if record.questions and wanted(record.cell)]
 
     def measure(self, request: Request) -> int:
         return self._counters[self.manifest.name].tokens(request)

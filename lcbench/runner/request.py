@@ -1,6 +1,6 @@
 """A request, as an experiment hands it to the scheduler."""
 
-from collections.abc import Hashable
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, replace
 from typing import Self
 
@@ -25,10 +25,29 @@ class Request:
     shared: bool = False  # other requests that are still to be sent have the same context
     logprobs: bool = False
     embedding_cut: bool = False  # what its prompt holds was chosen by a vector that was made from part of a text
+    needed: tuple[str, ...] = ()  # the texts of the passages that its one question needs
     growth: float = 1  # how many times as long its guide is going to get
 
     def without_schema(self) -> Self:
         return replace(self, prompt=replace(self.prompt, schema=None), reply_tokens=self.reply_tokens + ROOM_TO_RAMBLE)
+
+    def is_served_by(self, passages: Sequence[str]) -> bool | None:
+        """Whether what a function says that it used holds what the question needs. None if that can't be told."""
+        (question,), used = self.questions, [" ".join(text.split()) for text in passages if text.strip()]
+        given = [" ".join(text.split()) for text in self.prompt.documents]
+        whole, truth = " ".join(given), (question.truth or "").casefold()
+        is_rewritten = any(text not in whole and not any(one in text for one in given) for text in used)
+
+        def holds(needed: str) -> bool | None:
+            # A chunk of the passage, or one that runs into it, may or may not be the part with the answer.
+            start = whole.find(needed)
+            spans = ((whole.find(text), text) for text in used if start >= 0)
+            parts = [text for at, text in spans if at >= 0 and start - len(text) < at < start + len(needed)]
+            if any(needed in text for text in used) or any(truth and truth in text.casefold() for text in parts):
+                return True
+            return None if parts or is_rewritten else False
+
+        return question.has_enough([holds(" ".join(text.split())) for text in self.needed])
 
     def output_allowance(self, info: ServerInfo, max_output: int | None) -> int:
         if not self.reply_tokens:

@@ -8,7 +8,7 @@ from time import monotonic
 from typing import Any
 
 from lcbench.analysis.delivery import window_ended_reply
-from lcbench.analysis.grading import Graded, grade
+from lcbench.analysis.grading import Graded, grade, judgement_of
 from lcbench.common.errors import Incomplete, InputError, OverBudget
 from lcbench.common.terminal import warn
 from lcbench.ledger.folder import RunFolder
@@ -90,8 +90,10 @@ class Scheduler(RunState):
             raise failures
         records = [record for record in self.records.values() if record.questions and wanted(record.cell)]
         for record in records:
-            if record.request not in self._graded or self._graded[record.request].record is not record:
-                self._graded[record.request] = grade(record)
+            known = self._graded.get(record.request)
+            if known is None or known.record is not record or record.questions[0].rubric:
+                judgement = judgement_of(record, self.records, self.manifest.spec.judge)
+                self._graded[record.request] = grade(record, judgement)
         return [self._graded[record.request] for record in records]
 
     def embed(self, model: str, texts: Sequence[str]) -> tuple[list[list[float]], int]:

@@ -68,6 +68,11 @@ class Sender:
         if (record.status, record.limit) == ("failed", "memory"):
             self._out_of_memory_at = tokens = record.evidence.sent.tokens
             warn(f"Out of memory at about {tokens:,} tokens. Larger sizes are not sent.")
+        if record.reply and (used := record.reply.passages) is not None:
+            record = replace(record, reply=replace(record.reply, passages=None))
+            if request.needed:
+                (question,) = record.questions
+                record = replace(record, questions=[replace(question, retrieved=request.is_served_by(used))])
         return record
 
     def _send(self, request: Request, record: Record) -> Record:

@@ -47,8 +47,8 @@ def agent_wording(language: str) -> AgentWording:
     return validate(AgentWording, known.get(language) or known["en"], path)
 
 
-def tool(name: str, description: str, required: dict[str, Any], **optional: Any) -> dict[str, Any]:
-    parameters = {"type": "object", "properties": required | optional, "required": list(required)}
+def tool(name: str, description: str, required: dict[str, Any]) -> dict[str, Any]:
+    parameters = {"type": "object", "properties": required, "required": list(required)}
     return {"name": name, "description": description, "parameters": parameters}
 
 

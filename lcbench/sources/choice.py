@@ -8,6 +8,7 @@ from lcbench.sources.documents.prose import read_prose
 from lcbench.sources.generator import Generator
 from lcbench.sources.guide import Source
 from lcbench.sources.haystack import Haystack
+from lcbench.sources.question_guides import QuestionSource
 from lcbench.sources.recipe import load_recipe
 from lcbench.sources.session import SessionSource
 from lcbench.spec import RunSpec, flag
@@ -24,6 +25,10 @@ def open_source(spec: RunSpec, lookups: int = RunSpec.lookups) -> Source:
 def _open(spec: RunSpec, lookups: int) -> Source:
     if len(given := [flag(name) for name in ("guide", "documents", "session") if getattr(spec, name)]) > 1:
         raise InputError(f"{' and '.join(given)} exclude each other. Give one of them.")
+    if spec.questions:
+        if not (spec.guide or spec.documents):
+            raise InputError("--questions needs the material that holds the answers. Add --documents or --guide.")
+        return QuestionSource(load_recipe(spec.recipe), spec, lookups)
     if spec.guide:
         from lcbench.sources.tables import open_catalog
 
@@ -45,7 +50,7 @@ def _open(spec: RunSpec, lookups: int) -> Source:
 
 def check_size(cards: int, source: Source) -> None:
     if type(cards) is not int or not 1 <= cards <= source.max_cards:
-        rows = f", the rows of {source.name}" if source.max_cards == source.whole else ""
+        rows = f", which is all of {source.name}" if source.max_cards == source.whole else ""
         raise InputError(f"--cards is {cards}. Give a size from 1 to {source.max_cards:,}{rows}.")
     if source.whole and cards > source.whole:
         warn(f"{source.name} is too short for {cards:,} cards, so its text repeats.")

@@ -2,6 +2,7 @@
 
 import hashlib
 from collections.abc import Mapping, Sequence
+from functools import cached_property
 
 from lcbench.common.seeded_random import SeededRandom
 from lcbench.sources.guide import MAX_CARDS, Card, Guide
@@ -11,6 +12,7 @@ from lcbench.sources.wording import fill
 
 class Generator:
     max_cards = MAX_CARDS
+    fewest_cards = 1
     whole: int | None = None
     notes: Sequence[str] = ()
 
@@ -22,6 +24,11 @@ class Generator:
         self.kind = recipe.kind
         self.choices: Sequence[str] = recipe.fields[recipe.answer.field]
         self.floor = 1 / len(self.choices)
+
+    @cached_property
+    def card_length(self) -> int:
+        """In characters. The size of prose is that of a guide of the same length, so that all runs share an axis."""
+        return len(Generator.guide(self, 200, 0, 1).text) // 200
 
     def guide(self, cards: int, seed: int, trial: int) -> Guide:
         keys, rng = self._keys(cards, SeededRandom(seed, "keys", trial)), SeededRandom(seed, "guide", trial)

@@ -62,6 +62,7 @@ class Source(Protocol):
     kind: AnswerKind  # `kind.field` is the key in `Card.values` of what is asked for
     choices: Sequence[str]  # the different answers that there are
     floor: float  # how often the best fixed answer to a lookup is right
+    fewest_cards: int
     max_cards: int
     whole: int | None  # the size of all of the user's material
     notes: Sequence[str]  # what the user should be told about it

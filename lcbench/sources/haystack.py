@@ -13,12 +13,8 @@ from lcbench.sources.generator import Generator
 from lcbench.sources.guide import Card, Guide
 from lcbench.sources.recipe import Recipe
 
-_TYPICAL = 200  # cards from which the length of one is worked out
-
 
 class Haystack(Generator):
-    """A size of N cards is a text as long as a guide of N cards, so that both kinds of run share an axis."""
-
     def __init__(self, recipe: Recipe, path: Path, needles: int, prose: DocumentText, unseen: str = "") -> None:
         """`unseen` is whatever else the guides depend on."""
         # A few needles leave nothing worth counting.
@@ -28,12 +24,11 @@ class Haystack(Generator):
         super().__init__(recipe.model_copy(update={"wording": wording}))
         self._paragraphs = prose.paragraphs
         self._needles = needles
-        self._card_length = len(super().guide(_TYPICAL, 0, 1).text) // _TYPICAL
         self.name = path.resolve().name
         content = "\n".join([self.fingerprint + unseen, *prose.paragraphs])
         self.fingerprint = hashlib.sha256(content.encode()).hexdigest()[:16]
         # The most needles that the whole text can come to hold are those of the earliest places.
-        self.whole = math.ceil(sum(map(len, prose.paragraphs)) / self._card_length)
+        self.whole = math.ceil(sum(map(len, prose.paragraphs)) / self.card_length)
         for place in self._places(0):
             self.whole += place <= self.whole
         self.notes = [*prose.notes, f"With the planted cards, {self.name} is as long as {self.whole:,} cards."]
@@ -44,17 +39,17 @@ class Haystack(Generator):
         needles = super().guide(len(places), rng.below(2**50), trial).cards
         hay = self._hay({needle.key for needle in needles}, rng.below(len(self._paragraphs)))
         passages: list[Card] = []
-        paragraph, length, end = next(hay), 0, cards * self._card_length
+        paragraph, length, end = next(hay), 0, cards * self.card_length
         for place, needle in zip([*places, math.inf], [*needles, None], strict=True):
             # A needle goes into the break between paragraphs that is nearest to its place.
-            while length + len(paragraph) / 2 < place * self._card_length and length < end:
+            while length + len(paragraph) / 2 < place * self.card_length and length < end:
                 fitting = paragraph if length + len(paragraph) <= end else _shortened(paragraph, end - length)
                 passages.append(Card(f"paragraph {len(passages) + 1}", {}, fitting))
                 length, paragraph = length + len(paragraph), next(hay)
             if needle is None or length >= end:
                 break
             passages.append(needle)
-            length += self._card_length
+            length += self.card_length
         return Guide(passages, is_prose=True)
 
     def _places(self, phase: float) -> list[float]:

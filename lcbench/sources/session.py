@@ -164,8 +164,8 @@ class SessionSource(Haystack):
         text, turns = next(steps)
         planted = 0
         while planted < len(places):
-            is_step = length + len(text) / 2 < places[planted] * self._card_length
-            if (length := length + (len(text) if is_step else self._card_length)) > cards * self._card_length:
+            is_step = length + len(text) / 2 < places[planted] * self.card_length
+            if (length := length + (len(text) if is_step else self.card_length)) > cards * self.card_length:
                 break
             passages.append(Card(f"step {len(passages) + 1}", {}, text, turns) if is_step else needles[planted])
             text, turns = next(steps) if is_step else (text, turns)

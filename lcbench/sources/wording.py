@@ -2,11 +2,19 @@
 
 import re
 from collections.abc import Collection, Mapping
+from functools import cache
 from typing import Annotated, Literal
 
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field
 
+from lcbench.common.files import GENERATORS, read_data
+
 _SLOT = re.compile(r"\{(\w+)\}")
+
+
+@cache
+def question_sentences(language: str) -> dict[str, str]:
+    return dict(read_data(GENERATORS / "questions.toml")[language])
 
 
 def slots(template: str) -> set[str]:

@@ -7,6 +7,7 @@ from lcbench.tasks.count import Count
 from lcbench.tasks.lookup import Lookup
 from lcbench.tasks.ordinal import Ordinal
 from lcbench.tasks.paraphrase import Paraphrase
+from lcbench.tasks.questions import OwnQuestions
 from lcbench.tasks.referrers import Referrers
 from lcbench.tasks.tool_call import CallTool
 from lcbench.tasks.update import Update
@@ -21,4 +22,5 @@ TASKS: dict[str, Task] = {
     "ordinal": Ordinal(),
     "referrers": Referrers(),
     "tool-call": CallTool(),
+    "questions": OwnQuestions(),
 }

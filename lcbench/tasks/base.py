@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
-from typing import Annotated
+from typing import Annotated, Literal
 
 from pydantic import Field
 
@@ -25,6 +25,7 @@ class Check:
     fact: str | None
     kind: str = ""
     rubric: str | None = None
+    f1_answer: str = ""  # what F1 compares the reply with
 
 
 @dataclass(frozen=True)
@@ -51,14 +52,23 @@ class Question:
     text: str = ""  # what is asked, where the key doesn't say
     check: Check | None = None
     call: ExpectedCall | None = None
+    rubric: str = ""  # set where only a judge can tell whether a reply is right
+    enough: Literal["all", "any", "unknown"] = "all"  # how many of `needs` it takes
     choices: tuple[str, ...] = ()  # every legal answer, where probabilities are scaled over them
     may_abstain: bool = True  # the prompt offered a way to give no answer
 
     @property
     def is_count(self) -> bool:
         return (
-            self.key == COUNT_KEY and self.truth is not None and not (self.needs or self.check)
+            self.key == COUNT_KEY and self.truth is not None and not (self.needs or self.check or self.text == self.key)
         )  # a user's own card may have that key
+
+    def has_enough(self, sent: Sequence[bool | None]) -> bool | None:
+        """From whether each of `needs` was sent. None if that doesn't settle it."""
+        if all(sent) or (any(sent) and self.enough == "any"):
+            return True
+        is_lacking = False in sent if self.enough == "all" else set(sent) == {False}
+        return False if is_lacking else None
 
     def is_sound(self, of_a_conversation: bool) -> bool:
         """Whether a stored question is one that a run could have written."""
@@ -84,7 +94,8 @@ class Task(ABC):
     grows = False
     options: tuple[TaskOption, ...] = ()
     one_at_a_time = False  # its questions never share a request
-    calls_tools = False  # it is answered by a call, so the wording of a reply doesn't concern it
+    has_own_format = False  # the ways of asking don't concern it
+    calls_tools = False
 
     @abstractmethod
     def supports(self, source: Source) -> bool:
@@ -100,6 +111,10 @@ class Task(ABC):
 
     def fewest_cards(self, spec: RunSpec) -> int:
         return spec.lookups
+
+    def instruction(self, question: Question, source: Source) -> str:
+        """How to reply, for a task that has its own format."""
+        return ""
 
     def placeholder(self, source: Source) -> str:
         return source.wording.placeholder

@@ -21,7 +21,7 @@ SYMBOLS, CODE_LENGTH = "ABCDEFGHJKLMNPQRSTUVWXYZ23456789", 8
 
 
 class CallTool(Task):
-    needs_whole_guide = grows = one_at_a_time = calls_tools = True
+    needs_whole_guide = grows = one_at_a_time = has_own_format = calls_tools = True
 
     def supports(self, source: Source) -> bool:
         return True
@@ -72,10 +72,10 @@ def _as_history(guide: Guide, wording: AgentWording, approvals: dict[str, str], 
         replace(card, text=f"{card.text} {fill(wording.card, {'code': codes[card.key]})}") if card.values else card
         for card in guide.passages
     ]
-    # A model that has lost a rule can then still make its call, and the miss is put down to the rule.
-    approval = {"type": "string", "description": wording.approval}
-    required = {"stock_code": {"type": "string", "description": wording.stock_code}}
-    actions = [tool(name, action.description, required, approval=approval) for name, action in wording.actions.items()]
+    # Small models leave out an optional argument, however well they remember its rule.
+    described = {"stock_code": wording.stock_code, "approval": wording.approval}
+    required = {name: {"type": "string", "description": text} for name, text in described.items()}
+    actions = [tool(name, action.description, required) for name, action in wording.actions.items()]
     return replace(
         guide,
         passages=[opening, *passages],

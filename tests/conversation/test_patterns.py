@@ -8,7 +8,8 @@ from hypothesis import strategies as st
 
 from lcbench.common.errors import InputError
 from lcbench.common.patterns import cannot_match, found
-from lcbench.conversation.scenarios import load_script
+from lcbench.conversation.scripts import load_script
+from lcbench.options import spec_of
 
 
 @pytest.mark.parametrize("key", ["expect", "forbid", "fait"])
@@ -16,9 +17,9 @@ def test_a_pattern_that_can_never_match_is_refused(key):
     scenario = {"id": "a", "user": "first", "q": "How much?", "expect": ["much"], key: "$40"}
     Path("mine.json").write_text(json.dumps([scenario]))
     with pytest.raises(InputError, match=r"scenario 'a'.*\$40.*never match"):
-        load_script("en", "mine.json")
+        load_script(spec_of("memory", scenarios="mine.json"))
     Path("mine.json").write_text(json.dumps([scenario | {key: "[$]40"}]))
-    assert len(load_script("en", "mine.json").scenarios) == 1
+    assert len(load_script(spec_of("memory", scenarios="mine.json")).scenarios) == 1
 
 
 @pytest.mark.parametrize(
@@ -65,12 +66,12 @@ def test_live_patterns(pattern):
 def test_a_key_that_is_given_twice_is_refused():
     Path("mine.json").write_text('[{"id": "a", "user": "first", "q": "Who?", "forbid": "x", "forbid": "y"}]')
     with pytest.raises(InputError, match="'forbid' is given twice"):
-        load_script("en", "mine.json")
+        load_script(spec_of("memory", scenarios="mine.json"))
 
 
 def test_spaces_around_a_name_do_not_make_another_user():
     Path("mine.json").write_text('[{"id": "a", "user": " first ", "q": "Who?", "forbid": "x"}]')
-    assert load_script("en", "mine.json").scenarios[0].user == "first"
+    assert load_script(spec_of("memory", scenarios="mine.json")).scenarios[0].user == "first"
 
 
 _PIECES = st.sampled_from(["a", " ", "$", "^", r"\b", r"\B"])

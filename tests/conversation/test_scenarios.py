@@ -5,9 +5,10 @@
 import pytest
 
 from lcbench.analysis.grading import grade
-from lcbench.conversation.scenarios import load_script
+from lcbench.conversation.scripts import load_script
 from lcbench.ledger.records import Cell, Estimate, Evidence, Record, StoredPrompt
 from lcbench.models.base import Reply
+from lcbench.options import spec_of
 from lcbench.parsing import AnswerKind
 from lcbench.tasks.base import Check, Question
 
@@ -132,7 +133,7 @@ def passes(scenario, reply):
 
 @pytest.mark.parametrize(("language", "name"), [(language, name) for language in REPLIES for name in REPLIES["en"]])
 def test_only_right_replies_pass(language, name):
-    scenarios = {scenario.id: scenario for scenario in load_script(language, None).scenarios}
+    scenarios = {scenario.id: scenario for scenario in load_script(spec_of("memory", recipe=language)).scenarios}
     assert scenarios.keys() == REPLIES[language].keys()
     right, wrong = (replies.split("¦") for replies in REPLIES[language][name])
     (wrong if scenarios[name].fact else right).extend(DECLINES[language].split("¦"))

@@ -7,10 +7,12 @@ from hypothesis import strategies as st
 from lcbench.common import patterns
 from lcbench.conversation.extraction import read_drafts
 from lcbench.conversation.history import length_of, padded, turns_of
-from lcbench.conversation.scenarios import Statement, load_script
+from lcbench.conversation.scenarios import Statement
+from lcbench.conversation.scripts import load_script
 from lcbench.conversation.strategies.trim import trimmed
+from lcbench.options import spec_of
 
-SCRIPT = load_script("en", None)
+SCRIPT = load_script(spec_of("memory"))
 WORDING = SCRIPT.wording
 quick = settings(derandomize=True, deadline=None, max_examples=60)
 
@@ -45,7 +47,7 @@ def test_trim_shortens_a_tool_result_before_it_drops_a_turn():
 
 @pytest.mark.parametrize("language", ["en", "fr"])
 def test_padding_has_the_length_asked_for_and_states_no_fact(language):
-    script = load_script(language, None)
+    script = load_script(spec_of("memory", recipe=language))
     chatter = [said for said in padded(script, 500, 3, 1) if said not in script.conversation]
     turns = turns_of(chatter, script.wording)
     assert len(turns) == 500

@@ -1,82 +1,188 @@
+"""The user's own questions, on a model, on retrieval and on a function."""
+
+import csv
 import json
+import re
+from pathlib import Path
 
-from hypothesis import given, settings
-from hypothesis import strategies as st
+import pytest
 
-from lcbench.common.seeded_random import SeededRandom
-from lcbench.experiments.sweep import Sweep
-from lcbench.ledger.records import PromptFormat
+import lcbench as api
 from lcbench.options import spec_of
-from lcbench.tasks.lookup import stratified
+from lcbench.sources.choice import open_source
 from tests.conftest import answers, column
-from tests.servers.reader import answer
+
+EXAMPLES = Path(__file__).parents[2] / "examples"
+PLACES = [f"{one}{other}" for one in ("Bran", "Cold", "Dun", "Elm", "Fern", "Glen") for other in ("by", "ford", "wick")]
+ANIMALS = "otter heron badger lynx crane stoat viper bison eagle marten raven gecko llama moose panda quail tapir zebra"
+FACTS = dict(zip(ANIMALS.split(), PLACES, strict=True))
 
 
-@settings(derandomize=True, deadline=None)
-@given(st.integers(1, 30), st.integers(0, 300), st.integers())
-def test_one_card_is_drawn_from_each_stretch(parts, more, seed):
-    cards = parts + more
-    places, *later = stratified(cards, parts, SeededRandom(seed))
-    assert sorted(place for one in (places, *later) for place in one) == list(range(cards))
-    assert sorted((2 * place + 1) * parts // (2 * cards) for place in places) == list(range(parts))
+@pytest.fixture(autouse=True)
+def material():
+    filler = "Nothing of note stands in paragraph {}, which is only here to take up some room in the guide."
+    parts = [[f"The {animal} team sits in {place}.", *map(filler.format, range(20))] for animal, place in FACTS.items()]
+    Path("notes.txt").write_text("\n\n".join(part for own in parts for part in own))
+    write([(f"Where is the {animal} team?", place) for animal, place in FACTS.items()])
 
 
-def test_the_edges_are_not_favoured_and_the_order_is_shuffled():
-    drawn = [next(stratified(100, 10, SeededRandom(seed))) for seed in range(300)]
-    assert 15 < sum(0 in places for places in drawn) < 45
-    assert 15 < sum(places[0] < 10 for places in drawn) < 45
+def write(rows):
+    with Path("questions.csv").open("w", newline="", encoding="utf-8") as file:
+        csv.writer(file).writerows([("question", "answer", "evidence"), *rows])
 
 
-@settings(derandomize=True, deadline=None, max_examples=30)
-@given(st.integers(10, 400), st.integers(0, 10**9), st.sampled_from(["together", "separately"]))
-def test_truth_and_depth_agree_with_the_prompt(cards, seed, ask):
-    (group,) = Sweep(spec_of(seed=seed)).requests(cards, 1, PromptFormat("json", ask))
-    assert len(group) == (5 if ask == "together" else 14)
-    for request in group:
-        text = request.prompt.context + request.prompt.question
-        assert {key: str(value) for key, value in json.loads(answer(text)).items()} == {
-            question.key: question.truth for question in request.questions
-        }
-        for question in request.questions if request.cell.task == "lookup" else ():
-            assert text[question.offset :].startswith(f"Product {question.key}:")
-            assert question.depth == (text[: question.offset].count("Product LF-") + 0.5) / cards
+def reader(text):
+    asked = re.findall(r"Where is the (\w+) team", text)
+    found = asked and re.search(rf"The {asked[-1]} team sits in (\w+)", text)
+    return found[1] if found else "I don't know."
 
 
-def test_generate_prints_the_guide_that_is_sent(lcbench, ollama):
-    server = ollama()
-    lcbench("sweep fake --reply json --cards 20 --trials 1 --seed 5")
-    assert lcbench("generate --cards 20 --seed 5").out in server.questions[0]["messages"][0]["content"]
+def source(**options):
+    return open_source(spec_of("sweep", **{"documents": "notes.txt", "questions": "questions.csv"} | options))
 
 
-def test_the_schema_can_be_turned_off(lcbench, ollama):
-    server = ollama()
-    lcbench("sweep fake --reply json --cards 10 --trials 1 --tasks count")
-    lcbench("sweep fake --reply json --cards 10 --trials 1 --tasks count --no-schema")
-    held, free = server.questions
-    assert held["format"]["properties"] == {"count": {"type": "integer"}}
-    assert "format" not in free
+SWEEP = "sweep fake --documents notes.txt --questions questions.csv"
 
 
-def test_a_neighbours_value_is_recorded_as_such(lcbench, ollama):
-    def one_line_off(text):
-        lines = text.split("\n")
-        cards = [place for place, line in enumerate(lines) if line.startswith("Product")]
-        heads = [lines[place][:16] for place in cards]
-        for index, place in enumerate(cards):
-            lines[place] = heads[index ^ 1 if index ^ 1 < len(heads) else index] + lines[place][16:]
-        return answer("\n".join(lines))
-
-    ollama(model=one_line_off)
-    assert "neighbouring card's value" in lcbench("sweep fake --reply json --cards 40 --tasks lookup").out
-    assert column(answers(outcome="wrong"), "confused_with") == {"neighbour"}
-    assert column(answers(outcome="correct"), "confused_with") == {""}
+def test_the_passage_is_always_there_at_varied_depths(lcbench, ollama):
+    ollama(model=reader)
+    lcbench(f"{SWEEP} --cards 25,200 --trials 4")
+    rows = answers()
+    assert (column(rows, "outcome"), len(column(rows, "key"))) == ({"correct"}, 18)
+    assert {int(float(row["depth"]) * 5) for row in answers(cards=200)} == {0, 1, 2, 3, 4}
+    tokens = [int(answers(cards=cards)[0]["tokens_sent"]) for cards in (25, 200)]
+    assert 6 < tokens[1] / tokens[0] < 10
 
 
-def test_a_similar_id_is_one_digit_away():
-    (group,) = Sweep(spec_of(tasks=("lookup",))).requests(3000, 1, PromptFormat("json", "together"))
-    lines = [line for line in group[0].prompt.context.splitlines() if line.startswith("Product")]
-    warranties = {line[8:16]: line.split("Warranty: ")[1].split()[0] for line in lines}
-    for question in group[0].questions:
-        near = {v for key, v in warranties.items() if sum(map(str.__ne__, key, question.key)) == 1}
-        assert set(question.distractors.get("similar_id", ())) == near
-    assert any("similar_id" in question.distractors for question in group[0].questions)
+def test_a_search_ends_on_the_whole_material(lcbench, ollama):
+    ollama(model=reader)
+    assert "It is safe to send all of notes.txt" in lcbench(SWEEP).out
+
+
+def test_what_the_model_knows_anyway_is_named_and_left_out(lcbench, ollama):
+    ollama(model=lambda text: "Branby" if "Where is the otter" in text else reader(text))
+    lcbench(f"{SWEEP} --cards 25 --trials 2")
+    assert "Where is the otter team?" not in column(answers(), "key")
+    assert 'with no guide: "Where is the otter team?"' in lcbench("report runs/fake").out
+
+
+def test_a_function_that_ignores_its_documents_earns_nothing():
+    with pytest.raises(api.LcbenchError, match="every question with no guide"):
+        api.sweep(lambda _, asked: FACTS[asked.split()[3]], documents="notes.txt", questions="questions.csv", cards=25)
+
+
+def test_not_retrieved_and_misread_stay_apart(lcbench, ollama):
+    write([("Where is the otter team?", "Branby"), ("Where is the lynx team?", "Coldby"), ("Paragraph 3?", "Dunby")])
+    ollama(model=lambda text: "York" if "lynx team?" in text else reader(text))
+    shown = lcbench(f"{SWEEP} --cards 200 --trials 1 --strategy retrieve --top-k 1")
+    assert "1 were not retrieved and 1 were misread" in shown.out
+
+
+@pytest.mark.parametrize(
+    ("used", "retrieved"),
+    [
+        (lambda found: [found], True),
+        (lambda found: [f"Source 1:\n{found}"], True),
+        (lambda found: [found[4:]], True),
+        (lambda found: [found[:-9]], None),
+        (lambda found: ["A summary in other words."], None),
+        (lambda found: [], False),
+    ],
+)
+def test_a_function_that_returns_its_passages(used, retrieved):
+    def pipeline(documents, question):
+        assert question.endswith("team?")
+        return "York", used(next((one for one in documents if f"The {question.split()[3]} " in one), ""))
+
+    run = api.sweep(pipeline, documents="notes.txt", questions="questions.csv", cards=25, trials=1)
+    assert set(run.answers.retrieved.astype(object).where(run.answers.retrieved.notna(), None)) == {retrieved}
+
+
+def test_a_long_answer_is_graded_by_the_judge_alone(lcbench, ollama):
+    rows = [
+        (f"Where is the {one} team?", f"That team has its desks in {FACTS[one]}", f"The {one} team") for one in FACTS
+    ]
+    write(rows)
+
+    def model(text):
+        if found := re.search(r"Answer: (.*)\n[\s\S]*desks in (\w+)", text):
+            return json.dumps({"pass": found[1].strip() == found[2]})
+        # This shares all words but one with the right answer.
+        return "That team has its desks in York" if "otter team?" in text else reader(text)
+
+    ollama(model=model)
+    assert "needs --judge" in lcbench(f"{SWEEP} --cards 25", status=2).error
+    lcbench(f"{SWEEP} --cards 25 --trials 2 --judge other")
+    assert column(answers(outcome="wrong"), "key") == {"Where is the otter team?"}
+    assert len(column(answers(outcome="correct", judge="pass"), "key")) == 17
+    assert lcbench(f"{SWEEP} --judge other --cards 25 --dry-run --fresh --json").json["models"][1]["requests"] > 18
+
+
+def test_compare(lcbench, ollama, serve):
+    server = ollama(model=reader)
+    command = f"compare fake fake,url={server.url},num_ctx=512 --documents notes.txt --questions questions.csv"
+    assert "Worse" in lcbench(command, "--cards", 100, status=1).out
+
+
+@pytest.mark.parametrize(
+    ("row", "reason"),
+    [
+        (("Where?", "Atlantis"), "no passage contains"),
+        (("Is it?", "No"), "no passage contains"),
+        (("What?", "some room"), "many passages"),
+        (("Where?", "Branby", "words that stand nowhere"), "its evidence is not"),
+        (("Where?", ""), "lacks"),
+        (("How many?", "1,234"), "--decimal"),
+        (("In 2020", "where was it?", "Branby"), "slipped"),
+    ],
+)
+def test_what_cannot_be_asked_is_named(row, reason):
+    write([("Where is the otter team?", "Branby"), row])
+    found = source()
+    assert (len(found.questions), list(found.left_out)) == (1, [row[0]])
+    assert reason in found.left_out[row[0]]
+
+
+def test_evidence_names_a_file_a_quotation_or_several():
+    Path("docs/teams").mkdir(parents=True)
+    Path("docs/a.md").write_text("It is red.\n\nThe door is blue.")
+    Path("docs/teams/b.md").write_text("The roof\nis blue.\n\nIt is tall.")
+    evidence = ["b.md", "teams/b.md", "the ROOF is blue", ["It is red.", "It is tall."], "is red. The door", "a"]
+    rows = [
+        {"question": f"Q{n}?", "answer": "green" if n == 5 else "blue", "evidence": e} for n, e in enumerate(evidence)
+    ]
+    Path("questions.json").write_text(json.dumps(rows))
+    found = [(one.places, one.enough) for one in source(documents="docs", questions="questions.json").questions]
+    assert found == [((2,), "any"), ((2,), "any"), ((2,), "all"), ((0, 3), "all"), ((0, 1), "all"), ((0, 1), "unknown")]
+
+
+def test_a_catalog_needs_no_id_in_the_question():
+    write(
+        [("What does the Maple shelf cost?", "494.60"), ("Where is the Birch bookcase?", "Malmö"), ("Q?", "x", "00520")]
+    )
+    found = source(documents=None, guide=EXAMPLES / "catalog.csv")
+    guide = found.guide(10, 0, 1)
+    rows = {own.text: [guide.by_key[key].text[:10] for key in keys] for own, keys in guide.asked}
+    assert len(guide.passages) == 10
+    assert sorted(rows.values()) == [["sku: 00397"], ["sku: 00520"], ["sku: 00808"]]
+
+
+def test_the_example():
+    found = source(documents=EXAMPLES / "handbook.md", questions=EXAMPLES / "questions.csv")
+    assert [len(question.places) for question in found.questions] == [1] * 14
+
+
+@pytest.mark.parametrize(
+    ("text", "options", "said"),
+    [
+        ("prompt,reply\nWhere?,Branby\n", "--documents notes.txt", "one column named question"),
+        ("question,answer,answer\nWhere?,Branby,York\n", "--documents notes.txt", "one column named answer"),
+        ("question,answer\nWhere?,Branby\n", "", "Add --documents or --guide"),
+        ("question,answer\nWhere?,Branby\n", "--documents notes.txt --tasks lookup", "no --tasks"),
+        ("question,answer\n" + "Where?,Branby\n" * 5001, "--documents notes.txt", "limit of 5,000"),
+    ],
+    ids=range(5),
+)
+def test_bad_input(lcbench, text, options, said):
+    Path("questions.csv").write_text(text)
+    assert said in lcbench(f"sweep sim/perfect --questions questions.csv {options}", status=2).error

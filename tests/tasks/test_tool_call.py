@@ -144,6 +144,8 @@ def test_a_window_that_drops_early_rules_and_results(lcbench, serve):
     [
         (lambda name, given: {"content": json.dumps({"name": name, "arguments": given})}, "arrived as text"),
         (lambda name, given: OllamaAgent.spoil(name, {"stock_code": given["stock_code"]}), "the rule in 0 of"),
+        (lambda name, given: {"content": "What is the approval code?"}, "It had right the rule in 0 of"),
+        (lambda name, given: {"content": ""}, "were malformed"),
     ],
 )
 def test_a_model_that_fails_with_no_history_gets_no_limit(lcbench, serve, spoil, finding):

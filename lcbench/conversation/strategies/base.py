@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from typing import Literal, Protocol
@@ -21,6 +21,7 @@ class Context:
     notes: str = ""  # goes after the instructions
     statements: Sequence[Statement] = ()
     turns: Sequence[Turn] = ()  # what the user's own code made of the statements
+    is_rewritten: bool = False  # it may hold what was said in other words
 
 
 class Tools(Protocol):
@@ -28,6 +29,7 @@ class Tools(Protocol):
 
     spec: RunSpec
     wording: Phrases
+    asked_at: Mapping[str, datetime]  # when each user's questions come
 
     @property
     def store(self) -> FactStore: ...
@@ -49,6 +51,7 @@ class HistoryStrategy(ABC):
     asks_a_model = False
     stores_facts = False  # in our own store, by embeddings
     is_audited = False  # `stored` tells what it holds
+    is_searched = False  # it can tell that only as far as searches show
     compactions = 0
 
     def __init__(self, tools: Tools) -> None:

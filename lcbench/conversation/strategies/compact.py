@@ -49,7 +49,8 @@ class Compact(HistoryStrategy):
 
     def context(self, user: str, question: str, time: datetime) -> Context:
         notes = self._notes(user)
-        return Context(notes, trimmed(self.history[user], self.tools.room() - len(notes), self.tools.wording))
+        recent = trimmed(self.history[user], self.tools.room() - len(notes), self.tools.wording)
+        return Context(notes, recent, is_rewritten=bool(notes))
 
     def _summarise(self, user: str, old: Sequence[Statement]) -> None:
         store, wording, kept = self.tools.store, self.tools.wording, self._kept[user]

@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from datetime import datetime
 
 from lcbench.conversation.extraction import VERBATIM, extraction, read_drafts, verbatim
-from lcbench.conversation.history import ASKED_AT
 from lcbench.conversation.ranking import Weights
 from lcbench.conversation.records import StoredFact
 from lcbench.conversation.scenarios import Statement
@@ -55,7 +54,8 @@ class StoredFacts(HistoryStrategy):
             standing=spec.standing,
         )
         lines = [f"- {fact.time.date()}: {fact.text}" for fact in sorted(facts, key=lambda fact: fact.id)]
-        return Context("\n".join([self.tools.wording.facts, *lines]) if lines else "")
+        notes = "\n".join([self.tools.wording.facts, *lines]) if lines else ""
+        return Context(notes, is_rewritten=bool(notes) and spec.extractor != VERBATIM)
 
     def stored(self, conversation: Sequence[Statement]) -> list[StoredFact]:
         texts = {fact.id: fact.text for fact in self.tools.store.facts()}
@@ -64,7 +64,7 @@ class StoredFacts(HistoryStrategy):
                 fact.user,
                 fact.text,
                 replaced_by=texts.get(fact.superseded_by or -1),
-                expired=fact.expires is not None and fact.expires <= ASKED_AT,
+                expired=fact.expires is not None and fact.expires <= self.tools.asked_at[fact.user],
             )
             for fact in self.tools.store.facts()
         ]

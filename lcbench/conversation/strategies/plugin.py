@@ -1,15 +1,16 @@
 """The user's own memory system: a class that stores facts or a function that compacts, in a process of its own."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from datetime import datetime
 from typing import Any
 
 from lcbench.common.errors import Incomplete, InputError
 from lcbench.common.redaction import redact
-from lcbench.conversation.history import ASKED_AT, FRAMING, turns_of
+from lcbench.conversation.history import FRAMING, turns_of
+from lcbench.conversation.locomo import TURN_ID
 from lcbench.conversation.records import StoredFact
-from lcbench.conversation.scenarios import Statement
+from lcbench.conversation.scenarios import DatedStatement, Statement
 from lcbench.conversation.strategies.base import Context, HistoryStrategy, Tools
 from lcbench.models.base import RequestError, Turn
 from lcbench.models.http import dig, list_of, text_of
@@ -34,6 +35,11 @@ class Plugin(HistoryStrategy):
     def __init__(self, tools: Tools, code: UserCode, worker: Worker) -> None:
         super().__init__(tools)
         self._code, self._worker = code, worker
+
+    def _is_rewritten(self, user: str, texts: Iterable[str]) -> bool:
+        """Whether a text neither quotes a turn whole nor names one, so that nothing shows what it was made from."""
+        turns = self.history[user]
+        return not all(TURN_ID.search(text) or any(said.text in text for said in turns) for text in texts)
 
     def close(self) -> None:
         try:
@@ -61,6 +67,7 @@ class OwnCompaction(Plugin):
         self._turns: dict[str, list[Turn]] = defaultdict(list)
 
     def add(self, statement: Statement, time: datetime) -> None:
+        super().add(statement, time)
         turns = self._turns[statement.user]
         turns += turns_of([statement], self.tools.wording)
         if sum(len(turn.text) + FRAMING for turn in turns) <= self.tools.room():
@@ -75,37 +82,49 @@ class OwnCompaction(Plugin):
         self.compactions += 1
 
     def forget(self, user: str) -> None:
+        super().forget(user)
         self._turns.pop(user, None)
 
     def context(self, user: str, question: str, time: datetime) -> Context:
         turns = self._turns[user]
         notes = "\n\n".join(turn.text for turn in turns if turn.role == "system")
-        return Context(notes, turns=[turn for turn in turns if turn.role != "system"])
+        is_rewritten = self._is_rewritten(user, (turn.text for turn in turns))
+        return Context(notes, turns=[turn for turn in turns if turn.role != "system"], is_rewritten=is_rewritten)
 
 
 class OwnMemory(Plugin):
     is_audited = True
 
+    def __init__(self, tools: Tools, code: UserCode, worker: Worker) -> None:
+        super().__init__(tools, code, worker)
+        self.is_searched = "dump" not in worker.methods
+
     def add(self, statement: Statement, time: datetime) -> None:
+        super().add(statement, time)
         messages = [turn.message() for turn in turns_of([statement], self.tools.wording)]
+        if isinstance(statement, DatedStatement):
+            messages = [{"role": "user", "content": statement.text, "id": statement.id}]
         self._call("add", statement.user, messages, time, wanted=False)
 
     def forget(self, user: str) -> None:
+        super().forget(user)
         self._call("forget", user, wanted=False)
 
     def context(self, user: str, question: str, time: datetime) -> Context:
-        top = self.tools.spec.top_k
-        lines = [f"- {text}" for text in self._texts("search", user, question, top, time)]
-        return Context("\n".join([self.tools.wording.facts, *lines]) if lines else "")
+        found = self._texts("search", user, question, self.tools.spec.top_k, time)
+        notes = "\n".join([self.tools.wording.facts, *(f"- {text}" for text in found)]) if found else ""
+        return Context(notes, is_rewritten=self._is_rewritten(user, found))
 
     def stored(self, conversation: Sequence[Statement]) -> list[StoredFact]:
-        if "dump" in self._worker.methods:
+        if not self.is_searched:
             users = dict.fromkeys(said.user for said in conversation)
             found = [(user, text) for user in users for text in self._texts("dump", user)]
         else:
-            stated = (said for said in conversation if said.fact)
+            stated, now = (said for said in conversation if said.fact), self.tools.asked_at
             found = [
-                (s.user, text) for s in stated for text in self._texts("search", s.user, s.text, AUDIT_DEPTH, ASKED_AT)
+                (s.user, text)
+                for s in stated
+                for text in self._texts("search", s.user, s.text, AUDIT_DEPTH, now[s.user])
             ]
         return [StoredFact(user, text, replaced_by=None, expired=False) for user, text in dict.fromkeys(found)]
 

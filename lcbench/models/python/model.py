@@ -28,13 +28,16 @@ def _info(name: str, digest: str) -> ServerInfo:
 def _arguments(prompt: Prompt) -> tuple[list[str], str]:
     """In a conversation, the instructions and each message are the documents."""
     documents = prompt.documents or (prompt.system, *(turn.text for turn in prompt.history), prompt.context)
-    return [text for text in documents if text], prompt.question
+    return [text for text in documents if text], prompt.query or prompt.question
 
 
 def _reply(value: object, versions: CodeVersions) -> Reply:
-    if not isinstance(value, str):
-        raise RequestError("your function must return a string, and it returned something else")
-    return Reply(text_of(value), code=dict(versions.digests))
+    match value:
+        case str():
+            return Reply(text_of(value), code=dict(versions.digests))
+        case [str(answer), [*used]] if all(isinstance(text, str) for text in used):
+            return Reply(text_of(answer), code=dict(versions.digests), passages=list(map(str, used)))
+    raise RequestError("your function must return a string, or that and a list of the passages that it used")
 
 
 class FromFile(Model):

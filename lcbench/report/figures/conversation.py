@@ -8,13 +8,16 @@ from typing import Any
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from matplotlib.ticker import FuncFormatter, MaxNLocator
+from matplotlib.ticker import FuncFormatter, MaxNLocator, NullFormatter
 
+from lcbench.analysis.run import GradedRun
+from lcbench.conversation.evidence import ALL, evidence_scores
 from lcbench.conversation.run import ConversationRun
 from lcbench.conversation.scores import StrategyScore, scores_of
 from lcbench.conversation.strategies import HISTORY_STRATEGIES
 from lcbench.report.figures.lines import COLOURS, MARKERS, Line
 from lcbench.report.figures.style import GREY, legend, panels, share_axis, thousands
+from lcbench.report.naming import names_of, stamped
 
 
 def _runs(lines: Sequence[Line]) -> Iterator[tuple[str, dict[str, list[StrategyScore]]]]:
@@ -35,7 +38,9 @@ def _look(strategy: str) -> dict[str, Any]:
 
 
 def strategies_plot(lines: Sequence[Line]) -> Figure | None:
-    runs = list(_runs(lines))
+    # Answers in words have no pass without a judge, and the evidence has a figure of its own.
+    if not (runs := list(_runs([line for line in lines if not line.run.graded[0].answers[0].question.rubric]))):
+        return None
     figure, all_axes = panels(2 * len(runs), "Ways to carry a conversation", lines)
     entries: dict[str, Artist] = {}
     for (name, strategies), quality, tokens in zip(runs, all_axes[::2], all_axes[1::2], strict=True):
@@ -68,6 +73,26 @@ def _draw_scores(axes: Axes, places: Sequence[float], scores: Sequence[StrategyS
             if score.lost_text:
                 entries["text lost"] = axes.scatter([place], [share], s=170, marker="x", color=GREY, zorder=3)
     return entries
+
+
+def evidence_plot(runs: Sequence[GradedRun]) -> Figure | None:
+    named = zip(runs, names_of(runs), strict=True)
+    found = [(name, one) for run, name in named if isinstance(run, ConversationRun) and (one := evidence_scores(run))]
+    if not found:
+        return None
+    figure, all_axes = panels(len(found), stamped("What each strategy sends of the evidence", runs), [])
+    entries: dict[str, Artist] = {}
+    for (name, scores), axes in zip(found, all_axes, strict=True):
+        for score in scores:
+            if score.tokens and score.messages == scores[-1].messages:
+                label = score.strategy.rpartition(":")[2] + " (at least)" * bool(score.untraced)
+                entries[label] = axes.plot([score.tokens], [score.recall[ALL]], ls="", ms=9, **_look(score.strategy))[0]
+        axes.set(xscale="log", xlabel="Input tokens a question (log scale)", title=name)
+        axes.xaxis.set_major_formatter(FuncFormatter(thousands))
+        axes.xaxis.set_minor_formatter(NullFormatter())
+        share_axis(axes, "Evidence recall")
+    legend(figure, entries)
+    return figure
 
 
 def growth_plot(lines: Sequence[Line]) -> Figure | None:

@@ -8,7 +8,7 @@ from matplotlib.figure import Figure
 from lcbench.analysis.run import GradedRun
 from lcbench.report.figures.accuracy import accuracy_plot, depth_plot, heatmap
 from lcbench.report.figures.brief import brief_plot
-from lcbench.report.figures.conversation import growth_plot, strategies_plot
+from lcbench.report.figures.conversation import evidence_plot, growth_plot, strategies_plot
 from lcbench.report.figures.delivery import context_plot, outcomes_plot, tokens_plot
 from lcbench.report.figures.lines import Line, lines_of
 from lcbench.report.figures.style import house_style, render
@@ -32,7 +32,7 @@ PLOTS: dict[str, Callable[[Sequence[Line]], Figure | None]] = {
 AFTER_A_SWEEP = ("accuracy", "depth", "tokens", *CONVERSATION_PLOTS)
 BRIEF_FIGURE = "brief-figure"
 KINDS = ("png", "svg", "pdf")
-FIGURE_FILES = [f"{name}.{kind}" for name in (*PLOTS, BRIEF_FIGURE) for kind in KINDS]
+FIGURE_FILES = [f"{name}.{kind}" for name in (*PLOTS, "evidence", BRIEF_FIGURE) for kind in KINDS]
 
 
 def figure_files(
@@ -48,4 +48,6 @@ def figure_files(
             lines = conversations if name in CONVERSATION_PLOTS else guides
             if (everything or name in AFTER_A_SWEEP) and lines and (figure := draw(lines)):
                 files |= {f"{name}.{kind}": render(figure, kind) for kind in (KINDS if everything else KINDS[:2])}
+        if figure := evidence_plot(runs):
+            files |= {f"evidence.{kind}": render(figure, kind) for kind in (KINDS if everything else KINDS[:2])}
     return files

@@ -177,7 +177,7 @@ def _sharper(run: GradedRun, curve: Curve) -> NextStep | None:
 def harder_test(run: GradedRun) -> Iterator[str]:
     """For a model that never failed: the next harder test, and what it would cost."""
     judged = [curve for curve in run.curves if curve.strategy == "full" and curve.assessment.cause]
-    judged = [curve for curve in judged if not TASKS[curve.task].calls_tools]
+    judged = [curve for curve in judged if not TASKS[curve.task].has_own_format]
     ends = {(c.assessment.cause, c.assessment.next_cards, c.assessment.is_complete) for c in judged}
     if ends != {("untested", None, True)} or any(
         s.accuracy < NEARLY_FLAWLESS for c in judged for s in c.assessment.samples

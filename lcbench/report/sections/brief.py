@@ -10,11 +10,11 @@ from lcbench.analysis.delivery import DAMAGED
 from lcbench.analysis.run import GradedRun
 from lcbench.common.errors import InputError
 from lcbench.conversation.run import ConversationRun
-from lcbench.conversation.scores import conversation_verdict, scores_of
 from lcbench.ledger.records import Record
 from lcbench.report.document import GAP, Block, Bullets, Code, Document, Paragraph, Picture, Section, Table
 from lcbench.report.naming import names_of, stamped
 from lcbench.report.sections.advice import setting_advice
+from lcbench.report.sections.conversation import conversation_finding
 from lcbench.report.sections.verdict import cause_in_words, size_in_words, verdict
 
 MOST_WORDS = 400
@@ -62,8 +62,10 @@ def brief_of(
         title = f"How {'much text can' if focus else 'should'} {names[0]} {'use' if focus else 'carry a conversation'}?"
     warning = _SIMULATED if any(run.manifest.deployment.simulated for run in runs) else None
     picture = [
-        Picture(name, _caption(focus)) for name in figures if name == ("brief-figure" if focus else "strategies")
-    ]
+        Picture(name, _caption(focus))
+        for name in figures
+        if name in (["brief-figure"] if focus else ["strategies", "evidence"])
+    ][:1]
     tested = Section("What was tested", list(_tested(runs, focus)))
     # Rows are left to the full report until the page fits.
     for rows in range(MOST_ROWS, -1, -1):
@@ -76,7 +78,7 @@ def brief_of(
 
 def _conversations(runs: Sequence[GradedRun], names: Sequence[str], rows: int) -> Iterator[Block]:
     for run, name in list(zip(runs, names, strict=True))[:rows]:
-        words = conversation_verdict(scores_of(run)) if isinstance(run, ConversationRun) else "No request has finished."
+        words = conversation_finding(run) if isinstance(run, ConversationRun) else "No request has finished."
         yield Paragraph(words, name)
     yield from _left_out(len(runs) - rows)
 
@@ -170,6 +172,8 @@ def _sample(run: GradedRun, task: str) -> str:
 def _card(run: GradedRun, record: Record) -> str:
     """The brief gets passed on, so it holds no more of the user's material than the question and its answer."""
     question, spec = record.questions[0], run.manifest.spec
+    if spec.questions:
+        return ""
     if spec.guide:
         return f"{question.key} | {question.kind.field}: {question.truth or 'not in the guide'}"
     try:

@@ -8,11 +8,10 @@ from lcbench.analysis.comparison import comparisons
 from lcbench.analysis.decision import Decision
 from lcbench.analysis.run import GradedRun
 from lcbench.conversation.run import ConversationRun
-from lcbench.conversation.scores import conversation_verdict, scores_of
 from lcbench.report.document import Block, Bullets, Code, Document, Paragraph, Picture, Section, Table
 from lcbench.report.naming import names_of
 from lcbench.report.sections.advice import next_step, setting_advice
-from lcbench.report.sections.conversation import conversation_blocks
+from lcbench.report.sections.conversation import conversation_blocks, conversation_finding
 from lcbench.report.sections.differences import difference_blocks, difference_table
 from lcbench.report.sections.examples import example_blocks
 from lcbench.report.sections.overview import context_table, decision_section, deployment_table, outcomes_table
@@ -35,6 +34,7 @@ CAPTIONS = {
     "latency": "The median request, loading the model aside. Cached means that an earlier request had the same "
     "context, so the server was able to reuse it.",
     "strategies": "The intervals take the scenarios as a sample of what users might ask.",
+    "evidence": "The share of what an answer needs that was in its prompt. Higher and further left is better.",
     "growth": "What each turn of the first conversation would send, scaled from its characters by the measured "
     "tokens of the questions.",
     "cost": "The mean request, at the prices stored with the run. A model without a price is not drawn.",
@@ -66,7 +66,7 @@ def document_of(
         "Advertised, loaded, effective": [context_table(guides), *pictures("context")] if guides else [],
         "Worth knowing": [Paragraph(remark, name) for run, name in named for remark in remarks(run)],
         "Conversations": [
-            *pictures("strategies", "growth"),
+            *pictures("evidence", "strategies", "growth"),
             *(block for run, name in named if not run.has_target for block in tables_of(run, name)),
         ],
         "Accuracy": pictures("accuracy", "accuracy-tokens"),
@@ -101,7 +101,7 @@ def tables_of(run: GradedRun, name: str) -> Iterable[Block]:
 
 def verdict_blocks(run: GradedRun, name: str) -> Iterator[Block]:
     if isinstance(run, ConversationRun):
-        yield Paragraph(conversation_verdict(scores_of(run)), name)
+        yield Paragraph(conversation_finding(run), name)
         return
     offered = set()
     for curve in run.intact:

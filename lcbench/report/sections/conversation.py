@@ -1,16 +1,17 @@
 """The tables of the conversation benchmark, and its part of `summary.json`."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import asdict
 
 from lcbench.analysis.spending import dollars
 from lcbench.common.terminal import one_line
 from lcbench.conversation.agreement import agreements, disagreements, unstable
 from lcbench.conversation.audit import audit_of
+from lcbench.conversation.evidence import ALL, EvidenceScore, evidence_scores, evidence_verdict
 from lcbench.conversation.records import Label
 from lcbench.conversation.run import ConversationRun
 from lcbench.conversation.scores import StrategyScore, conversation_verdict, scores_of
-from lcbench.report.document import GAP, Block, Paragraph, Table, number
+from lcbench.report.document import GAP, Block, Paragraph, Table, number, percent
 
 MOST_ROWS = 30
 
@@ -59,12 +60,44 @@ def _table(title: str, scores: Sequence[StrategyScore], columns: Columns) -> Tab
     return Table(title, ("messages", "strategy", *used), rows, ("strategy", "failures"))
 
 
+def _evidence_tables(scores: Sequence[EvidenceScore], name: str) -> Iterator[Table]:
+    def table(title: str, shares: Sequence[Mapping[str, float]], **more: Callable[[EvidenceScore], str]) -> Table:
+        columns = {"messages": [number(s.messages) for s in scores]} if scores[-1].messages else {}
+        columns["strategy"] = [score.strategy for score in scores]
+        for category in max(shares, key=len):
+            columns[category] = [percent(one.get(category)) for one in shares]
+        columns |= {column.replace("_", " "): list(map(cell, scores)) for column, cell in more.items()}
+        used = {column: cells for column, cells in columns.items() if set(cells) - {GAP, "0"}}
+        return Table(f"{name}: {title}", list(used), list(zip(*used.values(), strict=True)), ("strategy",))
+
+    yield table(
+        "evidence recall, the share of what an answer needs that was in its prompt",
+        [score.recall for score in scores],
+        all_of_it=lambda s: f"{s.complete:.0%} ({100 * s.low:.0f}-{100 * s.high:.0f})",
+        untraced=lambda s: number(s.untraced),
+        tokens_a_question=lambda s: number(s.tokens),
+    )
+    if any(f1 := [score.f1 for score in scores]):
+        yield table("F1 as in LoCoMo's paper, which counts shared words", f1, answers=lambda s: number(s.answered))
+    if any(judged := [score.judge for score in scores]):
+        yield table("answers that the judge passed", judged)
+
+
+def conversation_finding(run: ConversationRun) -> str:
+    evidence = evidence_scores(run)
+    return evidence_verdict(evidence) if evidence else conversation_verdict(scores_of(run))
+
+
 def conversation_blocks(run: ConversationRun, name: str) -> Iterator[Block]:
-    scores = scores_of(run)
-    if not scores:
-        return
-    yield _table(f"{name}: quality", scores, _QUALITY)
-    yield _table(f"{name}: cost", scores, _COST)
+    scores, quality = scores_of(run), _QUALITY
+    if evidence := evidence_scores(run):
+        yield from _evidence_tables(evidence, name)
+        quality = {column: _QUALITY[column] for column in ("out of tokens", "lost text", "failures")}
+    if any(score.untraced for score in evidence):
+        yield Paragraph("An untraced prompt may hold its evidence in other words, so recall is then a lower bound.")
+    for title, columns in (("answers" if evidence else "quality", quality), ("cost", _COST)):
+        if len((table := _table(f"{name}: {title}", scores, columns)).header) > 2:
+            yield table
     audit = [
         (f.strategy, f.statement, f.user, f.problem, "yes" if f.asked else "no", str(f.stores), one_line(f.detail, 60))
         for f in audit_of(run)
@@ -115,7 +148,8 @@ def _listing(title: str, header: Sequence[str], rows: Sequence[Sequence[str]]) -
 def conversation_summary(run: ConversationRun) -> dict[str, object]:
     scores = scores_of(run)
     details = {
-        "verdict": conversation_verdict(scores),
+        "verdict": conversation_finding(run),
+        "evidence": list(map(asdict, evidence := evidence_scores(run))),
         "strategies": list(map(asdict, scores)),
         "lucky": sorted({answer.question.key for request in run.graded for answer in request.answers if answer.lucky}),
         "audit": list(map(asdict, audit_of(run))),
@@ -126,4 +160,6 @@ def conversation_summary(run: ConversationRun) -> dict[str, object]:
     longest = max((score.messages for score in scores), default=0)  # It tells the strategies apart best.
     results = ", ".join(f"{s.strategy} {s.passed:,} of {s.asked:,}" for s in scores if s.messages == longest)
     finding = f"right answers after {longest:,} messages: {results}" if results else "no answers"
+    if last := [score for score in evidence if score.messages == evidence[-1].messages]:
+        finding = "evidence recall: " + ", ".join(f"{score.strategy} {score.recall[ALL]:.0%}" for score in last)
     return {"finding": finding, "conversation": details}

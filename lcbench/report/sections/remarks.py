@@ -26,6 +26,7 @@ from lcbench.models.sellers import is_another_model
 from lcbench.models.windows import window_for
 from lcbench.report.document import number
 from lcbench.report.sections.advice import harder_test
+from lcbench.sources.question_guides import reasons
 from lcbench.tasks.strategies import can_serve
 
 _DISTRACTORS = {
@@ -43,7 +44,7 @@ MASS_ABSTENTION, FEWEST_ABSTENTIONS = 0.25, 3
 def remarks(run: GradedRun) -> list[str]:
     kinds = (_mass_abstention, _cold_answers, _retrieval, _mistakes, _sets, _depths)
     patterns = (line for curve in run.assessed for kind in kinds for line in kind(run, curve))
-    of_answers = [*_wording(run), *patterns, *_unserved(run)]
+    of_answers = [*_own_questions(run), *_wording(run), *patterns, *_unserved(run)]
     return [
         *_cuts(run),
         *_shifts(run),
@@ -233,6 +234,13 @@ def _cost(run: GradedRun) -> Iterator[str]:
         yield f"Calls whose bill never came back may have cost up to {dollars(spending.unsettled_usd)} on top."
 
 
+def _own_questions(run: GradedRun) -> Iterator[str]:
+    if count := run.manifest.own_questions:
+        asked = len({answer.question.key for request in run.graded for answer in request.answers})
+        yield f"{asked:,} of your {count:,} usable questions were asked. The verdict is about those alone."
+        yield from reasons(run.manifest.left_out)
+
+
 def _unserved(run: GradedRun) -> Iterator[str]:
     spec = run.manifest.spec
     for task, strategy in product(spec.tasks or (), spec.strategy or ()):
@@ -247,6 +255,8 @@ def _retrieval(run: GradedRun, curve: Curve) -> Iterator[str]:
         right = sum(answer.outcome == "correct" for answer in found)
         then = f", and the model then answered {right:,} of those right" if found else ""
         yield f"On {curve.task}, retrieval sent the right cards for {len(found):,} of {len(answers):,} questions{then}."
+    if misses := [answer.question.retrieved for answer in answers if answer.outcome in ("wrong", "abstained")]:
+        yield f"Of its misses, {misses.count(False):,} were not retrieved and {misses.count(True):,} were misread."
 
 
 def _mistakes(run: GradedRun, curve: Curve) -> Iterator[str]:

@@ -3,7 +3,7 @@
 import re
 import unicodedata
 from collections import Counter, defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -30,6 +30,7 @@ _MOST_NAMED = 10
 class DocumentText:
     paragraphs: list[str]
     notes: list[str]
+    files: Sequence[str] = ()  # the one that each paragraph is from
 
 
 def read_prose(path: Path) -> DocumentText:
@@ -39,7 +40,7 @@ def read_prose(path: Path) -> DocumentText:
     files = documents_in(path, left_out) if is_folder else [path]
     if is_folder and sum(file.stat().st_size for file in files) > MOST_BYTES:
         raise InputError(f"{path} holds more than {MOST_BYTES // MEGABYTE} MB of documents. Use a part of it.")
-    paragraphs = []
+    paragraphs, names = [], []
     for file in files:
         name = file.relative_to(path).as_posix() if is_folder else file.name
         unseen: Counter[str] = Counter()
@@ -53,10 +54,11 @@ def read_prose(path: Path) -> DocumentText:
         if is_folder and not found:
             left_out["files without text"].append(name)
         paragraphs += found
-    notes = [f"Left out {kind}: {_listed(names)}." for kind, names in left_out.items()]
+        names += [name] * len(found)
+    notes = [f"Left out {kind}: {_listed(which)}." for kind, which in left_out.items()]
     if not paragraphs:
         raise InputError(" ".join([f"{path} has no text to read.", *notes, "Check the path."]))
-    return DocumentText(paragraphs, notes)
+    return DocumentText(paragraphs, notes, names)
 
 
 def _listed(names: list[str]) -> str:

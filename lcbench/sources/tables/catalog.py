@@ -8,9 +8,8 @@ from itertools import compress
 from pathlib import Path
 
 from lcbench.common.errors import InputError
-from lcbench.common.files import GENERATORS, read_bytes, read_data, validate
+from lcbench.common.files import GENERATORS, read_data, validate
 from lcbench.common.seeded_random import SeededRandom
-from lcbench.common.terminal import one_line
 from lcbench.parsing import AnswerKind
 from lcbench.parsing.cleanup import plain_characters
 from lcbench.parsing.keys import plain_key
@@ -18,9 +17,9 @@ from lcbench.parsing.numbers import MAX_DIGITS
 from lcbench.parsing.phrases import read_value
 from lcbench.sources.guide import Card, Guide, Source
 from lcbench.sources.tables.cells import quoted
-from lcbench.sources.tables.columns import Column, choose_columns, normalise
-from lcbench.sources.tables.formats import read_table
-from lcbench.sources.tables.table import MAX_BYTES, CatalogTable
+from lcbench.sources.tables.columns import Column, choose_columns, choose_key, normalise
+from lcbench.sources.tables.formats import table_in
+from lcbench.sources.tables.table import KEY_NAMES, CatalogTable, squeezed
 from lcbench.sources.wording import Wording, fill
 from lcbench.spec import RunSpec
 
@@ -30,16 +29,25 @@ _LONGEST_KEY = 200  # The reply reader doesn't recognise a longer ID.
 
 
 def open_catalog(spec: RunSpec, lookups: int) -> Source:
-    assert spec.guide is not None
-    path = Path(spec.guide).expanduser()
-    data = read_bytes(path, MAX_BYTES)
-    try:
-        return Catalog(path.name, read_table(data, path, spec), spec, lookups)
-    except InputError as error:
-        raise InputError(f"{one_line(path.name)}: {str(error).replace(f'{path} is', 'It is')}") from None
+    with table_in(path := Path(spec.guide or "").expanduser(), spec) as table:
+        return Catalog(path.name, table, spec, lookups)
+
+
+def rows_of(path: Path, spec: RunSpec) -> tuple[Sequence[str], list[str], list[str], str]:
+    """Where no column is asked for: each row's ID if it has one, its text as written, notes, and the guide's intro."""
+    with table_in(path, spec) as table:
+        named = [choose_key(spec.key, table)] if spec.key else [c for c in table.columns if squeezed(c) in KEY_NAMES]
+    cells = {name: table.columns[name] for name in (*named[:1], *sorted(table.columns))}
+    rows = (
+        [f"{name}: {column[row]}" for name, column in cells.items() if column[row]] for row in range(len(table.places))
+    )
+    intro = _load_wording(spec.recipe, "", AnswerKind("text")).intro
+    return cells[named[0]] if named else (), list(map(" | ".join, rows)), table.notes, intro
 
 
 class Catalog:
+    fewest_cards = 1
+
     def __init__(self, name: str, table: CatalogTable, spec: RunSpec, lookups: int) -> None:
         if not table.places:
             raise InputError("It has no rows under its header. Give a row for each item.")

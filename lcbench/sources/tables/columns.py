@@ -58,6 +58,10 @@ def choose_part(wanted: str, names: Sequence[str]) -> str:
     return _only_match("--sheet", wanted, names)
 
 
+def choose_key(wanted: str, table: CatalogTable) -> str:
+    return _only_match("--key", wanted, table.columns)
+
+
 def choose_columns(table: CatalogTable, key: str | None, field: str | None) -> tuple[str, str, list[str]]:
     """The key, the field, and notes on what was guessed."""
     try:

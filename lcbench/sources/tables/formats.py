@@ -3,14 +3,16 @@
 import csv
 import re
 from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 
 from lcbench.common.errors import InputError
-from lcbench.common.files import decode
+from lcbench.common.files import decode, read_bytes
+from lcbench.common.terminal import one_line
 from lcbench.sources.tables.cells import clean
 from lcbench.sources.tables.json_records import read_json
 from lcbench.sources.tables.separator import find_separator
-from lcbench.sources.tables.table import MAX_CELLS, MAX_ROWS, CatalogTable, Row, check_limit, find_table
+from lcbench.sources.tables.table import MAX_BYTES, MAX_CELLS, MAX_ROWS, CatalogTable, Row, check_limit, find_table
 from lcbench.sources.tables.workbook import read_workbook
 from lcbench.spec import RunSpec
 
@@ -25,6 +27,17 @@ _OTHER_FORMATS = {
 _MARKUP = re.compile(r"\s*+<(?:[?!]|[\w:.-]++(?:\s[^<>]*+)?>(?![,;|]|\t<))")
 _DECLARED = re.compile(r'"?sep=([^\n"])"?[,;\t]*\n', re.IGNORECASE)
 _MAX_LINES = 10 * MAX_ROWS
+
+
+@contextmanager
+def table_in(path: Path, spec: RunSpec, most_bytes: int = MAX_BYTES, option: str = "--guide") -> Iterator[CatalogTable]:
+    """Whatever is found wrong with the table, also by the caller, is said of the file."""
+    data = read_bytes(path, most_bytes)
+    try:
+        yield read_table(data, path, spec)
+    except InputError as error:
+        cause = str(error).replace(f"{path} is", "It is").replace("--guide", option)
+        raise InputError(f"{one_line(path.name)}: {cause}") from None
 
 
 def read_table(data: bytes, path: Path, spec: RunSpec) -> CatalogTable:

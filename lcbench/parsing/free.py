@@ -1,0 +1,87 @@
+"""Reads the reply to a question in the user's own words, which has no ID to bind its value to."""
+
+import re
+from itertools import pairwise
+
+from lcbench.parsing.cleanup import normalised, within_bounds, without_markup
+from lcbench.parsing.kinds import ABSTAINED, NONE, AnswerKind, Reading
+from lcbench.parsing.languages import tokens
+from lcbench.parsing.numbers import with_digits
+from lcbench.parsing.phrases import read_value
+from lcbench.parsing.values import canonical
+from lcbench.parsing.wording import ABSTENTION, EMPTY_VALUE, FILLER, HEDGE, NOT, vocabulary, words
+
+# A sentence may put this many words of its own around the value. A whole passage is no answer.
+MOST_OTHER_WORDS = 10
+YES, NO = vocabulary("yes oui true vrai"), vocabulary("no non false faux")
+_JOINS = vocabulary("and or et ou nor ni")
+_ARTICLES = vocabulary("a an the le la les l un une")
+_SMALL_WORDS = FILLER | {word.removesuffix("s") for word in FILLER}
+# Each line is one unit, so that 30 days is not taken for 30 minutes.
+_UNITS = {
+    word: spellings
+    for spellings in (
+        *("ms millisecond", "sec second seconde", "min minute", "h hr hour heure", "day jour", "week semaine"),
+        *("month moi", "year an annee", "mg", "g gram gramme", "kg kilo kilogram", "lb pound", "oz ounce", "ml"),
+        *("l litre liter", "mm", "cm", "m metre meter", "km", "mile", "kb", "mb", "gb", "tb", "% percent"),
+        *("$ usd cad aud dollar", "€ eur euro", "£ gbp"),
+    )
+    for word in spellings.split()
+}
+
+
+def plain_words(text: str) -> list[str]:
+    """Without case, accents and a plural's s. C++ is not C, so those signs stay."""
+    found = tokens(re.sub(r"(?<=\w)\+\+|(?<=\w)#", lambda sign: "plus" if "+" in sign[0] else "sharp", text))
+    return [token if token[0].isdigit() else re.sub(r"(?<=\w{3})s$", "", "".join(words(token))) for token in found]
+
+
+def read_free(reply: str, truth: str, kind: AnswerKind, question: str, *, cut_off: bool) -> Reading:
+    text = " ".join(without_markup(line) for line in normalised(within_bounds(reply, 1)).splitlines()).strip()
+    if cut_off or not text:
+        return NONE
+    if kind.type == "text":
+        return _text(text, truth, kind, question)
+    # "The Z 500 weighs 3 kg" repeats a number of the question.
+    for name in set(re.findall(r"[\w-]*\d(?:[.,]?[\w-])*", question)) if kind.type != "date" else ():
+        if canonical(text, kind) is None and canonical(name, kind) != canonical(truth, kind):
+            text = re.sub(rf"(?<![\w.,-]){re.escape(name)}(?![\w-]|[.,]\d)", "it", text)
+    reading, given, wanted = read_value(text, kind), _units(text), _units(truth)
+    if reading.value and kind.type == "number" and given and wanted and given.isdisjoint(wanted):
+        return Reading("value", f"{reading.value} {min(given).split()[-1]}")
+    return reading
+
+
+def _units(text: str) -> set[str]:
+    beside = re.findall(r"([$€£]) ?\d|\d[ -]?([$€£%]|[^\W\d]+)", with_digits(text))
+    names = ("".join(words(before + after)) or before + after for before, after in beside)
+    return {unit for name in names if (unit := _UNITS.get(name) or _UNITS.get(name.removesuffix("s")))}
+
+
+def _text(text: str, truth: str, kind: AnswerKind, question: str) -> Reading:
+    right, other = Reading("value", canonical(truth, kind)), Reading("value", canonical(text[:300], kind))
+    said, wanted, asked = plain_words(text), plain_words(truth), set(plain_words(question))
+    if said == wanted:
+        return right
+    if EMPTY_VALUE.fullmatch(text.strip("\"'. ")) or ABSTENTION.search(text):
+        return ABSTAINED
+    if len(wanted) == 1 and (side := next((side for side in (YES, NO) if wanted[0] in side), None)):
+        is_plain = re.match(r"[^\W_]+ ?(?:[.,:;!]|$)", text) and said[0] in YES | NO and not HEDGE.search(text)
+        return NONE if not is_plain else right if said[0] in side else other
+    # To "Which warehouse?", "Leeds" says as much as "the Leeds warehouse".
+    core = [word for place, word in enumerate(wanted) if word not in _JOINS and (place or word not in _ARTICLES)]
+    needed = [word for word in core if word not in asked] or core or wanted
+    is_list = bool(_JOINS.intersection(wanted)) or "," in truth
+    kept = [word for word in said if word in needed]
+    if set(kept) != set(needed) or not (is_list or kept[: len(needed)] == needed):
+        return other
+    own_words = [word for word in said if word not in {*wanted, *asked, *_SMALL_WORDS}]
+    # Names and numbers could be rival answers, and a first word is a name unless a common word follows it.
+    names = re.findall(r"(?<=[^.!?:] )[A-ZÀ-Þ]\w*|\d\S*|^\w+(?= [A-ZÀ-Þ]|.*,)", text)
+    has_rival = any(name in own_words for name in plain_words(" ".join(names)))
+    beside = {word for pair in pairwise(said) if set(pair) & set(needed) for word in pair}
+    is_listed = not is_list and bool(_JOINS & beside or (re.search("[,/]", text) and 0 < len(own_words) < 4))
+    has_doubt = text.endswith("?") or any(cue.search(text) and not cue.search(truth) for cue in (HEDGE, NOT))
+    # A single word more may change the value, as in "dark oak".
+    is_longer = len(own_words) > (0 if is_list or len(said) == len(wanted) + 1 else MOST_OTHER_WORDS)
+    return NONE if has_rival or is_listed or has_doubt or is_longer else right
