@@ -70,7 +70,7 @@ class NoModel(MiniLM):
     def send(self, prompt: Prompt, call: Call) -> Reply:
         raise InputError(f"{NO_MODEL} answers nothing, and is only for `lcbench memory`. Name a model.")
 
-    def count(self, prompt: Prompt) -> int:
+    def count_tokens(self, prompt: Prompt) -> int:
         texts = [prompt.tools_text, *(message["content"] for message in prompt.messages())]
         return max(1, len(self._tokens(["\n".join(texts)])[0]) - 2)  # It adds a token at each end.
 
