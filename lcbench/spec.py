@@ -241,7 +241,7 @@ class _Strategies:
     ] = None
     weights: Annotated[
         tuple[float, ...], Option("R,I,R", "Of recency, importance and relevance in recall.", _WEIGHTS, ("memory",))
-    ] = (0.5, 0.5, 2.0)
+    ] = (0.1, 0.5, 2.0)
     standing: Annotated[bool, Option("", "Also recall up to --top-k standing preferences.", changes=("memory",))] = True
     judge: Annotated[
         str | None,

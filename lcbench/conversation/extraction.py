@@ -4,7 +4,7 @@ import json
 import re
 import textwrap
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import UTC, datetime, timedelta
 from typing import Any
 
@@ -13,6 +13,7 @@ from lcbench.conversation.scenarios import Phrases, Statement
 from lcbench.conversation.store import Fact
 from lcbench.models.base import Prompt
 from lcbench.parsing import spoken_part
+from lcbench.parsing.free import plain_words
 from lcbench.sources.wording import fill
 
 VERBATIM = "verbatim"
@@ -87,6 +88,21 @@ def read_drafts(reply: str, statement: Statement, known: Sequence[Fact]) -> Iter
                 expires=_end_of(entry.get("expires")),
                 replaces=known[replaces - 1].id if type(replaces) is int and 1 <= replaces <= len(known) else None,
             )
+
+
+def if_new(draft: Draft, statement: Statement, similar: Sequence[Fact]) -> Draft | None:
+    """Extractors copy out the facts that they are shown, singly or joined, with another importance and flag each time."""
+    rest = _in_words(draft.text)
+    if same := next((fact for fact in similar if _in_words(fact.text) == rest), None):
+        is_stated_again = rest in _in_words(statement.all_text) or draft.expires not in (None, same.expires)
+        return replace(draft, text=same.text, replaces=None) if is_stated_again else None
+    for fact in similar:
+        rest = rest.replace(_in_words(fact.text), " ")
+    return draft if set(rest.split()) - {"and", "et"} else None
+
+
+def _in_words(text: str) -> str:
+    return f" {' '.join(plain_words(text))} "
 
 
 def _end_of(day: Any) -> datetime | None:

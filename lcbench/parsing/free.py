@@ -1,6 +1,7 @@
 """Reads the reply to a question in the user's own words, which has no ID to bind its value to."""
 
 import re
+import unicodedata
 from itertools import pairwise
 
 from lcbench.parsing.cleanup import normalised, within_bounds, without_markup
@@ -32,6 +33,7 @@ _UNITS = {
 
 def plain_words(text: str) -> list[str]:
     """Without case, accents and a plural's s. C++ is not C, so those signs stay."""
+    text = unicodedata.normalize("NFKC", text)
     found = tokens(re.sub(r"(?<=\w)\+\+|(?<=\w)#", lambda sign: "plus" if "+" in sign[0] else "sharp", text))
     return [token if token[0].isdigit() else re.sub(r"(?<=\w{3})s$", "", "".join(words(token))) for token in found]
 

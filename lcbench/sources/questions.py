@@ -65,6 +65,8 @@ def read_questions(path: Path, finder: "Finder", spec: RunSpec) -> tuple[list[Ow
             if kind is None and not spec.judge:
                 raise Unusable(f"an answer of over {SHORT_WORDS} words needs --judge MODEL")
             found = finder.find(question, [answer, truth], "" if is_nothing(evidence) else evidence)
+            if kind and re.fullmatch(r"[1-6]\d{4}", answer) and not finder.holds([answer], found[0]):
+                raise Unusable("its answer is not in its evidence, and may be a date that a spreadsheet saved as a number")
             usable[question] = OwnQuestion(question, truth, kind, *found)
         except Unusable as reason:
             left_out[question or table.where([row])] = str(reason)
@@ -131,6 +133,9 @@ class Finder:
         if 0 < len(holding := self._holding(answers, question, places)) <= MOST_CANDIDATES:
             return tuple(holding), "any"
         return tuple(places), "unknown"
+
+    def holds(self, answers: Sequence[str], among: Sequence[int]) -> bool:
+        return bool(self._holding(answers, "", among))
 
     def _named(self, evidence: str) -> list[range]:
         """Each run of passages that it may mean."""

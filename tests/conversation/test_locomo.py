@@ -8,7 +8,9 @@ import pytest
 
 import lcbench as api
 from lcbench.conversation.f1 import f1_of
-from lcbench.conversation.store import FactStore
+from lcbench.conversation.store import Fact, FactStore
+from lcbench.conversation.scenarios import Statement
+from lcbench.conversation.extraction import Draft, if_new
 from tests.conftest import answers, column, ledger
 
 BM25 = f"python/{Path(__file__).parents[2] / 'examples' / 'bm25_memory.py'}:Bm25"
@@ -173,6 +175,22 @@ def test_standing_facts_are_bounded():
             store.add("a", f"Fact {number}", [1, number], source="user", time=now, importance=5, standing=number > 0)
         found = store.recall("a", [1, 0], now, top=4, standing=True)
     assert sorted(fact.id for fact in found) == list(range(1, 9))
+
+
+@pytest.mark.parametrize(
+    ("text", "message", "stored"),
+    [
+        ("my name is Odile.", "Grey morning.", None),
+        ("My name is Odile and I am on floor 4.", "Grey morning.", None),
+        ("My name is Odile!", "As I said, my name is Odile.", "My name is Odile"),
+        ("I am on floor 5.", "I moved.", "I am on floor 5."),
+        ("I am on floor 4 on Mondays.", "Only on Mondays.", "I am on floor 4 on Mondays."),
+    ],
+)
+def test_a_repeated_fact_is_stored_once(text, message, stored):
+    known = [Fact(1, "a", one, "user", None, 5, None, False, None) for one in ("My name is Odile", "I am on floor 4.")]
+    draft = if_new(Draft(text, "user"), Statement(user="a", text=message), known)
+    assert (draft and draft.text) == stored
 
 
 def test_a_store_that_cannot_be_seen_into_lacks_nothing(lcbench):

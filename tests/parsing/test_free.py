@@ -21,6 +21,7 @@ def outcome(question, truth, kind, reply):
     [
         (WHERE, "Malmö", "text", "**malmo**."),
         (WHERE, "Leeds", "text", "Returns are sent to the depot in Leeds."),
+        (WHERE, "Ｌｅｅｄｓ", "text", "Leeds"),
         (WHERE, "the Leeds warehouse", "text", "Leeds"),
         (WHERE, "Leeds", "text", "Answer: Leeds"),
         ("Which colours?", "red and blue", "text", "Blue and red."),

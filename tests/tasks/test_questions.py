@@ -131,6 +131,7 @@ def test_compare(lcbench, ollama, serve):
         (("Is it?", "No"), "no passage contains"),
         (("What?", "some room"), "many passages"),
         (("Where?", "Branby", "words that stand nowhere"), "its evidence is not"),
+        (("When?", "45702", "The otter team"), "saved as a number"),
         (("Where?", ""), "lacks"),
         (("How many?", "1,234"), "--decimal"),
         (("In 2020", "where was it?", "Branby"), "slipped"),

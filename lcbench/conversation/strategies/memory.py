@@ -1,12 +1,13 @@
 """Write facts to a store as the conversation goes, and bring back the few that rank highest."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from datetime import datetime
 
-from lcbench.conversation.extraction import VERBATIM, extraction, read_drafts, verbatim
+from lcbench.conversation.extraction import VERBATIM, Draft, extraction, if_new, read_drafts, verbatim
 from lcbench.conversation.ranking import Weights
 from lcbench.conversation.records import StoredFact
 from lcbench.conversation.scenarios import Statement
+from lcbench.conversation.store import Fact
 from lcbench.conversation.strategies.base import Context, HistoryStrategy
 
 SHOWN_TO_THE_EXTRACTOR = 4
@@ -19,19 +20,20 @@ class StoredFacts(HistoryStrategy):
     def add(self, statement: Statement, time: datetime) -> None:
         tools, user = self.tools, statement.user
         if tools.spec.extractor == VERBATIM:
-            drafts = verbatim(statement)
+            drafts: Iterable[Draft] = verbatim(statement)
+            tools.embed([draft.text for draft in drafts])  # One call serves them all.
         else:
             # The extractor can only supersede what it is shown.
-            known = tools.store.recall(
-                user, tools.embed([statement.text])[0], time, top=SHOWN_TO_THE_EXTRACTOR, weights=RELEVANCE_ALONE
-            )
+            known = self._nearest(user, statement.text, time)
             reply = tools.ask("extract", *extraction(statement, known, time, tools.wording))
-            drafts = list(read_drafts(reply, statement, known))
-        for draft, vector in zip(drafts, tools.embed([draft.text for draft in drafts]), strict=True):
+            # Each is checked once those before it are stored, since a reply may repeat itself too.
+            read = read_drafts(reply, statement, known)
+            drafts = filter(None, (if_new(one, statement, self._nearest(user, one.text, time)) for one in read))
+        for draft in drafts:
             tools.store.add(
                 user,
                 draft.text,
-                vector,
+                tools.embed([draft.text])[0],
                 source=draft.source,
                 time=time,
                 importance=draft.importance,
@@ -39,6 +41,10 @@ class StoredFacts(HistoryStrategy):
                 standing=draft.standing,
                 replaces=draft.replaces,
             )
+
+    def _nearest(self, user: str, text: str, time: datetime) -> list[Fact]:
+        vector = self.tools.embed([text])[0]
+        return self.tools.store.recall(user, vector, time, top=SHOWN_TO_THE_EXTRACTOR, weights=RELEVANCE_ALONE)
 
     def forget(self, user: str) -> None:
         self.tools.store.erase(user)
