@@ -91,7 +91,7 @@ def read_drafts(reply: str, statement: Statement, known: Sequence[Fact]) -> Iter
 
 
 def if_new(draft: Draft, statement: Statement, similar: Sequence[Fact]) -> Draft | None:
-    """Extractors copy out the facts that they are shown, singly or joined, with another importance and flag each time."""
+    """Extractors copy out the facts that they are shown, singly or joined, and rate them anew each time."""
     rest = _in_words(draft.text)
     if same := next((fact for fact in similar if _in_words(fact.text) == rest), None):
         is_stated_again = rest in _in_words(statement.all_text) or draft.expires not in (None, same.expires)

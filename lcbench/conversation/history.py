@@ -47,14 +47,15 @@ def padded(script: Script, messages: int, seed: int, trial: int) -> list[Stateme
     for user in script.main_users:
         # Chatter after an erasure would bring the user back.
         places = next((n for n, said in enumerate(conversation) if said.erase and said.user == user), len(conversation))
+        first = places - 1 if script.padding == "after" else 0
         if isinstance(script, ScriptWithLog):
             log = _start_of(script.log, messages)
-            for place, said in zip(sorted(rng.below(places) for _ in log), log, strict=True):
+            for place, said in zip(sorted(first + rng.below(places - first) for _ in log), log, strict=True):
                 after[place].append(said.model_copy(update={"user": user, "day": conversation[place].day}))
             continue
         left = messages
         while left > 0:
-            place = rng.below(places)
+            place = first + rng.below(places - first)
             with_tool = left >= 4 and rng.fraction() < TOOL_SHARE
             after[place].append(_chatter(script.chatter, user, conversation[place].day, rng, with_tool))
             left -= 4 if with_tool else 2

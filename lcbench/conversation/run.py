@@ -68,7 +68,8 @@ def _cause(request: Graded, carried: HistoryState | None) -> Cause | None:
     if request.delivery in DAMAGED:
         return "server"
     if answer.question.rubric:
-        return None if answer.question.retrieved is None else "model" if answer.question.retrieved else "recall"
+        is_known = answer.outcome == "wrong" and answer.question.retrieved is not None
+        return ("model" if answer.question.retrieved else "recall") if is_known else None
     if answer.question.retrieved is not False or not check.fact:
         return "model"
     if request.record.cell.strategy == "compact":

@@ -133,6 +133,7 @@ class Script(StrictModel):
     messages: list[Annotated[int, Field(ge=0, le=MOST_MESSAGES)]] = Field(
         default=[10], min_length=1
     )  # without --messages
+    padding: Literal["among", "after"] = "among"  # where it goes, as to the statements
 
     @property
     def main_users(self) -> list[str]:

@@ -251,7 +251,7 @@ class Manifest:
     own_questions: int = 0  # how many of --questions are asked
     left_out: dict[str, str] = field(default_factory=dict)  # why each of the others is not
     requests: int = 0  # in the ledger when the last command ended, so that a lost line shows
-    spent_usd: float = 0.0  # when it last stopped at its budget, which may be after paid calls that left no record
+    spent_usd: float = 0.0  # when the last command ended, which may be after paid calls that left no record
 
     def __post_init__(self) -> None:
         info = self.deployment

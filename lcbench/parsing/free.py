@@ -5,12 +5,12 @@ import unicodedata
 from itertools import pairwise
 
 from lcbench.parsing.cleanup import normalised, within_bounds, without_markup
-from lcbench.parsing.kinds import ABSTAINED, NONE, AnswerKind, Reading
+from lcbench.parsing.kinds import ABSTAINED, NONE, AnswerKind, Reading, reading_of
 from lcbench.parsing.languages import tokens
-from lcbench.parsing.numbers import with_digits
-from lcbench.parsing.phrases import read_value
+from lcbench.parsing.numbers import MAX_PHRASE, with_digits
+from lcbench.parsing.phrases import Mention, mentions, read_value
 from lcbench.parsing.values import canonical
-from lcbench.parsing.wording import ABSTENTION, EMPTY_VALUE, FILLER, HEDGE, NOT, vocabulary, words
+from lcbench.parsing.wording import ABSTENTION, EMPTY_VALUE, FILLER, HEDGE, NOT, any_of, vocabulary, words
 
 # A sentence may put this many words of its own around the value. A whole passage is no answer.
 MOST_OTHER_WORDS = 10
@@ -18,7 +18,15 @@ YES, NO = vocabulary("yes oui true vrai"), vocabulary("no non false faux")
 _JOINS = vocabulary("and or et ou nor ni")
 _ARTICLES = vocabulary("a an the le la les l un une")
 _SMALL_WORDS = FILLER | {word.removesuffix("s") for word in FILLER}
-# Each line is one unit, so that 30 days is not taken for 30 minutes.
+# A question that asks for a threshold is answered by a bound in the same direction.
+_BOUNDS = (
+    (any_of("above|over|minimum|least|au-delà|partir"), any_of("more than|over|at least|plus de|au moins")),
+    (
+        any_of("below|under|maximum|most|limit|up to|jusqu'à"),
+        any_of("less than|under|at most|up to|moins de|au plus|jusqu'à"),
+    ),
+)
+# Each group is one unit, so that 30 days is not taken for 30 minutes.
 _UNITS = {
     word: spellings
     for spellings in (
@@ -44,14 +52,36 @@ def read_free(reply: str, truth: str, kind: AnswerKind, question: str, *, cut_of
         return NONE
     if kind.type == "text":
         return _text(text, truth, kind, question)
+    reading = _number(text, truth, kind, question) if kind.type != "date" else read_value(text, kind)
+    # A reply that doesn't even mention the answer is a plain miss, and no fault of the reader's.
+    is_there = canonical(truth, kind) in [mention.value for mention in mentions(text[:MAX_PHRASE], kind)]
+    return Reading("value", text[:300]) if reading == NONE and not is_there else reading
+
+
+def _number(text: str, truth: str, kind: AnswerKind, question: str) -> Reading:
     # "The Z 500 weighs 3 kg" repeats a number of the question.
-    for name in set(re.findall(r"[\w-]*\d(?:[.,]?[\w-])*", question)) if kind.type != "date" else ():
+    for name in sorted(set(re.findall(r"[\w-]*\d(?:[.,]?[\w-])*", question))):
         if canonical(text, kind) is None and canonical(name, kind) != canonical(truth, kind):
             text = re.sub(rf"(?<![\w.,-]){re.escape(name)}(?![\w-]|[.,]\d)", "it", text)
+    for asks_for_one, bound in _BOUNDS:
+        text = bound.sub("", text) if asks_for_one.search(question) else text
     reading, given, wanted = read_value(text, kind), _units(text), _units(truth)
-    if reading.value and kind.type == "number" and given and wanted and given.isdisjoint(wanted):
-        return Reading("value", f"{reading.value} {min(given).split()[-1]}")
+    if kind.type != "number" or not (given and wanted):
+        return reading
+    if given.isdisjoint(wanted):
+        return Reading("value", f"{reading.value} {min(given).split()[-1]}") if reading.value else reading
+    # In "12% after five orders in one year", only one number has the unit of the answer.
+    alike = [
+        one for one in mentions(text[:MAX_PHRASE], kind) if _units(f"{_sign(text, one)}0{one.after[:12]}") & wanted
+    ]
+    if reading == NONE and len(alike) == 1 and not (alike[0].is_rough or HEDGE.search(text) or "?" in text):
+        return reading_of(alike[0].value)
     return reading
+
+
+def _sign(text: str, mention: Mention) -> str:
+    """The currency sign that a mention leaves out of the text before it."""
+    return "".join(re.findall(rf"{re.escape(mention.before[-30:])} ?([$€£])", text)[:1]) if mention.before else text[:1]
 
 
 def _units(text: str) -> set[str]:

@@ -37,7 +37,7 @@ def guess(prompt: Prompt) -> Estimate:
     most += 2 * len(prompt.tools_text.encode()) + MOST_TOKENS_FOR_TOOLS * bool(prompt.tools)
     return Estimate(
         framing + TOKENS_PER_PAGE * pages + round(characters * USUAL_RATIO),
-        int(characters * LOWEST_RATIO),
+        int((characters - len(prompt.tools_text)) * LOWEST_RATIO),
         most,
         "guessed",
     )

@@ -108,14 +108,14 @@ class Job:
             try:
                 yield scheduler
                 scheduler.drain()
-                scheduler.remember(requests=len(scheduler.records))
+                scheduler.remember(requests=len(scheduler.records), spent_usd=scheduler.spent_usd)
             except OSError as error:
                 message = f"Can't write to {folder.path}: {error.strerror}. Mend that, then run the same command."
                 raise Incomplete(message) from None
             except Exception as error:
                 scheduler.abandon()
-                if isinstance(error, OverBudget):
-                    scheduler.remember(stopped="budget", spent_usd=scheduler.spent_usd)
+                stopped = "budget" if isinstance(error, OverBudget) else scheduler.manifest.stopped
+                scheduler.remember(stopped=stopped, spent_usd=scheduler.spent_usd)
                 raise
             if finished and not scheduler.sent:
                 note(
@@ -190,4 +190,6 @@ def _window_has_grown(earlier: RunFolder, connection: Connection) -> bool:
     # Some servers count the room for the reply when they refuse.
     room = record.max_output if record.status == "too_long" else 0
     again = Request(record.request, record.cell, earlier.restore(record.prompt), [], room)
-    return delivery_of(Sender(Client(connection, Account(Budget(None)))).send(again, record.prompt)) == "whole"
+    now = Sender(Client(connection, Account(Budget(None)))).send(again, record.prompt)
+    # A gateway's count clears no prompt, but one that has grown shows a change.
+    return delivery_of(replace(now, evidence=replace(now.evidence, unconfirmed=False))) == "whole"

@@ -19,6 +19,7 @@ from lcbench.sources.questions import Finder, OwnQuestion, read_questions
 from lcbench.sources.recipe import Recipe
 from lcbench.sources.tables.catalog import rows_of
 from lcbench.sources.tables.cells import listed
+from lcbench.sources.wording import question_sentences
 from lcbench.spec import RunSpec
 
 GOLDEN = (math.sqrt(5) - 1) / 2  # Steps of this share of a circle spread any number of trials evenly.
@@ -44,7 +45,7 @@ class QuestionSource(Generator):
         names: dict[str, list[int]] = defaultdict(list)
         if self._is_prose:
             prose = read_prose(material)
-            texts, self.notes, intro = prose.paragraphs, prose.notes, recipe.wording.documents_intro
+            texts, self.notes, intro = prose.paragraphs, prose.notes, question_sentences(self.wording.language)["intro"]
             for place, file in enumerate(map(PurePosixPath, prose.files)):
                 for name in {str(file), file.name, file.stem, f"{self.name}/{file}"}:
                     names[name].append(place)
@@ -52,7 +53,7 @@ class QuestionSource(Generator):
             keys, texts, self.notes, intro = rows_of(material, spec)
             for place, key in enumerate(keys):
                 names[key].append(place)
-        self.wording = self.wording.model_copy(update={"intro": intro or self.wording.intro})
+        self.wording = self.wording.model_copy(update={"intro": intro})
         self._passages = [Card(f"passage {place + 1}", {}, text) for place, text in enumerate(texts)]
         self._lengths = [len(text) / self.card_length if self._is_prose else 1 for text in texts]
         self.max_cards = self.whole = math.ceil(sum(self._lengths))

@@ -66,7 +66,9 @@ def read_questions(path: Path, finder: "Finder", spec: RunSpec) -> tuple[list[Ow
                 raise Unusable(f"an answer of over {SHORT_WORDS} words needs --judge MODEL")
             found = finder.find(question, [answer, truth], "" if is_nothing(evidence) else evidence)
             if kind and re.fullmatch(r"[1-6]\d{4}", answer) and not finder.holds([answer], found[0]):
-                raise Unusable("its answer is not in its evidence, and may be a date that a spreadsheet saved as a number")
+                raise Unusable(
+                    "its answer is not in its evidence, and may be a date that a spreadsheet saved as a number"
+                )
             usable[question] = OwnQuestion(question, truth, kind, *found)
         except Unusable as reason:
             left_out[question or table.where([row])] = str(reason)

@@ -110,6 +110,7 @@ class Proxy:
             self.other_requests += request.method == "POST" and not exchange
             if request.method == "POST" and not (has_prompt or PROMPTLESS_ROUTES.fullmatch(request.path)):
                 self.unjudged[redact(request.path)[:200] if len(self.unjudged) < _MOST_ROUTES else "other routes"] += 1
+            await self._traffic.let_probe_finish()
             with self._follow(exchange) if exchange else nullcontext():
                 return await self._forward(request, route, url, start, exchange)
 

@@ -198,4 +198,4 @@ class Probes:
 
         # A probe that is not read takes milliseconds, and is harmless while the application keeps to the same model.
         is_harmless = not reads and traffic.latest is self._exchange.load
-        return await (send() if is_harmless else traffic.in_a_pause(send))
+        return await (traffic.alongside if is_harmless else traffic.in_a_pause)(send)

@@ -2,7 +2,7 @@
 
 import asyncio
 from collections.abc import Callable, Coroutine, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
@@ -44,6 +44,7 @@ class Traffic:
         self._idle.set()
         self._interrupted = False
         self._probe: asyncio.Task[Any] | None = None
+        self._alongside: tuple[Load | None, asyncio.Event] | None = None
         self._loads: dict[tuple[str, str], Load] = {}
 
     @contextmanager
@@ -82,6 +83,20 @@ class Traffic:
             await self._idle.wait()
             self._interrupted = bool(self.in_flight)
             await asyncio.sleep(QUIET_SECONDS)
+
+    async def alongside(self, send: Callable[[], Coroutine[Any, Any, T]]) -> T:
+        """For a probe with the application's latest settings, which need not wait for a pause."""
+        self._alongside = self.latest, (is_back := asyncio.Event())
+        try:
+            return await send()
+        finally:
+            is_back.set()
+
+    async def let_probe_finish(self) -> None:
+        """A probe that a request with other settings overtook would have the model reloaded behind it."""
+        if self._alongside and self._alongside[0] is not self.latest:
+            with suppress(TimeoutError):
+                await asyncio.wait_for(self._alongside[1].wait(), 2 * QUIET_SECONDS)
 
     async def in_a_pause(self, send: Callable[[], Coroutine[Any, Any, T]]) -> T:
         """Raises `Interrupted` if a request has arrived since the last pause, or arrives now."""

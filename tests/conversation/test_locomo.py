@@ -7,10 +7,10 @@ from pathlib import Path
 import pytest
 
 import lcbench as api
-from lcbench.conversation.f1 import f1_of
-from lcbench.conversation.store import Fact, FactStore
-from lcbench.conversation.scenarios import Statement
 from lcbench.conversation.extraction import Draft, if_new
+from lcbench.conversation.f1 import f1_of
+from lcbench.conversation.scenarios import Statement
+from lcbench.conversation.store import Fact, FactStore
 from tests.conftest import answers, column, ledger
 
 BM25 = f"python/{Path(__file__).parents[2] / 'examples' / 'bm25_memory.py'}:Bm25"
@@ -62,12 +62,12 @@ def test_evidence_by_category_with_real_dates(lcbench):
     assert found["trim"]["recall"] == {"all": 0.375, "single-hop": 0.5, "multi-hop": 0.5, "temporal": 0}
     assert [found[name]["recall"]["all"] for name in ("none", "full", "memory", BM25)] == [0, 1, 1, 1]
     assert {score["untraced"] for score in found.values()} == {0}
-    shown = lcbench("show run memory-full-0-1-1").out
+    shown = lcbench("show run --request memory-full-0-1-1").out
     assert shown.index("8 May, 2021]\nAna: My tortoise") < shown.index("3 June, 2025]\nAna: Look! [shares a photo")
     assert "Wren" not in shown
-    assert "2021-05-08: Ana: My tortoise" in lcbench("show run memory-memory-0-1-1").out
+    assert "2021-05-08: Ana: My tortoise" in lcbench("show run --request memory-memory-0-1-1").out
     # F1 has no pass mark, so nothing is blamed.
-    assert (column(answers("run"), "outcome"), column(answers("run"), "cause")) == ({"unscored"}, {""})
+    assert (column(answers("run"), "outcome"), column(answers("run"), "cause")) == ({"unscored", "unreadable"}, {""})
 
 
 def test_a_cause_needs_a_judge_and_evidence(lcbench, ollama):
@@ -162,7 +162,7 @@ def test_the_users_log_is_the_history(lcbench):
         f"memory sim/perfect {RUN} --scenarios own.json --session log.json --strategy full,memory --trials 1"
     )
     assert "1 exchange(s) are left out" in result.err
-    shown = lcbench("show run memory-full-6-1-1").out
+    shown = lcbench("show run --request memory-full-6-1-1").out
     assert shown.index("First of") < shown.index("grep({})") < shown.index("Second of") < shown.index("Last of")
     assert int(answers("run", strategy="memory")[0]["tokens_sent"]) < 600 < int(answers("run")[0]["tokens_sent"])
     assert len(ledger("run")) == 2

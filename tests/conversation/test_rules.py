@@ -66,4 +66,4 @@ def test_the_users_own_compaction(lcbench, serve):
 )
 def test_a_compaction_that_goes_wrong(lcbench, serve, body, status, said):
     Path("own.py").write_text(f"def compact(messages, max_tokens):\n    {body}")
-    assert said in run(lcbench, serve, "python/own.py:compact", status=status).error
+    assert said in run(lcbench, serve, "python/own.py:compact", status=status).err.splitlines()[-1]

@@ -126,7 +126,8 @@ def test_standing_preferences_come_on_top(store):
     add(store, "near", standing=True)
     add(store, "spare", [1, 2])
     assert recall(store, top=1) == ["near"]
-    assert recall(store, top=1, standing=True) == ["near", "far", "plain"]
+    assert recall(store, top=1, standing=True) == ["near", "plain"]
+    assert recall(store, top=2, standing=True) == ["near", "far", "plain", "spare"]
 
 
 def test_a_store_in_use_recalls_what_a_fresh_one_does(store):

@@ -94,7 +94,7 @@ def tool_parts(body):
         ]
     calls, results = [], []
     for before, message in zip(body["messages"], body["messages"][1:], strict=False):
-        if "tool_call_id" in message:
+        if "tool_call_id" in message and "tool_name" not in message:
             (call,) = before["tool_calls"]
             assert call["id"] == message["tool_call_id"]
             calls.append(json.loads(call["function"]["arguments"]))

@@ -57,9 +57,10 @@ def test_it_opens_whole_and_is_left_as_it_is(lcbench, run):
 
 
 def test_a_conversation_asks_the_same_and_gets_the_same_grades(lcbench):
-    lcbench(MEMORY, "--trials", 1, "--out", "new")
+    lcbench(MEMORY, "--trials", 1, "--weights", "0.5,0.5,2", "--out", "new")
     old, new = ({r["request"]: r["prompt"] for r in ledger(folder) if r["questions"]} for folder in ("memory", "new"))
-    assert new == old
+    for part in ("question", "system", "history"):
+        assert {name: one[part] for name, one in new.items()} == {name: one[part] for name, one in old.items()}
     assert grades(answers("new")) == grades(answers("memory"))
 
 

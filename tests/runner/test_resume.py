@@ -129,4 +129,7 @@ def test_a_mended_server_that_tells_no_window_gets_a_new_run(lcbench, serve):
     server.window, (first,) = 8192, Path("runs").iterdir()
     assert "now takes a prompt" in lcbench(command, "--out", first, status=2).error
     lcbench(command)
-    assert [column(answers(run), "delivery") for run in (first, f"{first}--2")] == [{"whole", "cut"}, {"whole"}]
+    assert [column(answers(run), "delivery") for run in (first, f"{first}--2")] == [
+        {"unverified", "cut"},
+        {"unverified"},
+    ]

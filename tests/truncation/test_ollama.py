@@ -95,7 +95,7 @@ def test_delivery(lcbench, ollama, behaviour, options, expected):
     assert list(deliveries().values()) == expected
 
 
-@pytest.mark.parametrize("behaviour", [{}, OLD, NEW])
+@pytest.mark.parametrize("behaviour", [{}, OLD, {"overflow": "half"}])
 @pytest.mark.parametrize(("spare", "expected"), [(-9, "cut"), (0, "shifted"), (40, "shifted"), (300, "whole")])
 def test_at_the_edge_of_the_window(lcbench, ollama, behaviour, spare, expected):
     server = ollama(**behaviour)

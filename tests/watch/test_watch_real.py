@@ -48,7 +48,9 @@ def test_an_embedding_of_part_of_a_text_is_cut(embedder):
     short, long = "a few words " * 60, "a few words " * 100
     with watching(embedder) as watch:
         vectors = ollama.Client(watch.url, trust_env=False).embed("embedder", [short, long, f"{long} more"]).embeddings
-        compatible = openai.OpenAI(base_url=f"{watch.url}/v1", api_key="dummy", http_client=httpx2.Client(trust_env=False))
+        compatible = openai.OpenAI(
+            base_url=f"{watch.url}/v1", api_key="dummy", http_client=httpx2.Client(trust_env=False)
+        )
         for text in (short, long):
             compatible.embeddings.create(model="embedder", input=text)
     assert vectors[1] == pytest.approx(vectors[2], abs=1e-3)  # The last word was never read.

@@ -17,7 +17,7 @@ from lcbench.analysis.delivery import (
     window_ended_reply,
 )
 from lcbench.analysis.depth import lost_block
-from lcbench.analysis.grading import REPETITION, Graded
+from lcbench.analysis.grading import REPETITION, SCORED, Graded
 from lcbench.analysis.run import GradedRun
 from lcbench.analysis.sizes import ATTEMPTED
 from lcbench.analysis.spending import dollars
@@ -255,7 +255,7 @@ def _retrieval(run: GradedRun, curve: Curve) -> Iterator[str]:
         right = sum(answer.outcome == "correct" for answer in found)
         then = f", and the model then answered {right:,} of those right" if found else ""
         yield f"On {curve.task}, retrieval sent the right cards for {len(found):,} of {len(answers):,} questions{then}."
-    if misses := [answer.question.retrieved for answer in answers if answer.outcome in ("wrong", "abstained")]:
+    if misses := [answer.question.retrieved for answer in answers if answer.outcome in set(SCORED) - {"correct"}]:
         yield f"Of its misses, {misses.count(False):,} were not retrieved and {misses.count(True):,} were misread."
 
 
