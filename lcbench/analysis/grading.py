@@ -93,11 +93,11 @@ class Graded:
         return max(0.0, reply.first_token_seconds - (reply.load_seconds or 0))
 
 
-def judgement_of(record: Record, records: Mapping[str, Record], judge: str | None) -> Judgement | None:
+def judgement_of(request: str, records: Mapping[str, Record], judge: str | None) -> Judgement | None:
     """A judge that failed, was cut, or said both things has no say."""
     if judge is None:
         return None
-    judged = records.get(judge_request(judge, record.request))
+    judged = records.get(judge_request(judge, request))
     if not (judged and judged.reply and delivery_of(judged) in INTACT):
         return "unscored"
     words = {"".join(match).lower() for match in _JUDGED.findall(spoken_part(judged.reply.text).strip())}

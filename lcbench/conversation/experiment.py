@@ -25,7 +25,7 @@ from lcbench.models.python.worker import UserCode
 from lcbench.options import warn_of_idle_options
 from lcbench.parsing import spoken_part
 from lcbench.runner.estimates import guess
-from lcbench.runner.judging import judging
+from lcbench.runner.judging import Judge
 from lcbench.runner.policy import Batch, Groups, Policy, RunState
 from lcbench.runner.request import Request
 from lcbench.runner.scheduler import Scheduler
@@ -84,6 +84,9 @@ class Conversation(Policy):
                 raise InputError(f"{run.path} measured other code: {change}. Add --fresh.")
         if not run.is_dry:
             states_in(RunFolder(run.path)).repair()
+        judge = (name := self._helper("judge") or "") and Judge(name, self._script.wording.judge)
+        if judge and isinstance(self._script, Transcripts):
+            yield from judge.test(run, [(one.q, one.answer, one.answer_rubric) for one in self._script.scenarios])
         replayed = {state.cell for state in states if not self._has_model}
         cells = [cell for cell in self._cells if not all(run.has_finished(cell.request(n)) for n in numbers)]
         cells = [cell for cell in cells if cell not in replayed]
@@ -93,11 +96,11 @@ class Conversation(Policy):
             groups = [group for group in groups if self._has_model or not group[0].questions]
             yield Batch(run, groups, [Work.of(later, 0, len(numbers)) for later in cells[place:]])
             asked |= {request.id: (cell, request.questions[0]) for request in chain(*groups) if request.questions}
-        if judge := self._helper("judge"):
+        if judge:
             run.drain()
             asked |= {name: (one.cell, one.questions[0]) for name, one in run.records.items() if one.questions}
             answers = ((name, cell, question, self._rubric(question)) for name, (cell, question) in asked.items())
-            yield judging(run, judge, self._script.wording.judge, answers)
+            yield judge.on(run, answers)
 
     def _replayed(self, run: Scheduler, cell: Cell) -> Groups:
         def ask(request: Request) -> str:

@@ -19,7 +19,6 @@ from lcbench.ledger.records import Cell, helper_request
 from lcbench.models.base import USUAL_RATIO, Prompt, ToolCall, as_text
 from lcbench.parsing import AnswerKind
 from lcbench.runner.request import Request
-from lcbench.sources.wording import fill, question_sentences
 from lcbench.spec import RunSpec
 from lcbench.tasks.base import Check, ExpectedCall, Question
 
@@ -221,8 +220,7 @@ class Replay:
             retrieved = sent == needed or (None if context.is_rewritten else False)
             self._evidence.append(EvidenceSent(asked.user, asked.kind, needed, sent, retrieved is not None))
         check = Check(asked.user, [], [], None, asked.kind, f1_answer=asked.f1_answer)
-        rubric = fill(question_sentences("en")["rubric"], {"truth": asked.answer})
-        return replace(question, truth=asked.answer, retrieved=retrieved, check=check, rubric=rubric)
+        return replace(question, truth=asked.answer, retrieved=retrieved, check=check, rubric=asked.answer_rubric)
 
     def _stated(self) -> list[StatedFact]:
         conversation, stated = self._script.conversation, []

@@ -41,7 +41,7 @@ def _annotated(
     annotated = []
     for request in graded:
         (answer,), record = request.answers, request.record
-        judged = judgement_of(record, helpers, judge)
+        judged = judgement_of(record.request, helpers, judge)
         cause = _cause(request, carried.get(record.cell))
         answer = replace(answer, lucky=answer.question.key in lucky, cause=cause, judge=judged, f1=_f1(request))
         annotated.append(replace(request, answers=[answer]))

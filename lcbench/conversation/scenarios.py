@@ -14,7 +14,7 @@ from lcbench.common import patterns
 from lcbench.common.errors import InputError
 from lcbench.common.files import refuse_newer, validate
 from lcbench.common.terminal import one_line, warn
-from lcbench.sources.wording import StrictModel
+from lcbench.sources.wording import StrictModel, fill, question_sentences
 
 SCENARIO_FORMAT = 1
 MOST_MESSAGES = 10_000
@@ -95,6 +95,10 @@ class ReferenceQuestion(Scenario):
     answer: str
     f1_answer: str  # what F1 compares a reply with, if anything
     evidence: list[str]
+
+    @property
+    def answer_rubric(self) -> str:
+        return fill(question_sentences("en")["rubric"], {"truth": self.answer})
 
 
 class Phrases(StrictModel):

@@ -12,7 +12,7 @@ from lcbench.experiments.pilot import FormatPilot
 from lcbench.experiments.prompts import Prompts
 from lcbench.ledger.records import Cell, PromptFormat
 from lcbench.options import warn_of_idle_options
-from lcbench.runner.judging import judging
+from lcbench.runner.judging import Judge
 from lcbench.runner.policy import Batch, Groups, Policy, RunState
 from lcbench.runner.request import Request
 from lcbench.sources.choice import check_size, open_source
@@ -146,6 +146,8 @@ class Plan(Policy):
         if not isinstance(source := self.source, QuestionSource):
             return
         questions = [question_of(own, source) for own in source.questions]
+        if long := [(one.text, one.truth or "", one.rubric) for one in questions if one.rubric]:
+            yield from self._judge().test(run, long)
         groups = [[request] for request in self._prompts.unaided(TASKS["questions"], questions)]
         yield Batch(run, groups)
         yield from self.judged(run, groups)
@@ -163,8 +165,11 @@ class Plan(Policy):
         """Have the judge grade those of these requests that only it can."""
         asked = [(r.id, r.cell, one, one.rubric) for r in chain(*groups) for one in r.questions if one.rubric]
         if asked:
-            wording = read_data(GENERATORS / f"conversation-{self.source.wording.language}.toml")["wording"]
-            yield judging(run, self.helpers["judge"].name, wording["judge"], asked)
+            yield self._judge().on(run, asked)
+
+    def _judge(self) -> Judge:
+        wording = read_data(GENERATORS / f"conversation-{self.source.wording.language}.toml")["wording"]
+        return Judge(self.helpers["judge"].name, wording["judge"])
 
     def _range(self) -> tuple[int, int]:
         """The smallest and largest size for a command that chooses its own sizes."""

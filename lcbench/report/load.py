@@ -59,7 +59,9 @@ def load_run(path: Path, target: Target | None = None, prices: Mapping[str, Pric
             "Upgrade lcbench, or restore run.json."
         )
     judge, cuts = manifest.spec.judge, manifest.deployment.cuts_from_start
-    graded = [grade(record, judgement_of(record, everything, judge), cuts_from_start=cuts) for record in records]
+    graded = [
+        grade(record, judgement_of(record.request, everything, judge), cuts_from_start=cuts) for record in records
+    ]
     graded = list(with_readings(graded, manifest))
     graded.sort(key=partial(_place, tasks, strategies))
     target, finished = target or manifest.spec.goal, is_finished(folder.path) is not False

@@ -125,7 +125,7 @@ class _DryRun(RunState):
     def graded(self, wanted: Callable[[Cell], bool], *, complete: bool = False) -> list[Graded]:
         records = () if self._is_ahead else self.records.values()
         judged = partial(judgement_of, records=self.records, judge=self.manifest.spec.judge)
-        return [grade(record, judged(record)) for record in records if record.questions and wanted(record.cell)]
+        return [grade(record, judged(record.request)) for record in records if record.questions and wanted(record.cell)]
 
     def measure(self, request: Request) -> int:
         return self._counters[self.manifest.name].tokens(request)

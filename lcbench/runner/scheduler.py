@@ -92,7 +92,7 @@ class Scheduler(RunState):
         for record in records:
             known = self._graded.get(record.request)
             if known is None or known.record is not record or record.questions[0].rubric:
-                judgement = judgement_of(record, self.records, self.manifest.spec.judge)
+                judgement = judgement_of(record.request, self.records, self.manifest.spec.judge)
                 self._graded[record.request] = grade(record, judgement)
         return [self._graded[record.request] for record in records]
 

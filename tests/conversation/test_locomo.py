@@ -1,6 +1,7 @@
 """A file in LoCoMo's shape, with invented content; the user's own log; and the bounds of stored facts."""
 
 import json
+import re
 from datetime import UTC, datetime
 from pathlib import Path
 
@@ -71,11 +72,21 @@ def test_evidence_by_category_with_real_dates(lcbench):
 
 
 def test_a_cause_needs_a_judge_and_evidence(lcbench, ollama):
-    ollama(model=lambda text: '{"pass": false}' if "Check this" in text else "It is Pilchard")
+    def model(text):
+        found = re.search(r"Answer: (.*)\n[\s\S]*right answer is: (.*)\n", text)
+        return json.dumps({"pass": found[1] == found[2]}) if found else "It is Pilchard"
+
+    ollama(model=model)
     found = scores(lcbench(f"memory fake {RUN} --strategy full,trim --judge other --json"))
     assert [row["cause"] for row in answers("run", strategy="full")] == ["model", "model", "model", "", "model"]
     assert [row["cause"] for row in answers("run", strategy="trim")] == ["recall", "recall", "recall", "", "model"]
     assert (found["full"]["f1"]["single-hop"], found["full"]["judge"]["all"]) == (0.25, 0)
+
+
+@pytest.mark.parametrize("verdict", ['{"pass": true}', '{"pass": false}', "Hmm."])
+def test_a_judge_that_cannot_tell_is_refused(lcbench, ollama, verdict):
+    ollama(model=lambda text: verdict)
+    assert "can't judge" in lcbench(f"memory fake {RUN} --strategy full --judge other", status=2).error
 
 
 @pytest.mark.parametrize(("note", "recall", "untraced"), [("Something was said", 0, 4), ("{id}", 1, 0)])

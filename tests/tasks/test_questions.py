@@ -106,7 +106,7 @@ def test_a_long_answer_is_graded_by_the_judge_alone(lcbench, ollama):
 
     def model(text):
         if found := re.search(r"Answer: (.*)\n[\s\S]*desks in (\w+)", text):
-            return json.dumps({"pass": found[1].strip() == found[2]})
+            return json.dumps({"pass": found[1].split()[-1] == found[2]})
         # This shares all words but one with the right answer.
         return "That team has its desks in York" if "otter team?" in text else reader(text)
 
