@@ -163,9 +163,11 @@ class Plan(Policy):
 
     def judged(self, run: RunState, groups: Groups) -> Iterator[Batch]:
         """Have the judge grade those of these requests that only it can."""
-        asked = [(r.id, r.cell, one, one.rubric) for r in chain(*groups) for one in r.questions if one.rubric]
-        if asked:
-            yield self._judge().on(run, asked)
+        if "judge" in self.helpers:
+            run.drain()
+            # With another judge, other questions may be left out, so a stored answer is judged by its own question.
+            own = ((r, run.records.get(r.id, r).questions[0]) for r in chain(*groups))
+            yield self._judge().on(run, [(r.id, r.cell, one, one.rubric) for r, one in own if one.rubric])
 
     def _judge(self) -> Judge:
         wording = read_data(GENERATORS / f"conversation-{self.source.wording.language}.toml")["wording"]

@@ -48,14 +48,14 @@ def _tag(name: str, text: str) -> str:
 
 def figure_of(run: GradedRun) -> "Figure":
     from lcbench.report.figures.accuracy import accuracy_plot
-    from lcbench.report.figures.conversation import strategies_plot
+    from lcbench.report.figures.conversation import evidence_plot, strategies_plot
     from lcbench.report.figures.lines import lines_of
     from lcbench.report.figures.style import house_style
 
     draw = accuracy_plot if run.has_target else strategies_plot
     with house_style():
         lines = lines_of([run])
-        figure = draw(lines) if lines else None
+        figure = evidence_plot([run]) or (draw(lines) if lines else None)
     if figure is None:
         raise InputError(f"{run.folder.path} has no answers to draw. Resume it, or see `lcbench show` for the cause.")
     # A notebook can show a bare figure only once pyplot has chosen a backend, and that is the user's to do.

@@ -102,7 +102,9 @@ def _value(answer: str, question: str, spec: RunSpec) -> tuple[str, AnswerKind |
             value = (second or first if given == choices[1] else first or second) or ""
             if canonical(truth := f"{value} {unit}".strip(), kind):
                 return truth, kind
-    return answer, AnswerKind("text") if len(answer.split()) <= SHORT_WORDS and len(answer) <= 80 else None
+    # Some scripts have no spaces, and a word for about every two characters.
+    is_short = len(answer.split()) <= SHORT_WORDS and len(plain_words(answer)) <= 3 * SHORT_WORDS
+    return answer, AnswerKind("text") if is_short else None
 
 
 class Finder:

@@ -2,7 +2,9 @@
 
 import json
 import re
+import shutil
 from itertools import chain, pairwise
+from pathlib import Path
 
 import pytest
 
@@ -183,6 +185,15 @@ def test_compare_finds_harm_to_calls(lcbench):
         "compare sim/perfect sim/cliff,point=30,loses=rules --tasks tool-call --max-cards 100 --json", status=1
     )
     assert result.json["harm_from"] == 50
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("material", ["--guide catalog.csv --field price", "--documents handbook.md"])
+def test_the_gate_on_the_users_own_material(lcbench, material):
+    shutil.copytree(Path(__file__).parents[2] / "examples", ".", dirs_exist_ok=True)
+    lcbench(f"sweep sim/perfect {material} {SWEEP} --require-cards 20")
+    assert column(answers("run"), "outcome") == {"correct"}
+    lcbench(f"sweep sim/guessing {material} {SWEEP} --fresh --require-cards 20", status=1)
 
 
 def test_a_function_cannot_call(lcbench, tmp_path):

@@ -40,7 +40,7 @@ def first_to_fail(run: GradedRun, curve: Curve) -> str:
         return f"{first} The window is the cause, not the model.".strip()
     if found.accuracy_falls:
         return f"{first} {_faults(answers) or 'The model is the cause, not the window.'}".strip()
-    return _faults(answers) if found.cause != "unknown" else first
+    return f"{first if found.cause in ('unknown', 'recall', 'baseline') else ''} {_faults(answers)}".strip()
 
 
 def compaction_point(curve: Curve) -> str:

@@ -147,6 +147,9 @@ def _caption(focus: Focus | None) -> str:
 
 def _tested(runs: Sequence[GradedRun], focus: Focus | None) -> Iterator[Block]:
     answers = sum(len(request.answers) for run in runs for request in run.graded)
+    if not (focus or answers):
+        yield Paragraph("We checked how much of what each answer needs would be sent to a model. None was asked.")
+        return
     if not focus:
         yield Paragraph(
             f"We told the model facts during long conversations, and then asked {answers:,} questions that need them."
