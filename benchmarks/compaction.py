@@ -9,14 +9,14 @@ from benchmarks.figure import Figure
 from lcbench.models.sim_agent import CHARACTERS_A_CARD
 
 PARTS = {"rules": "the standing rule", "results": "the argument", "tools": "the choice of tool"}
-POINTS, SEEDS = (45, 130, 600), range(100, 104)
-CURVES = {"a cliff": "cliff", "a slope": "forgetful"}
+POINTS = (45, 130, 600)
+CURVES = {"a cliff": ("cliff", range(100, 104)), "a slope": ("forgetful", range(100, 102))}
 
 
 def run() -> Iterator[Figure]:
-    for words, curve in CURVES.items():
+    for words, (curve, seeds) in CURVES.items():
         named, near, beyond = [], [], []
-        for loses, point, seed in ((loses, point, seed) for loses in PARTS for point in POINTS for seed in SEEDS):
+        for loses, point, seed in ((loses, point, seed) for loses in PARTS for point in POINTS for seed in seeds):
             with tempfile.TemporaryDirectory() as scratch, chdir(scratch):
                 result = lcbench.limit(f"sim/{curve},point={point},loses={loses}", tasks="tool-call", seed=seed)
             (found,) = result.summary["curves"]

@@ -53,6 +53,8 @@ class Blind(Notes):
         open("closed", "a").write("x")
 
 class Deaf(Notes):
+    dump = Blind.dump
+
     def add(self, user, messages, time):
         pass
 
