@@ -6,6 +6,7 @@ from dataclasses import replace
 
 from lcbench.ledger.folder import RunFolder
 from lcbench.ledger.records import CONVERSATION_TASK, RUN_FORMAT, Manifest
+from lcbench.models.base import NO_MODEL
 from lcbench.options import changed, decisive, parameters, values_of
 from lcbench.spec import DEFAULT_TRIALS, RunSpec, flag
 
@@ -18,6 +19,8 @@ def difference(run: RunFolder, now: Manifest, unknown: Collection[str] = ()) -> 
     cells = {record.cell for record in run.records().values()}
     # An option of some task or strategy is free to change until that has run.
     used = ({cell.task for cell in cells} - {CONVERSATION_TASK} | {cell.strategy for cell in cells}) & _asked(now.spec)
+    if earlier.model == NO_MODEL:  # Its strategies leave no requests.
+        used = _asked(earlier.spec) & _asked(now.spec)
     before, after = (_must_match(manifest, used) for manifest in (earlier, now))
     chosen = earlier.prompt_format.options() if earlier.prompt_format else {}
     for key in after | before:

@@ -123,6 +123,10 @@ def test_no_model_is_needed(lcbench):
     assert (found["memory"]["recall"]["single-hop"], found["full"]["answered"]) == (1, 0)
     assert "No model has answered" in lcbench("report run").out
     assert Path("plots/run/evidence.png").exists()
+    assert (
+        "--weights"
+        in lcbench("memory --scenarios locomo.json --history-tokens 400 --weights 1,0,0 --out run", status=2).error
+    )
 
 
 @pytest.mark.parametrize(
