@@ -20,15 +20,16 @@ COMMANDS = (
     "generate --guide catalog.csv --cards 2",
     "report runs/a runs/b --guide-cards 20 --out report",
     "limit sim/cliff,point=15 --max-cards 30",
+    "sweep sim/perfect --tasks tool-call --cards 10 --trials 1 --out runs/c",
     "compare sim/perfect sim/perfect --cards 10 --margin 0.2",
     "watch --upstream http://127.0.0.1:9 -- {lcbench} --version",
     "runs",
 )
 
 
-def run(*command: object, folder: Path = ROOT) -> None:
+def run(*command: object, folder: Path = ROOT, status: int = 0) -> None:
     done = subprocess.run(list(map(str, command)), cwd=folder, capture_output=True, text=True, check=False)
-    if done.returncode:
+    if done.returncode != status:
         sys.exit(f"{' '.join(map(str, command))} failed:\n{done.stdout}{done.stderr}")
 
 
@@ -49,7 +50,8 @@ def check_install(python: str, package: object, *, real: bool) -> None:
         (work / "catalog.csv").write_text("sku,price\nA1,2\nB2,3\n")
         for command in COMMANDS:
             words = [word.format(lcbench=programs / "lcbench") for word in command.split()]
-            run(programs / "lcbench", *words, folder=work)
+            # No prompt comes through watch here, so it is undecided.
+            run(programs / "lcbench", *words, folder=work, status=3 if words[0] == "watch" else 0)
         if "<svg" not in (page := (work / "report/report.html").read_text(encoding="utf-8")) and "svg+xml" not in page:
             sys.exit("The report has no figures.")
         if real:
