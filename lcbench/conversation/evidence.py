@@ -40,7 +40,8 @@ def evidence_scores(run: ConversationRun) -> list[EvidenceScore]:
 def _score(run: ConversationRun, size: int, strategy: str) -> EvidenceScore:
     states = [state for cell, state in run.carried.items() if (cell.size, cell.strategy) == (size, strategy)]
     sent = [one for state in states for one in state.evidence]
-    replied = [g for g in run.graded if g.record.reply and g.record.cell in [state.cell for state in states]]
+    cells = {state.cell for state in states}
+    replied = [request for request in run.graded if request.record.reply and request.record.cell in cells]
     counted = [state.asked_tokens / state.questions for state in states if state.asked_tokens]
     tokens = [*counted, *(tokens_sent(request.record) for request in replied)]
     answers = [request.answers[0] for request in replied]

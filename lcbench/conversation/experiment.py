@@ -84,7 +84,7 @@ class Conversation(Policy):
                 raise InputError(f"{run.path} measured other code: {change}. Add --fresh.")
         if not run.is_dry:
             states_in(RunFolder(run.path)).repair()
-        judge = (name := self._helper("judge") or "") and Judge(name, self._script.wording.judge)
+        judge = Judge(self.helpers["judge"].name, self._script.wording.judge) if "judge" in self.helpers else None
         if judge and isinstance(self._script, Transcripts):
             yield from judge.test(run, [(one.q, one.answer, one.answer_rubric) for one in self._script.scenarios])
         replayed = {state.cell for state in states if not self._has_model}

@@ -18,10 +18,12 @@ def load_script(spec: RunSpec) -> Script:
     if (language := spec.recipe.removeprefix("larkfield-")) not in ("en", "fr"):
         raise InputError(f"--recipe is {spec.recipe!r}, but memory takes en or fr. Give a file with --scenarios.")
     usual = read_data(path := GENERATORS / f"conversation-{language}.toml")
+    given = usual
     if spec.scenarios:
         is_built_in = spec.scenarios == "rules" and not Path(spec.scenarios).exists()
         path = GENERATORS / f"rules-{language}.toml" if is_built_in else Path(spec.scenarios).expanduser()
-    if is_locomo(given := read_data(path)):
+        given = read_data(path)
+    if is_locomo(given):
         if padding := next((name for name in ("messages", "session") if getattr(spec, name) not in (None, (0,))), None):
             raise InputError(f"LoCoMo's conversations are used as they are. Leave out {flag(padding)}.")
         errata = Path(spec.errata).expanduser() if spec.errata else None

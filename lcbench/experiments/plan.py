@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Iterator, Mapping, Set
 from dataclasses import replace
-from functools import cache, partial
+from functools import cache, cached_property, partial
 from itertools import chain
 
 from lcbench.common.errors import InputError
@@ -147,7 +147,7 @@ class Plan(Policy):
             return
         questions = [question_of(own, source) for own in source.questions]
         if long := [(one.text, one.truth or "", one.rubric) for one in questions if one.rubric]:
-            yield from self._judge().test(run, long)
+            yield from self._judge.test(run, long)
         groups = [[request] for request in self._prompts.unaided(TASKS["questions"], questions)]
         yield Batch(run, groups)
         yield from self.judged(run, groups)
@@ -167,8 +167,9 @@ class Plan(Policy):
             run.drain()
             # With another judge, other questions may be left out, so a stored answer is judged by its own question.
             own = ((r, run.records.get(r.id, r).questions[0]) for r in chain(*groups))
-            yield self._judge().on(run, [(r.id, r.cell, one, one.rubric) for r, one in own if one.rubric])
+            yield self._judge.on(run, [(r.id, r.cell, one, one.rubric) for r, one in own if one.rubric])
 
+    @cached_property
     def _judge(self) -> Judge:
         wording = read_data(GENERATORS / f"conversation-{self.source.wording.language}.toml")["wording"]
         return Judge(self.helpers["judge"].name, wording["judge"])

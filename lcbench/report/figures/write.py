@@ -41,13 +41,18 @@ def figure_files(
     """The files of each figure that has something to show, by name."""
     guides = lines_of([run for run in runs if run.has_target], mark_cards)
     conversations = lines_of([run for run in runs if not run.has_target])
-    plots = PLOTS | {BRIEF_FIGURE: lambda lines: focus and brief_plot(lines, focus)}
+    plots = PLOTS | {BRIEF_FIGURE: lambda lines: brief_plot(lines, focus) if focus else None}
+    kinds = KINDS if everything else KINDS[:2]
     files: dict[str, bytes] = {}
+
+    def add(name: str, figure: Figure | None) -> None:
+        if figure:
+            files.update({f"{name}.{kind}": render(figure, kind) for kind in kinds})
+
     with house_style():
         for name, draw in plots.items():
             lines = conversations if name in CONVERSATION_PLOTS else guides
-            if (everything or name in AFTER_A_SWEEP) and lines and (figure := draw(lines)):
-                files |= {f"{name}.{kind}": render(figure, kind) for kind in (KINDS if everything else KINDS[:2])}
-        if figure := evidence_plot(runs):
-            files |= {f"evidence.{kind}": render(figure, kind) for kind in (KINDS if everything else KINDS[:2])}
+            if (everything or name in AFTER_A_SWEEP) and lines:
+                add(name, draw(lines))
+        add("evidence", evidence_plot(runs))
     return files
