@@ -51,8 +51,8 @@ class _Relayed(web.StreamResponse):
 def client_session() -> aiohttp.ClientSession:
     """It adds nothing to a request, changes nothing in a reply, and waits as long as the application does."""
     return aiohttp.ClientSession(
-        # An idle connection is dropped before any server would drop it, since a request can't be sent twice.
-        connector=aiohttp.TCPConnector(limit=0, keepalive_timeout=1),
+        # llama.cpp closes a connection after a stream without saying so, and a request can't be sent twice.
+        connector=aiohttp.TCPConnector(limit=0, force_close=True),
         timeout=aiohttp.ClientTimeout(total=None, sock_connect=10),
         cookie_jar=aiohttp.DummyCookieJar(),
         skip_auto_headers=("Accept", "Accept-Encoding", "Content-Type", "User-Agent"),

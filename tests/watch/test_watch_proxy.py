@@ -54,7 +54,22 @@ def test_status_headers_and_bytes_pass_unchanged(lcbench, serve):
 
     assert deliveries(through(lcbench, server, application)) == []
     assert server.seen[1].path == "/a%2Fb/../c?x=%20"
-    assert server.seen[1].headers == {"host": server.url[7:], "accept-encoding": "identity", "authorization": "dummy"}
+    own = {"host": server.url[7:], "connection": "close"}
+    assert server.seen[1].headers == own | {"accept-encoding": "identity", "authorization": "dummy"}
+
+
+def test_no_request_goes_down_a_connection_that_the_server_is_closing(lcbench, serve):
+    connection = threading.local()
+
+    def once_a_connection(seen):
+        if vars(connection).setdefault("first", seen) is not seen:
+            raise Drop
+        return Sent(b"{}", headers={"Connection": "keep-alive"})
+
+    def application(client):
+        assert [client.get("/api/tags").status_code, client.post("/api/show", json={}).status_code] == [200, 200]
+
+    through(lcbench, serve(Scripted(once_a_connection)), application)
 
 
 def test_a_compressed_reply_is_judged(lcbench, serve):
