@@ -37,5 +37,4 @@ def run() -> Iterator[Figure]:
         folders = sorted(Path(scratch, "runs").iterdir())
         yield Figure("answers", sum(map(enlarge, folders)), at_least=100_000)
         cost = cost_of(["report", *folders, "--out", "report"], scratch)
-    yield Figure("report", cost.seconds, "s")
     yield Figure("peak memory", cost.megabytes, "MB", at_most=1000)

@@ -11,7 +11,7 @@ from lcbench.common.errors import LcbenchError
 from lcbench.version import __version__
 
 if TYPE_CHECKING:
-    from lcbench.api import Comparison, Run, compare, limit, load, memory, report, sweep
+    from lcbench.api import Comparison, Run, choose, compare, limit, load, memory, report, sweep
     from lcbench.stats import effective_context
 
 __all__ = [
@@ -19,6 +19,7 @@ __all__ = [
     "LcbenchError",
     "Run",
     "__version__",
+    "choose",
     "compare",
     "effective_context",
     "limit",
@@ -29,7 +30,7 @@ __all__ = [
 ]
 
 # Imported on first use, so that `lcbench --help` doesn't wait for NumPy.
-_HOMES = dict.fromkeys(("Comparison", "Run", "compare", "limit", "load", "memory", "sweep"), "api") | {
+_HOMES = dict.fromkeys(("Comparison", "Run", "choose", "compare", "limit", "load", "memory", "sweep"), "api") | {
     "effective_context": "stats"
 }
 

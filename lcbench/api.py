@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, Literal, overload
 
 from lcbench.analysis.gate import enforce
 from lcbench.analysis.run import GradedRun
+from lcbench.commands.choose import choose_among, policy_for
 from lcbench.commands.compare import Side, compare_sides, failure_of
 from lcbench.commands.report import prepare_report
 from lcbench.commands.starter import conversation_for, with_starter
@@ -135,6 +136,11 @@ def limit(
     return _measure([model], Sweep(spec_of("limit", max_cards=max_cards, precision=precision, **options)), _out(out))[0]
 
 
+def choose(*models: Named, tokens: int | str, out: PathLike | None = None, **options: Any) -> dict[str, Any]:
+    """Do what `lcbench choose` does, and return what it prints with `--json`. `["choice"]` is None if there is none."""
+    return choose_among(*policy_for(models, options | {"tokens": tokens}), _out(out)).as_json()
+
+
 def compare(
     baseline: Named | Run | PathLike,
     candidate: Named | Run | PathLike,
@@ -162,7 +168,7 @@ def compare(
         summary=compared.as_json(),
         baseline=Run(compared.baseline),
         candidate=Run(compared.candidate),
-        _html=fragment_of(compared.section().blocks),
+        _html=fragment_of(compared.blocks()),
     )
 
 
@@ -170,13 +176,8 @@ def report(
     *runs: Run | PathLike | Iterable[Run | PathLike],
     out: PathLike | None = None,
     guide_cards: int | None = None,
-    requests_per_day: float | None = None,
-    tasks: str | Iterable[str] | None = None,
-    prices: PathLike | None = None,
-    target: float | None = None,
-    relative_target: float | None = None,
-    require_cards: int | None = None,
-    require_tokens: int | None = None,
+    guide_tokens: int | str | None = None,
+    **options: Any,
 ) -> Path:
     """Do what `lcbench report` does, and return the path of `report.html`. The other files are beside it.
 
@@ -189,24 +190,10 @@ def report(
         given += item if isinstance(item, Iterable) and not isinstance(item, str) else [item]
     if not given:
         raise InputError("report was given no runs. Give a Run, or a folder such as runs/<name>.")
-    spec = spec_of(
-        "report",
-        tasks=tasks,
-        prices=prices,
-        target=target,
-        relative_target=relative_target,
-        require_cards=require_cards,
-        require_tokens=require_tokens,
-    )
-    contents = prepare_report(
-        # Naming its run.json leaves out any other runs in a Run's folder.
-        [one.path / "run.json" if isinstance(one, Run) else _path("runs", one) for one in given],
-        spec,
-        convert("guide_cards", guide_cards, int | None),
-        convert("requests_per_day", requests_per_day, float | None),
-        _out(out),
-    )
-    folder = publish(contents.runs, _out(out), name=contents.name, pages=True, decision=contents.decision)
+    spec = spec_of("report", guide_cards=guide_cards, guide_tokens=guide_tokens, **options)
+    # Naming its run.json leaves out any other runs in a Run's folder.
+    paths = [one.path / "run.json" if isinstance(one, Run) else _path("runs", one) for one in given]
+    folder = (contents := prepare_report(paths, spec, _out(out))).write()
     enforce(contents.runs, spec.require_cards, spec.require_tokens, stored=True)
     return folder / "report.html"
 

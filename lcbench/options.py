@@ -16,7 +16,13 @@ from lcbench.common.redaction import without_credentials
 from lcbench.spec import ALL, GUIDE_COMMANDS, SUBJECTS, Option, RunSpec, flag
 from lcbench.tasks import TASKS
 
-_WHY_NOT = {"limit": "chooses its own sizes and trials", "compare": "asks at one size until its verdict is known"}
+_WHY_NOT = {"limit": "chooses its own sizes and trials", "compare": "asks until its verdict is known"}
+_EXCLUSIVE = (
+    ("target", "relative_target"),
+    ("cards", "tokens"),
+    ("cards", "max_cards"),
+    ("guide_cards", "guide_tokens"),
+)
 
 
 @dataclass(frozen=True)
@@ -68,8 +74,9 @@ def spec_of(command: str = "sweep", /, **given: Any) -> RunSpec:
             reason = _WHY_NOT.get(command, "has no use for it")
             raise InputError(f"{flag(name)} doesn't apply, because {command} {reason}. Leave it out.")
         values[name] = checked(name, value, taken[name])
-    if values.keys() >= {"target", "relative_target"}:
-        raise InputError("--target and --relative-target exclude each other. Give one of them.")
+    for one, other in _EXCLUSIVE:
+        if values.keys() >= {one, other}:
+            raise InputError(f"{flag(one)} and {flag(other)} exclude each other. Give one of them.")
     return changed(RunSpec.default(command), values)
 
 

@@ -14,16 +14,18 @@ from lcbench.common.terminal import warn
 DEFAULT_CARDS = (10, 25, 50, 100, 200, 400, 800, 1600, 3000)
 DEFAULT_TRIALS = 3
 DEFAULT_TARGET = 0.9
+FIGURE_FORMATS = ("png", "svg", "pdf")
 Thinking = Literal["default", "off", "low", "medium", "high"]
 ContextRole = Literal["user", "system", "tool"]
 NumCtx = Literal["auto", "server"] | int
 Ask = Literal["together", "separately"]
 ReplyForm = Literal["json", "plain", "json-or-null"]
 
-GUIDE_COMMANDS = "sweep limit compare"
+GUIDE_COMMANDS = "sweep limit compare choose"
 RUN_COMMANDS = f"{GUIDE_COMMANDS} memory"
 _SOURCE_COMMANDS = f"{GUIDE_COMMANDS} generate tokens cost"
 _SERVER_COMMANDS = f"{RUN_COMMANDS} doctor"
+_ALL_BUT_CHOOSE = "sweep limit compare memory"
 ALL = ("all",)
 
 
@@ -46,6 +48,8 @@ _SHARE = Rule(lambda value: 0 < value <= 1, "Give a share above 0 and up to 1, s
 _MARGIN = Rule(lambda value: 0.005 <= value <= 0.5, "Give a share from 0.005 to 0.5: five points is 0.05")
 _FACTOR = Rule(lambda value: 1.1 <= value <= 10, "Give a factor from 1.1 to 10, such as 1.5")
 _WINDOW = Rule(lambda value: isinstance(value, str) or 0 < value < 2**31, "Give auto, server, or a number such as 8192")
+_TRAFFIC = Rule(lambda value: 0 < value <= 1e12, "Give a number above 0, such as 1000")
+_FORMATS = Rule(lambda kinds: set(kinds) <= set(FIGURE_FORMATS), f"Choose from: {', '.join(FIGURE_FORMATS)}")
 _WEIGHTS = Rule(
     lambda parts: len(parts) == 3 and any(parts) and all(0 <= part < math.inf for part in parts),
     "Give three numbers of 0 or more, not all 0. Relevance alone is 0,0,1",
@@ -81,9 +85,9 @@ class _Sizes:
         tuple[int, ...] | None,
         Option(
             "8k,32k",
-            "Sizes in the model's own tokens, in place of --cards. k is 1,024.",
+            "Sizes in the model's own tokens, in place of --cards. k is 1,024. choose takes one: that of your prompts.",
             _sizes(512, 30 * 1024**2, "8k,32k,128k"),
-            commands="sweep",
+            commands="sweep choose",
             kind="tokens",
         ),
     ] = None
@@ -96,9 +100,10 @@ class _Sizes:
 @dataclass(frozen=True)
 class _Goal:
     SUBJECT: ClassVar = "The verdict", "sweep limit report"
-    target: Annotated[float | None, Option("SHARE", "The accuracy that a size must reach. Default: 0.9.", _SHARE)] = (
-        None
-    )
+    target: Annotated[
+        float | None,
+        Option("SHARE", "The accuracy that a size must reach. Default: 0.9.", _SHARE, (), "sweep limit report choose"),
+    ] = None
     relative_target: Annotated[
         float | None, Option("SHARE", "Instead, a share of the model's own score on short guides.", _SHARE)
     ] = None
@@ -109,6 +114,23 @@ class _Goal:
         int | None, Option("N", "The same, in tokens, such as 8192 or 8k.", whole(1, 10**9), kind="tokens")
     ] = None
     margin: Annotated[float, Option("SHARE", "A loss that must not pass.", _MARGIN, commands="compare")] = 0.05
+    max_memory: Annotated[
+        float | None, Option("GB", "What a local model may take, window included.", _POSITIVE, commands="choose")
+    ] = None
+
+
+@dataclass(frozen=True)
+class _Report:
+    SUBJECT: ClassVar = "The report", "report"
+
+    guide_cards: Annotated[int | None, Option("N", "Your guide's size: opens with a decision.", whole(1, 10**9))] = None
+    guide_tokens: Annotated[
+        int | None, Option("N", "The same, as the tokens of a prompt, such as 12k.", whole(1, 10**9), kind="tokens")
+    ] = None
+    requests_per_day: Annotated[
+        float | None, Option("R", "Your traffic, for the cost per month.", _TRAFFIC, commands="report cost")
+    ] = None
+    formats: Annotated[tuple[str, ...], Option("png,svg,pdf", "Of the figures.", _FORMATS)] = ("png",)
 
 
 @dataclass(frozen=True)
@@ -118,7 +140,7 @@ class _Questions:
         tuple[str, ...] | None,
         Option(
             "NAME,NAME",
-            "Of {tasks}. By default a sweep asks the first two, limit and compare the first, and a report's decision "
+            "Of {tasks}. By default a sweep asks the first two, other commands the first, and a report's decision "
             "rests on all.",
             commands=f"{GUIDE_COMMANDS} report",
         ),
@@ -128,7 +150,7 @@ class _Questions:
         Option(
             "NAME,NAME",
             "For a guide, full (the default) or retrieve. memory runs all of its own, and takes python/FILE.py:NAME.",
-            commands=RUN_COMMANDS,
+            commands=_ALL_BUT_CHOOSE,
         ),
     ] = None
     trials: Annotated[
@@ -216,7 +238,8 @@ class _Source:
 class _Strategies:
     SUBJECT: ClassVar = "Retrieval and memory", "memory"
     top_k: Annotated[
-        int, Option("N", "Cards or facts to retrieve.", whole(1, 1000), ("retrieve", "memory", "python"), RUN_COMMANDS)
+        int,
+        Option("N", "Cards or facts to retrieve.", whole(1, 1000), ("retrieve", "memory", "python"), _ALL_BUT_CHOOSE),
     ] = 5
     embedder: Annotated[
         str | None,
@@ -225,7 +248,7 @@ class _Strategies:
             "minilm, or an Ollama, Gemini or openai/ model.",
             None,
             ("retrieve", "memory"),
-            RUN_COMMANDS,
+            _ALL_BUT_CHOOSE,
             "model",
         ),
     ] = None
@@ -252,7 +275,7 @@ class _Strategies:
 @dataclass(frozen=True)
 class _Model:
     SUBJECT: ClassVar = "The model", _SERVER_COMMANDS
-    label: Annotated[str | None, Option("TEXT", "Its name in tables and plots.", None, ALL, RUN_COMMANDS)] = None
+    label: Annotated[str | None, Option("TEXT", "Its name in tables and plots.", None, ALL, _ALL_BUT_CHOOSE)] = None
     num_ctx: Annotated[
         NumCtx, Option("auto|server|N", "Ollama's window: sized to fit, left to the server, or N tokens.", _WINDOW, ALL)
     ] = "auto"
@@ -294,7 +317,7 @@ class _Limits:
     ] = False
 
 
-SUBJECTS = (_Sizes, _Goal, _Questions, _Source, _Strategies, _Model, _Limits)
+SUBJECTS = (_Sizes, _Goal, _Report, _Questions, _Source, _Strategies, _Model, _Limits)
 _DEFAULTS_BY_COMMAND: dict[str, dict[str, Any]] = {"memory": {"top_k": 4, "embedder": "minilm"}}
 
 
@@ -310,7 +333,7 @@ class Target:
 
 
 @dataclass(frozen=True)
-class RunSpec(_Sizes, _Goal, _Questions, _Source, _Strategies, _Model, _Limits):
+class RunSpec(_Sizes, _Goal, _Report, _Questions, _Source, _Strategies, _Model, _Limits):
     """`lcbench.options.spec_of` makes one from what a user gave, and checks it."""
 
     command: str = "sweep"

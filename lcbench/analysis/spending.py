@@ -5,7 +5,6 @@ from collections import defaultdict
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 
-from lcbench.common.errors import InputError
 from lcbench.ledger.folder import RunFolder
 from lcbench.ledger.records import Charge, Manifest, Record
 from lcbench.models.base import Usage
@@ -14,7 +13,6 @@ from lcbench.models.sellers import is_another_model, vendor_of
 
 CACHE_MINUTES = 5  # each use renews it
 DAYS_A_MONTH = 30
-MOST_REQUESTS_A_DAY = 1e12
 
 
 @dataclass(frozen=True)
@@ -121,16 +119,6 @@ def spending_of(charges: Iterable[Charge], prices: Mapping[str, Price]) -> Spend
     return Spending(None if unknown else round(paid, 10), round(open_, 10), paid + open_, parts, is_reported)
 
 
-def dollars(usd: float | None) -> str:
-    """Cents where they are enough, and three significant digits below a dollar."""
-    if usd is None:
-        return "unknown"
-    if usd >= 1 or usd <= 0:
-        return f"${usd:,.2f}"
-    whole, _, decimals = f"{usd:.{2 - math.floor(math.log10(usd))}f}".partition(".")
-    return f"${whole}.{decimals.rstrip('0').ljust(2, '0')}"
-
-
 @dataclass(frozen=True)
 class TrafficCost:
     per_request_usd: float
@@ -138,11 +126,6 @@ class TrafficCost:
     per_month_usd: float
     per_month_cached_usd: float
     cache_hit_share: float
-
-
-def check_rate(requests_per_day: float) -> None:
-    if not 0 < requests_per_day <= MOST_REQUESTS_A_DAY:
-        raise InputError(f"--requests-per-day is {requests_per_day:g}. Give a number above 0, such as 1000.")
 
 
 def traffic_cost(price: Price, usage: Usage, shared_tokens: int, requests_per_day: float) -> TrafficCost:

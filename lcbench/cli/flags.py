@@ -16,7 +16,6 @@ if TYPE_CHECKING:
 PATH = click.Path(path_type=Path)
 as_json = click.option("--json", is_flag=True, help="Print one JSON document instead of tables.")
 one_size = click.option("--cards", type=int, metavar="N", help="A generated guide of this size.")
-traffic = click.option("--requests-per-day", type=float, metavar="R", help="Your traffic, for the cost per month.")
 
 
 class _Command(click.Command):
@@ -51,7 +50,8 @@ def _flag(name: str, taken: "Parameter") -> click.Option:
     if taken.hint is bool:
         declared = f"{flag(name)}/{flag(f'no_{name}')}" if taken.default else flag(name)
         return click.Option([declared], is_flag=True, default=None, help=text)
-    return click.Option([flag(name)], metavar=taken.option.metavar or "|".join(taken.choices), help=text)
+    names = [flag(name), *["--tokens"] * (name == "guide_tokens")]  # as the other commands call a size in tokens
+    return click.Option(names, metavar=taken.option.metavar or "|".join(taken.choices), help=text)
 
 
 def for_a_run(function: Callable[..., Any]) -> Callable[..., Any]:

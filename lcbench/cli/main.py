@@ -1,6 +1,5 @@
 """The `lcbench` command: turns errors into one line and an exit status."""
 
-import gc
 import io
 import sys
 from collections.abc import Sequence
@@ -10,7 +9,7 @@ import click
 
 from lcbench.cli.doctor import doctor
 from lcbench.cli.material import cost, generate, tokens
-from lcbench.cli.measure import compare, limit, memory, sweep
+from lcbench.cli.measure import choose, compare, limit, memory, sweep
 from lcbench.cli.stored import label, report, runs, show
 from lcbench.cli.watch import watch
 from lcbench.common.errors import LcbenchError
@@ -19,7 +18,7 @@ from lcbench.version import __version__
 
 
 @click.group(
-    commands=[sweep, limit, compare, doctor, watch, report, runs, memory, label, show, generate, tokens, cost],
+    commands=[sweep, limit, choose, compare, doctor, watch, report, runs, memory, label, show, generate, tokens, cost],
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
 @click.version_option(__version__, prog_name="lcbench")
@@ -72,9 +71,5 @@ def _as_utf8(stream: TextIO) -> TextIO:
 
 
 def main() -> None:
-    # A ledger is many small objects and no cycles. Searching it for garbage took a fifth of a large report.
-    gc.set_threshold(100_000, 100)
     sys.stdout, sys.stderr = _as_utf8(sys.stdout), _as_utf8(sys.stderr)
-    status = run()
-    gc.freeze()  # this spares the exit one more search
-    sys.exit(status)
+    sys.exit(run())

@@ -87,14 +87,12 @@ def tokens(
 @flags.one_size
 @click.option("--tokens", type=_COUNT, metavar="N", help="The size of the prompt, if you know it.")
 @click.option("--output-tokens", type=_COUNT, default=0, metavar="N", help="Of each reply. Default: 0.")
-@flags.traffic
 @flags.as_json
 def cost(
     arguments: tuple[str, ...],
     cards: int | None,
     tokens: int | None,
     output_tokens: int,
-    requests_per_day: float | None,
     json: bool,
     **values: Any,
 ) -> None:
@@ -102,7 +100,6 @@ def cost(
 
     The prompt is --cards N, --tokens N or a FILE. Without --requests-per-day, it is sent once a day.
     """
-    from lcbench.analysis.spending import check_rate
     from lcbench.commands.cost import estimate, print_estimates
     from lcbench.commands.tokens import models_and_text
     from lcbench.models.prices import read_prices
@@ -114,7 +111,5 @@ def cost(
         raise InputError("Give exactly one of --cards N, --tokens N and FILE.")
     if not models:
         raise InputError("No model was named. Give one, such as claude-haiku-5-5.")
-    rate = 1 if requests_per_day is None else requests_per_day
-    check_rate(rate)
-    own = read_prices(spec.prices)
+    rate, own = spec.requests_per_day or 1, read_prices(spec.prices)
     print_estimates([estimate(name, prompt, output_tokens, rate, own) for name in models], rate, as_json=json)

@@ -1,4 +1,4 @@
-"""The commands that measure: `sweep`, `limit`, `memory` and `compare`."""
+"""The commands that measure: `sweep`, `limit`, `choose`, `memory` and `compare`."""
 
 from pathlib import Path
 from typing import Any
@@ -27,9 +27,9 @@ def sweep(models: tuple[str, ...], out: Path | None, json: bool, dry_run: bool, 
 
 
 @flags.command("limit gemma3:4b", "limit gemma3:4b --relative-target 0.85 --max-cards 800")
-@click.argument("model")
+@click.argument("models", metavar="MODEL...", nargs=-1, required=True)
 @flags.for_a_run
-def limit(model: str, out: Path | None, json: bool, dry_run: bool, **options: Any) -> None:
+def limit(models: tuple[str, ...], out: Path | None, json: bool, dry_run: bool, **options: Any) -> None:
     """Find the effective context with the fewest tokens.
 
     It is the search of a sweep, without the rest of the curve. The same command resumes it,
@@ -39,7 +39,41 @@ def limit(model: str, out: Path | None, json: bool, dry_run: bool, **options: An
     from lcbench.experiments.sweep import Sweep
     from lcbench.options import spec_of
 
-    measure([model], Sweep(spec_of("limit", **options)), out, as_json=json, dry_run=dry_run)
+    measure(models, Sweep(spec_of("limit", **options)), out, as_json=json, dry_run=dry_run)
+
+
+@flags.command(
+    "choose --tokens 12k --max-memory 16", "choose gemma3:4b gemma3:4b,kv=q8_0 claude-haiku-5-5 --tokens 32k"
+)
+@click.argument("models", metavar="[MODEL]...", nargs=-1)
+@flags.for_a_run
+def choose(models: tuple[str, ...], out: Path | None, json: bool, dry_run: bool, **options: Any) -> None:
+    """Find the cheapest, then the fastest, model that is reliable on prompts of --tokens.
+
+    With no MODEL, all chat models of your Ollama take part. Exit 0 means a choice, 1 that none
+    qualifies, and 3 undecided.
+    """
+    from lcbench.cli.present import can_ask, confirm, print_estimates
+    from lcbench.commands import choose as command
+    from lcbench.common.terminal import note
+    from lcbench.report.render.terminal import print_json, print_table, say
+
+    names, policy = command.policy_for(models, options)
+    if dry_run:
+        print_estimates(command.estimate(names, policy), as_json=json)
+        note("That is if each is asked until it is confirmed. Most drop out sooner.")
+        return
+    choice = command.choose_among(names, policy, out, confirm if can_ask() else None)
+    if json:
+        print_json(choice.as_json())
+    else:
+        print_table(choice.table())
+    if choice.runs:
+        note(f"The runs are in {choice.path}, and `lcbench report` on that folder gives the details.")
+    if choice.failure:
+        raise choice.failure
+    if not json:
+        say(choice.sentence)
 
 
 @flags.command("memory gemma3:4b --messages 10,100,500", "memory --scenarios locomo10.json")
@@ -68,10 +102,9 @@ def compare(baseline: str, candidate: str, out: Path | None, json: bool, dry_run
     Exit 0 means no worse, 1 worse, and 3 undecided.
     """
     from lcbench.cli.present import can_ask, confirm, print_estimates
-    from lcbench.commands.compare import are_runs, compare_sides, failure_of
+    from lcbench.commands.compare import are_runs, compare_sides, estimate_pair, failure_of
     from lcbench.common.terminal import note
     from lcbench.experiments.compare import MOST_GUIDES, Compare
-    from lcbench.experiments.pair import estimate_pair
     from lcbench.options import spec_of
     from lcbench.report.render.terminal import print_blocks, print_json
 
@@ -86,7 +119,7 @@ def compare(baseline: str, candidate: str, out: Path | None, json: bool, dry_run
     if json:
         print_json(compared.as_json())
     else:
-        print_blocks(compared.section().blocks)
+        print_blocks(compared.blocks())
     note(f"The figure and a summary for a pull request are compare.png and compare.md, in {folder}.")
     if failure := failure_of(compared):
         raise failure

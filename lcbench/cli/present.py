@@ -1,9 +1,11 @@
 """What the commands that send requests share: the estimate, the consent, and the printed results."""
 
+import shlex
 import sys
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import redirect_stdout
 from dataclasses import asdict, replace
+from functools import partial
 from pathlib import Path
 
 import click
@@ -11,62 +13,55 @@ import click
 from lcbench.analysis.decision import Decision
 from lcbench.analysis.gate import enforce
 from lcbench.analysis.run import GradedRun
-from lcbench.analysis.spending import dollars
-from lcbench.common.terminal import duration, note
+from lcbench.common.terminal import dollars, duration, note
 from lcbench.ledger.records import OUTPUT_FORMAT
 from lcbench.options import changed, paths_of
 from lcbench.report.document import Table, number
 from lcbench.report.load import load_run
 from lcbench.report.publish import publish
-from lcbench.report.render.terminal import print_json, print_results, print_section, print_table, say
-from lcbench.report.sections.overview import decision_section
+from lcbench.report.render.terminal import print_blocks, print_json, print_table, say
+from lcbench.report.sections.contents import results_blocks
+from lcbench.report.sections.decision import decision_section
 from lcbench.report.summary import summary_of
 from lcbench.runner import run
 from lcbench.runner.cost_estimate import CostEstimate
 from lcbench.runner.policy import Policy
 
 
-def measure(
-    models: Sequence[str], policy: Policy, out: Path | None, *, as_json: bool, dry_run: bool
-) -> list[GradedRun]:
+def measure(models: Sequence[str], policy: Policy, out: Path | None, *, as_json: bool, dry_run: bool) -> None:
     if dry_run:
         print_estimates(run.dry_run(models, policy, out), as_json=as_json)
-        return []
+        return
     paths, stop = run.run(models, policy, out, confirm if can_ask() else None)
     runs = list(map(load_run, paths))
     # What was measured before a stop is still worth showing.
     if runs and (as_json or stop is None or any(found.graded for found in runs)):
-        present(runs, None, as_json=as_json, paths=paths_of(policy.spec))
+        folder = present(runs, partial(publish, runs), None, as_json=as_json, paths=paths_of(policy.spec))
+        details = f" `{shlex.join(['lcbench', 'report', *map(str, paths)])}` gives the details." * (len(runs) > 1)
+        note(f"Answers are in {', '.join(map(str, paths))}, and plots in {folder}.{details}")
     if stop:
         raise stop
     enforce(runs, policy.spec.require_cards, policy.spec.require_tokens)
-    return runs
 
 
 def present(
     runs: Sequence[GradedRun],
-    out: Path | None,
+    write: Callable[[], Path],
+    decision: Decision | None,
     *,
     as_json: bool,
-    name: str = "",
-    pages: bool = False,
-    decision: Decision | None = None,
-    paths: Mapping[str, object] | None = None,
-) -> None:
-    # The files come first, since nobody may be reading what is printed. But results are printed even if they fail.
+    paths: Mapping[str, object],
+) -> Path:
+    """The files come first, since nobody may be reading what is printed. But results are printed even if they fail."""
     try:
-        folder = publish(runs, out, name=name, pages=pages, decision=decision)
+        return write()
     finally:
         if as_json:
             print_json(summary_of(runs) | ({"decision": asdict(decision)} if decision else {}))
         else:
-            if decision:
-                print_section(decision_section(decision))
-            print_results([_with_paths(run, paths or {}) for run in runs])
-    if pages:
-        note(f"The report is {folder / 'report.html'}. The one-page brief is {folder / 'brief.pdf'}.")
-    else:
-        note(f"Answers are in {', '.join(str(found.folder.path) for found in runs)}, and plots in {folder}.")
+            print_blocks(decision_section(decision).blocks if decision else ())
+            if len(runs) == 1 or not decision:  # Several runs get one table.
+                print_blocks(results_blocks([_with_paths(run, paths) for run in runs]))
 
 
 def _with_paths(run: GradedRun, paths: Mapping[str, object]) -> GradedRun:

@@ -2,76 +2,55 @@
 
 from dataclasses import asdict
 from datetime import datetime
-from json import dumps
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import click
 
 from lcbench.cli import flags
 from lcbench.common.errors import InputError
-from lcbench.common.terminal import printable
-
-if TYPE_CHECKING:
-    from lcbench.commands.runs import Entry
-
-
-_HEADER = ("date (UTC)", "run", "deployment", "status", "cost", "finding")
-_STATUS = {True: "finished", False: "not finished", None: "not recorded"}
+from lcbench.common.terminal import note
 
 
 @flags.command(
     "report runs/gemma3-4b runs/mistral-7b", "report runs/gemma3-4b --guide-cards 400 --requests-per-day 1000"
 )
 @click.argument("runs", metavar="RUN...", nargs=-1, required=True, type=flags.PATH)
-@click.option(
-    "--guide-cards", type=click.IntRange(min=1), metavar="N", help="Your guide's size: opens with a decision."
-)
 @click.option("--out", type=flags.PATH, metavar="DIR", help="Where to write. Default: plots/<name>.")
-@flags.traffic
 @flags.as_json
-def report(
-    runs: tuple[Path, ...],
-    guide_cards: int | None,
-    requests_per_day: float | None,
-    out: Path | None,
-    json: bool,
-    **values: Any,
-) -> None:
+def report(runs: tuple[Path, ...], out: Path | None, json: bool, **values: Any) -> None:
     """Grade runs again offline, compare them, and write a report.
 
-    RUN is a run, or a folder that holds runs. It writes one HTML page, Markdown, CSV, and figures
-    as PNG, SVG and PDF.
+    RUN is a run, or a folder that holds runs. It writes a one-page brief, the full report as HTML and
+    Markdown, tables as CSV, and each figure.
     """
     from lcbench.analysis.gate import enforce
     from lcbench.cli.present import present
     from lcbench.commands.report import prepare_report
     from lcbench.options import spec_of
 
-    spec = spec_of("report", **values)
-    contents = prepare_report(runs, spec, guide_cards, requests_per_day, out)
-    present(contents.runs, out, name=contents.name, as_json=json, pages=True, decision=contents.decision)
+    contents = prepare_report(runs, spec := spec_of("report", **values), out)
+    folder = present(contents.runs, contents.write, contents.decision, as_json=json, paths={})
+    note(f"The report is {folder / 'report.html'}. The one-page brief is {folder / 'brief.pdf'}.")
     enforce(contents.runs, spec.require_cards, spec.require_tokens, stored=True)
 
 
-@flags.command("show runs/gemma3-4b --wrong", "show runs/gemma3-4b --request lookup-full-25-1-1", takes_a_spec=False)
+@flags.command(
+    "show runs/gemma3-4b --wrong --cards 200", "show runs/gemma3-4b --request lookup-full-25-1-1", takes_a_spec=False
+)
 @click.argument("run", type=flags.PATH)
-@click.option("--wrong", is_flag=True, help="Only the answers that were missed.")
+@click.option("--wrong", is_flag=True, help="Only the misses.")
+@click.option("--cards", metavar="N,N", help="Only these sizes. For a conversation, they are its messages.")
+@click.option("--tasks", "--task", metavar="NAME,NAME", help="Only these tasks.")
 @click.option("--request", metavar="ID", help="Only this request, with its exact prompt.")
-def show(run: Path, wrong: bool, request: str | None) -> None:
-    """Show truth, reading and raw reply side by side."""
+def show(run: Path, wrong: bool, cards: str | None, tasks: str | None, request: str | None) -> None:
+    """Show the answers of a run, and explain each miss."""
+    from lcbench.options import spec_of
+    from lcbench.report import show
     from lcbench.report.load import load_run
-    from lcbench.report.render.terminal import say
-    from lcbench.report.show import find_request, is_miss, print_prompt, print_request
 
-    loaded = load_run(run)
-    requests = [find_request(loaded, request)] if request else loaded.graded or loaded.pilot
-    if request:
-        print_prompt(loaded, requests[0])
-    for graded in requests:
-        print_request(graded, only_wrong=wrong)
-    if wrong and not any(is_miss(answer) for graded in requests for answer in graded.answers):
-        say("No answer was missed.")
+    sizes = [0] if cards == "0" else spec_of(cards=cards).cards
+    show.show(load_run(run), request, sizes or (), spec_of(tasks=tasks).tasks or (), wrong=wrong)
 
 
 @flags.command(
@@ -111,46 +90,24 @@ def label(run: Path, export: Path | None, sample: int, read: Path | None) -> Non
         print_blocks(agreement_blocks(loaded, labels))
 
 
-@flags.command("runs", "runs archive/ --json", takes_a_spec=False)
+@flags.command("runs", "runs --model gemma3:4b --since 2026-11-01", takes_a_spec=False)
 @click.argument("folder", metavar="[DIR]", default="runs", type=flags.PATH)
+@click.option("--model", metavar="TEXT", help="Only deployments with this in their name, and what changed in each.")
+@click.option("--command", type=click.Choice(["sweep", "limit", "compare", "memory"]), help="Only its runs.")
+@click.option("--since", type=click.DateTime(["%Y-%m-%d"]), metavar="YYYY-MM-DD", help="Only runs from this day on.")
 @flags.as_json
-def runs(folder: Path, json: bool) -> None:
+def runs(folder: Path, model: str | None, command: str | None, since: datetime | None, json: bool) -> None:
     """List the runs in a folder, with what each found and cost.
 
     DIR is runs by default, and the folders in it are searched too. The newest run comes last.
     """
-    from lcbench.commands.runs import list_runs
+    from lcbench.commands.runs import list_runs, table_of
+    from lcbench.report.render.terminal import aligned, print_json
 
-    entries = list_runs(folder)
+    entries = list_runs(folder, model, command, since.date().isoformat() if since else None)
     if json:
-        print(dumps({"runs": list(map(asdict, entries))}, indent=2, allow_nan=False))
+        print_json({"runs": list(map(asdict, entries))})
+    elif entries:
+        print(*aligned(table_of(entries, with_changes=bool(model))), sep="\n")
     else:
-        _print_rows([_HEADER, *map(_row, entries)])
-
-
-def _row(entry: "Entry") -> tuple[str, ...]:
-    date = f"{datetime.fromisoformat(entry.created):%Y-%m-%d %H:%M}" if entry.created else "-"
-    name = f"{entry.model} ({entry.label})" if entry.label else entry.deployment or "-"
-    about = (date, entry.path, f"SIMULATED {name}" if entry.simulated else name)
-    if entry.error:
-        return (*about, "unreadable", "unknown", entry.error)
-    status = _STATUS[entry.finished] + (f" ({entry.stopped})" if entry.stopped else "")
-    return (*about, status, _cost(entry), entry.finding or "-")
-
-
-def _cost(entry: "Entry") -> str:
-    from lcbench.analysis.spending import dollars
-
-    unsettled = f" + up to {dollars(entry.unsettled_usd)}" if entry.cost_usd and entry.unsettled_usd else ""
-    return dollars(entry.cost_usd) + unsettled
-
-
-def _print_rows(rows: list[tuple[str, ...]]) -> None:
-    """No cell is shortened. The tables of `report.render` would do this too, but importing them loads NumPy."""
-    from rich.cells import cell_len
-
-    cells = [[printable(" ".join(cell.split())) for cell in row] for row in rows]
-    widths = [max(map(cell_len, column)) for column in zip(*cells, strict=True)]
-    for row in cells:
-        padded = (cell + " " * (width - cell_len(cell)) for cell, width in zip(row, widths, strict=True))
-        print("  ".join(padded).rstrip())
+        note(f"No run in {folder} matches. Without the options, `lcbench runs` lists them all.")

@@ -4,9 +4,10 @@ from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import asdict, dataclass, fields
 
-from lcbench.analysis.spending import CACHE_MINUTES, DAYS_A_MONTH, TrafficCost, dollars, traffic_cost
+from lcbench.analysis.spending import CACHE_MINUTES, DAYS_A_MONTH, TrafficCost, traffic_cost
 from lcbench.commands.tokens import own_count
 from lcbench.common.errors import LcbenchError
+from lcbench.common.terminal import dollars
 from lcbench.ledger.records import OUTPUT_FORMAT
 from lcbench.models.base import Usage
 from lcbench.models.prices import Price

@@ -6,13 +6,12 @@ from pathlib import Path
 
 from lcbench.analysis.decision import Decision, decide
 from lcbench.analysis.run import GradedRun
-from lcbench.analysis.spending import check_rate
 from lcbench.common.errors import InputError
 from lcbench.common.terminal import warn
 from lcbench.ledger.discovery import find_runs, is_set_aside
 from lcbench.models.prices import Price, read_prices
 from lcbench.report.load import load_run
-from lcbench.report.publish import check_report_folder
+from lcbench.report.publish import check_report_folder, publish
 from lcbench.spec import RunSpec, Target, known
 from lcbench.tasks import TASKS
 
@@ -22,20 +21,19 @@ class Contents:
     runs: list[GradedRun]
     decision: Decision | None
     name: str  # of the folder that holds the runs, if one was given
+    formats: Sequence[str]
+    out: Path | None
+
+    def write(self) -> Path:
+        return publish(self.runs, self.out, name=self.name, pages=True, decision=self.decision, formats=self.formats)
 
 
-def prepare_report(
-    paths: Sequence[Path], spec: RunSpec, guide_cards: int | None, requests_per_day: float | None, out: Path | None
-) -> Contents:
+def prepare_report(paths: Sequence[Path], spec: RunSpec, out: Path | None) -> Contents:
     """Each path is a run, or a folder that holds runs."""
-    tasks = known(spec.tasks or (), TASKS, "task")
-    if guide_cards is None and (requests_per_day is not None or tasks):
-        given = "--tasks" if requests_per_day is None else "--requests-per-day"
-        raise InputError(f"{given} is for a decision, which needs the size of your guide. Add --guide-cards N.")
-    if guide_cards is not None and guide_cards < 1:
-        raise InputError(f"--guide-cards is {guide_cards}. Give a whole number of 1 or more.")
-    if requests_per_day is not None:
-        check_rate(requests_per_day)
+    tasks, has_size = known(spec.tasks or (), TASKS, "task"), spec.guide_cards or spec.guide_tokens
+    if not has_size and (spec.requests_per_day or tasks):
+        given = "--requests-per-day" if spec.requests_per_day else "--tasks"
+        raise InputError(f"{given} is for a decision, which needs a size. Add --guide-cards N or --guide-tokens N.")
     target = spec.goal if spec.target or spec.relative_target else None
     prices = read_prices(spec.prices)
     # A requirement must not pass because the run that misses it was left out.
@@ -45,7 +43,8 @@ def prepare_report(
     if out:
         check_report_folder(out, runs)
     name = paths[0].resolve().name if len(paths) == 1 and len(runs) > 1 else ""
-    return Contents(runs, decide(runs, guide_cards, requests_per_day, tasks) if guide_cards else None, name)
+    decision = decide(runs, spec.guide_cards, spec.requests_per_day, tasks, spec.guide_tokens) if has_size else None
+    return Contents(runs, decision, name, spec.formats, out)
 
 
 def _load(

@@ -1,22 +1,28 @@
 """The list of `lcbench runs`. A run is graded again only if its `summary.json` can't be trusted."""
 
 import stat
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
 from json import loads
 from pathlib import Path
 from typing import Any
 
 from lcbench.common.errors import LcbenchError
-from lcbench.ledger.discovery import MARKS, STATUS_FILE, find_runs, is_finished
+from lcbench.common.terminal import dollars
+from lcbench.ledger.discovery import MARKS, STATUS_FILE, find_runs, is_finished, is_set_aside
+from lcbench.report.document import GAP, Table
+from lcbench.spec import flag
 
 # The formats whose fields are read here without checks. Any other goes the slow way, which migrates or refuses it.
 KNOWN_FORMATS = {"run.json": 2, "summary.json": 1, "compare.json": 1}
 _OPTIONAL_SOURCES = ("spend.jsonl", "carried.jsonl", "labels.jsonl", STATUS_FILE)
 # What a missing or malformed file raises on its way through this module.
 _UNUSABLE = (OSError, ValueError, LookupError, TypeError, AttributeError, ArithmeticError, RecursionError)
+_STATUS = {True: "finished", False: "not finished", None: "not recorded"}
+_OPTIONS = ("num_ctx", "thinking", "max_output", "target", "relative_target", "cards", "tokens", "trials", "seed")
+_HASHED = ("model digest", "guide", "wording", "scenarios", "--system")
 _COMPARED = {
     "no worse": "no worse than its baseline",
     "worse": "worse than its baseline",
@@ -41,11 +47,50 @@ class Entry:
     cost_usd: float | None = None
     unsettled_usd: float | None = None
     error: str | None = None  # why the run can't be read
+    confirmed_tokens: int | None = None  # of its first task
+    setup: dict[str, Any] = field(default_factory=dict)  # the server, the weights and the options behind its answers
+    changes: list[str] | None = None  # since the last run of this deployment by the same command
 
 
-def list_runs(folder: Path) -> list[Entry]:
+def list_runs(folder: Path, model: str | None, command: str | None, since: str | None) -> list[Entry]:
     """The newest comes last, where a terminal leaves it in sight."""
-    return sorted(map(_entry, find_runs(folder)), key=lambda entry: entry.created or "")
+    entries, last = [], dict[object, Entry]()
+    # Two runs may start within a second, and then the later one has the higher number.
+    for entry in sorted(map(_entry, find_runs(folder)), key=_age):
+        if not entry.error:
+            earlier = last.get(key := (entry.model, entry.label, entry.command))
+            last[key] = entry = replace(entry, changes=list(_changes(earlier, entry)) if earlier else None)
+        is_named = (model or "").lower() in f"{entry.deployment} {entry.label}".lower()
+        if is_named and command in (None, entry.command) and (entry.created or "") >= (since or ""):
+            entries.append(entry)
+    return entries
+
+
+def table_of(entries: Sequence[Entry], *, with_changes: bool) -> Table:
+    rows: list[Sequence[str]] = []
+    for entry in entries:
+        date = f"{datetime.fromisoformat(entry.created):%Y-%m-%d %H:%M}" if entry.created else GAP
+        name = f"{entry.model} ({entry.label})" if entry.label else entry.deployment or GAP
+        status = "unreadable" if entry.error else _STATUS[entry.finished] + f" ({entry.stopped})" * bool(entry.stopped)
+        unsettled = f" + up to {dollars(entry.unsettled_usd)}" if entry.cost_usd and entry.unsettled_usd else ""
+        about = (date, entry.path, "SIMULATED " * bool(entry.simulated) + name, status)
+        rows.append((*about, dollars(entry.cost_usd) + unsettled, entry.error or entry.finding or GAP))
+        if with_changes and entry.changes is not None:
+            rows.append((*[""] * 5, f"since the run before: {'; '.join(entry.changes) or 'no change'}"))
+    return Table("", header := ("date (UTC)", "run", "deployment", "status", "cost", "finding"), rows, header)
+
+
+def _age(entry: Entry) -> tuple[object, ...]:
+    return entry.created or "", not is_set_aside(Path(entry.path)), len(entry.path), entry.path
+
+
+def _changes(earlier: Entry, now: Entry) -> Iterator[str]:
+    if earlier.confirmed_tokens != now.confirmed_tokens:
+        before, after = (f"{one.confirmed_tokens:,}" if one.confirmed_tokens else "none" for one in (earlier, now))
+        yield f"confirmed tokens {before} -> {after}"
+    for name, value in now.setup.items():
+        if (old := earlier.setup.get(name, value)) != value:
+            yield f"{name} changed" if name in _HASHED else f"{name} {old or 'unset'} -> {value or 'unset'}"
 
 
 def _entry(path: Path) -> Entry:
@@ -97,6 +142,7 @@ def _described(path: Path, manifest: Mapping[str, Any]) -> Entry:
         simulated=bool(manifest["deployment"].get("simulated")),
         finished=False if stopped else is_finished(path),
         stopped=str(stopped) if stopped else None,
+        setup=manifest["identity"] | {flag(name): manifest["settings"].get(name) for name in _OPTIONS},
     )
 
 
@@ -110,11 +156,13 @@ def _in_utc(created: str) -> str | None:
 def _with_results(entry: Entry, summary: Mapping[str, Any]) -> Entry:
     # An older summary has no finding, and so its run is judged again.
     finding, cost = str(summary["runs"][0]["finding"]), summary["cost_usd"]
+    limits = (curve["effective"] for curve in summary["curves"][:1])
     if entry.command == "compare" and (verdict := _comparison(Path(entry.path))):
         finding = f"{verdict}; {finding}"
     return replace(
         entry,
         finding=finding,
+        confirmed_tokens=next((int(one["confirmed_tokens"] or 0) or None for one in limits if one), None),
         cost_usd=None if cost is None else _amount(cost),
         unsettled_usd=_amount(summary["unsettled_usd"]),
     )

@@ -1,5 +1,6 @@
 """Standard error, where progress and warnings go, and the rule that foreign text stays text."""
 
+import math
 import re
 from datetime import UTC, datetime
 from functools import cache
@@ -31,6 +32,16 @@ def duration(seconds: float) -> str:
     if seconds >= 2 * 86_400:
         return f"{seconds / 86_400:.0f} days"
     return f"{seconds / 60:.0f} min" if seconds < 5400 else f"{seconds / 3600:.1f} h"
+
+
+def dollars(usd: float | None) -> str:
+    """Cents where they are enough, and three significant digits below a dollar."""
+    if usd is None:
+        return "unknown"
+    if usd >= 1 or usd <= 0:
+        return f"${usd:,.2f}"
+    whole, _, decimals = f"{usd:.{2 - math.floor(math.log10(usd))}f}".partition(".")
+    return f"${whole}.{decimals.rstrip('0').ljust(2, '0')}"
 
 
 def age(time: str) -> str:

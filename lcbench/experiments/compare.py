@@ -11,7 +11,6 @@ from lcbench.analysis.change import PairedGuide, change_of, mark_guides
 from lcbench.analysis.grading import Graded
 from lcbench.analysis.probability import forced_chances, needs_forcing
 from lcbench.analysis.sizes import Size
-from lcbench.common.errors import InputError
 from lcbench.common.terminal import note
 from lcbench.experiments.ladder import CLOSE, Ladder
 from lcbench.experiments.plan import Plan
@@ -41,8 +40,6 @@ State = Literal["holds", "slips", "lost", "doesn't fit"]
 class Compare(Plan):
     def __init__(self, spec: RunSpec) -> None:
         super().__init__(spec)
-        if spec.cards and spec.max_cards:
-            raise InputError("--cards and --max-cards both give the sizes. Give one of them.")
         self._ladder = sorted(set(spec.cards)) if spec.cards else Ladder.between(*self._range()).coarse
         self._forcing_works = True
         self.sizes: Sequence[int] = self._ladder if spec.cards else ()  # of the comparison, once they are known

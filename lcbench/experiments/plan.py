@@ -35,15 +35,15 @@ class Plan(Policy):
     def __init__(self, spec: RunSpec) -> None:
         self.strategies = known(spec.strategy or ("full",), GUIDE_STRATEGIES, "strategy")
         retrieves = not all(GUIDE_STRATEGIES[name].sends_everything for name in self.strategies)
-        if spec.ask == "together" and (retrieves or spec.question):
-            cause = "Retrieval serves" if retrieves else "--question asks"
+        if spec.ask == "together" and (spec.question or "full" not in self.strategies):
+            cause = "--question asks" if spec.question else "Retrieval serves"
             raise InputError(f"{cause} one question a request, as in an application. Leave out --ask together.")
         if spec.tokens and "full" not in self.strategies:
             raise InputError("--tokens sizes the whole guide. Give --cards, or add the strategy full.")
         if spec.embedder and not retrieves:
             raise InputError("--embedder is for retrieval. Add --strategy full,retrieve.")
         self.source = open_source(spec, spec.lookups)
-        self.all_cards = self.source.whole
+        self.all_cards, self.ceiling = self.source.whole, spec.max_cards or self.source.max_cards
         usual: tuple[str, ...] = ("lookup",) if spec.question or spec.command != "sweep" else DEFAULT_TASKS
         usual = ("questions",) if spec.questions else usual
         self.tasks = known(spec.tasks or [name for name in usual if TASKS[name].supports(self.source)], TASKS, "task")
@@ -201,5 +201,3 @@ class Plan(Policy):
                         else "Lower --lookups, --hops or --links, or give larger --cards."
                     )
                 )
-        if self.spec.cards and self.spec.tokens:
-            raise InputError("--cards and --tokens both give the sizes. Give one of them.")

@@ -6,6 +6,7 @@ Each step follows from the answers to the steps before it, so a resumed run take
 import math
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
+from functools import partial
 from itertools import chain, count
 from typing import NamedTuple, Protocol
 
@@ -63,6 +64,26 @@ class Subject(Protocol):
     def is_dearest(self) -> bool: ...
 
 
+def questions_a_guide(subject: Subject, series: Series, cards: int) -> int:
+    """Those to ask of a guide before another is the better buy: Cochran's optimal size of a cluster."""
+    reading, question = _costs(subject, series, cards)
+    best, rounds = math.sqrt(reading / question / USUAL_GUIDE_CORRELATION), subject.rounds(series)
+    return min(max(min(round(best), rounds.most), rounds.a_round), cards)
+
+
+def guides_if_flawless(subject: Subject, series: Series, cards: int) -> int:
+    """About how many guides of this size confirm a model that never misses."""
+    depth = questions_a_guide(subject, series, cards)
+    needed = FIRST_LOOK if subject.rounds(series).a_request > 1 else FLAWLESS_ANSWERS
+    return FEWEST_GUIDES_TO_CONFIRM if depth >= needed else math.ceil(needed / effective_answers(depth))
+
+
+def _costs(subject: Subject, series: Series, cards: int) -> tuple[float, float]:
+    """The work of a guide of this size, and of each question about it."""
+    reading, request = subject.costs(cards)
+    return reading, 1 + request / subject.rounds(series).a_request
+
+
 class Search:
     """For tasks and strategies that share their guides."""
 
@@ -71,6 +92,7 @@ class Search:
         self._climbed: dict[Series, list[int]] = {series: [] for series in ladders}
         self._asked: dict[tuple[int, int, Series], int] = defaultdict(int)  # questions, by trial and size
         self._held: dict[int, int] = defaultdict(int)  # the size of each trial's guide that was sent last
+        self._depth = partial(questions_a_guide, subject)
         self._lead = next(iter(ladders))
         self._work = self._budget = 0.0
         self.unsettled: set[Series] = set()  # those that the budget ended
@@ -82,7 +104,8 @@ class Search:
         else:
             finer = max(1, math.log(RunSpec.precision) / math.log(self._spec.precision))
             flawless = (
-                self._guides_if_flawless(one) * self._guide_work(one, own[-1]) for one, own in self._climbed.items()
+                guides_if_flawless(self._subject, one, own[-1]) * self._guide_work(one, own[-1])
+                for one, own in self._climbed.items()
             )
             self._budget = max(BUDGET * self._work, LEAST_BUDGET, 2 * min(flawless)) * finer**2
             yield from self._settle()
@@ -209,31 +232,14 @@ class Search:
             # A guide is asked at up to three sizes: to confirm, to refute and to place the crossing.
             deciding = [*required, *sizes[-3:]] if self._work < self._budget else required
         else:
-            deciding = [max([*required, sizes[-1]])] if trial <= self._guides_if_flawless(series) else []
+            is_needed = trial <= guides_if_flawless(self._subject, series, sizes[-1])
+            deciding = [max([*required, sizes[-1]])] if is_needed else []
         wanted = dict.fromkeys(sizes if trial == 2 and self._spec.command == "sweep" else (), 1)
         return wanted | {cards: self._depth(series, cards) for cards in deciding if trial <= MOST_GUIDES}
 
-    def _depth(self, series: Series, cards: int) -> int:
-        """The questions to ask of a guide before another is the better buy: Cochran's optimal size of a cluster."""
-        reading, question = self._costs(series, cards)
-        best = math.sqrt(reading / question / USUAL_GUIDE_CORRELATION)
-        rounds = self._subject.rounds(series)
-        return min(max(min(round(best), rounds.most), rounds.a_round), cards)
-
     def _guide_work(self, series: Series, cards: int) -> float:
-        reading, question = self._costs(series, cards)
+        reading, question = _costs(self._subject, series, cards)
         return reading + question * self._depth(series, cards)
-
-    def _guides_if_flawless(self, series: Series) -> int:
-        """About how many guides of the largest size confirm a model that never misses."""
-        depth = self._depth(series, self._climbed[series][-1])
-        needed = FIRST_LOOK if self._subject.rounds(series).a_request > 1 else FLAWLESS_ANSWERS
-        return FEWEST_GUIDES_TO_CONFIRM if depth >= needed else math.ceil(needed / effective_answers(depth))
-
-    def _costs(self, series: Series, cards: int) -> tuple[float, float]:
-        """The work of a guide of this size, and of each question about it."""
-        reading, request = self._subject.costs(cards)
-        return reading, 1 + request / self._subject.rounds(series).a_request
 
     def _guides_left(self, series: Series, cards: int) -> float:
         if len(self._held) == 1:  # Questions about the first guide are cheap, and show what more guides would do.
@@ -248,7 +254,7 @@ class Search:
         order = sorted(wanted, key=lambda cards: (cards < held, abs(cards - held)))
         for cards in order:
             for series, questions in wanted[cards].items():
-                reading, question = self._costs(series, cards)
+                reading, question = _costs(self._subject, series, cards)
                 questions = max(questions, self._subject.rounds(series).a_round)
                 self._work += question * max(0, questions - self._asked[trial, cards, series])
                 self._asked[trial, cards, series] = max(questions, self._asked[trial, cards, series])

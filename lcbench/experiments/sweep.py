@@ -32,7 +32,6 @@ class Sweep(Plan):
     def __init__(self, spec: RunSpec) -> None:
         super().__init__(spec)
         self._ladder = None if spec.cards or spec.tokens else Ladder.between(*self._range(), spec.precision)
-        self.ceiling = spec.max_cards or self.source.max_cards
         if spec.command == "limit" and (spec.require_cards or 0) > self.ceiling:
             raise InputError(
                 f"--require-cards is {spec.require_cards}, but no guide may pass {self.ceiling:,} cards. "
@@ -52,7 +51,7 @@ class Sweep(Plan):
             shares_guide = strategy == "full" and TASKS[task].grows and not TASKS[task].calls_tools
             families[shares_guide or (task, strategy)][task, strategy] = ladder
         for ladders in families.values():
-            subject = _Subject(self, run, ladders)
+            subject = RunSubject(self, run, ladders)
             yield from (search := Search(self.spec, subject, ladders)).batches()
             yield from subject.finish()
             settled = {" ".join(series): series not in search.unsettled for series in ladders}
@@ -120,10 +119,10 @@ class Sweep(Plan):
         return cards
 
 
-class _Subject:
+class RunSubject:
     """It shows a search only the answers that it has asked for, since a resumed run already holds later ones."""
 
-    def __init__(self, plan: Sweep, run: RunState, ladders: Mapping[Series, Ladder]) -> None:
+    def __init__(self, plan: Plan, run: RunState, ladders: Mapping[Series, Ladder]) -> None:
         self._plan, self._run, self._ladders = plan, run, ladders
         run.drain()
         self._longest = max(ladder.fine[-1] for ladder in ladders.values())

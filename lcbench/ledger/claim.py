@@ -86,6 +86,10 @@ def numbered_folders(name: str) -> dict[int, Path]:
     return dict(sorted(numbered.items(), reverse=True))
 
 
+def latest_folder(name: str) -> Path:
+    return next(iter(numbered_folders(name).values()), RUNS / name)
+
+
 def next_folder(name: str) -> Path:
     return RUNS / (f"{name}--{max(taken) + 1}" if (taken := numbered_folders(name)) else name)
 

@@ -272,6 +272,8 @@ class ServerInfo:
     quantisation: str | None = None
     advertised_tokens: int | None = None
     output_limit: int | None = None
+    weights_bytes: int | None = None
+    cache_values: int | None = None  # that its KV cache holds for each token, where every layer keeps them all
     loaded: Loaded = Loaded()
     sizes_window: bool = False  # lcbench chooses the window of each request
     fixed_window: int | None = None  # the window that every request asks for, capped at the model's own
@@ -398,6 +400,10 @@ class NoCredentials(InputError):
     """The environment holds no key for this provider."""
 
 
+class ModelTooLarge(InputError):
+    """The server has no memory to load the model."""
+
+
 class Model(ABC):
     """One model on one server. `send` and `count_tokens` are called from several threads at once."""
 
@@ -411,8 +417,9 @@ class Model(ABC):
         """Have a server that loads models on demand load this one. None if there is nothing to load."""
         return None
 
-    def unload(self) -> None:  # noqa: B027
-        """Free the model's memory, where the server would load it again on demand."""
+    def unload(self) -> bool:
+        """Free the model's memory and its cache, where the server would load it again on demand. Whether it did."""
+        return False
 
     @abstractmethod
     def send(self, prompt: Prompt, call: Call) -> Reply:

@@ -13,7 +13,7 @@ import httpx2
 
 from lcbench.common.errors import InputError
 from lcbench.common.redaction import redact
-from lcbench.common.terminal import one_line, stderr, warn
+from lcbench.common.terminal import note, one_line, stderr, warn
 from lcbench.models.base import (
     PRIVATE_ADDRESS,
     TOP_LOGPROBS,
@@ -23,6 +23,7 @@ from lcbench.models.base import (
     Model,
     Modelfile,
     ModelOptions,
+    ModelTooLarge,
     OutOfMemory,
     Prompt,
     Reply,
@@ -58,6 +59,7 @@ CLOUD_URL = "https://ollama.com"
 # Copying a value out of the guide is a repeat, which Ollama's defaults and some Modelfiles penalise.
 NO_PENALTIES = {"repeat_penalty": 1.0, "presence_penalty": 0.0, "frequency_penalty": 0.0}
 _ADDRESS = re.compile(r"(?:(\w+)://)?([^/]*@)?([^/?]*)(.*)", re.S)
+_PLAIN_ATTENTION = ("llama", "granite", "smollm3", "qwen2", "qwen3", "qwen3moe")
 _NO_EMBEDDINGS = re.compile(r"not support embedding", re.I)
 # From this version llama.cpp's server runs the model, and it rounds the window up.
 FIRST_WITH_LLAMA_SERVER, WINDOW_STEP = (0, 30), 256
@@ -137,7 +139,7 @@ class Ollama(Model):
         try:
             return self.send(Prompt("Hello"), Call(1, LOAD_SECONDS, window)).loaded if self._has_window else None
         except OutOfMemory as error:
-            raise InputError(f"{self._name} doesn't fit in memory ({error}). Try a smaller --num-ctx.") from None
+            raise ModelTooLarge(f"{self._name} doesn't fit in memory ({error}). Try a smaller --num-ctx.") from None
 
     def send(self, prompt: Prompt, call: Call) -> Reply:
         response = self._server.request("/api/chat", self.body(prompt, call), call.timeout, gather)
@@ -186,10 +188,28 @@ class Ollama(Model):
         url = self._route.url
         return self._name, self._options, replace(self._route, url=url.copy_with(path=f"{url.path.rstrip('/')}/v1"))
 
-    def unload(self) -> None:
+    def unload(self) -> bool:
         if self._has_window:
             with suppress(RequestError):
                 self._server.request("/api/generate", {"model": self._name, "keep_alive": 0})
+        return self._has_window
+
+    def chat_models(self) -> list[str]:
+        """Those that run on this server, smallest first. One that has several names is listed once."""
+        found: dict[object, str] = {}
+        listed = objects_in(self._checked(self._server.request("/api/tags")).get("models"))
+        for entry in sorted(listed, key=lambda entry: positive(entry.get("size")) or 0):
+            name = text_of(entry.get("name"))
+            shown = self._server.request("/api/show", {"model": name}).body
+            # Servers before 0.6.4 list no capabilities. They take a model that pools its tokens for an embedder.
+            usual = "embedding" if "pooling_type" in str(shown.get("model_info")) else "completion"
+            if read_info(replace(self._info, model=name), shown, entry).billing != "free":
+                note(f"{name} runs in Ollama's cloud, and is left out. Name it to have it tested.")
+            elif "completion" in (list_of(shown.get("capabilities")) or [usual]):
+                found.setdefault(entry.get("digest") or name, name)
+        if not found:
+            raise InputError(f"Ollama at {self._route.address} has no chat model. Pull one, or name the models.")
+        return list(found.values())
 
     def close(self) -> None:
         self._server.close()
@@ -276,6 +296,8 @@ def read_info(known: ServerInfo, shown: Json, listed: Json, level: Thinking = "d
         digest=text_of(listed.get("digest")) or None,
         quantisation=text_of(dig(shown, "details", "quantization_level")) or None,
         advertised_tokens=positive(dig(shown, "model_info", f"{architecture}.context_length")),
+        weights_bytes=None if is_hosted else positive(listed.get("size")),
+        cache_values=_cache_values(shown.get("model_info")) if has_window else None,
         cuts_from_start=has_window,
         refuses_overflow=is_mlx,
         window_step=WINDOW_STEP if has_window and known.version >= FIRST_WITH_LLAMA_SERVER else 1,
@@ -290,6 +312,20 @@ def read_info(known: ServerInfo, shown: Json, listed: Json, level: Thinking = "d
         count_includes_thinking=can_think and think is not False,
         thinking_sent={} if think is None else {"think": think},
     )
+
+
+def _cache_values(model_info: object) -> int | None:
+    """Sliding windows, recurrent layers and latent attention keep far fewer, so only plain architectures count."""
+    architecture = dig(model_info, "general.architecture")
+
+    def told(name: str) -> int:
+        return positive(dig(model_info, f"{architecture}.{name}")) or 0
+
+    if architecture not in _PLAIN_ATTENTION or told("attention.sliding_window"):
+        return None
+    head = told("embedding_length") // (told("attention.head_count") or 1)
+    lengths = sum(told(f"attention.{part}_length") or head for part in ("key", "value"))
+    return told("block_count") * told("attention.head_count_kv") * lengths
 
 
 def _think_value(name: str, shown: Json, level: Thinking) -> bool | str:

@@ -91,6 +91,14 @@ def compatible_api(model: Model) -> Model | None:
     return Compatible(*model.compatible_arguments()) if isinstance(model, Ollama) else None
 
 
+def installed_models(options: ModelOptions) -> list[str]:
+    """The chat models of the user's Ollama, named so that each still means that server's."""
+    from lcbench.models.ollama import Ollama
+
+    with closing(Ollama("", options)) as server:
+        return [name if split_name(name) == ("ollama", name) else f"ollama/{name}" for name in server.chat_models()]
+
+
 def is_private(name: str, options: ModelOptions) -> bool:
     """Whether lcbench starts a server of its own for it."""
     return split_name(name)[0] == "embedded" or bool(options.kv or options.flash)

@@ -31,6 +31,7 @@ PRESETS: dict[str, dict[str, Any]] = {
 }
 CHARACTERS_PER_TOKEN = 3.5
 DIMENSIONS = 256
+WINDOW_BYTES = 100_000  # for each token
 SAME_LUCK = 0.85  # how often a card has the luck that it has at other sizes, which correlates those answers
 _CARD = re.compile(r"^Produi?c?t (\S+?) ?: ([^.]*)\. ([^.]*)\. (?:Ships from|Expédié de) (\w+)\.", re.M)
 _NOTICE = re.compile(r"^(?:Notice|Avis) ?: .*? ([A-Z]+-\d+) \D*(\d+)", re.M)
@@ -61,6 +62,9 @@ class Traits(BaseModel):
     window: int | None = Field(None, ge=64)
     cut: Literal["start", "half", "middle", "refuse"] = "start"
     loses: Skill = Field("results", repr=False)  # what its misses in a tool call are
+    # These two are left out of the repr, which seeds the answers.
+    speed: float | None = Field(None, gt=0, repr=False)  # tokens read a second, which take no real time
+    weights: float | None = Field(None, gt=0, le=10**5, repr=False)  # in GB, to which its window adds
     counts: bool = True  # whether replies carry token counts, and the window is told
 
     def accuracy(self, cards: int) -> float:
@@ -123,7 +127,9 @@ class Simulated(Model):
         self._traits = traits = traits_of(name)
         asked = options.num_ctx if isinstance(options.num_ctx, int) else None
         self._window = min(asked or traits.window or traits.advertised, traits.advertised)
-        self._loaded = Loaded(self._window if traits.counts else None)
+        self._weights = round(traits.weights * 1e9) if traits.weights else None
+        memory = self._weights and self._weights + WINDOW_BYTES * self._window
+        self._loaded = Loaded(self._window if traits.counts else None, memory)
         self._cached = ""
 
     def describe(self) -> ServerInfo:
@@ -131,6 +137,7 @@ class Simulated(Model):
             provider="sim",
             model=self._name,
             advertised_tokens=self._traits.advertised,
+            weights_bytes=self._weights,
             loaded=self._loaded,
             cuts_from_start=self._traits.cut in ("start", "half"),
             window_fix="add window={tokens} to the simulated model's name",
@@ -153,7 +160,13 @@ class Simulated(Model):
             if self._traits.counts
             else Usage()
         )
-        return Reply(allowed, "stop" if allowed == text else "length", usage, loaded=self._loaded, calls=calls)
+        reply = Reply(allowed, "stop" if allowed == text else "length", usage, loaded=self._loaded, calls=calls)
+        seconds = self._traits.speed and (_tokens(seen) - cached + 1) / self._traits.speed
+        return replace(reply, read_seconds=seconds, first_token_seconds=seconds)
+
+    def unload(self) -> bool:
+        self._cached = ""
+        return True
 
     def _calls(self, prompt: Prompt, seen: str) -> list[ToolCall]:
         traits = self._traits

@@ -12,20 +12,21 @@ from lcbench.analysis.change import ABOVE_THE_FLOOR, Change, PairedGuide, change
 from lcbench.analysis.comparison import changed_settings, obstacle
 from lcbench.analysis.grading import Graded
 from lcbench.analysis.run import GradedRun
-from lcbench.analysis.spending import dollars
 from lcbench.analysis.wording import wording_of, wording_options
 from lcbench.common.errors import InputError
 from lcbench.common.output import OutputFolder
-from lcbench.experiments.pair import COMPARISON_FILES
+from lcbench.common.terminal import dollars
 from lcbench.ledger.records import OUTPUT_FORMAT, Cell
-from lcbench.report.document import GAP, Block, Paragraph, Section, Table, number, percent
+from lcbench.report.document import GAP, Block, Paragraph, Table, number, percent
 from lcbench.report.export import answers_csv, write_derived
 from lcbench.report.naming import stamped
 from lcbench.report.publish import subject_of
 from lcbench.report.render.markdown import markdown_of_blocks
 from lcbench.report.sections.differences import overall_in_words
+from lcbench.report.sections.misses import changed_blocks
 from lcbench.stats.sequential import guides_to_pass
 
+COMPARISON_FILES = ("compare.json", "compare.md", "compare.png")
 NOT_FINISHED = "the comparison is not finished."
 UNFINISHED = f"Undecided: {NOT_FINISHED}"
 
@@ -154,7 +155,7 @@ class Compared:
         costs = [run.spending.usd for run in (self.baseline, self.candidate)]
         return None if None in costs else sum(cost or 0 for cost in costs)
 
-    def section(self) -> Section:
+    def blocks(self) -> list[Block]:
         old, new = self.change.baseline, self.change.candidate
         rows = [
             ("accuracy", percent(old.accuracy), percent(new.accuracy), ""),
@@ -168,7 +169,7 @@ class Compared:
             title, ("", "baseline", "candidate", "change"), [row for row in rows if row[1:3] != (GAP, GAP)], [""]
         )
         blocks: list[Block] = [Paragraph(self.sentence), Paragraph(" ".join(self.notes()))]
-        return Section("Comparison", [*blocks, table] if table.rows else blocks)
+        return [*blocks, *([table] if table.rows else []), *changed_blocks(self.baseline, self.candidate, self.guides)]
 
     def as_json(self) -> dict[str, Any]:
         change = asdict(self.change)
@@ -187,7 +188,7 @@ class Compared:
         runs = (self.baseline, self.candidate)
         title = stamped(f"{self.candidate.title} against {self.baseline.title}".replace("SIMULATED ", ""), runs)
         figure = change_png(self.guides, self.margin, self.change.scoring, title)
-        write_verdict(folder, self.as_json(), self.section().blocks, figure, subject_of(runs))
+        write_verdict(folder, self.as_json(), self.blocks(), figure, subject_of(runs))
         for run in runs if derived else ():
             write_derived(run, answers_csv(run))
 

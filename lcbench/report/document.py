@@ -1,6 +1,6 @@
 """What a report is made of. All text is plain: each renderer escapes it in its own way."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import astuple, dataclass
 
 GAP = "-"
@@ -12,6 +12,12 @@ class Table:
     header: Sequence[str]
     rows: Sequence[Sequence[str]]
     text_columns: Sequence[str] = ()  # aligned left; the others hold numbers
+
+    @classmethod
+    def of(cls, title: str, columns: Mapping[str, Sequence[str]], text_columns: Sequence[str] = ()) -> "Table":
+        """A column with nothing in it is left out, unless it is the first."""
+        used = [name for place, name in enumerate(columns) if not place or set(columns[name]) - {GAP, "0"}]
+        return cls(title, used, list(zip(*map(columns.__getitem__, used), strict=True)), text_columns)
 
 
 def number(value: float | None, decimals: int = 0) -> str:
@@ -60,6 +66,7 @@ class Document:
     title: str
     warning: str | None
     sections: Sequence[Section]
+    date: str = ""
 
     @property
     def words(self) -> int:

@@ -5,15 +5,13 @@ import io
 import json
 from collections.abc import Iterable, Sequence
 from dataclasses import asdict, fields
-from itertools import islice
+from functools import lru_cache
 
 from lcbench.analysis.points import Point
 from lcbench.analysis.run import GradedRun
 from lcbench.common.terminal import printable
 from lcbench.ledger.records import RUN_FORMAT
 from lcbench.report.summary import COLUMNS, answer_rows, summary_of
-
-_ROWS_AT_A_TIME = 1000
 
 
 def write_derived(run: GradedRun, answers: bytes) -> None:
@@ -51,15 +49,11 @@ def csv_of(header: Sequence[str], rows: Iterable[Sequence[object]]) -> bytes:
     text = io.StringIO()
     writer = csv.writer(text, lineterminator="\n")
     writer.writerow(header)
-    remaining = iter(rows)
-    while batch := list(islice(remaining, _ROWS_AT_A_TIME)):
-        # Most cells repeat and few need a change, so each distinct one is looked at once.
-        texts = [cell for cell in set().union(*batch) if isinstance(cell, str)]
-        changed: dict[object, str] = {cell: inert for cell in texts if (inert := _inert(cell)) != cell}
-        writer.writerows(([changed.get(cell, cell) for cell in row] for row in batch) if changed else batch)
+    writer.writerows([_inert(cell) if isinstance(cell, str) else cell for cell in row] for row in rows)
     return text.getvalue().encode()
 
 
+@lru_cache(maxsize=4096)  # Most cells repeat.
 def _inert(value: str) -> str:
     """Keep a spreadsheet from running a cell as a formula."""
     is_number = value.removeprefix("-").replace(".", "", 1).isdigit()

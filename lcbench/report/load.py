@@ -1,8 +1,6 @@
 """Reads a run folder and grades it again, offline."""
 
-import gc
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Mapping
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -23,22 +21,6 @@ from lcbench.tasks import TASKS
 from lcbench.tasks.strategies import GUIDE_STRATEGIES
 
 
-@contextmanager
-def _without_collections() -> Iterator[None]:
-    """A ledger is many small objects and no cycles. Searching them for garbage took a third of the reading."""
-    was_enabled = gc.isenabled()
-    gc.disable()
-    try:
-        yield
-    finally:
-        # This files them as old, or else the next collection would search them after all.
-        gc.freeze()
-        gc.unfreeze()
-        if was_enabled:
-            gc.enable()
-
-
-@_without_collections()
 def load_run(path: Path, target: Target | None = None, prices: Mapping[str, Price] | None = None) -> GradedRun:
     """Grade a run with this target and these prices, or with those that it was made with."""
     folder = RunFolder(path.parent if path.name in ("run.json", "requests.jsonl") else path)

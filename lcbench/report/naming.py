@@ -8,16 +8,29 @@ from lcbench.analysis.wording import wording_of
 from lcbench.common.terminal import one_line
 
 _NOT_IN_XML = dict.fromkeys((0xFFFE, 0xFFFF), "\ufffd")
+_PLAIN_WORDS = {
+    "retrieve": "only what a search finds",
+    "none": "no history",
+    "full": "the whole history",
+    "trim": "the latest messages",
+    "compact": "a summary",
+    "memory": "stored facts",
+}
 
 
-def command_of(run: GradedRun) -> str:
-    return run.manifest.spec.command
+def plain_words(strategy: str) -> str:
+    """For a reader who has never seen lcbench. The user's own strategy keeps the name of its class."""
+    return _PLAIN_WORDS.get(strategy, strategy.rpartition(":")[2])
 
 
-def names_of(runs: Sequence[GradedRun]) -> list[str]:
+def plain_name(name: str, strategy: str) -> str:
+    return name if strategy == "full" else f"{name}, sent {plain_words(strategy)}"
+
+
+def names_of(runs: Sequence[GradedRun], *, with_wording: bool = True) -> list[str]:
     """A name for each run that tells it from the others."""
     titles = [one_line(run.title, None) for run in runs]
-    if len({wording_of(run) for run in runs} - {""}) > 1:
+    if with_wording and len({wording_of(run) for run in runs} - {""}) > 1:
         titles = [
             f"{title} ({way})" if (way := wording_of(run)) else title for title, run in zip(titles, runs, strict=True)
         ]

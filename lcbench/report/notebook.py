@@ -50,7 +50,7 @@ def figure_of(run: GradedRun) -> "Figure":
     from lcbench.report.figures.accuracy import accuracy_plot
     from lcbench.report.figures.conversation import evidence_plot, strategies_plot
     from lcbench.report.figures.lines import lines_of
-    from lcbench.report.figures.style import house_style
+    from lcbench.report.figures.style import house_style, set_fonts
 
     draw = accuracy_plot if run.has_target else strategies_plot
     with house_style():
@@ -58,6 +58,7 @@ def figure_of(run: GradedRun) -> "Figure":
         figure = evidence_plot([run]) or (draw(lines) if lines else None)
     if figure is None:
         raise InputError(f"{run.folder.path} has no answers to draw. Resume it, or see `lcbench show` for the cause.")
+    set_fonts(figure)
     # A notebook can show a bare figure only once pyplot has chosen a backend, and that is the user's to do.
     vars(figure)["_repr_png_"] = partial(_png, figure)
     return figure

@@ -1,8 +1,6 @@
 """Writes what follows from finished requests: the derived files, the figures and the pages."""
 
-import gc
-from collections.abc import Collection, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Collection, Mapping, Sequence
 from itertools import count
 from pathlib import Path
 
@@ -17,21 +15,11 @@ from lcbench.report.export import answers_csv, joined, points_csv, write_derived
 from lcbench.report.render.markdown import markdown_of
 from lcbench.report.sections.brief import Focus, brief_of, focus_of
 from lcbench.report.sections.contents import document_of
+from lcbench.spec import RunSpec
 
 PLOTS = Path("plots")
 
 
-@contextmanager
-def _sparing_the_collector() -> Iterator[None]:
-    """Drawing sets off full collections, and each would walk every answer of every run again."""
-    gc.freeze()
-    try:
-        yield
-    finally:
-        gc.unfreeze()
-
-
-@_sparing_the_collector()
 def publish(
     runs: Sequence[GradedRun],
     out: Path | None = None,
@@ -39,6 +27,7 @@ def publish(
     name: str = "",
     pages: bool = False,
     decision: Decision | None = None,
+    formats: Sequence[str] = RunSpec.formats,
 ) -> Path:
     """Returns the folder of the figures: `out`, or one under plots/. `pages` adds the brief and the whole report."""
     from lcbench.report.figures.write import figure_files
@@ -53,9 +42,13 @@ def publish(
         except (OSError, InputError) as error:
             warn(f"The tables in {run.folder.path} are not updated. {getattr(error, 'strerror', error)}")
     focus = focus_of(runs, decision) if pages else None
-    files = figure_files(runs, everything=pages, mark_cards=decision.cards if decision else None, focus=focus)
+    # The pages hold their figures as SVG, whichever files are asked for.
+    kinds, cards = {*formats, *["svg"] * pages}, decision.cards if decision else None
+    figures = figure_files(runs, kinds=kinds, everything=pages, mark_cards=cards, focus=focus)
+    files = {name: data for name, data in figures.items() if name.endswith(tuple(formats))}
     if pages:
-        files |= {"answers.csv": joined(answers), "points.csv": points_csv(runs)} | _pages(runs, files, focus, decision)
+        files |= {"answers.csv": joined(answers), "points.csv": points_csv(runs)}
+        files |= _pages(runs, figures, formats[0], focus, decision)
     try:
         if "report.html" in OutputFolder(folder, _report_files()).replace(files, subject_of(runs)):
             note(f"The report in {folder} was of earlier answers, and is removed. `lcbench report` writes it again.")
@@ -90,27 +83,19 @@ def subject_of(runs: Sequence[GradedRun]) -> str:
 def _report_files() -> list[str]:
     from lcbench.report.figures.write import FIGURE_FILES
 
-    return [
-        "report.html",
-        "report.md",
-        "brief.html",
-        "brief.md",
-        "brief.pdf",
-        "answers.csv",
-        "points.csv",
-        *FIGURE_FILES,
-    ]
+    pages = [f"{name}.{kind}" for name in ("report", "brief") for kind in ("html", "md")]
+    return [*pages, "brief.pdf", "answers.csv", "points.csv", *FIGURE_FILES]
 
 
 def _pages(
-    runs: Sequence[GradedRun], figures: Mapping[str, bytes], focus: Focus | None, decision: Decision | None
+    runs: Sequence[GradedRun], figures: Mapping[str, bytes], kind: str, focus: Focus | None, decision: Decision | None
 ) -> dict[str, bytes]:
     from lcbench.report.render.html import page_of
     from lcbench.report.render.pdf import pdf_of
 
     svgs = {name.removesuffix(".svg"): data for name, data in figures.items() if name.endswith(".svg")}
     brief = brief_of(runs, svgs, focus, decision)
-    files = {"brief.pdf": pdf_of(brief, figures)}
+    files = {"brief.pdf": pdf_of(brief, svgs)}
     for name, document in (("brief", brief), ("report", document_of(runs, svgs, brief, decision))):
-        files |= {f"{name}.html": page_of(document, svgs).encode(), f"{name}.md": markdown_of(document).encode()}
+        files |= {f"{name}.html": page_of(document, svgs).encode(), f"{name}.md": markdown_of(document, kind).encode()}
     return files

@@ -1,43 +1,46 @@
-"""Truth, reading and raw reply side by side."""
+"""`lcbench show`: the answers of a run, each miss explained, and the exact prompt of a request."""
 
 import json
 import textwrap
+from collections.abc import Collection
 
-from lcbench.analysis.grading import Answer, Graded
+from lcbench.analysis.grading import Graded
 from lcbench.analysis.run import GradedRun
 from lcbench.common.errors import InputError
 from lcbench.common.terminal import printable
 from lcbench.report.document import GAP, Table, number, percent
-from lcbench.report.render.terminal import print_table, say
+from lcbench.report.render.terminal import print_blocks, print_table, say
+from lcbench.report.sections.misses import differences, is_miss, miss_block
 
 
-def find_request(run: GradedRun, name: str) -> Graded:
-    for request in (*run.pilot, *run.graded):
-        if request.record.request == name:
-            return request
-    raise InputError(f"{run.folder.path} has no request {name!r}. `lcbench show {run.folder.path}` lists them.")
+def show(run: GradedRun, name: str | None, cards: Collection[int], tasks: Collection[str], *, wrong: bool) -> None:
+    requests = [r for r in (*run.pilot, *run.graded) if r.record.request == name] if name else run.graded or run.pilot
+    if name and not requests:
+        raise InputError(f"{run.folder.path} has no request {name!r}. `lcbench show {run.folder.path}` lists them.")
+    for part, wanted, noun in (("task", tasks, "task"), ("size", cards, "size")):
+        known = sorted({getattr(request.record.cell, part) for request in requests})
+        if absent := [value for value in wanted if value not in known]:
+            raise InputError(f"It has no answers of the {noun} {absent[0]}. Choose from: {', '.join(map(str, known))}.")
+        requests = [request for request in requests if not wanted or getattr(request.record.cell, part) in wanted]
+    if name:
+        _print_prompt(run, requests[0])
+    for request in requests:
+        if not wrong:
+            _print_request(request)
+        print_blocks(miss_block(run, request, answer) for answer in request.answers if is_miss(answer))
+    if wrong and not any(is_miss(answer) for request in requests for answer in request.answers):
+        say("No answer was missed.")
 
 
-def is_miss(answer: Answer) -> bool:
-    return answer.outcome not in ("correct", "unscored")
-
-
-def print_request(request: Graded, *, only_wrong: bool) -> None:
+def _print_request(request: Graded) -> None:
     record, reply = request.record, request.record.reply
     rows = [
         (
-            answer.question.key,
-            percent(answer.question.depth),
-            answer.question.truth or GAP,
-            answer.read or GAP,
-            answer.outcome,
-            "in the lost part" if answer.lost else _note(answer),
+            *(one.question.key, percent(one.question.depth), one.question.truth or GAP, one.read or GAP, one.outcome),
+            "in the lost part" if one.lost else differences(one) or one.confused_with or one.reason or "",
         )
-        for answer in request.answers
-        if is_miss(answer) or not only_wrong
+        for one in request.answers
     ]
-    if not rows:
-        return
     counts = f"about {record.evidence.sent.tokens:,} tokens sent, {number(reply.usage.input if reply else None)} read"
     header = ("key", "depth", "truth", "read", "outcome", "note")
     print_table(Table(f"{record.request}: {request.delivery}, {counts}", header, rows, ("key", "outcome", "note")))
@@ -49,19 +52,12 @@ def print_request(request: Graded, *, only_wrong: bool) -> None:
         print()
 
 
-def _note(answer: Answer) -> str:
-    differences = [f"{name} {ids}" for name, ids in (("missed", answer.missed), ("added", answer.added)) if ids]
-    differences += [f"wrong {part}" for part, is_right in (answer.parts or {}).items() if not is_right]
-    return "; ".join(differences) or answer.confused_with or answer.reason or ""
-
-
-def print_prompt(run: GradedRun, request: Graded) -> None:
+def _print_prompt(run: GradedRun, request: Graded) -> None:
     prompt = run.folder.restore(request.record.prompt)
     for message in prompt.messages():
         calls = json.dumps(message["tool_calls"]) if "tool_calls" in message else ""
         print(f"--- {message['role']} ---\n{printable(message['content'] + calls)}")
-    if prompt.tools:
-        print(f"--- tools ---\n{json.dumps(prompt.tools)}")
-    if prompt.schema:
-        print(f"--- schema ---\n{json.dumps(prompt.schema)}")
+    for title, part in (("tools", prompt.tools), ("schema", prompt.schema)):
+        if part:
+            print(f"--- {title} ---\n{json.dumps(part)}")
     print()

@@ -6,8 +6,9 @@ from collections.abc import Callable, Collection, Mapping
 from dataclasses import replace
 from pathlib import Path
 
-from lcbench.analysis.spending import charges_of, dollars, is_repriced, spending_of
+from lcbench.analysis.spending import charges_of, is_repriced, spending_of
 from lcbench.common.errors import InputError, OverBudget
+from lcbench.common.terminal import dollars
 from lcbench.ledger.folder import RunFolder
 from lcbench.ledger.records import Charge
 from lcbench.models.base import Usage

@@ -59,8 +59,8 @@ class Client:
     def count(self, prompt: Prompt) -> int | None:
         return self._connection.count(prompt)
 
-    def unload(self) -> None:
-        self._connection.model.unload()
+    def unload(self) -> bool:
+        return self._connection.model.unload()
 
     def halt(self, error: BaseException) -> None:
         self._throttle.halt(error)
@@ -89,7 +89,8 @@ class Client:
             # Where nothing was written, providers leave the count out.
             silent = reply.finish != "length" and not (reply.text or reply.thinking)
             usage = replace(reply.usage, output=reply.usage.output or 0) if silent else reply.usage
-            return (reply, monotonic() - started), usage, reply.model_version
+            simulated = (reply.read_seconds or 0) * self.info.simulated
+            return (reply, simulated or monotonic() - started), usage, reply.model_version
 
         return self._pay_for(request, worst, attempt)
 

@@ -1,17 +1,17 @@
 """Follows a policy on each deployment, under one consent and one cap. The CLI and Python both start here."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager, suppress
 from dataclasses import replace
 from functools import partial
 from itertools import chain
 from pathlib import Path
 
-from lcbench.analysis.spending import dollars
 from lcbench.common.errors import Incomplete, InputError, LcbenchError
 from lcbench.common.output import check_writable
-from lcbench.ledger.claim import RUNS, check_folder, slug
+from lcbench.common.terminal import dollars, note
+from lcbench.ledger.claim import RUNS, check_folder, next_folder, set_aside, slug
 from lcbench.ledger.discovery import is_set_aside
 from lcbench.ledger.folder import RunFolder
 from lcbench.ledger.records import Record
@@ -20,7 +20,7 @@ from lcbench.models.prices import read_prices
 from lcbench.runner.cost_estimate import CostEstimate, check_cap, estimate_costs, prices_only
 from lcbench.runner.deployment import Deployment, Named
 from lcbench.runner.job import Job
-from lcbench.runner.policy import Policy, server_of
+from lcbench.runner.policy import Batch, Policy, server_of
 from lcbench.runner.pool import Pool
 from lcbench.runner.progress import Progress
 from lcbench.runner.scheduler import Allowance, Scheduler
@@ -31,7 +31,15 @@ Confirm = Callable[[Sequence[CostEstimate]], bool]
 
 
 def follow(jobs: Sequence[Job], allowance: Allowance) -> None:
-    """The one loop: send what the policy asks for, until it asks for no more. A comparison has two jobs."""
+    for _ in steps(jobs, allowance):
+        pass
+
+
+def steps(jobs: Sequence[Job], allowance: Allowance) -> Generator[Batch, bool | None, None]:
+    """The one loop: send what the policy asks for, until it asks for no more. A comparison has two jobs.
+
+    Each batch is yielded before it is sent, so that a race can pause here, or send True to finish the run as it is.
+    """
     policy = jobs[0].policy
     # Two copies of a model may not fit in memory.
     unload = len(jobs) > 1 and any(job.info(job.deployment.name).address == PRIVATE_ADDRESS for job in jobs)
@@ -40,14 +48,15 @@ def follow(jobs: Sequence[Job], allowance: Allowance) -> None:
         for job in jobs:
             runs.append(stack.enter_context(job.scheduler(allowance)))
             if unload:
-                runs[-1].client.unload()
+                runs[-1].unload()
         progress = stack.enter_context(Progress(" against ".join(run.manifest.name for run in reversed(runs))))
         current = runs[0]
         for batch in policy.batches(*runs):
             assert isinstance(batch.run, Scheduler)
+            if (yield batch):
+                break
             if unload and batch.run is not current:
-                current.drain()
-                current.client.unload()
+                current.unload()
             current = batch.run
             progress.expect(_fitting(batch.to_come, current))
             chains = batch.chains()
@@ -75,7 +84,7 @@ def _advance(progress: Progress, unit: str, record: Record) -> None:
 
 
 def dry_run(names: Sequence[Named], policy: Policy, out: Path | None) -> list[CostEstimate]:
-    deployments = _parse(names, policy)
+    deployments = parse_all(names, policy)
     with dry_jobs(deployments, policy, _folders(deployments, out)) as jobs:
         return [estimate for job in jobs for estimate in estimate_costs([job])]
 
@@ -98,7 +107,7 @@ def run(
     """The run folders, and why they are not all complete. `confirm` asks the user, where one can be asked."""
     check_writable(out or RUNS)
     errors: dict[Job, LcbenchError] = {}
-    deployments = _parse(names, policy)
+    deployments = parse_all(names, policy)
     folders = _folders(deployments, out)
     for folder in filter(None, folders):
         check_folder(folder)
@@ -139,6 +148,24 @@ def jobs_for(deployments: Sequence[Deployment], policy: Policy, folders: Sequenc
         ]
 
 
+def start_or_resume(jobs: Sequence[Job], folder: Path, name: str | None, *, is_over: bool) -> Path:
+    """The folder for jobs that give one verdict together. Old answers never pass a new one, so only a pause resumes.
+
+    `name` is that of a new folder, and None if the user chose this one.
+    """
+    is_over = is_over or jobs[0].policy.spec.fresh if jobs else is_over
+    earlier = {job: job.out for job in jobs if job.out and RunFolder(job.out).exists()}
+    if not name:
+        for path in earlier.values() if is_over else ():
+            set_aside(path)
+    elif folder.exists() and (is_over or not all(job.earlier_run() for job in earlier)):
+        note(f"This is measured anew. The earlier answers stay in {folder}.")
+        folder = next_folder(name)
+        for job in jobs:
+            job.out = job.out and folder / job.out.name
+    return folder
+
+
 def agree(teams: Sequence[Sequence[Job]], spec: RunSpec, out: Path | None, confirm: Confirm | None) -> Allowance:
     """Get the user's consent to pay, and put all earlier spending under the cap. A team follows one policy together."""
     jobs = [job for team in teams for job in team]
@@ -162,7 +189,7 @@ def agree(teams: Sequence[Sequence[Job]], spec: RunSpec, out: Path | None, confi
     return allowance
 
 
-def _parse(names: Sequence[Named], policy: Policy) -> list[Deployment]:
+def parse_all(names: Sequence[Named], policy: Policy) -> list[Deployment]:
     return list({(one := Deployment.parse(name, policy.spec)).name: one for name in names}.values())
 
 

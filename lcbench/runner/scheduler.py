@@ -1,5 +1,6 @@
 """Sends what a policy asks for, skips what the ledger already holds, and records the rest."""
 
+import math
 from collections.abc import Callable, Collection, Mapping, Sequence, Set
 from contextlib import suppress
 from dataclasses import replace
@@ -33,13 +34,17 @@ class Allowance:
         self.spec = spec
         self.budget = Budget(spec.max_cost, agreed)
         self.interrupted = False
-        self._deadline = monotonic() + 60 * spec.max_time if spec.max_time else None
+        self._deadline = monotonic() + 60 * (spec.max_time or math.inf)
+
+    @property
+    def seconds_left(self) -> float:
+        return self._deadline - monotonic()
 
     def check(self) -> None:
         """Raises if no further request may start."""
         if self.interrupted:
             raise KeyboardInterrupt
-        if self._deadline and monotonic() > self._deadline:
+        if self.seconds_left < 0:
             raise OverBudget(f"Stopped at --max-time {self.spec.max_time:g}. Run the same command to resume.")
 
 
@@ -121,6 +126,11 @@ class Scheduler(RunState):
 
     def drain(self) -> None:
         self._pool.drain()
+
+    def unload(self) -> None:
+        """Free the model's memory for another one."""
+        self.drain()
+        self._senders[self.client.name].unload()
 
     def _halt(self, error: BaseException) -> None:
         for client in self.clients.values():

@@ -102,6 +102,10 @@ class Sender:
         except RequestError as error:
             return replace(record, detail=str(error), temporary=isinstance(error, Transient))
 
+    def unload(self) -> None:
+        if self._client.unload():
+            self._sent = Sent()
+
     def expect(self, prompt: Prompt) -> Estimate:
         return self._prober.expect(prompt)
 

@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from lcbench.analysis.spending import dollars
+from lcbench.common.terminal import dollars
 from lcbench.models.base import ModelOptions, Usage
 from lcbench.models.prices import find_price
 from lcbench.models.registry import assumed_info, split_name

@@ -13,7 +13,7 @@ from lcbench.report.document import Code, Document, Paragraph, Section, Table
 from lcbench.report.load import load_run
 from lcbench.report.publish import publish
 from lcbench.report.render.markdown import markdown_of
-from lcbench.report.render.terminal import print_section
+from lcbench.report.render.terminal import print_blocks
 from lcbench.report.sections.brief import brief_of, focus_of
 from lcbench.report.sections.contents import document_of
 from lcbench.report.sections.reproduce import command_line
@@ -33,7 +33,7 @@ def tables(document):
 
 
 @pytest.mark.figures
-def test_every_figure_comes_in_three_formats_and_says_simulated(swept):
+def test_every_figure_comes_in_the_formats_asked_for_and_says_simulated(swept):
     run = swept("sim/truncating --tasks lookup --cards 20,200 --label", f"{MARKUP} --> \uffff")
     price = Price(
         [Rates(above=0, input=1, output=2, thinking=2, cache_read=0.1, cache_write=1.25)],
@@ -41,7 +41,7 @@ def test_every_figure_comes_in_three_formats_and_says_simulated(swept):
         date="2026-01-01",
     )
     run = replace(run, manifest=replace(run.manifest, prices={run.manifest.model: price}))
-    folder = publish([run], pages=True, decision=decide([run], 150, 1000, ()))
+    folder = publish([run], pages=True, decision=decide([run], 150, 1000, ()), formats=("png", "svg", "pdf"))
     names = {"context", "accuracy", "accuracy-tokens", "depth", "heatmap-lookup", "outcomes", "tokens"}
     for name in names | {"latency", "cost", "brief-figure"}:
         assert (folder / f"{name}.png").read_bytes().startswith(b"\x89PNG")
@@ -63,7 +63,7 @@ def test_a_run_without_points_still_gets_a_report(swept):
 def test_the_verdict_comes_first_and_every_table_says_simulated(swept):
     runs = [swept(f"sim/{model} --cards 20,200 --trials 3") for model in ("guessing", "truncating")]
     document = document_of(runs, [], brief_of(runs, [], focus_of(runs, None), None))
-    assert document.sections[0].title == "Recommendation"
+    assert document.sections[0].title == "Finding"
     assert all("SIMULATED" in table.title for table in tables(document))
     (outcomes,) = [table for table in tables(document) if "outcome" in table.title]
     cut = dict(zip(outcomes.header, outcomes.rows[2], strict=True))
@@ -107,5 +107,5 @@ def test_text_stays_text_in_markdown(text):
 
 def test_text_stays_text_in_the_terminal(capsys):
     text = "\x1b[31m[bold]"
-    print_section(Section(text, [Paragraph(text, text), Table(text, [text], [[text]]), Code(text)]))
-    assert capsys.readouterr().out.count("\\x1b[31m[bold]") == 7
+    print_blocks([Paragraph(text, text), Table(text, [text], [[text]]), Code(text)])
+    assert capsys.readouterr().out.count("\\x1b[31m[bold]") == 6

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from lcbench.analysis.spending import dollars
+from lcbench.common.terminal import dollars
 from lcbench.models.base import Usage
 from lcbench.models.prices import listed_price
 from tests.conftest import ledger

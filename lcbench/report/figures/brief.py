@@ -1,40 +1,61 @@
 """The one figure of the brief: accuracy against size, and against monthly cost where prices are known."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
+from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import FuncFormatter
 
 from lcbench.report.figures.accuracy import draw_accuracy
-from lcbench.report.figures.lines import Line
+from lcbench.report.figures.lines import Line, by_task
 from lcbench.report.figures.style import legend, panels, share_axis
+from lcbench.report.naming import names_of, plain_name
 from lcbench.report.sections.brief import Focus
+
+_PLAIN = {
+    "confirmed limit": "shown to hold up to here",
+    "fitted curve, 95% band": "trend",
+    "target": "the bar to meet",
+    "guessing floor": "guessing",
+}
 
 
 def brief_plot(lines: Sequence[Line], focus: Focus) -> Figure | None:
-    lines = [line for line in lines if line.curve.task == focus.task]
+    runs = list({id(line.run): line.run for line in lines}.values())
+    names = dict(zip(map(id, runs), names_of(runs, with_wording=False), strict=True))
+    lines = [
+        replace(
+            line, name=plain_name(names[id(line.run)], line.curve.strategy) + ", text lost" * bool(is_cut), mark=None
+        )
+        for line in lines
+        for is_cut in [line.curve.series == "damaged"]
+        if line.curve.task == focus.task
+    ]
     if not any(line.curve.points for line in lines):
         return None
     count, inches = (2, (4.6, 2.7)) if focus.priced else (1, (8.0, 2.7))
-    figure, all_axes = panels(count, f"Right answers to {focus.task} questions", lines, inches)
-    curves, references = draw_accuracy(all_axes[0], lines)
+    figure, all_axes = panels(count, "Right answers as the text grows", lines, inches)
+    curves, references = draw_accuracy(all_axes[0], next(iter(by_task(lines).values())))
+    all_axes[0].set_xlabel("Length of the text, in entries")
     if focus.priced:
-        _draw_costs(all_axes[1], lines, focus)
-    legend(figure, curves | references)
+        curves |= _draw_costs(all_axes[1], lines, focus)
+    legend(figure, curves | {_PLAIN[name]: mark for name, mark in references.items()})
     return figure
 
 
-def _draw_costs(axes: Axes, lines: Sequence[Line], focus: Focus) -> None:
+def _draw_costs(axes: Axes, lines: Sequence[Line], focus: Focus) -> dict[str, Artist]:
+    entries: dict[str, Artist] = {}
     for option in focus.priced:
-        point, usd = option.results[0].point, option.cheapest or 0.0
         # Two runs may have the same name, so the line is found by the point itself.
-        line = next(line for line in lines if any(own is point for own in line.curve.points))
-        assert point
+        points, usd = {id(result.point) for result in option.results}, option.cheapest or 0.0
+        line, point = next((line, own) for line in lines for own in line.curve.points if id(own) in points)
         axes.vlines(usd, point.low or 0.0, point.high or 0.0, color=line.colour, alpha=0.45, linewidth=1.4)
-        axes.plot([usd], [point.accuracy or 0.0], **line.look)
+        entries[line.name] = axes.plot([usd], [point.accuracy or 0.0], **line.look)[0]
     dearest = max(option.cheapest or 0.0 for option in focus.priced)
-    axes.set(xlim=(-0.04 * dearest, 1.1 * dearest), xlabel=f"Cost a month at {focus.cards:,} cards")
+    axes.set(xlim=(-0.04 * dearest, 1.1 * dearest), xlabel=f"Cost a month for {focus.size}")
     axes.xaxis.set_major_formatter(FuncFormatter(lambda usd, _: f"${usd:,.10g}"))
     axes.locator_params(axis="x", nbins=5)
     share_axis(axes, "")
+    return entries

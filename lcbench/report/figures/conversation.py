@@ -17,7 +17,7 @@ from lcbench.conversation.scores import StrategyScore, scores_of
 from lcbench.conversation.strategies import HISTORY_STRATEGIES
 from lcbench.report.figures.lines import COLOURS, MARKERS, Line
 from lcbench.report.figures.style import GREY, legend, panels, share_axis, thousands
-from lcbench.report.naming import names_of, stamped
+from lcbench.report.naming import names_of, plain_words, stamped
 
 
 def _runs(lines: Sequence[Line]) -> Iterator[tuple[str, dict[str, list[StrategyScore]]]]:
@@ -51,10 +51,10 @@ def strategies_plot(lines: Sequence[Line]) -> Figure | None:
             places = [sizes.index(score.messages) + nudge if len(sizes) > 1 else number for score in scores]
             entries |= _draw_scores(quality, places, scores)
             tokens.plot(places, [score.mean_input_tokens or math.nan for score in scores], **_look(strategy))
-        ticks = [f"{size:,}" for size in sizes] if len(sizes) > 1 else [way.rpartition(":")[2] for way in strategies]
+        ticks = [f"{size:,}" for size in sizes] if len(sizes) > 1 else [""] * len(strategies)
         for axes in (quality, tokens):
             axes.set_xticks(range(len(ticks)), ticks)
-            label = "Messages of padding" if len(sizes) > 1 else f"With {sizes[0]:,} messages of padding"
+            label = "Other messages in the history" if len(sizes) > 1 else f"With {sizes[0]:,} other messages"
             axes.set(xlim=(-0.5, len(ticks) - 0.5), xlabel=label, title=name)
         share_axis(quality, "Passed, with 95% intervals")
         _token_axis(tokens, "Mean input tokens a question")
@@ -66,7 +66,7 @@ def _draw_scores(axes: Axes, places: Sequence[float], scores: Sequence[StrategyS
     """A score that lacks some of the questions is a gap, since the easy ones may be all that is left."""
     strategy = scores[0].strategy
     shares = [score.passed / score.asked if score.complete else math.nan for score in scores]
-    entries: dict[str, Artist] = {strategy: axes.plot(places, shares, **_look(strategy))[0]}
+    entries: dict[str, Artist] = {plain_words(strategy): axes.plot(places, shares, **_look(strategy))[0]}
     for place, share, score in zip(places, shares, scores, strict=True):
         if score.complete:
             axes.vlines(place, score.low, score.high, color=_look(strategy)["color"], alpha=0.45, linewidth=1.4)
@@ -80,17 +80,17 @@ def evidence_plot(runs: Sequence[GradedRun]) -> Figure | None:
     found = [(name, one) for run, name in named if isinstance(run, ConversationRun) and (one := evidence_scores(run))]
     if not found:
         return None
-    figure, all_axes = panels(len(found), stamped("What each strategy sends of the evidence", runs), [])
+    figure, all_axes = panels(len(found), stamped("How much of what an answer needs is sent", runs), [])
     entries: dict[str, Artist] = {}
     for (name, scores), axes in zip(found, all_axes, strict=True):
         for score in scores:
             if score.tokens and score.messages == scores[-1].messages:
-                label = score.strategy.rpartition(":")[2] + " (at least)" * bool(score.untraced)
+                label = plain_words(score.strategy) + " (at least)" * bool(score.untraced)
                 entries[label] = axes.plot([score.tokens], [score.recall[ALL]], ls="", ms=9, **_look(score.strategy))[0]
         axes.set(xscale="log", xlabel="Input tokens a question (log scale)", title=name)
         axes.xaxis.set_major_formatter(FuncFormatter(thousands))
         axes.xaxis.set_minor_formatter(NullFormatter())
-        share_axis(axes, "Evidence recall")
+        share_axis(axes, "Facts sent")
     legend(figure, entries)
     return figure
 
@@ -102,7 +102,9 @@ def growth_plot(lines: Sequence[Line]) -> Figure | None:
     for (name, strategies), axes in zip(runs, all_axes, strict=True):
         for strategy, scores in strategies.items():
             if growth := scores[-1].growth:
-                entries[strategy] = axes.plot(*zip(*growth, strict=True), markevery=0.2, **_look(strategy))[0]
+                entries[plain_words(strategy)] = axes.plot(
+                    *zip(*growth, strict=True), markevery=0.2, **_look(strategy)
+                )[0]
         axes.set(xlabel="Turn of the user", title=name)
         axes.xaxis.set_major_locator(MaxNLocator(integer=True))
         _token_axis(axes, "Input tokens (estimated)")

@@ -11,7 +11,7 @@ from matplotlib.ticker import FuncFormatter, LogLocator, NullLocator, PercentFor
 from lcbench.report.document import number
 from lcbench.report.figures.lines import Line, by_task
 from lcbench.report.figures.style import GREY, legend, panels, thousands
-from lcbench.report.sections.overview import OUTCOMES, confirmed_tokens, loaded_window, outcomes_of
+from lcbench.report.sections.overview import OUTCOMES, effective_context, loaded_window, outcomes_of
 
 ARROW_POINTS = 34
 # Paul Tol's muted colours, so that a cause is not taken for a run. Hatching marks what is not a miss of the model's.
@@ -79,9 +79,9 @@ def _bars(lines: Sequence[Line]) -> list[Bar]:
         for label, tokens, colour in (("advertised", advertised, "#d4d4d4"), ("loaded", loaded, "#969696"))
     ]
     for line in lines:
-        found, words = line.curve.assessment, confirmed_tokens(line.curve)
+        found, words = line.curve.assessment, effective_context(line.curve)
         never_failed = found.cause == "untested" and found.confirmed == found.estimate
-        if found.estimate != found.confirmed:
+        if found.confirmed and found.estimate != found.confirmed:
             words += f", estimated {number(found.tokens(found.estimate))}"
         words += ", never failed" * never_failed
         bars.append(
@@ -99,7 +99,7 @@ def outcomes_plot(lines: Sequence[Line]) -> Figure | None:
     entries: dict[str, Artist] = {}
     for axes, (task, drawn) in zip(all_axes, tasks.items(), strict=True):
         for row, line in enumerate(drawn):
-            causes, left = outcomes_of(line.run, task, line.curve.strategy), 0.0
+            causes, left = outcomes_of(line.run, line.curve.task, line.curve.strategy), 0.0
             axes.text(0, row - 0.26, line.name, fontsize=10, in_layout=False, clip_on=True)
             for cause, (colour, hatch) in zip(OUTCOMES, _LOOKS, strict=True):
                 if causes[cause]:

@@ -22,11 +22,12 @@ class Line:
     name: str
     place: int  # among the runs and strategies that are drawn
     of: int
+    hue: int  # Several runs have a colour each. The strategies of a single run have theirs.
     mark: int | None = None  # the size that the user cares about
 
     @property
     def colour(self) -> str:
-        return COLOURS[self.place % len(COLOURS)]
+        return COLOURS[self.hue % len(COLOURS)]
 
     @property
     def nudge(self) -> float:
@@ -56,12 +57,15 @@ def lines_of(runs: Sequence[GradedRun], mark: int | None = None) -> list[Line]:
             strategy = strategy_in_words(curve.strategy) if run.has_target else curve.strategy
             parts = [name, strategy if several else "", "text lost" if curve.series == "damaged" else ""]
             place = pairs.index((index, curve.strategy))
-            lines.append(Line(run, curve, name, ", ".join(filter(None, parts)), place, len(pairs), mark))
+            hue = index if len(runs) > 1 else place
+            lines.append(Line(run, curve, name, ", ".join(filter(None, parts)), place, len(pairs), hue, mark))
     return lines
 
 
 def by_task(lines: Sequence[Line]) -> dict[str, list[Line]]:
+    """Several runs are set against each other under one strategy at a time."""
     grouped: dict[str, list[Line]] = {}
     for line in lines:
-        grouped.setdefault(line.curve.task, []).append(line)
+        is_alone = lines[0].run is lines[-1].run
+        grouped.setdefault(line.curve.task if is_alone else line.curve.subject, []).append(line)
     return grouped

@@ -12,8 +12,10 @@ from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.figure import Figure
+from matplotlib.text import Text
 from matplotlib.ticker import FuncFormatter, NullLocator, PercentFormatter
 
+from lcbench.report.figures.fonts import families_for
 from lcbench.report.figures.lines import Line
 from lcbench.report.naming import stamped
 
@@ -43,6 +45,7 @@ def house_style() -> Iterator[None]:
                 "legend.fontsize": 10,
                 "text.parse_math": False,  # a name with two dollar signs is not a formula
                 "svg.hashsalt": "lcbench",
+                "svg.fonttype": "none",  # Text stays text, which a browser can draw in any script.
                 "pdf.fonttype": 42,
             }
         )
@@ -101,9 +104,17 @@ def thousands(value: float, position: object = None) -> str:
     return f"{value:,.0f}" if value >= 1 or not value else f"{value:g}"
 
 
+def set_fonts(figure: Figure) -> None:
+    texts = figure.findobj(Text)
+    families = families_for(frozenset("".join(text.get_text() for text in texts)))
+    for text in texts:
+        text.set_fontfamily(families)
+
+
 def render(figure: Figure, kind: str) -> bytes:
     """Without a date, so that the same run gives the same file."""
     if layout := figure.get_layout_engine():
+        set_fonts(figure)
         # Left to itself, every save would work out the layout again, and draw the figure twice.
         figure.set_dpi(DPI)
         FigureCanvasAgg(figure)

@@ -1,6 +1,6 @@
 """Draws the figures of some runs."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from functools import partial
 
 from matplotlib.figure import Figure
@@ -14,6 +14,7 @@ from lcbench.report.figures.lines import Line, lines_of
 from lcbench.report.figures.style import house_style, render
 from lcbench.report.figures.time_and_cost import cost_plot, latency_plot
 from lcbench.report.sections.brief import Focus
+from lcbench.spec import FIGURE_FORMATS
 from lcbench.tasks import TASKS
 
 CONVERSATION_PLOTS = {"strategies": strategies_plot, "growth": growth_plot}
@@ -31,18 +32,21 @@ PLOTS: dict[str, Callable[[Sequence[Line]], Figure | None]] = {
 }
 AFTER_A_SWEEP = ("accuracy", "depth", "tokens", *CONVERSATION_PLOTS)
 BRIEF_FIGURE = "brief-figure"
-KINDS = ("png", "svg", "pdf")
-FIGURE_FILES = [f"{name}.{kind}" for name in (*PLOTS, "evidence", BRIEF_FIGURE) for kind in KINDS]
+FIGURE_FILES = [f"{name}.{kind}" for name in (*PLOTS, "evidence", BRIEF_FIGURE) for kind in FIGURE_FORMATS]
 
 
 def figure_files(
-    runs: Sequence[GradedRun], *, everything: bool = False, mark_cards: int | None = None, focus: Focus | None = None
+    runs: Sequence[GradedRun],
+    *,
+    kinds: Collection[str],
+    everything: bool = False,
+    mark_cards: int | None = None,
+    focus: Focus | None = None,
 ) -> dict[str, bytes]:
     """The files of each figure that has something to show, by name."""
     guides = lines_of([run for run in runs if run.has_target], mark_cards)
     conversations = lines_of([run for run in runs if not run.has_target])
     plots = PLOTS | {BRIEF_FIGURE: lambda lines: brief_plot(lines, focus) if focus else None}
-    kinds = KINDS if everything else KINDS[:2]
     files: dict[str, bytes] = {}
 
     def add(name: str, figure: Figure | None) -> None:

@@ -1,4 +1,4 @@
-"""A document as Markdown, with its figures as PNG files beside it."""
+"""A document as Markdown, with its figures as files beside it."""
 
 import re
 from collections.abc import Iterable
@@ -11,12 +11,12 @@ _MARKUP = re.compile(r"[\\`*_\[\]<>|&#~$@]|^[-+=](?!\d)|:(?=//)|(?<=www)\.", re.
 _LIST_NUMBER = re.compile(r"^(\d+)([.)])(?= |$)")
 
 
-def markdown_of(document: Document) -> str:
-    parts = [f"# {_text(document.title)}"]
+def markdown_of(document: Document, figures: str = "png") -> str:
+    parts = [f"# {_text(document.title)}", *filter(None, [_text(document.date)])]
     if document.warning:
         parts.append(f"> **{_text(document.warning)}**")
     for section in document.sections:
-        parts += [f"## {_text(section.title)}", *map(_block, section.blocks)]
+        parts += [f"## {_text(section.title)}", *(_block(block, figures) for block in section.blocks)]
     return "\n\n".join(parts) + "\n"
 
 
@@ -29,14 +29,14 @@ def _text(text: str) -> str:
     return _LIST_NUMBER.sub(r"\1\\\2", escaped)
 
 
-def _block(block: Block) -> str:
+def _block(block: Block, figures: str = "png") -> str:
     match block:
         case Paragraph(text, lead):
             return f"**{_text(lead)}:** {_text(text)}" if lead else _text(text)
         case Bullets(lead, items):
             return "\n".join([f"**{_text(lead)}**", "", *(f"- {_text(item)}" for item in items)])
         case Picture(name, caption):
-            return f"![{_text(name)}]({name}.png)\n\n{_text(caption)}"
+            return f"![{_text(name)}]({name}.{figures})\n\n{_text(caption)}"
         case Code(text):
             fence = "`" * max([3, *(len(ticks) + 1 for ticks in re.findall("`+", text))])
             return f"{fence}text\n{printable(text)}\n{fence}"

@@ -4,18 +4,12 @@ import json
 import shutil
 import sys
 import textwrap
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator
 
 from rich.cells import cell_len
 
-from lcbench.analysis.comparison import comparisons
-from lcbench.analysis.run import GradedRun
 from lcbench.common.terminal import printable
-from lcbench.report.document import Block, Bullets, Code, Paragraph, Section, Table
-from lcbench.report.naming import names_of
-from lcbench.report.sections.contents import tables_of, verdict_blocks
-from lcbench.report.sections.differences import difference_blocks
-from lcbench.report.sections.remarks import remarks
+from lcbench.report.document import Block, Bullets, Code, Paragraph, Table
 
 
 def say(paragraph: str = "", indent: str = "") -> None:
@@ -32,19 +26,28 @@ def print_json(document: object) -> None:
 
 
 def print_table(table: Table) -> None:
-    """No cell is ever shortened to fit: a clipped number is a wrong one."""
-    rows = [[printable(" ".join(cell.split())) for cell in row] for row in (table.header, *table.rows)]
-    widths = [max(map(cell_len, column)) for column in zip(*rows, strict=True)]
-    rows.insert(1, ["-" * width for width in widths])
+    header, *rows = aligned(table)
     say(table.title)
-    for row in rows:
-        padding = [" " * (width - cell_len(cell)) for cell, width in zip(row, widths, strict=True)]
-        cells = [
-            cell + pad if name in table.text_columns else pad + cell
-            for name, cell, pad in zip(table.header, row, padding, strict=True)
-        ]
-        print("  ".join(cells).rstrip())
-    print()
+    print(header, "  ".join("-" * width for width in _widths(table)), *rows, sep="\n", end="\n\n")
+
+
+def aligned(table: Table) -> Iterator[str]:
+    """The header and the rows. No cell is ever shortened to fit: a clipped number is a wrong one."""
+    widths = _widths(table)
+    for row in (table.header, *table.rows):
+        cells = []
+        for name, cell, width in zip(table.header, map(_cell, row), widths, strict=True):
+            padding = " " * (width - cell_len(cell))
+            cells.append(cell + padding if name in table.text_columns else padding + cell)
+        yield "  ".join(cells).rstrip()
+
+
+def _widths(table: Table) -> list[int]:
+    return [max(cell_len(_cell(cell)) for cell in column) for column in zip(table.header, *table.rows, strict=True)]
+
+
+def _cell(text: str) -> str:
+    return printable(" ".join(text.split()))
 
 
 def print_blocks(blocks: Iterable[Block]) -> None:
@@ -63,18 +66,3 @@ def print_blocks(blocks: Iterable[Block]) -> None:
                 say()
             case Code(text):
                 print(textwrap.indent(printable(text), "    "), end="\n\n")
-
-
-def print_section(section: Section) -> None:
-    print_blocks([Paragraph(section.title), *section.blocks])
-
-
-def print_results(runs: Sequence[GradedRun]) -> None:
-    named = list(zip(runs, names_of(runs), strict=True))
-    for run, name in named:
-        print_blocks(tables_of(run, name))
-    print_blocks(difference_blocks(runs, comparisons(runs)))
-    # On a terminal, the last lines are the ones that are read first.
-    for run, name in named:
-        print_blocks(Paragraph(remark, name if len(runs) > 1 else "") for remark in remarks(run))
-        print_blocks(verdict_blocks(run, name))

@@ -9,10 +9,9 @@ from lcbench.analysis.assessment import SHORT_GUIDE
 from lcbench.analysis.curves import Curve
 from lcbench.analysis.delivery import tokens_sent
 from lcbench.analysis.run import GradedRun
-from lcbench.analysis.spending import dollars
+from lcbench.common.terminal import dollars
 from lcbench.models.base import Usage
 from lcbench.models.windows import window_for
-from lcbench.report.naming import command_of
 from lcbench.report.sections.reproduce import command_line
 from lcbench.report.sections.verdict import CAUSES, drops_tool_results, size_in_words
 from lcbench.spec import DEFAULT_CARDS, DEFAULT_TRIALS
@@ -118,7 +117,7 @@ def _more(run: GradedRun, curve: Curve, cards: list[int], trials: int | None = N
     }
     if curve.strategy == "full" and not run.manifest.spec.embedder:
         only["strategy"] = None
-    if command_of(run) == "sweep":
+    if run.manifest.spec.command == "sweep":
         return _extended(run, **only)
     return command_line(run, **only, command="sweep", max_cards=None, precision=None)
 
@@ -133,7 +132,7 @@ def _larger(run: GradedRun, curve: Curve) -> NextStep | None:
     cards = min(sizes)
     if cards < 1.2 * largest.cards and not largest.cards < cards == run.manifest.all_cards:
         return None
-    command = _extended(run, max_cards=cards) if command_of(run) == "limit" else _more(run, curve, [cards])
+    command = _extended(run, max_cards=cards) if run.manifest.spec.command == "limit" else _more(run, curve, [cards])
     return NextStep(CAUSES["untested"].advice, command)
 
 

@@ -5,16 +5,24 @@ from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import replace
 
 from lcbench.analysis.comparison import comparisons
-from lcbench.analysis.decision import Decision
+from lcbench.analysis.decision import Decision, unlike
 from lcbench.analysis.run import GradedRun
+from lcbench.analysis.wording import wording_of
 from lcbench.conversation.run import ConversationRun
 from lcbench.report.document import Block, Bullets, Code, Document, Paragraph, Picture, Section, Table
 from lcbench.report.naming import names_of
 from lcbench.report.sections.advice import next_step, setting_advice
 from lcbench.report.sections.conversation import conversation_blocks, conversation_finding
+from lcbench.report.sections.decision import decision_section
 from lcbench.report.sections.differences import difference_blocks, difference_table
-from lcbench.report.sections.examples import example_blocks
-from lcbench.report.sections.overview import context_table, decision_section, deployment_table, outcomes_table
+from lcbench.report.sections.misses import example_blocks
+from lcbench.report.sections.overview import (
+    context_table,
+    counts_table,
+    deployment_table,
+    outcomes_table,
+    strategies_table,
+)
 from lcbench.report.sections.remarks import remarks
 from lcbench.report.sections.reproduce import command_line
 from lcbench.report.sections.sizes import run_tables
@@ -70,6 +78,7 @@ def document_of(
             *(block for run, name in named if not run.has_target for block in tables_of(run, name)),
         ],
         "Accuracy": pictures("accuracy", "accuracy-tokens"),
+        "Counts": [counts_table(guides)],
         "Differences": [Paragraph(_PAIRING), *difference_blocks(runs, compared)] if compared else [],
         "Depth": pictures("heatmap", "depth"),
         "Outcomes": [*pictures("outcomes"), outcomes_table(runs), *pictures("tokens")],
@@ -93,6 +102,35 @@ def _shareable(block: Block, run: GradedRun) -> Block:
         return block
     path = str(run.folder.path)
     return Code(block.text.replace(shlex.quote(path), "RUN_FOLDER").replace(repr(path)[1:-1], "RUN_FOLDER"))
+
+
+def results_blocks(runs: Sequence[GradedRun]) -> Iterator[Block]:
+    """For a terminal, where the last lines are read first. Several runs get one table and one next step."""
+    if len(runs) == 1:
+        (run,), (name,) = runs, names_of(runs)
+        yield from (*tables_of(run, name), *map(Paragraph, remarks(run)), *verdict_blocks(run, name))
+        return
+    if conversations := [run for run in runs if isinstance(run, ConversationRun)]:
+        yield strategies_table(conversations)
+    if guides := [run for run in runs if run.has_target]:
+        yield context_table(guides)
+        if reason := unlike(guides):
+            yield Paragraph(f"They can't be ranked, because {reason}.")
+        elif len({wording_of(run) for run in guides}) > 1:
+            yield Paragraph("They were asked in different ways, which can itself change a score.")
+        yield from _one_step(guides)
+
+
+def _one_step(runs: Sequence[GradedRun]) -> Iterator[Block]:
+    """For a run that is unfinished, else for one that lost text, and else for the one that may reach furthest."""
+    named = zip(runs, names_of(runs, with_wording=False), strict=True)
+    firsts = [(run, name, run.intact[0].assessment) for run, name in named if run.intact]
+    firsts.sort(key=lambda one: (one[2].is_complete, one[0].curves == one[0].intact, -(one[2].estimate or 0)))
+    for run, name, _ in firsts:
+        if step := next_step(run, run.intact[0]):
+            yield Paragraph(step.words, name)
+            yield from [Code(step.command)] if step.command else []
+            return
 
 
 def tables_of(run: GradedRun, name: str) -> Iterable[Block]:

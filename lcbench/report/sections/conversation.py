@@ -3,13 +3,12 @@
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import asdict
 
-from lcbench.analysis.spending import dollars
-from lcbench.common.terminal import one_line
+from lcbench.common.terminal import dollars, one_line
 from lcbench.conversation.agreement import agreements, disagreements, unstable
 from lcbench.conversation.audit import audit_of
 from lcbench.conversation.evidence import ALL, EvidenceScore, evidence_scores, evidence_verdict
 from lcbench.conversation.records import Label
-from lcbench.conversation.run import ConversationRun
+from lcbench.conversation.run import ConversationRun, sees_all
 from lcbench.conversation.scores import StrategyScore, conversation_verdict, scores_of
 from lcbench.report.document import GAP, Block, Paragraph, Table, number, percent
 
@@ -54,10 +53,9 @@ _COST: Columns = {
 
 
 def _table(title: str, scores: Sequence[StrategyScore], columns: Columns) -> Table:
-    """A column with nothing in it is left out."""
-    used = {name: cell for name, cell in columns.items() if {cell(score) for score in scores} - {GAP, "0"}}
-    rows = [(number(s.messages), s.strategy, *(cell(s) for cell in used.values())) for s in scores]
-    return Table(title, ("messages", "strategy", *used), rows, ("strategy", "failures"))
+    cells = {name: list(map(cell, scores)) for name, cell in columns.items()}
+    places = {"messages": [number(s.messages) for s in scores], "strategy": [s.strategy for s in scores]}
+    return Table.of(title, places | cells, ("strategy", "failures"))
 
 
 def _evidence_tables(scores: Sequence[EvidenceScore], name: str) -> Iterator[Table]:
@@ -67,8 +65,7 @@ def _evidence_tables(scores: Sequence[EvidenceScore], name: str) -> Iterator[Tab
         for category in max(shares, key=len):
             columns[category] = [percent(one.get(category)) for one in shares]
         columns |= {column.replace("_", " "): list(map(cell, scores)) for column, cell in more.items()}
-        used = {column: cells for column, cells in columns.items() if set(cells) - {GAP, "0"}}
-        return Table(f"{name}: {title}", list(used), list(zip(*used.values(), strict=True)), ("strategy",))
+        return Table.of(f"{name}: {title}", columns, ("strategy",))
 
     yield table(
         "evidence recall, the share of what an answer needs that was in its prompt",
@@ -106,7 +103,8 @@ def conversation_blocks(run: ConversationRun, name: str) -> Iterator[Block]:
         f"{name}: audit of the store", ("strategy", "statement", "user", "problem", "asked", "stores", "detail"), audit
     )
     if not audit and any(carried.stated for carried in run.carried.values()):
-        yield Paragraph("The audit found every stated fact in the store, and none that should be gone.")
+        seen = "found" if all(map(sees_all, run.carried.values())) else "searched the store, and found"
+        yield Paragraph(f"The audit {seen} every stated fact in the store, and none that should be gone.")
     disputed = [
         (r.record.request, answer.question.key, answer.outcome, answer.judge or "", one_line(answer.read or "", 60))
         for r in disagreements(run)

@@ -20,21 +20,16 @@ from lcbench.analysis.depth import lost_block
 from lcbench.analysis.grading import REPETITION, SCORED, Graded
 from lcbench.analysis.run import GradedRun
 from lcbench.analysis.sizes import ATTEMPTED
-from lcbench.analysis.spending import dollars
 from lcbench.analysis.wording import in_words, pilot_scores, ways_used
+from lcbench.common.terminal import dollars
 from lcbench.models.sellers import is_another_model
 from lcbench.models.windows import window_for
 from lcbench.report.document import number
 from lcbench.report.sections.advice import harder_test
+from lcbench.report.sections.misses import DISTRACTORS
 from lcbench.sources.question_guides import reasons
 from lcbench.tasks.strategies import can_serve
 
-_DISTRACTORS = {
-    "neighbour": "a neighbouring card's value",
-    "similar_id": "the value of a similar ID",
-    "stale": "a stale value",
-    "other_notice": "the value of another notice about the product",
-}
 KEYS_NAMED = 10
 WORDING_GAP = 0.25  # the control's few answers leave smaller gaps to chance
 # From this share of a size's answerable questions, abstaining is more than the odd honest doubt.
@@ -267,7 +262,7 @@ def _mistakes(run: GradedRun, curve: Curve) -> Iterator[str]:
     kind = "wrong values" if curve.confident_wrong_share is None else "confident wrong answers"
     line = f"{len(wrong):,} of {misses:,} misses on {curve.subject} ({len(wrong) / misses:.0%}) were {kind}"
     confusions = Counter(name for answer in wrong for name in (answer.confused_with or "").split("+"))
-    kinds = [f"{confusions[name]:,} gave {words}" for name, words in _DISTRACTORS.items() if confusions[name]]
+    kinds = [f"{confusions[name]:,} gave {words}" for name, words in DISTRACTORS.items() if confusions[name]]
     if kinds:
         yield f"{line}: {' and '.join(kinds)} (some would by chance)."
     elif curve.confident_wrong_share is not None:

@@ -2,11 +2,10 @@
 
 from collections.abc import Callable
 
-from lcbench.analysis.calls import PARTS
 from lcbench.analysis.points import Point
 from lcbench.analysis.run import GradedRun
-from lcbench.analysis.spending import dollars
 from lcbench.analysis.wording import in_words, pilot_scores
+from lcbench.common.terminal import dollars
 from lcbench.report.document import GAP, Table, number, percent
 
 
@@ -22,7 +21,7 @@ def _delivery(point: Point) -> str:
     return ", ".join(f"{count} {name}" for name, count in point.delivery.items())
 
 
-def _cold_and_warm(cold: float | None, warm: float | None) -> str:
+def cold_and_warm(cold: float | None, warm: float | None) -> str:
     return GAP if cold is None and warm is None else f"{number(cold, 1)} / {number(warm, 1)}"
 
 
@@ -44,21 +43,11 @@ _COLUMNS: dict[str, Callable[[Point], str]] = {
     "out of tokens": _count("out_of_tokens"),
     "unscored": _count("unscored"),
     "mean error": lambda point: number(point.mean_error, 1),
-    "seconds, cold / warm": lambda point: _cold_and_warm(point.cold_seconds, point.warm_seconds),
-    "first token": lambda point: _cold_and_warm(point.cold_first_token_seconds, point.warm_first_token_seconds),
+    "seconds, cold / warm": lambda point: cold_and_warm(point.cold_seconds, point.warm_seconds),
+    "first token": lambda point: cold_and_warm(point.cold_first_token_seconds, point.warm_first_token_seconds),
     "tokens/s": lambda point: number(point.tokens_per_second),
     "cost a request": lambda point: GAP if point.cost_usd is None else dollars(point.cost_usd),
 }
-_ONLY_WHEN_USED = (
-    "unreadable",
-    "out of tokens",
-    "unscored",
-    "mean error",
-    "first token",
-    "tokens/s",
-    "cost a request",
-    *PARTS,
-)
 
 
 def run_tables(run: GradedRun, run_name: str) -> list[Table]:
@@ -99,10 +88,7 @@ def size_tables(run: GradedRun, run_name: str) -> list[Table]:
         columns |= {name: [cell(point) for point in listed] for name, cell in _COLUMNS.items()}
         if run.manifest.deployment.is_function:
             columns["delivery"] = [cell.replace("unverified", "not observed") for cell in columns["delivery"]]
-        shown = {
-            name: cells for name, cells in columns.items() if name not in _ONLY_WHEN_USED or set(cells) - {GAP, "0"}
-        }
-        tables.append(Table(f"{run_name}: {title}", list(shown), list(zip(*shown.values(), strict=True)), ["delivery"]))
+        tables.append(Table.of(f"{run_name}: {title}", columns, ["delivery"]))
     return tables
 
 

@@ -17,61 +17,79 @@ from lcbench.tasks.count import COUNTS_BY_TRIALS
 
 class Words(NamedTuple):
     short: str
+    plain: str  # for the brief, which uses no term of ours
     long: str
     advice: str = ""  # `advice.py` adds the command, and has its own words where more sizes or trials are the cure
 
 
 CAUSES: dict[Cause, Words] = {
-    "recall": Words("accuracy falls", "At {size} it got only {score} right. {arrival}"),
+    "recall": Words("accuracy falls", "accuracy is too low", "At {size} it got only {score} right. {arrival}"),
     "baseline": Words(
         "short guides fail too",
+        "it fails even on short texts",
         "Even at {size} it got only {score} right, so length is not the {only}cause.",
         "Use a stronger model, or see what length alone costs this one:",
     ),
     "window": Words(
         "the window is full",
+        "the text no longer fits",
         "At {size} the prompt and its reply no longer fit the window.",
         "See what the server does with long prompts:",
     ),
     "unknown": Words(
         "it fails, perhaps cut",
+        "it fails, or the server drops text",
         "At {size} it got {score} right, but the server gave no proof that those prompts arrived whole.",
         "See what the server does with long prompts:",
     ),
     "output": Words(
         "replies run out of tokens",
+        "its replies are cut short",
         "At {size} the replies ran out of tokens.",
         "Give the replies more room, or lower --thinking:",
     ),
     "memory": Words(
         "memory runs out",
+        "the machine runs out of memory",
         "At {size} the server ran out of memory.",
         "For longer prompts, use a smaller model or a quantised cache, or add memory.",
     ),
     "unreadable": Words(
         "replies can't be read",
+        "its replies can't be read",
         "At {size} most misses were replies that lcbench can't read, which is no limit of the context.",
         "Read them, and then try another --reply:",
     ),
     "unanswered": Words(
+        "questions get no answer",
         "questions get no answer",
         "At {size}, {unanswered} questions got no answer, and those count as misses ({reason}).",
         "See which requests they were:",
     ),
     "cache": Words(
         "the cache is at fault",
+        "the server spoils the answers",
         "At {size} it got {cold} right on guides that the server read anew, and only {warm} from its cache. "
         "So the server's prompt cache is at fault, not the model.",
         "Turn the server's prompt cache off, or update the server. Then measure again with --fresh.",
     ),
     "embedder": Words(
         "the embedder cuts texts",
+        "the search reads only part of a text",
         "At {size} the embedder read only the start of a question, or of a passage that holds an answer.",
         "Shorten the passages, or choose an --embedder that takes longer texts.",
     ),
-    "budget": Words("the budget ran out", "The budget ran out before it failed.", "Go on with a higher cap:"),
+    "budget": Words(
+        "the budget ran out",
+        "the test ran out of time or money",
+        "The budget ran out before it failed.",
+        "Go on with a higher cap:",
+    ),
     "untested": Words(
-        "not tested further", "It never fell short of the target at the sizes that were tested.", "Test a larger guide:"
+        "not tested further",
+        "longer texts were not tested",
+        "It never fell short of the target at the sizes that were tested.",
+        "Test a larger guide:",
     ),
 }
 
