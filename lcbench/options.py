@@ -17,12 +17,7 @@ from lcbench.spec import ALL, GUIDE_COMMANDS, SUBJECTS, Option, RunSpec, flag
 from lcbench.tasks import TASKS
 
 _WHY_NOT = {"limit": "chooses its own sizes and trials", "compare": "asks until its verdict is known"}
-_EXCLUSIVE = (
-    ("target", "relative_target"),
-    ("cards", "tokens"),
-    ("cards", "max_cards"),
-    ("guide_cards", "guide_tokens"),
-)
+_EXCLUSIVE = (("target", "relative_target"), ("guide_cards", "guide_tokens"))
 
 
 @dataclass(frozen=True)

@@ -76,7 +76,7 @@ def test_report_takes_the_options_of_the_command(lcbench):
     [
         (lambda: api.report(), "no runs"),
         (lambda: api.report(3), "valid string"),
-        (lambda: api.report("runs", guide_cards=0), "1 or more"),
+        (lambda: api.report("runs", guide_cards=0), "from 1 to"),
         (lambda: api.report("runs", requests_per_day=5), "Add --guide-cards"),
         (lambda: api.limit("sim/perfect", cards=[10]), "its own sizes"),
         (lambda: api.limit("sim/perfect", precision="fine"), "--precision"),

@@ -11,7 +11,7 @@ permissions:
 jobs:
   check:
     runs-on: ubuntu-latest
-    timeout-minutes: 40
+    timeout-minutes: 60
     strategy:
       matrix:
         python: ["3.11", "3.13"]
@@ -29,6 +29,7 @@ jobs:
             ~/.cache/lcbench
             ~/.cache/huggingface
           key: models-${{ hashFiles('lcbench/models/embedded/*.py') }}
+      - run: sudo apt-get update && sudo apt-get install -y fonts-noto-core fonts-wqy-microhei
       - run: make lint
       - run: make test
       - run: make wheel

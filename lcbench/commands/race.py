@@ -9,7 +9,8 @@ from lcbench.analysis.decision import Candidate, best_of, candidate_of
 from lcbench.analysis.points import Point
 from lcbench.analysis.run import GradedRun
 from lcbench.common.errors import LcbenchError
-from lcbench.experiments.qualifying import Qualifying
+from lcbench.experiments.deciding import STANDARD_ERRORS
+from lcbench.experiments.qualifying import MOST_GUIDES, Qualifying
 from lcbench.ledger.records import Cell
 from lcbench.report.load import load_run
 from lcbench.runner.job import Job
@@ -92,18 +93,23 @@ def race(entrants: Sequence[Entrant], allowance: Allowance) -> None:
             stack.enter_context(closing(entrant.steps))
         last = None
         while left := [entrant for entrant in entrants if entrant.is_running]:
-            entrant = min(left, key=_priority)
+            entrant = min(left, key=lambda one: _priority(one, is_timed=math.isfinite(allowance.seconds_left)))
             if last and last is not entrant:
                 last.unload()
             (last := entrant).take_turn(monotonic() + allowance.seconds_left / len(left))
             _drop_the_beaten(entrants)
 
 
-def _priority(entrant: Entrant) -> tuple[float, ...]:
-    """All get a turn on short guides. Then the most promising goes first, and after that whoever has had least time."""
-    if entrant.turns == 1 and (found := entrant.candidate):
-        return 1, math.inf if found.cheapest is None else found.cheapest, entrant.short_reading
-    return min(entrant.turns, 2), entrant.seconds
+def _priority(entrant: Entrant, *, is_timed: bool) -> tuple[float, ...]:
+    """All get a turn on short guides. Then whoever would be the choice goes first, since its pass ends the race.
+
+    Under a time limit that holds for one round, and after it the turn goes to whoever has had least time.
+    """
+    if not (found := entrant.candidate):
+        return (0,)
+    if is_timed and entrant.turns > 1:
+        return 3, entrant.seconds
+    return 1 + _is_out_of_reach(found), math.inf if found.cheapest is None else found.cheapest, entrant.short_reading
 
 
 def _drop_the_beaten(entrants: Sequence[Entrant]) -> None:
@@ -120,15 +126,23 @@ def _drop_the_beaten(entrants: Sequence[Entrant]) -> None:
 def _why_beaten(candidate: Candidate, best: Candidate, slowness: float) -> str:
     """`slowness` is how many times as long as the best it took to read the short guide."""
     cost, lowest = (math.inf if one.cheapest is None else one.cheapest for one in (candidate, best))
-    point, goal = candidate.results[0].point, candidate.target or 0
-    if not point:
+    if not candidate.results[0].point:
         return ""
     if cost > lowest:
         return "not settled: dearer"
-    if point.trials >= FEWEST_GUIDES_TO_GIVE_UP and (point.accuracy or 0) < goal:
+    if _is_out_of_reach(candidate):
         return "too close to tell"
     seconds = candidate.cold_seconds or slowness * (_reading(best.results[0].point) or 0) / CLEARLY_SLOWER
     return "not settled: slower" if cost == lowest and seconds > (best.cold_seconds or math.inf) else ""
+
+
+def _is_out_of_reach(candidate: Candidate) -> bool:
+    """Whether the budget could not confirm it, even if it were a standard error better than it has scored."""
+    point, goal = candidate.results[0].point, candidate.target or 0
+    if not point or point.trials < FEWEST_GUIDES_TO_GIVE_UP:
+        return False
+    error = math.sqrt(goal * (1 - goal) / max(1, point.scored))
+    return (point.accuracy or 0) + error < goal + STANDARD_ERRORS * error * math.sqrt(point.trials / MOST_GUIDES)
 
 
 def _reading(point: Point | None) -> float | None:

@@ -190,6 +190,8 @@ class Plan(Policy):
         return min(smallest, largest), largest
 
     def _check_sizes(self) -> None:
+        if self.spec.cards and (other := "tokens" if self.spec.tokens else self.spec.max_cards and "max-cards"):
+            raise InputError(f"--cards and --{other} both give the sizes. Give one of them.")
         for cards in self.spec.cards or ():
             check_size(cards, self.source)
             if cards < self.fewest_cards:

@@ -42,8 +42,8 @@ def publish(
         except (OSError, InputError) as error:
             warn(f"The tables in {run.folder.path} are not updated. {getattr(error, 'strerror', error)}")
     focus = focus_of(runs, decision) if pages else None
-    # The pages hold their figures as SVG, whichever files are asked for.
-    kinds, cards = {*formats, *["svg"] * pages}, decision.cards if decision else None
+    # The pages hold their figures as SVG or PNG, whichever files are asked for.
+    kinds, cards = {*formats, *["svg", "png"] * pages}, decision.cards if decision else None
     figures = figure_files(runs, kinds=kinds, everything=pages, mark_cards=cards, focus=focus)
     files = {name: data for name, data in figures.items() if name.endswith(tuple(formats))}
     if pages:
@@ -95,7 +95,7 @@ def _pages(
 
     svgs = {name.removesuffix(".svg"): data for name, data in figures.items() if name.endswith(".svg")}
     brief = brief_of(runs, svgs, focus, decision)
-    files = {"brief.pdf": pdf_of(brief, svgs)}
+    files = {"brief.pdf": pdf_of(brief, figures)}
     for name, document in (("brief", brief), ("report", document_of(runs, svgs, brief, decision))):
         files |= {f"{name}.html": page_of(document, svgs).encode(), f"{name}.md": markdown_of(document, kind).encode()}
     return files

@@ -27,7 +27,8 @@ def show(run: GradedRun, name: str | None, cards: Collection[int], tasks: Collec
     for request in requests:
         if not wrong:
             _print_request(request)
-        print_blocks(miss_block(run, request, answer) for answer in request.answers if is_miss(answer))
+        if wrong or not name:
+            print_blocks(miss_block(run, request, answer) for answer in request.answers if is_miss(answer))
     if wrong and not any(is_miss(answer) for request in requests for answer in request.answers):
         say("No answer was missed.")
 

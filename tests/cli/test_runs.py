@@ -1,6 +1,7 @@
 """`lcbench runs`, and `report` on a folder that holds runs."""
 
 import json
+import re
 import shutil
 import subprocess
 import sys
@@ -9,6 +10,7 @@ from pathlib import Path
 import pytest
 
 from lcbench.runner.scheduler import Scheduler
+from tests.servers.reader import fails_from
 
 pytestmark = pytest.mark.slow
 
@@ -146,3 +148,30 @@ def test_a_summary_of_the_last_release_is_judged_again(lcbench):
     Path("runs/old/summary.json").touch()
     (run,) = lcbench("runs --json").json["runs"]
     assert run["finding"].startswith("lookup has no confirmed size")
+
+
+def test_filters_and_how_one_deployment_has_changed(lcbench, ollama):
+    server = ollama()
+    lcbench("sweep fake --cards 10,50 --trials 8 --tasks lookup")
+    server.version, server.model = "0.25.0", fails_from(50)
+    lcbench("sweep fake --cards 10,50 --trials 8 --tasks lookup")
+    lcbench("limit sim/perfect --max-cards 10")
+    _, first, second, change = lcbench("runs --model FAKE").out.splitlines()
+    assert ("runs/fake " in first, "runs/fake--2" in second) == (True, True)
+    assert re.search(r"run before: confirmed tokens 2,\d+ -> \d{3}; server version 0.24.0 -> 0.25.0$", change)
+    assert [run["model"] for run in lcbench("runs --command limit --json").json["runs"]] == ["sim/perfect"]
+    assert len(lcbench("runs --since 2020-01-01 --json").json["runs"]) == 3
+    assert "No run in runs matches" in lcbench("runs --since 2999-01-01").err
+
+
+def test_three_models_fit_on_one_screen_with_one_next_step(lcbench):
+    models = "sim/perfect sim/cliff,point=50 sim/truncating"
+    for line in (f"sweep {models} --cards 25,200 --trials 8", "report runs"):
+        lines = lcbench(line).out.splitlines()
+        assert len(lines) <= 12
+        assert max(map(len, lines)) <= 100
+        assert lines[1].split()[:4] == ["model", "advertised", "lookup", "count"]
+        assert [line.split()[1] for line in lines[3:6]] == ["1,000,000"] * 3
+        assert [line for line in lines if "lcbench " in line] == ["    lcbench doctor sim/truncating"]
+    out = lcbench("memory sim/perfect sim/guessing --strategy none,full --trials 1").out.splitlines()
+    assert (len(out), out[1].split()) == (6, ["model", "none", "full"])

@@ -76,7 +76,7 @@ def test_the_built_in_scenarios(lcbench, language):
     if language == "en":
         lcbench("report run")
         assert "audit of the store" in Path("plots/run/report.html").read_text(encoding="utf-8")
-        assert {"strategies.png", "growth.svg"} <= {path.name for path in Path("plots/run").iterdir()}
+        assert {"strategies.png", "growth.png"} <= {path.name for path in Path("plots/run").iterdir()}
 
 
 def test_users_are_isolated_and_an_erased_one_is_gone(lcbench, ollama):

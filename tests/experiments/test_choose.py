@@ -169,7 +169,7 @@ def test_the_cheapest_wins_and_a_dearer_one_is_not_bought_to_the_end(lcbench, sh
 
 
 def test_a_local_server_that_hides_its_memory_is_not_chosen_by_it(lcbench, serve):
-    model = f"openai/fake,url={serve(FakeCompatible(kind='vllm', served='fake')).url}/v1"
+    model = f"openai/fake,url={serve(FakeCompatible(kind='vllm', served='fake', key=None)).url}/v1"
     assert verdicts(lcbench(f"choose {model} --tokens 1k --max-memory 8 --json", status=3))[model] == "memory unknown"
     assert lcbench(f"choose {model} --tokens 1k --json").json["choice"] == {"label": model, "num_ctx": None}
 

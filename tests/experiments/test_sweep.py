@@ -39,13 +39,12 @@ def test_a_sweep_writes_the_whole_run(lcbench, ollama):
     )
     for name in ("accuracy", "depth", "tokens"):
         assert Path(f"plots/fake/{name}.png").read_bytes().startswith(b"\x89PNG")
-        assert "<svg" in Path(f"plots/fake/{name}.svg").read_text()
 
 
 def test_the_table_and_the_verdict(lcbench, ollama):
     ollama(model=fails_from(50))
     out = lcbench("sweep fake --cards 25,50 --trials 9 --target 0.6").out
-    assert "cards tokens window delivery accuracy (95%) wrong abstained seconds, cold / warm" in " ".join(out.split())
+    assert "cards tokens window delivery accuracy (95%) wrong seconds, cold / warm" in " ".join(out.split())
     for task in ("lookup", "count"):
         assert re.search(rf"fake, {task}\n  - Reliable up to [\d,]+ tokens \(25 cards\).* advertises 131,072", out)
     assert (

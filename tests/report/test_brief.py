@@ -36,10 +36,28 @@ def test_it_is_one_page_with_a_sample_and_whole_labels(swept, copies):
     assert len(list(extract_pages(folder / "brief.pdf"))) == 1
     key = run.graded[0].record.questions[0].key
     for text in (words, printed):
-        assert re.search(rf"A card: .{{0,20}}{key}.* A question: .*{key}", text)
-        assert re.search(r"Reliable up to [\d,]+ tokens \(25 cards\)", text)
+        assert re.search(rf"An entry: .{{0,20}}{key}.* A question: .*{key}", text)
+        assert re.search(r"(reliable up to|hold for the same amount).* [\d,]+ tokens", text)
     assert LABEL in printed
     assert (folder / "report.md").read_text(encoding="utf-8").startswith((folder / "brief.md").read_text("utf-8"))
+
+
+@pytest.mark.parametrize("model", ["perfect", "cliff,point=50", "truncating", "guessing"])
+def test_it_has_a_date_and_no_flag_or_term_of_ours(swept, model):
+    folder = publish([swept(f"sim/{model} --cards 10,25,200 --trials 8")], pages=True)
+    words = words_of(folder)
+    assert re.search(r"Measured \d+ \w+ 20\d\d", words)
+    assert not re.findall(r"--\w+|num_ctx|lcbench|\b(?:cards?|guides?|trials?|sweep|lookup)\b", words, re.IGNORECASE)
+    assert len(list(folder.iterdir())) <= 20
+    assert not list(folder.glob("*.svg"))
+
+
+def test_any_script_is_drawn(swept, capsys, recwarn):
+    label = "模型 모델 नमस्ते ทดสอบ"
+    folder = publish([swept("sim/perfect --cards 10,25 --trials 3 --label", label)], pages=True)
+    assert "No font" not in capsys.readouterr().err
+    assert not [warning for warning in recwarn if "missing from" in str(warning.message)]
+    assert set("模型모델नमทด") <= set(extract_text(folder / "brief.pdf"))
 
 
 def test_runs_with_a_relative_target_are_not_ranked(swept):
@@ -56,7 +74,7 @@ def test_accuracy_stands_against_the_monthly_cost(swept, ollama):
     costs = brief_plot(lines_of([run]), focus_of([run], None)).axes[1]
     a_month = run.curves[0].points[1].tokens * 2e-6 * 1000 * 30
     assert costs.lines[0].get_xydata().tolist() == [[pytest.approx(a_month, rel=0.02), 1.0]]
-    assert "Costs assume 1,000 requests a day" in words_of(publish([run], pages=True))
+    assert "At 1,000 requests a day for a list of 20 entries, the fees come to" in words_of(publish([run], pages=True))
 
 
 def test_context_is_drawn_to_scale_and_open_ended_where_nothing_failed(swept):

@@ -60,7 +60,7 @@ def test_the_page_stands_alone_fits_and_keeps_text_as_text(browser, swept, ollam
     measured = re.search("<output>(.*?)</output>", browser(Path("frames.html")), re.DOTALL)[1]
     wide, narrow = json.loads(html.unescape(measured))
     for page in (wide, narrow):
-        assert (page["first"], page["foreign"], page["overflow"]) == ("Recommendation", 0, 0)
+        assert (page["first"], page["foreign"], page["overflow"]) == ("Finding", 0, 0)
         assert REPLY in page["text"]
         assert REPLY not in page["folded"]
         assert LABEL in page["folded"]

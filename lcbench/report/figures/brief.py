@@ -37,8 +37,10 @@ def brief_plot(lines: Sequence[Line], focus: Focus) -> Figure | None:
         return None
     count, inches = (2, (4.6, 2.7)) if focus.priced else (1, (8.0, 2.7))
     figure, all_axes = panels(count, "Right answers as the text grows", lines, inches)
-    curves, references = draw_accuracy(all_axes[0], next(iter(by_task(lines).values())))
-    all_axes[0].set_xlabel("Length of the text, in entries")
+    drawn = next(iter(by_task(lines).values()))
+    by_tokens = focus.in_tokens and all(line.curve.strategy == "full" for line in drawn)
+    curves, references = draw_accuracy(all_axes[0], drawn, by_tokens=by_tokens)
+    all_axes[0].set_xlabel(f"Length of the text, in {'tokens' if by_tokens else 'entries'}")
     if focus.priced:
         curves |= _draw_costs(all_axes[1], lines, focus)
     legend(figure, curves | {_PLAIN[name]: mark for name, mark in references.items()})

@@ -1,5 +1,6 @@
 """The system's fonts for the letters that matplotlib's own lacks."""
 
+import logging
 from contextlib import suppress
 from functools import cache
 
@@ -15,11 +16,11 @@ FONT = "DejaVu Sans"
 def families_for(letters: frozenset[str]) -> list[str]:
     """The last is for a browser, which draws an SVG with fonts of its own."""
     missing, families = _lacking(font_manager.findfont(FONT), letters), [FONT]
+    if not missing:
+        return [*families, "sans-serif"]
+    logging.getLogger("matplotlib.font_manager").setLevel(logging.ERROR)  # Few of these fonts have a bold face.
     # Matplotlib's own list of fonts is cached, and may be older than the one that the user has just installed.
-    paths = (
-        sorted(font_manager.findSystemFonts(), key=lambda path: ("sans" not in path.lower(), path)) if missing else []
-    )
-    for path in paths:
+    for path in sorted(font_manager.findSystemFonts(), key=_plainest_first):
         with suppress(OSError, RuntimeError, NotImplementedError):  # Some system fonts hold only pictures.
             if missing and (left := _lacking(path, missing)) != missing:
                 font_manager.fontManager.addfont(path)
@@ -27,6 +28,10 @@ def families_for(letters: frozenset[str]) -> list[str]:
     if missing:
         warn(f"No font here has {''.join(sorted(missing))[:20]}. Install one, such as Noto, for the PNG and PDF files.")
     return [*families, "sans-serif"]
+
+
+def _plainest_first(path: str) -> tuple[bool, bool, str]:
+    return "sans" not in path.lower(), "regular" not in path.lower(), path
 
 
 def _lacking(path: str, letters: frozenset[str]) -> frozenset[str]:

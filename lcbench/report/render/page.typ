@@ -1,5 +1,4 @@
-#let data = json(bytes(sys.inputs.data))
-#let page-of = data.document
+#let page-of = json("page.json")
 #set document(title: page-of.title, date: none)
 #set page(paper: "a4", margin: 48pt)
 #set text(font: "DejaVu Sans", size: 9.5pt)
@@ -19,7 +18,7 @@
     ..part.rows.flatten(),
   )
 } else if "caption" in part {
-  image(bytes(data.figures.at(part.name)), format: "svg", width: 100%)
+  image(part.name + ".png", width: 100%)
   block(text(size: 8pt, part.caption))
 } else if "lead" in part {
   par(if part.lead != "" { strong(part.lead + ": ") } + part.text)

@@ -4,6 +4,7 @@ import json
 from collections.abc import Mapping
 from dataclasses import asdict
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 import matplotlib as mpl
 import typst
@@ -12,11 +13,14 @@ from lcbench.common.terminal import printable
 from lcbench.report.document import Document
 
 
-def pdf_of(document: Document, svgs: Mapping[str, bytes]) -> bytes:
+def pdf_of(document: Document, pngs: Mapping[str, bytes]) -> bytes:
     """The template gets the document as data, so none of its text can become markup."""
-    data = {"document": _shown(asdict(document)), "figures": {name: svg.decode() for name, svg in svgs.items()}}
-    template, fonts = Path(__file__).with_name("page.typ"), Path(mpl.get_data_path(), "fonts", "ttf")
-    return typst.compile(template, font_paths=[fonts], sys_inputs={"data": json.dumps(data)})
+    with TemporaryDirectory() as scratch:
+        files = {"page.json": json.dumps(_shown(asdict(document))).encode(), **pngs}
+        for name, content in files.items():
+            Path(scratch, name).write_bytes(content)
+        template = Path(__file__).with_name("page.typ").read_bytes()
+        return bytes(typst.compile(template, root=scratch, font_paths=[Path(mpl.get_data_path(), "fonts", "ttf")]))
 
 
 def _shown(part: object) -> object:

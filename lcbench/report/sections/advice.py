@@ -141,6 +141,8 @@ def _confirm(run: GradedRun, curve: Curve) -> NextStep | None:
     if curve.settled is not None:
         if curve.settled or not (close := found.estimate or found.next_cards) or close == found.confirmed:
             return None
+        if found.crossing and close > found.crossing.size:  # It passed by luck, and more guides would not confirm it.
+            return None
         only = {"cards": [*([found.reference.size] if found.reference else ()), close], "tasks": [curve.task]}
         command = command_line(run, **only, command="sweep", tokens=None, require_cards=close)
         return NextStep(f"Spend more guides on {close:,} cards:", command)

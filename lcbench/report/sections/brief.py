@@ -33,6 +33,7 @@ class Focus:
 
     task: str
     size: str
+    in_tokens: bool
     requests_per_day: float
     priced: list[Candidate]  # empty unless some option has a price
 
@@ -51,6 +52,7 @@ def focus_of(runs: Sequence[GradedRun], decision: Decision | None) -> Focus | No
     if not curves:
         return None
     task = next((curve.task for curve in curves if curve.assessment.cause), curves[0].task)
+    in_tokens = not (decision and decision.cards)
     if not decision:
         sizes = [{p.cards for p in curve.points if p.scored} for curve in curves if curve.task == task]
         cards = max(set.intersection(*sizes) or set.union(*sizes), default=0)
@@ -58,7 +60,7 @@ def focus_of(runs: Sequence[GradedRun], decision: Decision | None) -> Focus | No
     points = ((one, result.point) for one in decision.options for result in one.results if result.task == task)
     priced = [one for one, point in points if point and point.scored and one.seconds and one.cheapest is not None]
     is_paid = any(one.cheapest for one in priced)
-    return Focus(task, _size(decision), decision.requests_per_day or 0, priced if is_paid else [])
+    return Focus(task, _size(decision), in_tokens, decision.requests_per_day or 0, priced if is_paid else [])
 
 
 def brief_of(
@@ -95,16 +97,18 @@ def _of_decision(runs: Sequence[GradedRun], decision: Decision) -> Finding:
     elif best := best_of(options):
         merit = "fastest" if best.cheapest is None or all(one.local for one in options) else "cheapest"
         title = f"Use {names[0]}{',' * (best.strategy != 'full')} for {size}"
-        words = f"It is the {merit} of the options that are shown to be reliable there."
+        words = f"It is the {merit} of the options that are shown to clear the bar there."
         words += " It runs on your own hardware, with no fee for each request." * best.local
         words += " Its price is not known." * (best.cheapest is None)
     elif all(one.has_failed for one in options):
-        title, words = f"No option is reliable for {size}", "Every one that was tested falls short."
+        title, words = f"No option is accurate enough for {size}", "Every one that was tested falls short."
     else:
-        title, words = f"No option is shown to be reliable for {size}", "It takes more testing to tell."
+        title, words = f"No option is shown to be accurate enough for {size}", "It takes more testing to tell."
     columns = {
         "option": names,
-        "result": ["reliable" if one.passes else "falls short" if one.has_failed else "not shown" for one in options],
+        "result": [
+            "clears the bar" if one.passes else "falls short" if one.has_failed else "not shown" for one in options
+        ],
         "seconds": [number(one.cold_seconds or one.seconds, 1) for one in options],
         "a request": [dollars(one.per_request_usd) if one.per_request_usd else GAP for one in options],
         "a month": [dollars(one.cheapest) if one.per_month_usd else GAP for one in options],
@@ -125,7 +129,7 @@ def _of_limits(runs: Sequence[GradedRun], focus: Focus) -> Finding:
         title = f"{name} {holds} {'up to' if found.accuracy_falls else 'for at least'} {_reach(curve)}"
     else:
         title = f"{name} is not shown to be" if len(rivals) == 1 else "No option is shown to be"
-        title += " reliable at any length"
+        title += " accurate enough at any length"
     words = [_beyond(curve) if len(rivals) == 1 else _ranking(rivals), _meaning(run)]
     costs = {id(r.point): one.cheapest for one in focus.priced for r in one.results if not one.local}
     columns = {
@@ -152,7 +156,7 @@ def _meaning(run: GradedRun) -> str:
     share = f"{100 * run.target.value:g}%"
     if run.target.relative:
         return f"The bar is {share} of its own accuracy on short texts, which may itself be low."
-    return f"Reliable means that at least {share} of the answers are right, with 95% confidence."
+    return f"The bar is {share} right answers, shown with 95% confidence."
 
 
 def _limit(curve: Curve) -> str:

@@ -27,7 +27,7 @@ def _payback(score: StrategyScore, unit: str) -> str:
     if not score.payback or (unit == "usd" and score.upkeep_usd is None):
         return GAP
     after = getattr(score.payback, unit)
-    return f"{after:,} questions" if after else "never"
+    return f"{after:,} question{'s' * (after != 1)}" if after else "never"
 
 
 Columns = dict[str, Callable[[StrategyScore], str]]

@@ -35,7 +35,7 @@ def effective_context(curve: Curve) -> str:
 
     if found.confirmed:
         return size(found.confirmed) + "+" * (not found.accuracy_falls)
-    return f"none (est. {size(found.estimate)})" if found.estimate else "none" if found.cause else "too few answers"
+    return f"none (~{size(found.estimate)})" if found.estimate else "none" if found.cause else "too few answers"
 
 
 def context_table(runs: Sequence[GradedRun]) -> Table:
@@ -60,13 +60,13 @@ def context_table(runs: Sequence[GradedRun]) -> Table:
                 row
                 | {
                     "then": _then(next(iter(curves.values()))) if curves else "no answers",
-                    "prompts cut": number(cut),
+                    "cut": number(cut),
                     "target": str(run.target) if len(targets) > 1 else GAP,
                     "cost": dollars(run.spending.usd) if run.spending.usd != 0 and strategy == "full" else GAP,
                 }
             )
     target = f" at {runs[0].target}" if len(targets) == 1 else ""
-    title = stamped(f"Effective context in tokens, confirmed{target} (+ is at least)", runs)
+    title = stamped(f"Effective context in tokens, confirmed{target} (+ is at least, ~ is an estimate)", runs)
     return Table.of(title, {name: [row[name] for row in rows] for name in rows[0]}, ("model", "then", "target"))
 
 
