@@ -18,8 +18,8 @@ Usage: lcbench limit [OPTIONS] MODEL...
   Find the effective context with the fewest tokens.
 ```
 
-Each command is shown with the options that are its own. The [shared options](#shared-options) are listed once, at the end.
-`lcbench COMMAND --help` gives both, and `make docs` writes this page."""
+Each command is shown with the options that are its own. The [shared options](#shared-options) are listed once,
+at the end. `lcbench COMMAND --help` gives both, and `make docs` writes this page."""
 
 Record = tuple[str, str]  # an option, and its help
 
@@ -31,7 +31,11 @@ def reference() -> str:
     for name, context in contexts.items():
         subjects = {option: taken.subject for option, taken in parameters(name).items()}
         for option in context.command.get_params(context):
-            if isinstance(option, click.Option) and "-h" not in option.opts and (record := option.get_help_record(context)):
+            if (
+                isinstance(option, click.Option)
+                and "-h" not in option.opts
+                and (record := option.get_help_record(context))
+            ):
                 takers[subjects.get(option.name or "", "Options")][record].append(name)
     parts = [OPENING]
     for name, context in contexts.items():

@@ -41,6 +41,17 @@ def test_commands(lcbench, ollama, page):
         lcbench("", *words, status=1 if words[0] == "doctor" and "--num-ctx" not in words else 0)
 
 
+@with_blocks("console")
+def test_output_that_needs_no_server(lcbench, page):
+    """A block may shorten the output and wrap its lines, but holds no line that the command doesn't print."""
+    for folder in ("examples", "runs/example"):
+        shutil.copytree(ROOT / folder, folder)
+    for example in "".join(blocks(page, "console")).split("$ lcbench ")[1:]:
+        command, *shown = example.splitlines()
+        printed = " ".join(lcbench("", *shlex.split(command)).out.split())
+        assert [line for line in shown if " ".join(line.split()) not in printed] == []
+
+
 @with_blocks("python")
 def test_python(page):
     for block in blocks(page, "python"):

@@ -145,7 +145,7 @@ def candidate_of(
     left_out: Collection[str] = (),
 ) -> Candidate:
     manifest, info = run.manifest, run.manifest.deployment
-    sizes = {task: _cards_for(run, task, tokens) if tokens else cards for task in tasks}
+    sizes = {task: _cards_for(run, task, strategy, tokens) if tokens else cards for task in tasks}
     results = [replace(_result(run, task, strategy, sizes[task]), is_left_out=task in left_out) for task in tasks]
     points = {result.task: result.point for result in results if result.point}
     # A shorter guide says nothing of the time that this size takes.
@@ -166,13 +166,17 @@ def candidate_of(
     return _with_cost(found, run, billed, tokens if strategy == "full" else None, rate) if billed else found
 
 
-def _cards_for(run: GradedRun, task: str, tokens: int) -> int | None:
+def _cards_for(run: GradedRun, task: str, strategy: str, tokens: int) -> int | None:
     """The size at which the whole guide makes prompts of this many tokens, or a tested one that can stand for it."""
-    if not (found := next((c.assessment for c in run.assessed if (c.task, c.strategy) == (task, "full")), None)):
+    assessments = {curve.strategy: curve.assessment for curve in run.assessed if curve.task == task}
+    if "full" not in assessments:
         return None
-    cards = found.cards_for(tokens, run.manifest.cards_for_tokens, task)
+    cards = assessments["full"].cards_for(tokens, run.manifest.cards_for_tokens, task)
+    found = assessments.get(strategy, assessments["full"])
     tested = min((size for size in found.sizes if size >= cards), default=cards)
-    return tested if tested <= NEAR * cards or found.status(tested) == "confirmed" else cards
+    # A failure on a longer guide says nothing of this size, unless they are a card apart.
+    longest = cards + 1 if found.status(tested) in REFUTED else NEAR * cards
+    return tested if tested <= longest or found.status(tested) == "confirmed" else cards
 
 
 def _result(run: GradedRun, task: str, strategy: str, cards: int | None) -> Result:

@@ -180,6 +180,10 @@ def conversation_verdict(scores: Sequence[StrategyScore]) -> str:
         if score.payback and score.strategy == "memory":
             priced = score.upkeep_usd is not None and score.question_usd is not None
             after, unit = (score.payback.usd, "dollars") if priced else (score.payback.tokens, "tokens")
-            when = f"pays for its upkeep after {after:,} question{'s' * (after != 1)}" if after else "never pays for its upkeep"
+            when = (
+                f"pays for its upkeep after {after:,} question{'s' * (after != 1)}"
+                if after
+                else "never pays for its upkeep"
+            )
             words += f" Against full, memory {when}, counted in {unit}."
     return words

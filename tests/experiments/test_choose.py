@@ -187,6 +187,22 @@ def test_the_fastest_wins_and_the_table_fits_a_screen(lcbench):
     assert decision["choice"]["run"] == "sim-perfect-speed-900"
 
 
+@pytest.mark.parametrize(
+    ("model", "tokens", "status"),
+    [
+        ("sim/truncating", 3900, "not tested"),
+        ("sim/truncating", 4800, "loses text"),
+        ("sim/cliff,point=110", 3900, "not tested"),
+        ("sim/cliff,point=110", 4800, "misses"),
+        ("sim/perfect", 3900, "confirmed"),
+    ],
+)
+def test_a_failure_on_a_longer_guide_says_nothing_of_a_size_in_tokens(lcbench, model, tokens, status):
+    lcbench(f"sweep {model} --cards 25,120 --tasks lookup --out run")
+    (option,) = lcbench(f"report run --guide-tokens {tokens} --json").json["decision"]["options"]
+    assert option["results"][0]["status"] == status
+
+
 def test_a_model_at_the_target_ends_undecided(lcbench):
     result = lcbench("choose sim/plateau,top=0.9 --tokens 1k --reply json --json", status=3)
     assert set(verdicts(result).values()) == {"too close to tell"}

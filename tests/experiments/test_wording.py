@@ -201,7 +201,7 @@ def test_runs_that_were_asked_differently_say_so(lcbench):
     for reply in ("json", "plain"):
         lcbench(f"sweep sim/perfect --cards 20 --tasks lookup --trials 8 --reply {reply} --out {reply}")
     out = lcbench("report json plain --guide-cards 20 --requests-per-day 1 --out report").out
-    assert "They were asked differently" in out
+    assert "They were asked differently" in Path("report/report.md").read_text()
     assert "The options were asked in different ways" in out
     assert "sim/perfect (plain text, all questions together)" in Path("report/report.html").read_text()
 

@@ -1,5 +1,6 @@
 import json
 from dataclasses import asdict, replace
+from pathlib import Path
 
 import pytest
 
@@ -42,9 +43,10 @@ def test_runs_that_cannot_be_compared_say_why(swept, lcbench, options, reason):
     assert reason in flagged.reason
     assert not flagged.differences
     assert (paired.places, paired.reason) == ((1, 2), None)
-    out = lcbench("report", *(run.folder.path for run in runs)).out
-    assert f"Not comparable: {flagged.reason}" in out
-    assert "no clear difference" in out
+    lcbench("report --out report", *(run.folder.path for run in runs))
+    page = Path("report/report.html").read_text(encoding="utf-8")
+    assert f"Not comparable: {flagged.reason.partition(' --')[0]}" in page
+    assert "no clear difference" in page
 
 
 def test_a_simulation_is_not_compared_with_a_measurement(swept):

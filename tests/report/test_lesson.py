@@ -81,7 +81,7 @@ def test_one_chart_the_counts_and_the_cost_of_a_ticket(lcbench, serve, monkeypat
     runs = [load_run(path) for path in sorted(Path("runs/lesson").iterdir())]
     chart = accuracy_plot(lines_of(runs)).axes[0]
     drawn = [list(line.get_ydata()) for line in chart.lines if line.get_marker() != "None"]
-    assert (chart.get_title("left"), chart.get_xscale(), drawn[:2]) == ("lookup", "log", [[1] * 6] * 2)
+    assert (chart.get_title(), chart.get_xscale(), drawn[:2]) == ("lookup", "log", [[1] * 6] * 2)
     assert drawn[2] == pytest.approx(list(GEMMA.values()))
     assert drawn[3] == pytest.approx([*MISTRAL.values(), float("nan"), float("nan")], nan_ok=True)
 

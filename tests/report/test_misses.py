@@ -67,7 +67,7 @@ def test_only_show_has_the_rows_of_the_users_catalog(lcbench):
     lcbench("compare sim/perfect sim/guessing --guide mine.csv --cards 30 --out pair", status=1)
     lcbench("report pair/candidate --out report")
     for block in blocks_in(lcbench("show pair/candidate --wrong").out):
-        assert f"price: {re.search('it gave (.*?),', block['Wrong'])[1]} | email: " in block["Confused with"]
+        assert f"@shop.example | price: {re.search('it gave (.*?),', block['Wrong'])[1]}" in block["Confused with"]
     for page in ("pair/compare.md", "report/report.md"):
         text = Path(page).read_text(encoding="utf-8")
         assert "it gave" in text

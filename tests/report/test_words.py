@@ -128,14 +128,14 @@ def test_the_whole_file(requests, deployment, words):
 @pytest.mark.parametrize(
     ("other", "words"),
     [
-        (curve({10: PERFECT, 25: [1, 1, 1]}), "this one met the target furthest"),
-        (curve({10: PERFECT}), "not all the others were tested until they failed"),
-        (curve({10: PERFECT, 400: [10]}), "not all the others were tested until they failed"),
-        (curve({50: PERFECT}), "2 options met the target up to the same size"),
+        (curve({10: PERFECT, 25: [1, 1, 1]}), "Every other option fails sooner"),
+        (curve({10: PERFECT}), "not all were tested until they failed"),
+        (curve({10: PERFECT, 400: [10]}), "not all were tested until they failed"),
+        (curve({50: PERFECT}), "2 options hold for the same amount"),
     ],
 )
 def test_the_brief_ranks_by_the_confirmed_size(other, words):
     runs = [run_of(other), run_of(curve({50: PERFECT, 200: [1, 1]}))]
-    ranking, best, *_ = brief_of(runs, [], focus_of(runs, None), None).sections[0].blocks
-    assert words in ranking.text
-    assert "(50 cards)" in best.items[0]
+    brief = brief_of(runs, [], focus_of(runs, None), None)
+    assert words in brief.sections[0].blocks[0].text
+    assert brief.title.endswith(" 2,000 tokens")

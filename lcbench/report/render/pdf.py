@@ -15,12 +15,12 @@ from lcbench.report.document import Document
 
 def pdf_of(document: Document, pngs: Mapping[str, bytes]) -> bytes:
     """The template gets the document as data, so none of its text can become markup."""
+    template, fonts = Path(__file__).with_name("page.typ"), Path(mpl.get_data_path(), "fonts", "ttf")
+    files = {"page.json": json.dumps(_shown(asdict(document))).encode(), "page.typ": template.read_bytes(), **pngs}
     with TemporaryDirectory() as scratch:
-        files = {"page.json": json.dumps(_shown(asdict(document))).encode(), **pngs}
         for name, content in files.items():
             Path(scratch, name).write_bytes(content)
-        template = Path(__file__).with_name("page.typ").read_bytes()
-        return bytes(typst.compile(template, root=scratch, font_paths=[Path(mpl.get_data_path(), "fonts", "ttf")]))
+        return typst.compile(Path(scratch, "page.typ"), font_paths=[fonts])
 
 
 def _shown(part: object) -> object:

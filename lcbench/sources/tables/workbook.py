@@ -148,9 +148,10 @@ def _load(data: bytes, wanted: str | None) -> tuple[dict[str, tuple[list[Row], _
         for name in names:
             layout = _Layout(package.read(links[found[name].attrib["id"]][1]), formats)
             layout.check_size(name)
+            cells = book.get_sheet_by_name(name, load_merged_cells=False).to_python(skip_empty_area=False)
             rows = [
                 (number, [_text(cell, layout.formats.get((number, at))) for at, cell in enumerate(row, 1)])
-                for number, row in enumerate(book.get_sheet_by_name(name).to_python(skip_empty_area=False), 1)
+                for number, row in enumerate(cells, 1)
                 if row.count("") < len(row)
             ]
             sheets[name] = rows, layout
