@@ -171,7 +171,7 @@ class Simulated(Model):
     def _calls(self, prompt: Prompt, seen: str) -> list[ToolCall]:
         traits = self._traits
         knows = traits.knows(round(prompt.shared_characters / CHARACTERS_A_CARD), prompt.system, prompt.question)
-        call = call_for(prompt.question, seen, lambda key: None if knows(prompt.question, 1) else traits.loses)
+        call = call_for(prompt.question, seen, None if knows(prompt.question, 1) else traits.loses)
         return [call] if call else []
 
     def embed(self, texts: Sequence[str]) -> tuple[list[list[float]], Usage]:

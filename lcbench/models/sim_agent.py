@@ -1,7 +1,6 @@
 """The calls of a simulated agent. It sees only what is left of the request after any cut."""
 
 import re
-from collections.abc import Callable
 from functools import cache
 from typing import Any, Literal
 
@@ -12,13 +11,13 @@ Skill = Literal["results", "rules", "tools"]
 CHARACTERS_A_CARD = 190  # with its code, and its share of the turns around it
 
 
-def call_for(question: str, seen: str, lost: Callable[[str], Skill | None]) -> ToolCall | None:
-    """None unless this is one of the task's requests. `lost` says what it has forgotten about a product."""
+def call_for(question: str, seen: str, lost: Skill | None) -> ToolCall | None:
+    """None unless this is one of the task's requests. `lost` says what it has forgotten, if anything."""
     for wording in _wordings():
         for name, action in wording["actions"].items():
             for request in action["requests"]:
                 if asked := re.fullmatch(_pattern(request, id="(.+)"), question):
-                    return _call(wording, name, asked[1], seen, lost(asked[1]))
+                    return _call(wording, name, asked[1], seen, lost)
     return None
 
 
