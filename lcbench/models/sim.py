@@ -3,7 +3,6 @@
 import json
 import math
 import re
-import tomllib
 import zlib
 from bisect import bisect_left
 from collections import Counter
@@ -16,7 +15,7 @@ from typing import Any, Literal
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
 from lcbench.common.errors import InputError
-from lcbench.common.files import GENERATORS
+from lcbench.common.files import GENERATORS, read_data
 from lcbench.common.seeded_random import SeededRandom
 from lcbench.models.base import Call, Loaded, Model, ModelOptions, Prompt, Reply, ServerInfo, ToolCall, TooLong, Usage
 from lcbench.models.sim_agent import CHARACTERS_A_CARD, Skill, call_for
@@ -327,7 +326,7 @@ def _asked_places(question: str) -> dict[str, int]:
 
 @cache
 def _recipes() -> list[dict[str, Any]]:
-    return [tomllib.loads(path.read_text(encoding="utf-8")) for path in GENERATORS.glob("larkfield-*.toml")]
+    return [read_data(path) for path in GENERATORS.glob("larkfield-*.toml")]
 
 
 @cache
@@ -394,7 +393,7 @@ def _sentences(name: str, key_column: str) -> list[re.Pattern[str]]:
     """Patterns for the catalog's sentences of that name, in every language and task."""
     patterns = []
     for path in sorted(GENERATORS.glob("catalog-*.toml")):
-        for section in tomllib.loads(path.read_text(encoding="utf-8"))["wording"].values():
+        for section in read_data(path)["wording"].values():
             if isinstance(section, dict) and name in section:
                 sentence = re.escape(section[name].replace("{ids}", "{id}"))
                 pattern = re.sub(r"\\\{(?!key)(\w+)\\\}", r"(?P<\1>.+?)", sentence)
