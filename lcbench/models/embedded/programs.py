@@ -38,9 +38,9 @@ def find_ollama(version: str | None = None) -> Path:
 def find_program(package: str, program: str, spec: str) -> Path:
     """`program` from a conda-forge package, installed once.
 
-    `spec` is a version, or a version and a build as in "0.24.0=cpu*". It may start with "package=".
+    `spec` is a version, or a version and a build as in "0.24.0=cpu*".
     """
-    wanted = f"{package}={spec.removeprefix(f'{package}=')}"
+    wanted = f"{package}={spec}"
     prefix = cache_folder() / "programs" / re.sub(r"[^\w.]+", "-", wanted).strip("-")
     with using_cache():
         if found := _installed(prefix, program):

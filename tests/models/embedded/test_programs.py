@@ -22,7 +22,7 @@ def test_ollama_on_path_is_used_unless_a_version_is_named(path, program):
 @pytest.mark.parametrize("installer", ["micromamba", "mamba", "conda"])
 def test_installs_once_and_from_conda_forge_only(path, program, installer):
     calls = fake_installer(path / installer, program)
-    assert find_ollama() == find_ollama("0.24.0") == find_program("ollama", "ollama", "ollama=0.24.0=cpu*")
+    assert find_ollama() == find_ollama("0.24.0") == find_program("ollama", "ollama", "0.24.0=cpu*")
     [call] = calls.read_text().splitlines()
     assert call.endswith("--override-channels --channel conda-forge ollama=0.24.0=cpu*")
 
