@@ -183,5 +183,5 @@ def vertex_credentials(service: Service) -> Any:
     try:
         with warnings.catch_warnings(action="ignore"):  # It warns of files from strangers, but this is the user's.
             return google.auth.load_credentials_from_file(key, _SCOPES)[0]  # type: ignore[no-untyped-call]
-    except (google.auth.exceptions.GoogleAuthError, OSError, ValueError, AttributeError):
+    except (GoogleAuthError, OSError, ValueError, AttributeError):
         raise InputError(f"{_KEY_FILE} doesn't name a readable Google credentials file. Check the path.") from None

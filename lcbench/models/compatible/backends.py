@@ -249,7 +249,7 @@ def recognise(endpoint: Endpoint, known: ServerInfo, level: Thinking) -> Backend
     owners = {text_of(entry.get("owned_by")) for entry in entries}
     kind = Backend
     # Gateways copy OpenAI's list of models, owners and all, but not its headers.
-    if endpoint.host == "api.openai.com" or (response and "openai-version" in response.headers):
+    if endpoint.route.url.host == "api.openai.com" or (response and "openai-version" in response.headers):
         kind = OpenAi
     elif known.price_list == "openrouter" or any("canonical_slug" in entry for entry in entries):
         kind = OpenRouter

@@ -87,7 +87,7 @@ class Endpoint:
         if route.address == OPENAI_URL and not route.key:
             raise NoCredentials(f"Set {route.url_name} to your server's address, or {route.key_name} to use OpenAI.")
         url = route.url
-        self.route, self.host, self.address = route, url.host, route.address
+        self.route, self.address = route, route.address
         self.has_credentials = bool(route.key or url.userinfo or url.query)
         self._base = url.raw_path.decode().partition("?")[0].rstrip("/")
         self._query = url.query.decode()

@@ -249,7 +249,7 @@ def _with_breakpoints(prompt: Prompt) -> list[dict[str, Any]]:
     def marked(text: str) -> list[dict[str, Any]]:
         return [{"type": "text", "text": b, "prompt_cache_breakpoint": {"mode": "explicit"}} for b in blocks_of(text)]
 
-    messages: list[dict[str, Any]] = list(prompt.messages())
+    messages = prompt.messages()
     if prompt.context and prompt.context_in == "user":
         messages[-1]["content"] = [*marked(prompt.context), {"type": "text", "text": prompt.question}]
     else:
