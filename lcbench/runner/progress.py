@@ -5,7 +5,6 @@ import time
 from collections.abc import Sequence
 from contextlib import suppress
 from functools import cache
-from types import TracebackType
 from typing import Self
 
 import numpy as np
@@ -55,7 +54,7 @@ class Progress:
                 self._bar.start()
         return self
 
-    def __exit__(self, kind: type[BaseException] | None, error: object, trace: TracebackType | None) -> None:
+    def __exit__(self, *raised: object) -> None:
         with _STARTING:
             self._bar.remove_task(self._task)
             if not (self._bar.disable or self._bar.tasks):

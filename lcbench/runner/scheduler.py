@@ -18,7 +18,7 @@ from lcbench.models.base import RequestError
 from lcbench.runner.budget import Account, Budget
 from lcbench.runner.client import Client
 from lcbench.runner.connection import Connection
-from lcbench.runner.policy import RunState
+from lcbench.runner.policy import Groups, RunState
 from lcbench.runner.pool import Pool
 from lcbench.runner.request import Request
 from lcbench.runner.sender import Sender
@@ -107,7 +107,7 @@ class Scheduler(RunState):
     def cut_texts(self, model: str) -> Set[str]:
         return self.clients[model].cut_texts
 
-    def submit(self, groups: Sequence[Sequence[Request]], done: Callable[[Record], None]) -> None:
+    def submit(self, groups: Groups, done: Callable[[Record], None]) -> None:
         """Send unfinished requests. The first of each group fills the server's cache for all that follow."""
 
         def job(request: Request) -> None:
