@@ -188,8 +188,9 @@ def _sanitised(reply: Reply, most: int) -> Reply:
     if max(count or 0 for count in vars(usage).values()) > ABSURD_COUNT + 100 * most:
         usage = Usage(usd=usage.usd)
     text, thinking = redact(reply.text), redact(reply.thinking)
-    logprobs = reply.logprobs if (text, thinking) == (reply.text, reply.thinking) else []
-    return replace(reply, text=text, thinking=thinking, usage=usage, logprobs=logprobs)
+    calls = [replace(call, name=redact(call.name), arguments=redact(call.arguments)) for call in reply.calls]
+    logprobs = reply.logprobs if (text, thinking, calls) == (reply.text, reply.thinking, reply.calls) else []
+    return replace(reply, text=text, thinking=thinking, calls=calls, usage=usage, logprobs=logprobs)
 
 
 def _complete(usage: Usage, worst: Usage) -> Usage | None:

@@ -206,6 +206,20 @@ def test_credentials_reach_no_file_and_no_message(lcbench, ollama, monkeypatch):
         assert secret not in written
 
 
+@pytest.mark.parametrize("where", ["arguments", "parser's error"])
+def test_a_key_in_a_tool_call_is_not_stored(lcbench, ollama, monkeypatch, where):
+    key = "key-0123456789"
+    call = {"function": {"name": "read", "arguments": {"key": key}}}
+    reply = Sent({"message": {"content": "", "tool_calls": [call]}})
+    error = Sent({"error": f"error parsing tool call: {key}"}, 500)
+    ollama(fault=lambda number: reply if where == "arguments" else error)
+    monkeypatch.setenv("OLLAMA_API_KEY", key)
+    lcbench("sweep fake --reply json --cards 10 --trials 1", status=None)
+    stored = json.dumps(ledger())
+    assert "[hidden]" in stored
+    assert key not in stored
+
+
 @pytest.mark.parametrize("fault", ["no output count", "gateway time-out"])
 def test_what_may_have_been_billed_stays_reserved(lcbench, ollama, fault):
     def respond(number):
