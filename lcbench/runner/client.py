@@ -87,7 +87,7 @@ class Client:
             if reply.finish == "stop" and (reply.usage.output or 0) >= call.max_output and not self.info.is_function:
                 reply = replace(reply, finish="length")  # Some gateways say "stop" whatever ended the reply.
             # Where nothing was written, providers leave the count out.
-            silent = reply.finish != "length" and not (reply.text or reply.thinking)
+            silent = reply.finish != "length" and not (reply.text or reply.thinking or reply.calls)
             usage = replace(reply.usage, output=reply.usage.output or 0) if silent else reply.usage
             simulated = (reply.read_seconds or 0) * self.info.simulated
             return (reply, simulated or monotonic() - started), usage, reply.model_version

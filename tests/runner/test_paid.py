@@ -220,11 +220,13 @@ def test_a_key_in_a_tool_call_is_not_stored(lcbench, ollama, monkeypatch, where)
     assert key not in stored
 
 
-@pytest.mark.parametrize("fault", ["no output count", "gateway time-out"])
+@pytest.mark.parametrize("fault", ["no output count", "no count of a tool call", "gateway time-out"])
 def test_what_may_have_been_billed_stays_reserved(lcbench, ollama, fault):
     def respond(number):
         reply = {"message": {"content": '{"count": 1}'}, "prompt_eval_count": 450}
-        return Sent(reply) if fault == "no output count" else Sent({"error": "gave up"}, 504)
+        if fault == "no count of a tool call":
+            reply["message"] = {"content": "", "tool_calls": [{"function": {"name": "read", "arguments": {}}}]}
+        return Sent({"error": "gave up"}, 504) if fault == "gateway time-out" else Sent(reply)
 
     server = ollama(fault=respond)
     Path("prices.toml").write_text("[fake]\ninput = 0\noutput = 1000\n")
