@@ -13,57 +13,8 @@ _VOWEL_SIGNS = "\u0900-\u0963"  # Python's \w leaves out those of Hindi.
 TOKEN = re.compile(rf"\d+(?:[.,]\d+)*|[{UNSPACED}]|(?:[^\W\d_{UNSPACED}]|[{_VOWEL_SIGNS}])+")
 WORD_END = rf"(?![^\W{UNSPACED}])"
 
-COMMON = {
-    "en": frozenset(
-        [
-            "the",
-            "of",
-            "is",
-            "are",
-            "has",
-            "have",
-            "a",
-            "an",
-            "for",
-            "with",
-            "in",
-            "and",
-            "there",
-            "it",
-            "product",
-            "products",
-            "item",
-            "months",
-        ]
-    ),
-    "fr": frozenset(
-        [
-            "le",
-            "la",
-            "les",
-            "de",
-            "du",
-            "des",
-            "un",
-            "une",
-            "est",
-            "sont",
-            "il",
-            "y",
-            "a",
-            "pour",
-            "avec",
-            "en",
-            "coûte",
-            "prix",
-            "produit",
-            "produits",
-            "mois",
-        ]
-    ),
-    **{code: frozenset(language["common"].split()) for code, language in _TABLE.items()},
-}
-DECIMAL_COMMA = {"fr", *(code for code, language in _TABLE.items() if language.get("decimal_comma"))}
+COMMON = {code: frozenset(language["common"].split()) for code, language in _TABLE.items()}
+DECIMAL_COMMA = {code for code, language in _TABLE.items() if language.get("decimal_comma")}
 MONTH_STARTS = {
     start: number
     for language in _TABLE.values()
