@@ -17,7 +17,7 @@ from lcbench.parsing.numbers import MAX_DIGITS
 from lcbench.parsing.phrases import read_value
 from lcbench.sources.guide import Card, Guide, Source
 from lcbench.sources.tables.cells import quoted
-from lcbench.sources.tables.columns import Column, choose_columns, choose_key, normalise
+from lcbench.sources.tables.columns import Column, choose_columns, normalise, only_match
 from lcbench.sources.tables.formats import table_in
 from lcbench.sources.tables.table import KEY_NAMES, CatalogTable, squeezed
 from lcbench.sources.wording import Wording, fill
@@ -36,7 +36,10 @@ def open_catalog(spec: RunSpec, lookups: int) -> Source:
 def rows_of(path: Path, spec: RunSpec) -> tuple[Sequence[str], list[str], list[str], str]:
     """Where no column is asked for: each row's ID if it has one, its text as written, notes, and the guide's intro."""
     with table_in(path, spec) as table:
-        named = [choose_key(spec.key, table)] if spec.key else [c for c in table.columns if squeezed(c) in KEY_NAMES]
+        if spec.key:
+            named = [only_match("--key", spec.key, table.columns)]
+        else:
+            named = [name for name in table.columns if squeezed(name) in KEY_NAMES]
     cells = {name: table.columns[name] for name in (*named[:1], *sorted(table.columns))}
     rows = (
         [f"{name}: {column[row]}" for name, column in cells.items() if column[row]] for row in range(len(table.places))

@@ -53,15 +53,6 @@ def matching(wanted: str, names: Collection[str]) -> list[str]:
     )
 
 
-def choose_part(wanted: str, names: Sequence[str]) -> str:
-    """The sheet of a workbook, or the list in a JSON document, that --sheet names."""
-    return _only_match("--sheet", wanted, names)
-
-
-def choose_key(wanted: str, table: CatalogTable) -> str:
-    return _only_match("--key", wanted, table.columns)
-
-
 def choose_columns(table: CatalogTable, key: str | None, field: str | None) -> tuple[str, str, list[str]]:
     """The key, the field, and notes on what was guessed."""
     try:
@@ -76,11 +67,11 @@ def choose_columns(table: CatalogTable, key: str | None, field: str | None) -> t
 
 def _choose(columns: Mapping[str, Sequence[str]], key: str | None, field: str | None) -> tuple[str, str, list[str]]:
     notes = []
-    key = _only_match("--key", key, columns) if key else None
+    key = only_match("--key", key, columns) if key else None
     if field and len(found := matching(field, columns)) > 1 and field not in columns and (main := _main_price(found)):
         field = main
         notes.append(f"Asking for {quoted(field)} (--field chooses another column).")
-    field = _only_match("--field", field, columns) if field else None
+    field = only_match("--field", field, columns) if field else None
     if key and key == field:
         raise InputError(f"--key and --field are both {quoted(key)}. Choose two of: {listed(columns)}.")
     if not key and (key := _guess_key({name: cells for name, cells in columns.items() if name != field})):
@@ -98,7 +89,8 @@ def _choose(columns: Mapping[str, Sequence[str]], key: str | None, field: str | 
     return key, field, notes
 
 
-def _only_match(option: str, wanted: str, names: Collection[str]) -> str:
+def only_match(option: str, wanted: str, names: Collection[str]) -> str:
+    """The column, sheet or list in a JSON document that an option names."""
     found = [wanted] if wanted in names else matching(wanted, names)
     if len(found) != 1:
         problem = "fits more than one" if found else "is not there"

@@ -7,7 +7,7 @@ from contextlib import suppress
 from lcbench.common.errors import InputError
 from lcbench.parsing.wording import vocabulary, words
 from lcbench.sources.tables.cells import clean, exact, heading, listed
-from lcbench.sources.tables.columns import choose_columns, choose_part, matching
+from lcbench.sources.tables.columns import choose_columns, matching, only_match
 from lcbench.sources.tables.table import (
     MAX_CELLS,
     MAX_ROWS,
@@ -39,7 +39,7 @@ def read_json(text: str, spec: RunSpec) -> CatalogTable:
         raise InputError("It holds no items. Give a list of objects, or an object with a member for each ID.")
     if len(found) > 1 and sheet is None:
         raise InputError(f"It has several lists: {listed(found)}. Choose one with --sheet.")
-    items = found[choose_part(sheet, list(found))] if sheet and len(found) > 1 else next(iter(found.values()))
+    items = found[only_match("--sheet", sheet, found)] if sheet and len(found) > 1 else next(iter(found.values()))
     check_limit(len(items), MAX_ROWS, "rows")
     if isinstance(items, tuple):
         items = _with_ids(items, key)

@@ -10,7 +10,7 @@ from lcbench.common.errors import InputError
 from lcbench.common.terminal import one_line
 from lcbench.sources.office import Package
 from lcbench.sources.tables.cells import clean, exact, listed, quoted
-from lcbench.sources.tables.columns import choose_part
+from lcbench.sources.tables.columns import only_match
 from lcbench.sources.tables.table import (
     MAX_BYTES,
     MAX_CELLS,
@@ -141,7 +141,7 @@ def _load(data: bytes, wanted: str | None) -> tuple[dict[str, tuple[list[Row], _
     listing = package.tree(package.main).iterfind("sheets/sheet")
     found = {sheet.attrib["name"]: sheet for sheet in listing if links[sheet.attrib["id"]][0] == "worksheet"}
     hidden = [name for name, sheet in found.items() if sheet.get("state", "visible") != "visible" and wanted is None]
-    names = [name for name in found if name not in hidden] if wanted is None else [choose_part(wanted, list(found))]
+    names = [name for name in found if name not in hidden] if wanted is None else [only_match("--sheet", wanted, found)]
     formats = next((_formats(package, part) for kind, part in links.values() if kind == "styles"), {})
     sheets = {}
     with CalamineWorkbook.from_filelike(io.BytesIO(data)) as book:
