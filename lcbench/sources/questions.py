@@ -16,6 +16,7 @@ from lcbench.parsing import AnswerKind, canonical
 from lcbench.parsing.free import NO, YES, plain_words
 from lcbench.sources.guide import Card
 from lcbench.sources.tables.cells import Exact, is_nothing, listed, read_date, read_number
+from lcbench.sources.tables.columns import NOTATION_OPTIONS
 from lcbench.sources.tables.formats import table_in
 from lcbench.sources.tables.table import CatalogTable, check_limit, squeezed
 from lcbench.spec import RunSpec
@@ -86,16 +87,12 @@ def _value(answer: str, question: str, spec: RunSpec) -> tuple[str, AnswerKind |
     """A number or date is written in one way, so that a reply can give it in any."""
     # Version 3.10 is not 3.1, and a leading zero makes a code.
     number = None if re.match(r"0\d", answer) or "version" in question.lower() else read_number(answer)
-    for kind, readings, choices, chosen in (
-        (
-            AnswerKind("number"),
-            (answer, answer, "") if number and isinstance(answer, Exact) else number,
-            ("point", "comma"),
-            "decimal",
-        ),
-        (AnswerKind("date", day_first=spec.dates == "dmy"), read_date(answer), ("mdy", "dmy"), "dates"),
+    for kind, readings in (
+        (AnswerKind("number"), (answer, answer, "") if number and isinstance(answer, Exact) else number),
+        (AnswerKind("date", day_first=spec.dates == "dmy"), read_date(answer)),
     ):
         if readings:
+            chosen, choices = NOTATION_OPTIONS[kind.type]
             (first, second, unit), given = readings, getattr(spec, chosen)
             if first and second and first != second and not given:
                 raise Unusable(f"its answer can be read in two ways, so give --{chosen} {' or '.join(choices)}")

@@ -32,7 +32,7 @@ Type = Literal["number", "date", "text"]
 _Readings = tuple[str | None, str | None, str]
 
 _READERS: dict[Type, Callable[[str], _Readings | None]] = {"number": read_number, "date": read_date}
-_OPTIONS = {"number": ("decimal", ("point", "comma")), "date": ("dates", ("mdy", "dmy"))}
+NOTATION_OPTIONS = {"number": ("decimal", ("point", "comma")), "date": ("dates", ("mdy", "dmy"))}
 # Shops export several prices. These names and words tell the usual one from the others.
 _MAIN_PRICES = vocabulary("variantprice regularprice tarifregulier")
 _SIDE_PRICES = vocabulary("compare sale special promo date currency")
@@ -173,7 +173,7 @@ def normalise(table: CatalogTable, key: str, field: str, spec: RunSpec) -> tuple
         if survey.type == "text":
             columns[name] = Column("text", _texts(cells[name]))
             continue
-        option, choices = _OPTIONS[survey.type]
+        option, choices = NOTATION_OPTIONS[survey.type]
         given = getattr(spec, option)
         possible = {choices.index(given)} if given in choices else shown[name] or in_file[survey.type]
         notation = min(possible) if len(possible) == 1 else None
