@@ -15,6 +15,7 @@ from lcbench.models.base import Prompt
 from lcbench.parsing import spoken_part
 from lcbench.parsing.free import plain_words
 from lcbench.sources.wording import fill
+from lcbench.tasks.reply_format import strict_object
 
 VERBATIM = "verbatim"
 USUAL_IMPORTANCE = 5
@@ -29,13 +30,7 @@ _MEMBERS = {
     "expires": {"anyOf": [{"type": "string"}, {"type": "null"}]},
     "replaces": {"anyOf": [{"type": "integer"}, {"type": "null"}]},
 }
-_FACT = {"type": "object", "properties": _MEMBERS, "required": list(_MEMBERS), "additionalProperties": False}
-SCHEMA = {
-    "type": "object",
-    "properties": {"facts": {"type": "array", "items": _FACT}},
-    "required": ["facts"],
-    "additionalProperties": False,
-}
+SCHEMA = strict_object({"facts": {"type": "array", "items": strict_object(_MEMBERS)}})
 _FLAT_OBJECT = re.compile(r'\{(?:[^{}"]|"(?:[^"\\]|\\.)*+")*+\}')
 
 

@@ -30,20 +30,19 @@ def as_json(
     keys = [json.dumps(question.key, ensure_ascii=False) for question in questions]
     if listed_as:
         form = f'{{"answers": [{{"id": {keys[0]}, "value": {placeholder}}}{", ..." if len(keys) > 1 else ""}]}}'
-        value = _any_of(
-            ["array"] if questions[0].kind.type == "ids" else [_JSON_TYPES[listed_as.type], "integer"], offers_null
-        )
-        schema = _object({"answers": {"type": "array", "items": _object({"id": {"type": "string"}, "value": value})}})
+        types = ["array"] if questions[0].kind.type == "ids" else [_JSON_TYPES[listed_as.type], "integer"]
+        answer = strict_object({"id": {"type": "string"}, "value": _any_of(types, offers_null)})
+        schema = strict_object({"answers": {"type": "array", "items": answer}})
     else:
         form = "{" + ", ".join(f"{key}: {placeholder}" for key in keys[:2]) + (", ...}" if len(keys) > 2 else "}")
         # With one member for each question, a model that is held to the schema can't skip or invent a key.
-        schema = _object({question.key: _any_of([_json_type(question)], offers_null) for question in questions})
+        schema = strict_object({question.key: _any_of([_json_type(question)], offers_null) for question in questions})
     return fill(sentence, {"form": form}), schema
 
 
 def only_the_truth(questions: Sequence[Question]) -> Schema:
     """Ollama and llama.cpp report probabilities from before the schema, so this shows how likely the truth was."""
-    return _object({one.key: {"type": _json_type(one), "enum": [_json_truth(one)]} for one in questions})
+    return strict_object({one.key: {"type": _json_type(one), "enum": [_json_truth(one)]} for one in questions})
 
 
 def _json_truth(question: Question) -> object:
@@ -84,5 +83,5 @@ def _any_of(types: Sequence[str], or_null: bool) -> Schema:
     return {"anyOf": options} if len(options) > 1 else options[0]
 
 
-def _object(members: Schema) -> Schema:
+def strict_object(members: Schema) -> Schema:
     return {"type": "object", "properties": members, "required": list(members), "additionalProperties": False}
