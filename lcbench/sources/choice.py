@@ -11,6 +11,7 @@ from lcbench.sources.haystack import Haystack
 from lcbench.sources.question_guides import QuestionSource
 from lcbench.sources.recipe import load_recipe
 from lcbench.sources.session import SessionSource
+from lcbench.sources.tables import open_catalog
 from lcbench.spec import RunSpec, flag
 
 
@@ -30,8 +31,6 @@ def _open(spec: RunSpec, lookups: int) -> Source:
             raise InputError("--questions needs the material that holds the answers. Add --documents or --guide.")
         return QuestionSource(load_recipe(spec.recipe), spec, lookups)
     if spec.guide:
-        from lcbench.sources.tables import open_catalog
-
         if spec.recipe.removeprefix("larkfield-") not in ("en", "fr"):
             load_recipe(spec.recipe)  # A misspelt name is an error, though the recipe is not used.
             warn(
