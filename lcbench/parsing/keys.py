@@ -201,11 +201,7 @@ def _forms(key: str) -> list[str]:
     """The key, and its number alone if that is long enough to be unmistakable."""
     key = normalised(key)
     prefixed = _PREFIXED.fullmatch(key)
-    return [key, prefixed[1]] if prefixed else [key] if _parts(key) else []
-
-
-def _parts(key: str) -> list[str]:
-    return _PART.findall(key)
+    return [key, prefixed[1]] if prefixed else [key] if _PART.search(key) else []
 
 
 def _spellings(key: str, pattern_of: Callable[[str], str]) -> str:
@@ -215,4 +211,4 @@ def _spellings(key: str, pattern_of: Callable[[str], str]) -> str:
 
 
 def plain_key(key: str) -> str:
-    return " ".join(_parts(key.casefold()))
+    return " ".join(_PART.findall(key.casefold()))

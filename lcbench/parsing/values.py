@@ -41,7 +41,7 @@ def canonical(text: str, kind: AnswerKind) -> str | None:
         return text
     if kind.type in ("months", "number") and text.isascii() and text.isdigit():
         return (text.lstrip("0") or "0") if len(text) <= MAX_DIGITS else None
-    text = _unwrapped(normalised(text))
+    text = normalised(text).lstrip("\"'` ").rstrip("\"'`. ")
     if kind.type == "text":
         return _text(unicodedata.normalize("NFC", text.casefold()), kind) or None
     if len(text) > _LONGEST_CLEAN_VALUE:
@@ -62,10 +62,6 @@ def months_in(duration: re.Match[str], kind: AnswerKind) -> Decimal | None:
     if number is None or duration["months"]:
         return number
     return EXACT.fma(number, 12, int(duration["extra"] or 0))
-
-
-def _unwrapped(text: str) -> str:
-    return text.lstrip("\"'` ").rstrip("\"'`. ")
 
 
 def _text(text: str, kind: AnswerKind) -> str:
