@@ -7,6 +7,7 @@ from itertools import accumulate
 from typing import TYPE_CHECKING, Any
 
 from lcbench.common.errors import InputError
+from lcbench.parsing.wording import vocabulary
 
 if TYPE_CHECKING:
     from selectolax.lexbor import LexborHTMLParser, LexborNode
@@ -26,12 +27,11 @@ _PROPERTIES = {*_REMOVING, *_INHERITED, "height", "max-height", "overflow", "whi
 # Marks for the gaps between pieces of text. Where several meet, `_gap` chooses.
 _LINE, _PARAGRAPH, _CELL, _ROW, _TABLE, _BREAK, _SPACE = "\1\2\3\4\5\6\7"
 _GAPS = {"tr": _ROW, "table": _TABLE}
-_GAPS |= dict.fromkeys(re.findall(r"\w+", "li dt dd div option caption legend summary text textarea"), _LINE)
+_GAPS |= dict.fromkeys(vocabulary("li dt dd div option caption legend summary text textarea"), _LINE)
 _GAPS |= dict.fromkeys(
-    re.findall(
-        r"\w+",
+    vocabulary(
         "p h1 h2 h3 h4 h5 h6 title pre xmp blockquote hr dl address article aside center details dialog fieldset "
-        "figure figcaption footer form header main nav section",
+        "figure figcaption footer form header main nav section"
     ),
     _PARAGRAPH,
 )

@@ -9,6 +9,7 @@ from pathlib import Path
 from lcbench.common.errors import InputError
 from lcbench.common.files import decode, read_bytes
 from lcbench.common.terminal import one_line
+from lcbench.sources import office
 from lcbench.sources.tables.cells import clean
 from lcbench.sources.tables.json_records import read_json
 from lcbench.sources.tables.separator import find_separator
@@ -41,7 +42,7 @@ def table_in(path: Path, spec: RunSpec, most_bytes: int = MAX_BYTES, option: str
 
 
 def read_table(data: bytes, path: Path, spec: RunSpec) -> CatalogTable:
-    if data.startswith(b"PK\x03\x04"):
+    if data.startswith(office.SIGNATURE):
         return read_workbook(data, spec)
     for signature, problem in _OTHER_FORMATS.items():
         if data.startswith(signature):
