@@ -1,6 +1,6 @@
 """A graded run of the conversation benchmark, which also knows of each answer its luck, its cause and the judge."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Self
 
@@ -11,7 +11,7 @@ from lcbench.common import patterns
 from lcbench.conversation.f1 import f1_of
 from lcbench.conversation.records import HistoryState, states_in
 from lcbench.conversation.strategies import is_plugin
-from lcbench.ledger.records import Cell, Record
+from lcbench.ledger.records import Cell
 from lcbench.parsing import spoken_part
 
 
@@ -24,24 +24,21 @@ class ConversationRun(GradedRun):
 
     def completed(self) -> Self:
         carried = {entry.cell: entry for entry in states_in(self.folder).read()}
-        graded = _annotated(self.graded, self.records, carried, self.manifest.spec.judge)
-        return replace(self, graded=graded, carried=carried)
+        return replace(self, graded=_annotated(self, carried), carried=carried)
 
 
-def _annotated(
-    graded: Sequence[Graded], helpers: Mapping[str, Record], carried: Mapping[Cell, HistoryState], judge: str | None
-) -> list[Graded]:
+def _annotated(run: GradedRun, carried: Mapping[Cell, HistoryState]) -> list[Graded]:
     # A fact question that passes with no history at all shows nothing about carrying it.
     lucky = {
         answer.question.key
-        for request in graded
+        for request in run.graded
         for answer in request.answers
         if request.record.cell.strategy == "none" and answer.outcome == "correct" and answer.question.needs_a_fact
     }
     annotated = []
-    for request in graded:
+    for request in run.graded:
         (answer,), record = request.answers, request.record
-        judged = judgement_of(record.request, helpers, judge)
+        judged = judgement_of(record.request, run.records, run.manifest.spec.judge)
         cause = _cause(request, carried.get(record.cell))
         answer = replace(answer, lucky=answer.question.key in lucky, cause=cause, judge=judged, f1=_f1(request))
         annotated.append(replace(request, answers=[answer]))

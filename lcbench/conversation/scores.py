@@ -78,7 +78,7 @@ def _score(run: ConversationRun, requests: Sequence[Graded], ratio: float) -> St
     low, high = interval(list(tallied((m.guide, m.correct) for m in marks_of(requests, get_args(Outcome))).values()))
     trials = {request.record.cell.trial for request in run.graded if request.record.cell.size == cell.size}
     scenarios = max((one.questions for one in run.carried.values()), default=0)
-    facts = [r.answers[0].question.retrieved for r in requests if r.answers[0].question.retrieved is not None]
+    facts = [answer.question.retrieved for answer in answers if answer.question.retrieved is not None]
     answered = [request.record for request in requests if request.record.reply]
     carried = [run.carried[cell] for cell in dict.fromkeys(r.record.cell for r in requests) if cell in run.carried]
     calls = [[run.records[name] for name in dict.fromkeys(one.calls) if name in run.records] for one in carried]
@@ -100,7 +100,7 @@ def _score(run: ConversationRun, requests: Sequence[Graded], ratio: float) -> St
         complete=len(answers) - outcomes["unscored"] == len(trials) * scenarios,
         fact_in_context=sum(facts),
         fact_questions=len(facts),
-        causes=dict(Counter(cause for request in requests if (cause := request.answers[0].cause))),
+        causes=dict(Counter(answer.cause for answer in answers if answer.cause)),
         judge_passed=sum(answer.judge == "pass" for answer in answers),
         judge_scored=sum(answer.judge in ("pass", "fail") for answer in answers),
         mean_input_tokens=fmean(map(tokens_sent, answered)) if answered else None,

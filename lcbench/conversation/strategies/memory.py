@@ -64,7 +64,8 @@ class StoredFacts(HistoryStrategy):
         return Context(notes, is_rewritten=bool(notes) and spec.extractor != VERBATIM)
 
     def stored(self, conversation: Sequence[Statement]) -> list[StoredFact]:
-        texts = {fact.id: fact.text for fact in self.tools.store.facts()}
+        facts = self.tools.store.facts()
+        texts = {fact.id: fact.text for fact in facts}
         return [
             StoredFact(
                 fact.user,
@@ -72,5 +73,5 @@ class StoredFacts(HistoryStrategy):
                 replaced_by=texts.get(fact.superseded_by or -1),
                 expired=fact.expires is not None and fact.expires <= self.tools.asked_at[fact.user],
             )
-            for fact in self.tools.store.facts()
+            for fact in facts
         ]
