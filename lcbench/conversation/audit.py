@@ -44,12 +44,10 @@ def _problems(carried: HistoryState) -> Iterator[tuple[StatedFact, str, str]]:
         if not stated.current:
             if live:
                 yield stated, "still there", live[0].text
+        elif not matches and sees_all(carried):
+            yield stated, "missing", ""
         elif not matches:
-            yield (
-                (stated, "missing", "")
-                if sees_all(carried)
-                else (stated, "not seen", "without dump(), it may be there")
-            )
+            yield stated, "not seen", "without dump(), it may be there"
         elif not live and replaced:
             yield stated, "overwritten", f"by: {replaced[-1].replaced_by}"
         elif not live:

@@ -27,11 +27,9 @@ FRAMING = 16
 
 
 def time_of(statement: Statement, place: int) -> datetime:
-    return (
-        statement.time
-        if isinstance(statement, DatedStatement)
-        else START + timedelta(days=statement.day, seconds=place)
-    )
+    if isinstance(statement, DatedStatement):
+        return statement.time
+    return START + timedelta(days=statement.day, seconds=place)
 
 
 def asked_at(script: Script) -> Mapping[str, datetime]:

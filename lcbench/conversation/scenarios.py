@@ -134,9 +134,8 @@ class Script(StrictModel):
     conversation: Sequence[Statement] = Field(min_length=1, max_length=5000)
     scenarios: Sequence[Scenario] = Field(min_length=1, max_length=5000)
     tools: list[Tool] = Field(default=[])
-    messages: list[Annotated[int, Field(ge=0, le=MOST_MESSAGES)]] = Field(
-        default=[10], min_length=1
-    )  # without --messages
+    # These are the lengths without --messages.
+    messages: list[Annotated[int, Field(ge=0, le=MOST_MESSAGES)]] = Field(default=[10], min_length=1)
     padding: Literal["among", "after"] = "among"  # where it goes, as to the statements
 
     @property

@@ -36,12 +36,10 @@ class QuestionSource(Generator):
     def __init__(self, recipe: Recipe, spec: RunSpec, lookups: int) -> None:
         super().__init__(recipe)
         material = Path(spec.guide or spec.documents or "").expanduser()
-        self.name, self._is_prose, self._seed, self._lookups = (
-            material.resolve().name,
-            not spec.guide,
-            spec.seed,
-            lookups,
-        )
+        self.name = material.resolve().name
+        self._is_prose = not spec.guide
+        self._seed = spec.seed
+        self._lookups = lookups
         names: dict[str, list[int]] = defaultdict(list)
         if self._is_prose:
             prose = read_prose(material)
@@ -57,10 +55,8 @@ class QuestionSource(Generator):
         self._passages = [Card(f"passage {place + 1}", {}, text) for place, text in enumerate(texts)]
         self._lengths = [len(text) / self.card_length if self._is_prose else 1 for text in texts]
         self.max_cards = self.whole = math.ceil(sum(self._lengths))
-        path, finder = (
-            Path(spec.questions or "").expanduser(),
-            Finder(self._passages, names, are_rows=not self._is_prose),
-        )
+        path = Path(spec.questions or "").expanduser()
+        finder = Finder(self._passages, names, are_rows=not self._is_prose)
         self.questions, self.left_out = read_questions(path, finder, spec)
         if not self.questions:
             raise InputError(" ".join([f"No question of {path.name} can be asked.", *reasons(self.left_out)]))

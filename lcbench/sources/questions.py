@@ -143,10 +143,9 @@ class Finder:
         if (name := evidence.casefold().replace("\\", "/").removeprefix("./")) in self._names:
             return [range(place, place + 1) for place in self._names[name]]
         quotation = _spaced(evidence)
-        starts = (
-            [found.start() for found in re.finditer(re.escape(quotation), self._whole)] if quotation.strip() else []
-        )
-        ends = ((start, start + len(quotation) - 2) for start in starts)
+        if not quotation.strip():
+            return []
+        ends = ((found.start(), found.end() - 2) for found in re.finditer(re.escape(quotation), self._whole))
         runs = list(
             dict.fromkeys(range(bisect_right(self._starts, a) - 1, bisect_right(self._starts, b)) for a, b in ends)
         )

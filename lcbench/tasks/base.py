@@ -59,9 +59,8 @@ class Question:
 
     @property
     def is_count(self) -> bool:
-        return (
-            self.key == COUNT_KEY and self.truth is not None and not (self.needs or self.check or self.text == self.key)
-        )  # a user's own card may have that key
+        is_own = self.needs or self.check or self.text == self.key  # A user's own card may have that key.
+        return self.key == COUNT_KEY and self.truth is not None and not is_own
 
     def has_enough(self, sent: Sequence[bool | None]) -> bool | None:
         """From whether each of `needs` was sent. None if that doesn't settle it."""

@@ -40,17 +40,8 @@ class Ordinal(Task):
             meant = rng.below(count)
             needs = tuple(notice.key for notice in (notices[meant], *notices[:meant], *notices[meant + 1 :]))
             distractors = {"other_notice": sorted(set(values) - {values[meant]})}
-            questions.append(
-                Question(
-                    key,
-                    values[meant],
-                    source.kind,
-                    floor,
-                    needs,
-                    distractors,
-                    text=_in_words(wording, meant, count, rng),
-                )
-            )
+            text = _in_words(wording, meant, count, rng)
+            questions.append(Question(key, values[meant], source.kind, floor, needs, distractors, text=text))
         passages = [passage for place, card in enumerate(guide.passages) for passage in (card, *following[place])]
         yield Sample(replace(guide, passages=passages), questions)
 

@@ -49,10 +49,9 @@ class Plugin(HistoryStrategy):
             self._worker.close()
 
     def _call(self, method: str | None, *arguments: object, wanted: bool = True) -> Any:
+        timeout = self.tools.spec.timeout or SECONDS_A_CALL
         try:
-            return self._worker.call(
-                method, *arguments, timeout=self.tools.spec.timeout or SECONDS_A_CALL, wanted=wanted
-            )
+            return self._worker.call(method, *arguments, timeout=timeout, wanted=wanted)
         except RequestError as error:
             # Going on would blame the system for facts that one broken call lost.
             where = f" in {method}" if method else ""

@@ -126,9 +126,8 @@ def _is_keyed(node: _Object, depth: int) -> bool:
     if not any(isinstance(member, tuple | list) for _, member in node):
         return depth == 0
     shapes = [{name for name, _ in member} for _, member in node if isinstance(member, tuple) and member]
-    return 2 * len(shapes) > len(node) > 1 and 2 * sum(not shape.isdisjoint(shapes[0]) for shape in shapes) > len(
-        shapes
-    )
+    alike = sum(not shape.isdisjoint(shapes[0]) for shape in shapes)
+    return 2 * len(shapes) > len(node) > 1 and 2 * alike > len(shapes)
 
 
 def _with_ids(items: _Object, key: str | None) -> list[object]:
