@@ -30,7 +30,7 @@ class AppReply:
     text: str = ""
 
 
-def read_reply(request: AppRequest, content: bytes, encoding: str = "") -> AppReply:
+def read_reply(request: AppRequest, content: bytes, encoding: str) -> AppReply:
     events: list[Json] = []
     with suppress(IncompleteReply, zlib.error):  # A reply that broke off is read as far as it goes.
         if encoding.lower() in ("gzip", "deflate"):

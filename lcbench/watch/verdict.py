@@ -48,15 +48,13 @@ def redacted(text: str, secrets: list[str]) -> str:
     return redact(text)
 
 
-def bare_verdict(pending: PendingRequest, delivery: Delivery, detail: str = "") -> RequestVerdict:
+def bare_verdict(pending: PendingRequest, delivery: Delivery, detail: str) -> RequestVerdict:
     exchange, request = pending.exchange, pending.request
     model = redacted(request.model, exchange.secrets)
     return RequestVerdict(exchange.number, request.route, model, exchange.status, delivery, detail)
 
 
-def verdict_of(
-    pending: PendingRequest, delivery: Delivery, evidence: Evidence | None = None, detail: str = ""
-) -> RequestVerdict:
+def verdict_of(pending: PendingRequest, delivery: Delivery, evidence: Evidence | None, detail: str) -> RequestVerdict:
     """`delivery` is that of the prompt as the template wrote it."""
     verdict = bare_verdict(pending, delivery, detail)
     if not pending.request.body:

@@ -44,9 +44,7 @@ def accuracy_plot(lines: Sequence[Line], *, by_tokens: bool = False) -> Figure |
     return figure
 
 
-def draw_accuracy(
-    axes: Axes, lines: Sequence[Line], *, by_tokens: bool = False
-) -> tuple[dict[str, Artist], dict[str, Artist]]:
+def draw_accuracy(axes: Axes, lines: Sequence[Line], *, by_tokens: bool) -> tuple[dict[str, Artist], dict[str, Artist]]:
     """The lines of one task. Returns the legend's entries for the curves, and for the marks that go with them."""
     size: Size = attrgetter("tokens" if by_tokens else "cards")
     sizes = [size(point) for line in lines for point in (*line.curve.points, *line.curve.gaps)]
