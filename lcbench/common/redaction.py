@@ -14,7 +14,7 @@ _ADDRESS_NAME = re.compile(r"(BASE_URL|OLLAMA_HOST|_PROXY)$", re.I)
 _USER_INFO = re.compile(r"(?<=://)[^/\s]{1,500}@")
 _URL_TRAIT = re.compile(r"(\burl=(?:\w+://)?)(?:[^/,]*@)?([^?,]*)[^,]*")
 # Servers that need no key are given words such as "none", which must stay readable elsewhere.
-_SHORTEST = 7
+SHORTEST_SECRET = 7
 _TELLING_START = 12
 _from_the_command: set[str] = set()
 
@@ -33,10 +33,10 @@ def without_credentials(deployment: str) -> str:
 
 
 def redact(text: str) -> str:
-    if len(text) < _SHORTEST:
+    if len(text) < SHORTEST_SECRET:
         return text
     for secret in sorted({*_secrets(), *_from_the_command}, key=len, reverse=True):
-        if len(secret) >= _SHORTEST:
+        if len(secret) >= SHORTEST_SECRET:
             text = _hide(secret, text)
     return _USER_INFO.sub("", text)
 

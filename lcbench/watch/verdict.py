@@ -3,7 +3,7 @@
 from dataclasses import asdict, dataclass, replace
 
 from lcbench.analysis.delivery import DAMAGED, Delivery, ceilings
-from lcbench.common.redaction import redact
+from lcbench.common.redaction import SHORTEST_SECRET, redact
 from lcbench.ledger.records import Evidence
 from lcbench.models.ollama import REQUEST_WINDOW_FIX, SERVER_WINDOW_FIX
 from lcbench.watch.losses import Loss, estimated_cut
@@ -11,7 +11,6 @@ from lcbench.watch.pending import PendingRequest
 from lcbench.watch.rereading import Reading, Reuse
 
 GUESS_MARGIN = 1.5
-_SHORTEST_SECRET = 7
 TEMPLATE_FIX = "use a chat template that writes every part, or move those parts into a user's message"
 
 
@@ -44,7 +43,7 @@ class RequestVerdict:
 
 def redacted(text: str, secrets: list[str]) -> str:
     for secret in secrets:
-        text = text.replace(secret, "[hidden]") if len(secret) >= _SHORTEST_SECRET else text
+        text = text.replace(secret, "[hidden]") if len(secret) >= SHORTEST_SECRET else text
     return redact(text)
 
 
