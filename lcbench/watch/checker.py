@@ -230,9 +230,9 @@ class DeliveryChecker:
         if request.embeds:
             delivery = await embedding_delivery(pending, probes)
             return self._record(pending, delivery, "the server ignores `truncate`" * (delivery == "unverified"))
-        if pending.served.is_ollama and not pending.window and not await probes.loaded():
-            await check_counts(pending, probes)  # This loads the model.
         if pending.served.is_ollama and not pending.window:
+            if not await probes.loaded():
+                await check_counts(pending, probes)  # This loads the model.
             pending.window = (await probes.loaded() or Loaded()).window
         if _has_failed(pending):
             may_fit = await can_render(pending, probes) and await fits(probes, request.messages, request.chat.tools)

@@ -117,11 +117,12 @@ async def by_rendering(pending: PendingRequest, probes: Probes, window: int) -> 
         sent = exact(uncut.count)
     else:
         return None
+    kept_tokens = sent.tokens * len(kept) / len(whole)
     if sent.tokens > window:
-        await _find_cut(pending, probes, len(kept), sent.tokens * len(kept) / len(whole), window)
+        await _find_cut(pending, probes, len(kept), kept_tokens, window)
     else:
         pending.reply = replace(pending.reply, count=count or sent.tokens)
-    return pending.evidence(sent, full_counts=(count or 0) >= min(window, sent.tokens * len(kept) / len(whole)) / 2)
+    return pending.evidence(sent, full_counts=(count or 0) >= min(window, kept_tokens) / 2)
 
 
 async def _find_cut(pending: PendingRequest, probes: Probes, length: int, tokens: float, window: int) -> None:

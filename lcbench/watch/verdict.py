@@ -113,8 +113,10 @@ def _with_sizes(pending: PendingRequest, verdict: RequestVerdict, evidence: Evid
 
 
 def _loss(pending: PendingRequest, verdict: RequestVerdict) -> Loss | None:
-    if verdict.delivery not in DAMAGED or pending.loss:
-        return pending.loss if verdict.delivery in DAMAGED else None
+    if verdict.delivery not in DAMAGED:
+        return None
+    if pending.loss:
+        return pending.loss
     if verdict.delivery == "shifted":
         return Loss(("the start of the prompt, while the reply was being written",), lost_start=True)
     if not (pending.served.is_ollama and pending.window and verdict.window_fix):
