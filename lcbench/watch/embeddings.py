@@ -26,11 +26,10 @@ def _suspects(pending: PendingRequest) -> list[Turn]:
     texts, limit = pending.request.messages, pending.probed.embedding_limit
     if not limit:
         window = pending.window or pending.served.info.advertised_tokens or 0
-        is_short = [len(each.text.encode()) + END_MARKS <= window for each in texts]
         return [
             each
-            for each, fits in zip(texts, is_short, strict=True)
-            if not fits or may_be_cut_when_embedded(each.text, pending.served.info)
+            for each in texts
+            if len(each.text.encode()) + END_MARKS > window or may_be_cut_when_embedded(each.text, pending.served.info)
         ]
     least = [min(len(each.text.split()), limit - END_MARKS) for each in texts]
     # What the other texts leave of the count is the most that one can have had.
