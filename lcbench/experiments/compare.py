@@ -144,10 +144,8 @@ class Compare(Plan):
             longest, beyond = (middle, beyond) if (yield from handles(middle)) else (longest, middle)
         sizes = sorted({*sizes, longest})
         if not baseline.is_dry:
-            self.sizes, self.never_slipped = (
-                sizes,
-                all(states[cards] == "holds" for cards in sizes) and "lost" not in states.values(),
-            )
+            self.sizes = sizes
+            self.never_slipped = all(states[cards] == "holds" for cards in sizes) and "lost" not in states.values()
             note(f"Comparing at {', '.join(f'{cards:,}' for cards in sizes)} cards.")
         return sizes
 
@@ -160,10 +158,8 @@ def _state(size: Size) -> State:
 
 
 def _forced(request: Request) -> Request:
-    prompt, cell = (
-        replace(request.prompt, schema=only_the_truth(request.questions)),
-        replace(request.cell, task=FORCED_TASK),
-    )
+    prompt = replace(request.prompt, schema=only_the_truth(request.questions))
+    cell = replace(request.cell, task=FORCED_TASK)
     return replace(request, id=forced_request(request.id), cell=cell, prompt=prompt, questions=[])
 
 

@@ -131,11 +131,10 @@ class FormatPilot:
         yield Batch(run, [[Request(cell.request(n), cell, prompt, [], 0) for n, prompt in enumerate(prompts, 1)]])
 
     def _marks(self, run: RunState, way: PromptFormat, rounds: int) -> Marks:
+        last_trial = rounds * self._guides_a_round
+
         def wanted(cell: Cell) -> bool:
-            return (cell.purpose, cell.strategy) == (
-                "control",
-                way.name,
-            ) and cell.trial <= rounds * self._guides_a_round
+            return cell.purpose == "control" and cell.strategy == way.name and cell.trial <= last_trial
 
         # A way that met an outage must not lose by it.
         return {

@@ -103,13 +103,11 @@ class Prompts:
 
     def unaided(self, task: Task, questions: Sequence[Question]) -> Iterator[Request]:
         """The questions with no guide. A function gets one empty page, since few can search in nothing."""
-        cell, nothing = (
-            Cell(UNAIDED_TASK, "none", 1, 1),
-            (question_sentences(self._source.wording.language)["nothing"],),
-        )
+        cell = Cell(UNAIDED_TASK, "none", 1, 1)
+        nothing = question_sentences(self._source.wording.language)["nothing"]
         for number, one in enumerate(questions, 1):
             asked = f"{one.text} {task.instruction(one, self._source)}"
-            prompt = Prompt(asked, system=self._system, documents=nothing, query=one.text)
+            prompt = Prompt(asked, system=self._system, documents=(nothing,), query=one.text)
             yield Request(cell.request(number), cell, prompt, [one], REPLY_TOKENS)
 
     def _reply_format(
