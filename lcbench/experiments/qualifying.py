@@ -50,11 +50,12 @@ class Qualifying(Plan):
             return
         yield from self.pilot.choose(run)
         yield from self.screen(run)
-        subject = RunSubject(self, run, {series: Ladder.of([self.short, round(self.tokens / self._tokens_a_card)])})
+        longest = round(self.tokens / self._tokens_a_card)
+        subject = RunSubject(self, run, {series: Ladder.of([self.short, longest])})
 
         def ask(trial: int, cards: int, *, in_depth: bool = True) -> Generator[Batch, None, Assessment]:
             questions = questions_a_guide(subject, series, cards) if in_depth else 1
-            to_come = [Work(longest := round(self.tokens / self._tokens_a_card), longest, questions)]
+            to_come = [Work(longest, longest, questions)]
             yield from subject.ask(trial, {cards: {series: questions}}, to_come, goes_on=True)
             return subject.assess(series)
 

@@ -122,9 +122,8 @@ class Search:
             until: Until = "floor" if spec.trials else "halfway" if is_led else "failure"
             wanted = {}
             for series, ladder in list(ladders.items()):
-                if cards <= max(self._climbed[series], default=0) or cards not in (
-                    ladder.fine if is_cheap else ladder.coarse
-                ):
+                rungs = ladder.fine if is_cheap else ladder.coarse
+                if cards <= max(self._climbed[series], default=0) or cards not in rungs:
                     continue
                 found = self._subject.assess(series) if ladder.may_stop or not spec.trials else None
                 if found and ladder.may_stop and ladder.ends_after(found, until=until):

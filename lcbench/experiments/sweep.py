@@ -82,9 +82,7 @@ class Sweep(Plan):
         def longest(task: str, cards: int) -> int:
             # Counting may leave a guide in the server's cache, so this one is never asked about.
             groups = self.requests(cards, 0, prompt_format, {(task, "full"): 1}, lookups=run.manifest.lookups)
-            return run.measure(
-                max((r for group in groups for r in group), key=lambda request: request.prompt.characters)
-            )
+            return run.measure(max(chain(*groups), key=lambda request: request.prompt.characters))
 
         sizes: dict[int, set[Series]] = defaultdict(set)
         for tokens in self.spec.tokens:
