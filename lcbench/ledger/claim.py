@@ -120,16 +120,13 @@ def check_folder(path: Path) -> None:
 
 @contextmanager
 def _locked(path: Path) -> Iterator[None]:
-    lock = FileLock(path / LOCK, mode=0o600, blocking=False)
+    make_folder(path)
     try:
-        make_folder(path)
-        lock.acquire()
+        held = FileLock(path / LOCK, mode=0o600, blocking=False).acquire()
     except Timeout:
         raise InputError(f"Another process is writing {path}. Wait for it, or choose another --out.") from None
-    try:
+    with held:
         yield
-    finally:
-        lock.release()
 
 
 def set_aside(path: Path) -> None:
