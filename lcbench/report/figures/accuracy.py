@@ -162,7 +162,7 @@ def heatmap(lines: Sequence[Line], task: str) -> Figure | None:
     figure, all_axes = panels(len(grids), title, [line for line, _ in grids.values()], (6.4, 3.2))
     for axes, (line, columns) in zip(all_axes, grids.values(), strict=True):
         mesh = _draw(axes, line, columns)
-    scale = {"shrink": 1 / -(-len(grids) // 2), "format": PercentFormatter(1), "label": "Correct answers"}
+    scale = {"shrink": 1 / math.ceil(len(grids) / 2), "format": PercentFormatter(1), "label": "Correct answers"}
     figure.colorbar(mesh, ax=all_axes, **scale)  # type: ignore[arg-type]
     return figure
 
@@ -187,7 +187,7 @@ def _draw(axes: Axes, line: Line, columns: Columns) -> QuadMesh:
     lost = [(place, (band + 0.5) / BANDS) for place, key in enumerate(keys) if key[1] for band in range(BANDS)]
     if lost:
         axes.plot(*zip(*lost, strict=True), "x", color="#CC6677", markeredgewidth=1.8)
-    places = range(0, len(keys), -(-len(keys) // MOST_TICKS))
+    places = range(0, len(keys), math.ceil(len(keys) / MOST_TICKS))
     axes.set_xticks(places, [f"{keys[place][0]:,}" for place in places], fontsize=9)
     axes.set(ylim=(1, 0), ylabel="Depth (0% is the start)", title=textwrap.fill(line.run_name, 46))
     axes.set_xlabel(line.run.axis + (" (crosses: text lost)" if lost else ""))

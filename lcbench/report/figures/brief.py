@@ -25,14 +25,11 @@ _PLAIN = {
 def brief_plot(lines: Sequence[Line], focus: Focus) -> Figure | None:
     runs = list({id(line.run): line.run for line in lines}.values())
     names = dict(zip(map(id, runs), names_of(runs, with_wording=False), strict=True))
-    lines = [
-        replace(
-            line, name=plain_name(names[id(line.run)], line.curve.strategy) + ", text lost" * bool(is_cut), mark=None
-        )
-        for line in lines
-        for is_cut in [line.curve.series == "damaged"]
-        if line.curve.task == focus.task
-    ]
+
+    def name_of(line: Line) -> str:
+        return plain_name(names[id(line.run)], line.curve.strategy) + ", text lost" * (line.curve.series == "damaged")
+
+    lines = [replace(line, name=name_of(line), mark=None) for line in lines if line.curve.task == focus.task]
     if not any(line.curve.points for line in lines):
         return None
     count, inches = (2, (4.6, 2.7)) if focus.priced else (1, (8.0, 2.7))

@@ -1,6 +1,7 @@
 """What all figures share: size, colours, axes, and the way they are saved."""
 
 import io
+import math
 import textwrap
 import threading
 import warnings
@@ -57,7 +58,7 @@ def panels(
     count: int, title: str, lines: Sequence[Line], inches: tuple[float, float] = PANEL_INCHES
 ) -> tuple[Figure, list[Axes]]:
     columns = min(count, 2)
-    rows = -(-count // columns)
+    rows = math.ceil(count / columns)
     figure = Figure((inches[0] * columns, inches[1] * rows + 0.8), layout="constrained")
     title = stamped(title, (line.run for line in lines))
     figure.suptitle(textwrap.fill(title, int(8.4 * figure.get_figwidth())), x=0.01, ha="left", weight="bold")

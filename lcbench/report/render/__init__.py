@@ -1,1 +1,1 @@
-"""Sections become terminal text, Markdown or HTML."""
+"""Sections become terminal text, Markdown, HTML or PDF."""
