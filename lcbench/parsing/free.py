@@ -14,6 +14,7 @@ from lcbench.parsing.wording import ABSTENTION, EMPTY_VALUE, FILLER, HEDGE, NOT,
 
 # A sentence may put this many words of its own around the value. A whole passage is no answer.
 MOST_OTHER_WORDS = 10
+MOST_WORDS_AN_ITEM = 3
 YES, NO = vocabulary("yes oui true vrai"), vocabulary("no non false faux")
 _JOINS = vocabulary("and or et ou nor ni")
 _ARTICLES = vocabulary("a an the le la les l un une")
@@ -47,7 +48,7 @@ def plain_words(text: str) -> list[str]:
 
 
 def read_free(reply: str, truth: str, kind: AnswerKind, question: str, *, cut_off: bool) -> Reading:
-    text = " ".join(without_markup(line) for line in normalised(within_bounds(reply, 1)).splitlines()).strip()
+    text = _one_line(within_bounds(reply, 1))
     if cut_off or not text:
         return NONE
     if kind.type == "text":
@@ -56,6 +57,13 @@ def read_free(reply: str, truth: str, kind: AnswerKind, question: str, *, cut_of
     # A reply that doesn't even mention the answer is a plain miss, and no fault of the reader's.
     is_there = canonical(truth, kind) in [mention.value for mention in mentions(text[:MAX_PHRASE], kind)]
     return Reading("value", text[:300]) if reading == NONE and not is_there else reading
+
+
+def _one_line(reply: str) -> str:
+    """Several short lines are a list. Its items get commas between them, so that they are seen as rivals."""
+    lines = [line for raw in reply.splitlines() if (line := without_markup(normalised(raw)))]
+    items = sum(len(line.split()) <= MOST_WORDS_AN_ITEM and not line.endswith(":") for line in lines)
+    return ", ".join(line.rstrip(".,") for line in lines) if items > 1 else " ".join(lines)
 
 
 def _number(text: str, truth: str, kind: AnswerKind, question: str) -> Reading:
@@ -112,7 +120,8 @@ def _text(text: str, truth: str, kind: AnswerKind, question: str) -> Reading:
     names = re.findall(r"(?<=[^.!?:] )[A-ZÀ-Þ]\w*|\d\S*|^\w+(?= [A-ZÀ-Þ]|.*,)", text)
     has_rival = any(name in own_words for name in plain_words(" ".join(names)))
     beside = {word for pair in pairwise(said) if set(pair) & set(needed) for word in pair}
-    is_listed = not is_list and bool(_JOINS & beside or (re.search("[,/]", text) and 0 < len(own_words) < 4))
+    items = len(re.split("[,/;]", text))
+    is_listed = not is_list and bool(_JOINS & beside or (items > 1 and 0 < len(own_words) < 2 * items))
     has_doubt = text.endswith("?") or any(cue.search(text) and not cue.search(truth) for cue in (HEDGE, NOT))
     # A single word more may change the value, as in "dark oak".
     is_longer = len(own_words) > (0 if is_list or len(said) == len(wanted) + 1 else MOST_OTHER_WORDS)
