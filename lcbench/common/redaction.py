@@ -3,7 +3,7 @@
 import base64
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from functools import cache
 from itertools import takewhile
 from operator import eq
@@ -11,10 +11,10 @@ from urllib.parse import unquote
 
 _SECRET_NAME = re.compile(r"(API_KEY|AUTH_TOKEN|ACCESS_TOKEN|HF_TOKEN)$")
 _ADDRESS_NAME = re.compile(r"(BASE_URL|OLLAMA_HOST|_PROXY)$", re.I)
-_USER_INFO = re.compile(r"(?<=://)[^/\s]{1,500}@")
+_USER_INFO = re.compile(r'(?<=://)[^/\s"]{1,500}@')
 _URL_TRAIT = re.compile(r"(\burl=(?:\w+://)?)(?:[^/,]*@)?([^?,]*)[^,]*")
 # Servers that need no key are given words such as "none", which must stay readable elsewhere.
-SHORTEST_SECRET = 7
+_SHORTEST = 7
 _TELLING_START = 12
 _from_the_command: set[str] = set()
 
@@ -32,11 +32,11 @@ def without_credentials(deployment: str) -> str:
     return _URL_TRAIT.sub(r"\1\2", deployment)
 
 
-def redact(text: str) -> str:
-    if len(text) < SHORTEST_SECRET:
+def redact(text: str, more_secrets: Iterable[str] = ()) -> str:
+    if len(text) < _SHORTEST:
         return text
-    for secret in sorted({*_secrets(), *_from_the_command}, key=len, reverse=True):
-        if len(secret) >= SHORTEST_SECRET:
+    for secret in sorted({*_secrets(), *_from_the_command, *more_secrets}, key=len, reverse=True):
+        if len(secret) >= _SHORTEST:
             text = _hide(secret, text)
     return _USER_INFO.sub("", text)
 

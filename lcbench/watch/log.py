@@ -11,12 +11,13 @@ from pathlib import Path
 from typing import IO
 
 from lcbench.common.output import open_own_lines
+from lcbench.common.redaction import redact
 from lcbench.common.terminal import warn
 from lcbench.watch.pending import PendingRequest
 from lcbench.watch.request import full_name
 from lcbench.watch.rereading import Earlier, Speed, explain
 from lcbench.watch.traffic import remember
-from lcbench.watch.verdict import RequestVerdict, redacted
+from lcbench.watch.verdict import RequestVerdict
 
 _LINE_START = b'{"number":'
 
@@ -82,7 +83,7 @@ def open_log(save: Path | None, show: Callable[[RequestVerdict], None]) -> Itera
 
 def _without_secrets(value: object, secrets: list[str]) -> object:
     if isinstance(value, dict):
-        return {redacted(name, secrets): _without_secrets(each, secrets) for name, each in value.items()}
+        return {redact(name, secrets): _without_secrets(each, secrets) for name, each in value.items()}
     if isinstance(value, list):
         return [_without_secrets(each, secrets) for each in value]
-    return redacted(value, secrets) if isinstance(value, str) else value
+    return redact(value, secrets) if isinstance(value, str) else value

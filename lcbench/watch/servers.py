@@ -149,7 +149,7 @@ class Probes:
         """Count the request's own prompt on Ollama."""
         request = self._request
         if not request.generates:
-            return await self.count(request.messages, reads=reads, tools=request.chat.tools, **more)
+            return await self.count(request.messages, reads=reads, tokens=1, tools=request.chat.tools, **more)
         names = ("prompt", "suffix", "system", "template", "context", "raw", "images")
         body = {name: request.body[name] for name in names if name in request.body}
         return await self._reply(GENERATE, body | more | self._settings(), reads=reads)

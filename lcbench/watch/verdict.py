@@ -3,7 +3,7 @@
 from dataclasses import asdict, dataclass, replace
 
 from lcbench.analysis.delivery import DAMAGED, Delivery, ceilings
-from lcbench.common.redaction import SHORTEST_SECRET, redact
+from lcbench.common.redaction import redact
 from lcbench.ledger.records import Evidence
 from lcbench.models.ollama import REQUEST_WINDOW_FIX, SERVER_WINDOW_FIX
 from lcbench.watch.losses import Loss, estimated_cut
@@ -41,15 +41,9 @@ class RequestVerdict:
         return {name: v for name, v in asdict(self).items() if name not in ("window_fix", "other_fix", "reading")}
 
 
-def redacted(text: str, secrets: list[str]) -> str:
-    for secret in secrets:
-        text = text.replace(secret, "[hidden]") if len(secret) >= SHORTEST_SECRET else text
-    return redact(text)
-
-
 def bare_verdict(pending: PendingRequest, delivery: Delivery, detail: str) -> RequestVerdict:
     exchange, request = pending.exchange, pending.request
-    model = redacted(request.model, exchange.secrets)
+    model = redact(request.model, exchange.secrets)
     return RequestVerdict(exchange.number, request.route, model, exchange.status, delivery, detail)
 
 
