@@ -82,11 +82,12 @@ class Qualifying(Plan):
 
     def _next_size(self, found: Assessment, cards: int) -> int | None:
         """The guide doubles until its prompts have the tokens that were asked for. A dry run has no counts."""
-        counts = [(0, 0), *((size.cards, size.tokens) for size in found.sizes.values())]
-        (before, earlier), (_, now) = counts[-2:] if found.sizes else ((0, 0), (cards, cards * self._tokens_a_card))
+        counts = [float(size.tokens) for size in found.sizes.values()] or [cards * self._tokens_a_card]
+        first, earlier, now = min(found.sizes, default=cards), counts[0], counts[-1]
         if now >= self.tokens:
             return None
-        a_card = (now - earlier) / (cards - before) if now > earlier else self._tokens_a_card
+        # Prompts also differ by their questions, so two sizes that lie close say nothing of a card's length.
+        a_card = (now - earlier) / (cards - first) if cards >= 2 * first and now > earlier else now / cards
         needed = cards + math.ceil((AIM * self.tokens - now) / a_card)
         self._check_reach(cards + 1)
         return min(needed if needed <= 2.5 * cards else 2 * cards, self.source.max_cards)

@@ -1,5 +1,6 @@
 """`lcbench choose`, on an imitation of an Ollama that has several models."""
 
+import re
 import time
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -201,6 +202,14 @@ def test_a_failure_on_a_longer_guide_says_nothing_of_a_size_in_tokens(lcbench, m
     lcbench(f"sweep {model} --cards 25,120 --tasks lookup --out run")
     (option,) = lcbench(f"report run --guide-tokens {tokens} --json").json["decision"]["options"]
     assert option["results"][0]["status"] == status
+
+
+@pytest.mark.parametrize("tokens", [512, 540, 570, 600, 630, 1000, 3000])
+def test_the_prompts_are_barely_longer_than_the_users(lcbench, ollama, tokens):
+    """Each digit is a token, so the IDs in a question weigh as much as a card."""
+    ollama(tokenizer=lambda text: re.findall(r"\d|\D{1,5}", text))
+    (candidate,) = lcbench(f"choose fake --tokens {tokens} --json").json["candidates"]
+    assert tokens <= candidate["results"][0]["point"]["tokens"] * 1.02 <= 1.04 * tokens + 50
 
 
 def test_a_model_at_the_target_ends_undecided(lcbench):
