@@ -248,7 +248,7 @@ def _tested(runs: Sequence[GradedRun], focus: Focus | None) -> Iterator[Block]:
     run, record = next((run, r.record) for run in runs for r in run.graded if r.record.cell.task == focus.task)
     question, spec = record.questions[0], run.manifest.spec
     yield Paragraph(
-        f"We gave the model ever longer texts made of {spec.guide or spec.filler or 'invented product entries'}, and "
+        f"We gave the model texts made of {spec.guide or spec.filler or 'invented product entries'}, and "
         f"asked {answers:,} questions with known answers. {tokens} This measures finding facts, not reasoning."
     )
     # The brief gets passed on, so it holds no more of the user's material than the question and its answer.
